@@ -1,0 +1,1 @@
+"""Files and their bytes. No MPI and no child processes."""

@@ -1,0 +1,85 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+"""Finding, copying and ordering raw BAM records."""
+from libc.stdint cimport int64_t, uint8_t, uintptr_t
+from libc.stdlib cimport qsort
+from libc.string cimport memcpy, strcmp
+
+from mpirna.formats.bam_layout cimport REVERSE, Record
+
+import numpy as np
+
+
+def find_offsets(const uint8_t[::1] data):
+    cdef int64_t[::1] offsets = np.empty(data.shape[0] // sizeof(Record) + 1, np.int64)
+    cdef int64_t count = 0, at = 0, needed
+    cdef const Record* record
+    cdef bint corrupt = False
+    with nogil:
+        while at + <int64_t>sizeof(Record) <= data.shape[0]:
+            record = <const Record*>&data[at]
+            needed = 32 + record.name_length + 4 * record.cigar_length + (3 * <int64_t>record.length + 1) // 2
+            corrupt = record.length < 0 or record.name_length == 0 or record.size < needed
+            if corrupt or at + 4 + record.size > data.shape[0]:
+                break
+            corrupt = data[at + sizeof(Record) + record.name_length - 1] != 0
+            if corrupt:
+                break
+            offsets[count] = at
+            count += 1
+            at += 4 + <int64_t>record.size
+        offsets[count] = at
+    if corrupt:
+        raise ValueError("corrupt BAM record")
+    return np.array(offsets[:count + 1])
+
+
+def copy_records(const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] new_offsets):
+    copied = np.empty(new_offsets[starts.shape[0]], np.uint8)
+    cdef uint8_t[::1] out = copied
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(starts.shape[0]):
+            memcpy(&out[new_offsets[i]], &data[starts[i]], new_offsets[i + 1] - new_offsets[i])
+    return copied
+
+
+def copy_heads(const uint8_t[::1] data, const int64_t[::1] starts):
+    heads = np.empty(starts.shape[0] * sizeof(Record), np.uint8)
+    cdef uint8_t[::1] out = heads
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(starts.shape[0]):
+            memcpy(&out[i * sizeof(Record)], &data[starts[i]], sizeof(Record))
+    return heads
+
+
+cdef inline int sign(int64_t difference) noexcept nogil:
+    return (difference > 0) - (difference < 0)
+
+
+cdef int compare_fully(const void* left, const void* right) noexcept nogil:
+    cdef const Record* a = (<const Record**>left)[0]
+    cdef const Record* b = (<const Record**>right)[0]
+    return (
+        sign(<int64_t><unsigned int>a.contig - <unsigned int>b.contig)
+        or sign(<int64_t>a.position - b.position)
+        or sign((a.flag & REVERSE) - (b.flag & REVERSE))
+        or strcmp(<const char*>(a + 1), <const char*>(b + 1))
+        or sign(a.flag - b.flag)
+        or sign(a.mapq - b.mapq)
+        or sign(<int64_t>a.mate_contig - b.mate_contig)
+        or sign(<int64_t>a.mate_position - b.mate_position)
+        or sign(<int64_t>a.template_length - b.template_length)
+        or sign(<const char*>a - <const char*>b)
+    )
+
+
+def starts_in_htsjdk_order(const uint8_t[::1] data, const int64_t[::1] starts):
+    if starts.shape[0] == 0:
+        return np.empty(0, np.int64)
+    cdef int64_t base = <int64_t><uintptr_t>&data[0]
+    addresses = np.asarray(starts) + base
+    cdef int64_t[::1] view = addresses
+    with nogil:
+        qsort(&view[0], view.shape[0], sizeof(int64_t), compare_fully)
+    return addresses - base

@@ -1,0 +1,91 @@
+"""BAM files as streams of raw record batches."""
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pysam
+from isal import igzip, isal_zlib
+
+from mpirna.formats.genome import Genome
+from mpirna.formats.records import Records
+
+BLOCK_BYTES = 0xFF00
+BLOCK_START = bytes.fromhex("1f8b08040000000000ff060042430200")
+END_OF_FILE = BLOCK_START + bytes.fromhex("1b0003000000000000000000")
+BATCH_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class ReadGroup:
+    """Reads name their group by `id`. GATK's recalibration knows it by `unit`."""
+
+    id: str
+    sample: str
+    library: str
+    unit: str
+    platform: str = "ILLUMINA"
+
+    def header_line(self) -> str:
+        return f"@RG\tID:{self.id}\tSM:{self.sample}\tLB:{self.library}\tPL:{self.platform}\tPU:{self.unit}"
+
+
+def sorted_header(genome: Genome, groups: Sequence[ReadGroup], extra_lines: Sequence[str] = ()) -> bytes:
+    """The bytes that come before the first record of a coordinate-sorted BAM."""
+    contigs = list(zip(genome.names, genome.lengths.tolist(), strict=True))
+    lines = ["@HD\tVN:1.6\tSO:coordinate", *(f"@SQ\tSN:{name}\tLN:{length}" for name, length in contigs)]
+    lines += [*(group.header_line() for group in groups), *extra_lines]
+    parts = [b"BAM\1", _counted("\n".join(lines).encode() + b"\n"), struct.pack("<i", len(contigs))]
+    parts += [_counted(name.encode() + b"\0") + struct.pack("<i", length) for name, length in contigs]
+    return b"".join(parts)
+
+
+def _counted(text: bytes) -> bytes:
+    return struct.pack("<i", len(text)) + text
+
+
+def write_blocks(out: IO[bytes], data: bytes | memoryview, level: int = 1) -> None:
+    """Append `data` as BGZF blocks. Files of such blocks can be joined end to end."""
+    for start in range(0, len(data), BLOCK_BYTES):
+        block = data[start : start + BLOCK_BYTES]
+        deflated = isal_zlib.compress(block, level, wbits=-15)
+        out.write(BLOCK_START + struct.pack("<H", len(deflated) + 25))
+        out.write(deflated + struct.pack("<II", isal_zlib.crc32(block), len(block)))
+
+
+def write_bam(path: Path, header: bytes, batches: Iterable[Records]) -> None:
+    with path.open("wb") as out:
+        write_blocks(out, header)
+        for batch in batches:
+            write_blocks(out, batch.data.data)
+        out.write(END_OF_FILE)
+
+
+def index_bam(path: Path, index: Path) -> None:
+    """Write a BAI or CSI index, as the suffix of `index` says."""
+    pysam.index("-c" if index.suffix == ".csi" else "-b", "-o", str(index.absolute()), str(path.absolute()))
+
+
+def read_bam(source: Path | IO[bytes], batch_bytes: int = BATCH_BYTES) -> Iterator[Records]:
+    """The records of a BAM file or pipe. Their ordinals count from zero in each batch."""
+    with igzip.open(source, "rb") as stream:
+
+        def read_int() -> int:
+            return int.from_bytes(stream.read(4), "little")
+
+        stream.read(4)
+        stream.read(read_int())
+        for _ in range(read_int()):
+            stream.read(read_int() + 4)
+        rest = b""
+        while block := stream.read(batch_bytes):
+            data = np.frombuffer(bytearray().join([rest, block]), np.uint8)
+            batch = Records.parse(data)
+            rest = data[len(batch.data) :].tobytes()
+            if len(batch):
+                yield batch
+        if rest:
+            raise EOFError("the BAM stream ends inside a record")

@@ -1,0 +1,146 @@
+# The layout of one BAM record, for every kernel that reads raw bytes.
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.string cimport memchr, memcpy
+
+cdef packed struct Record:
+    int32_t size  # of what follows this field
+    int32_t contig
+    int32_t position
+    uint8_t name_length  # with the closing NUL
+    uint8_t mapq
+    uint16_t bin
+    uint16_t cigar_length
+    uint16_t flag
+    int32_t length
+    int32_t mate_contig
+    int32_t mate_position
+    int32_t template_length
+
+cdef enum:
+    PAIRED = 0x1
+    PROPER_PAIR = 0x2
+    UNMAPPED = 0x4
+    MATE_UNMAPPED = 0x8
+    REVERSE = 0x10
+    MATE_REVERSE = 0x20
+    FIRST = 0x40
+    SECOND = 0x80
+    SECONDARY = 0x100
+    QC_FAIL = 0x200
+    DUPLICATE = 0x400
+    SUPPLEMENTARY = 0x800
+
+cdef enum:
+    MATCH = 0
+    INSERTION = 1
+    DELETION = 2
+    INTRON = 3
+    SOFT_CLIP = 4
+    HARD_CLIP = 5
+    PADDING = 6
+    EQUAL = 7
+    DIFFERENT = 8
+
+cdef inline char* name_of(const Record* record) noexcept nogil:
+    return <char*>record + sizeof(Record)
+
+cdef inline uint8_t* cigar_of(const Record* record) noexcept nogil:
+    return <uint8_t*>record + sizeof(Record) + record.name_length
+
+cdef inline uint32_t cigar_at(const Record* record, int index) noexcept nogil:
+    """Length << 4 | operation. CIGARs are not aligned in memory, hence the copy."""
+    cdef uint32_t element
+    memcpy(&element, cigar_of(record) + 4 * index, 4)
+    return element
+
+cdef inline uint8_t* bases_of(const Record* record) noexcept nogil:
+    return cigar_of(record) + 4 * record.cigar_length
+
+cdef inline uint8_t base_at(const uint8_t* bases, int index) noexcept nogil:
+    """The base as an upper-case letter."""
+    return (<const char*>b"=ACMGRSVTWYHKDBN")[(bases[index >> 1] >> (4 - 4 * (index & 1))) & 15]
+
+cdef inline uint8_t* qualities_of(const Record* record) noexcept nogil:
+    return bases_of(record) + (record.length + 1) // 2
+
+cdef inline uint8_t* tags_of(const Record* record) noexcept nogil:
+    return qualities_of(record) + record.length
+
+cdef inline uint8_t* end_of(const Record* record) noexcept nogil:
+    return <uint8_t*>record + 4 + record.size
+
+cdef inline bint is_aligned(uint32_t element) noexcept nogil:
+    return (0b110000001 >> (element & 15)) & 1
+
+cdef inline bint is_clip(uint32_t element) noexcept nogil:
+    return (0b000110000 >> (element & 15)) & 1
+
+cdef inline bint uses_read(uint32_t element) noexcept nogil:
+    return (0b110010011 >> (element & 15)) & 1
+
+cdef inline bint uses_reference(uint32_t element) noexcept nogil:
+    return (0b110001101 >> (element & 15)) & 1
+
+cdef inline int64_t reference_end(const Record* record) noexcept nogil:
+    """One past the last aligned position."""
+    cdef int64_t end = record.position
+    cdef int i
+    for i in range(record.cigar_length):
+        if uses_reference(cigar_at(record, i)):
+            end += cigar_at(record, i) >> 4
+    return end
+
+cdef inline int64_t unclipped_five_prime(const Record* record) noexcept nogil:
+    """Where the read's first sequenced base would lie if nothing were clipped."""
+    cdef bint reverse = record.flag & REVERSE
+    cdef int64_t clipped = 0
+    cdef uint32_t element
+    cdef int i
+    for i in range(record.cigar_length):
+        element = cigar_at(record, record.cigar_length - 1 - i if reverse else i)
+        if not is_clip(element):
+            break
+        clipped += element >> 4
+    return reference_end(record) - 1 + clipped if reverse else record.position - clipped
+
+cdef inline int value_size(uint8_t kind) noexcept nogil:
+    if kind == b"A" or kind == b"c" or kind == b"C":
+        return 1
+    if kind == b"s" or kind == b"S":
+        return 2
+    if kind == b"i" or kind == b"I" or kind == b"f":
+        return 4
+    return 0
+
+cdef inline uint8_t* after_tag(const uint8_t* tag, const uint8_t* end) noexcept nogil:
+    """Where the next tag starts, or NULL if this one is malformed or runs past `end`."""
+    cdef int64_t size
+    cdef uint32_t count
+    cdef const uint8_t* nul
+    if end - tag < 4:
+        return NULL
+    if tag[2] == b"Z" or tag[2] == b"H":
+        nul = <const uint8_t*>memchr(tag + 3, 0, end - tag - 3)
+        return NULL if nul == NULL else <uint8_t*>nul + 1
+    if tag[2] == b"B":
+        if end - tag < 8 or value_size(tag[3]) == 0:
+            return NULL
+        memcpy(&count, tag + 4, 4)
+        size = 5 + <int64_t>count * value_size(tag[3])
+    else:
+        size = value_size(tag[2])
+    return <uint8_t*>tag + 3 + size if 0 < size <= end - tag - 3 else NULL
+
+cdef inline uint8_t* find_tag(const Record* record, const char* name) noexcept nogil:
+    """The tag's first byte (its type is at +2 and its value at +3), or NULL."""
+    cdef uint8_t* tag = tags_of(record)
+    cdef uint8_t* end = end_of(record)
+    cdef uint8_t* following
+    while tag < end:
+        following = after_tag(tag, end)
+        if following == NULL:
+            break
+        if tag[0] == name[0] and tag[1] == name[1]:
+            return tag
+        tag = following
+    return NULL

@@ -1,0 +1,46 @@
+"""Reading users' files, whatever their compression, and writing ours whole or not at all."""
+
+import lzma
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from isal import isal_zlib
+from xopen import xopen
+from zstandard import ZstdError
+
+from mpirna.errors import MpirnaError
+
+BLOCK_BYTES = 1 << 20
+
+
+@contextmanager
+def open_input(path: Path) -> Iterator[IO[bytes]]:
+    """Open a user's file. Failures to read it become a message that names it."""
+    try:
+        with xopen(path, "rb", threads=0) as stream:
+            yield stream
+    except (EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError, ZstdError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise MpirnaError(f"{error.filename or path}: {error.strerror}. Check the path.") from error
+        raise MpirnaError(f"{path}: the file is truncated or damaged ({error}). Copy it again.") from error
+
+
+def line_blocks(path: Path) -> Iterator[bytes]:
+    """The file in blocks of whole lines, each ending in a newline."""
+    with open_input(path) as stream:
+        while block := stream.read(BLOCK_BYTES) + stream.readline():
+            yield block if block.endswith(b"\n") else block + b"\n"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A temporary name that becomes `path` if the block ends without an error."""
+    partial = path.with_name(f".partial.{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

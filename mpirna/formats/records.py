@@ -1,0 +1,99 @@
+"""A batch of raw BAM records, the unit that kernels and shuffles work on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mpirna.formats import _records
+from mpirna.formats.arrays import Bytes, Ints, Mask, Rows
+
+ORDINAL_BITS = 16
+"""An ordinal is `template << ORDINAL_BITS | n` for the n-th record of the input's template-th read or pair."""
+
+PAIRED, UNMAPPED, MATE_UNMAPPED, REVERSE = 0x1, 0x4, 0x8, 0x10
+SECONDARY, QC_FAIL, DUPLICATE, SUPPLEMENTARY = 0x100, 0x200, 0x400, 0x800
+
+HEAD = np.dtype(
+    [
+        ("size", "<i4"),
+        ("contig", "<i4"),
+        ("position", "<i4"),
+        ("name_length", "u1"),
+        ("mapq", "u1"),
+        ("bin", "<u2"),
+        ("cigar_length", "<u2"),
+        ("flag", "<u2"),
+        ("length", "<i4"),
+        ("mate_contig", "<i4"),
+        ("mate_position", "<i4"),
+        ("template_length", "<i4"),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Records:
+    """Record i is `data[offsets[i]:offsets[i + 1]]`, and `ordinals[i]` is its place in the input."""
+
+    data: Bytes
+    offsets: Ints
+    ordinals: Ints
+
+    @classmethod
+    def parse(cls, data: Bytes, ordinals: Ints | None = None) -> Self:
+        """The whole records at the start of `data`. Without ordinals each counts as its own template."""
+        offsets = _records.find_offsets(data)
+        if ordinals is None:
+            ordinals = np.arange(len(offsets) - 1, dtype=np.int64) << ORDINAL_BITS
+        return cls(data[: offsets[-1]], offsets, ordinals)
+
+    @classmethod
+    def join(cls, batches: Sequence["Records"]) -> Self:
+        data = np.concatenate([np.empty(0, np.uint8), *(batch.data for batch in batches)])
+        return cls.parse(data, np.concatenate([np.empty(0, np.int64), *(b.ordinals for b in batches)]))
+
+    @classmethod
+    def from_bytes(cls, packed: bytes) -> Self:
+        count = int.from_bytes(packed[:8], "little")
+        ordinals = np.frombuffer(packed, np.int64, count, offset=8)
+        return cls.parse(np.frombuffer(bytearray(memoryview(packed)[8 + 8 * count :]), np.uint8), ordinals)
+
+    def to_bytes(self) -> bytes:
+        return b"".join([len(self).to_bytes(8, "little"), self.ordinals.data, self.data.data])
+
+    def __len__(self) -> int:
+        return len(self.ordinals)
+
+    @property
+    def templates(self) -> Ints:
+        return self.ordinals >> ORDINAL_BITS
+
+    def heads(self) -> Rows:
+        """A copy of every record's fixed fields, as rows of `HEAD`."""
+        return _records.copy_heads(self.data, self.offsets[:-1]).view(HEAD)
+
+    def slice(self, start: int, stop: int) -> "Records":
+        offsets = self.offsets[start : stop + 1]
+        return Records(self.data[offsets[0] : offsets[-1]], offsets - offsets[0], self.ordinals[start:stop])
+
+    def take(self, which: Ints | Mask) -> "Records":
+        starts = self.offsets[:-1][which]
+        offsets = np.concatenate([[0], np.cumsum(self.offsets[1:][which] - starts)])
+        return Records(_records.copy_records(self.data, starts, offsets), offsets, self.ordinals[which])
+
+    def set_duplicate_flags(self, duplicate: Mask) -> None:
+        high_byte = self.offsets[:-1] + HEAD.fields["flag"][1] + 1  # type: ignore[index]
+        bit = np.uint8(DUPLICATE >> 8)
+        self.data[high_byte] = self.data[high_byte] & ~bit | duplicate * bit
+
+    def in_star_order(self) -> "Records":
+        """By position, then input order, as in STAR's sorted BAM."""
+        heads = self.heads()
+        return self.take(np.lexsort((self.ordinals, heads["position"], heads["contig"].astype(np.uint32))))
+
+    def in_htsjdk_order(self) -> "Records":
+        """By position, strand, name and the other fixed fields, as GATK sorts what it has split."""
+        starts = _records.starts_in_htsjdk_order(self.data, self.offsets[:-1])
+        return self.take(np.searchsorted(self.offsets, starts))

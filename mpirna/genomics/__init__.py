@@ -1,0 +1,1 @@
+"""Pure logic on reads, junctions and positions."""

@@ -1,0 +1,1 @@
+"""Everything that knows about ranks, and the only user of mpi4py."""

@@ -1,0 +1,1 @@
+"""Progress, the trace and the record of a run."""

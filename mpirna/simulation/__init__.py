@@ -1,0 +1,1 @@
+"""Seeded RNA-seq samples with planted variants, for the demo, tests and benchmarks."""

@@ -1,0 +1,1 @@
+"""One adapter per outside program, and the launcher that runs them."""
