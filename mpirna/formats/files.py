@@ -9,9 +9,9 @@ from typing import IO
 
 from isal import isal_zlib
 from xopen import xopen
-from zstandard import ZstdError
 
 from mpirna.errors import MpirnaError
+from mpirna.formats.zstd import ZstdError
 
 BLOCK_BYTES = 1 << 20
 

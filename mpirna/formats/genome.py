@@ -1,7 +1,7 @@
 """The reference genome, as one clean FASTA file that kernels map into memory and GATK can read."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -60,6 +60,14 @@ class Genome:
 
     def contigs_at(self, sites: Ints) -> Ints:
         return np.searchsorted(self.starts, sites, side="right") - 1
+
+
+def contig_mismatch(names: Sequence[str], genome: Genome) -> str:
+    """What to tell the user about a file whose contigs `names` are none of the genome's."""
+    problem = f"it names contigs like {names[0]}, but the genome like {genome.names[0]}."
+    if {name.removeprefix("chr") for name in names} & {name.removeprefix("chr") for name in genome.names}:
+        return f"{problem} They differ by the 'chr' prefix: add it to one file or remove it from the other."
+    return f"{problem} Use files that were made for the same genome."
 
 
 def write_genome(source: Path, fasta: Path) -> Genome:

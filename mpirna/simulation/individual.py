@@ -1,0 +1,96 @@
+"""A diploid individual: planted variants and the two haplotypes that carry them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pysam
+
+from mpirna.formats.arrays import Bytes, Ints
+from mpirna.formats.genome import Genome
+
+BASES_PER_SNP = 1000
+BASES_PER_INDEL = 8000
+LONGEST_INDEL = 6
+SLOT = 25
+"""At most one variant is planted in each stretch of this many bases, so that none overlap."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    site: int
+    ref: bytes
+    alt: bytes
+    on_haplotype: tuple[bool, bool]
+
+
+@dataclass(frozen=True)
+class Haplotype:
+    bases: Bytes
+    variant_sites: Ints
+    shifts: Ints
+
+    def place(self, sites: Ints) -> Ints:
+        """Where reference sites lie in `bases`."""
+        return sites + self.shifts[np.searchsorted(self.variant_sites, sites)]
+
+
+def plant_variants(genome: Genome, rng: np.random.Generator) -> list[Variant]:
+    """SNPs and left-aligned indels, a third of them homozygous."""
+    rate = 1 / BASES_PER_SNP + 1 / BASES_PER_INDEL
+    slots = np.flatnonzero(rng.random(genome.size // SLOT) < rate * SLOT)
+    variants = []
+    for site in (slots * SLOT + rng.integers(0, SLOT - LONGEST_INDEL - 1, len(slots))).tolist():
+        context = genome.bases[site : site + LONGEST_INDEL + 1].tobytes()
+        if site < genome.starts[0] or context.translate(None, b"ACGT"):
+            continue
+        # An indel whose last base differs from the base before it cannot be written further left.
+        ref = alt = context[:1]
+        other_base = bytes([b"ACGT".replace(ref, b"")[rng.integers(3)]])
+        deletable = [length for length in range(2, len(context) + 1) if context[length - 1] != context[0]]
+        if rng.random() < 1 / BASES_PER_SNP / rate:
+            alt = other_base
+        elif deletable and rng.random() < 0.5:
+            ref = context[: rng.choice(deletable)]
+        else:
+            alt += random_bases(int(rng.integers(LONGEST_INDEL)), rng).tobytes() + other_base
+        variants.append(Variant(site, ref, alt, [(True, True), (True, False), (False, True)][rng.integers(3)]))
+    return variants
+
+
+def random_bases(count: int, rng: np.random.Generator) -> Bytes:
+    return np.frombuffer(b"ACGT", np.uint8)[rng.integers(0, 4, count)]
+
+
+def build_haplotype(genome: Genome, variants: Sequence[Variant], which: int) -> Haplotype:
+    carried = [variant for variant in variants if variant.on_haplotype[which]]
+    pieces, at = [], 0
+    for variant in carried:
+        pieces += [genome.bases[at : variant.site].tobytes(), variant.alt]
+        at = variant.site + len(variant.ref)
+    pieces.append(genome.bases[at:].tobytes())
+    return Haplotype(
+        np.frombuffer(b"".join(pieces), np.uint8),
+        np.array([variant.site for variant in carried], np.int64),
+        np.cumsum([0, *(len(variant.alt) - len(variant.ref) for variant in carried)]),
+    )
+
+
+def write_variants(path: Path, genome: Genome, variants: Sequence[Variant], infos: Sequence[str]) -> None:
+    """An indexed `.vcf.gz`."""
+    lines = ["##fileformat=VCFv4.2"]
+    lines += [f"##contig=<ID={name},length={n}>" for name, n in zip(genome.names, genome.lengths, strict=True)]
+    lines += [
+        '##INFO=<ID=EXONIC,Number=0,Type=Flag,Description="In an exon of a simulated transcript">',
+        '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
+        "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\tplanted",
+    ]
+    contigs = genome.contigs_at(np.array([variant.site for variant in variants], np.int64))
+    for variant, contig, info in zip(variants, contigs, infos, strict=True):
+        place = f"{genome.names[contig]}\t{variant.site - genome.starts[contig] + 1}"
+        genotype = "1/1" if all(variant.on_haplotype) else "0/1"
+        lines.append(f"{place}\t.\t{variant.ref.decode()}\t{variant.alt.decode()}\t.\t.\t{info}\tGT\t{genotype}")
+    plain = path.with_suffix("")
+    plain.write_text("\n".join(lines) + "\n")
+    pysam.tabix_index(str(plain), preset="vcf", force=True)
