@@ -1,0 +1,121 @@
+"""Known variants, which recalibration must not count as errors, as a file of two bits per site."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from mpirna.errors import MpirnaError
+from mpirna.formats._known_sites import SiteMarker, list_intervals
+from mpirna.formats.arrays import Bytes, Ints
+from mpirna.formats.files import atomic, line_blocks
+from mpirna.formats.genome import Genome, contig_mismatch
+
+_VCF_START = re.compile(rb"\s*(##fileformat=VCF|#CHROM\t)")
+_CONTIG_LINE = re.compile(rb"^##contig=<(?=(?:.*,)?ID=([^,>\n]+))(?=(?:.*,)?length=(\d+))", re.MULTILINE)
+_OTHER_BUILD = "Use known sites that were made for the same build of the genome."
+_TOLERATED_DISAGREEMENT = 0.05
+
+
+@dataclass(frozen=True)
+class KnownSites:
+    """The layout of `bits` is in site_bits.pxd."""
+
+    bits: Bytes
+
+    @classmethod
+    def open(cls, store: Path) -> Self:
+        return cls(np.asarray(np.memmap(store, np.uint8, "r")))
+
+    def intervals(self, start_site: int, end_site: int) -> Ints:
+        """The whole half-open intervals that reach into the range, in order.
+
+        Variants that overlap are merged. Those that only touch are not: GATK counts bases inserted between them.
+        """
+        return list_intervals(self.bits, start_site, end_site)
+
+
+def store_bytes(genome: Genome) -> int:
+    """With room for the site after the last, where a read's closing insertion lies."""
+    return genome.size // 4 + 1
+
+
+def read_known_sites(vcfs: Sequence[Path], genome: Genome, store: Path) -> list[str]:
+    """Write the sites of all `vcfs` to `store`, and return warnings."""
+    with atomic(store) as partial:
+        with partial.open("wb") as out:
+            # A full disk must fail here, and not as a bus error in the mapping.
+            os.posix_fallocate(out.fileno(), 0, store_bytes(genome))
+        bits = np.memmap(partial, np.uint8, "r+")
+        warnings = [warning for vcf in vcfs for warning in _mark_vcf(vcf, genome, bits)]
+        bits.flush()
+    return warnings
+
+
+def _mark_vcf(vcf: Path, genome: Genome, bits: Bytes) -> list[str]:
+    marker = SiteMarker(bits, genome)
+    lengths: dict[str, int] = {}
+    warnings: list[str] = []
+    for block in line_blocks(vcf):
+        if not marker.lines:
+            block = block.removeprefix(b"\xef\xbb\xbf")
+            if block.strip() and not _VCF_START.match(block):
+                raise MpirnaError(
+                    f"{vcf}, line 1: no '##fileformat=VCF' header. --known-sites takes VCF files; "
+                    "convert BCF with 'bcftools view'."
+                )
+        if not marker.records:
+            lengths |= {name.decode(errors="replace"): int(n) for name, n in _CONTIG_LINE.findall(block)}
+        in_header = not marker.records
+        if fault := marker.mark_lines(block):
+            raise MpirnaError(
+                f"{vcf}, line {marker.lines:,}: {fault}. Repair the line or fetch the file again."
+            )
+        if in_header and marker.records:
+            warnings += _check_lengths(vcf, lengths, genome)
+    return warnings + _check_records(vcf, marker, genome)
+
+
+def _check_lengths(vcf: Path, declared: dict[str, int], genome: Genome) -> list[str]:
+    """Builds differ in most contigs. Releases of one build differ in a few, such as the mitochondrion."""
+    shared = [
+        (name, n) for name, n in zip(genome.names, genome.lengths.tolist(), strict=True) if name in declared
+    ]
+    differing = [(name, length) for name, length in shared if declared[name] != length]
+    if not differing:
+        return []
+    name, length = differing[0]
+    problem = f"{vcf}: contig {name} has {declared[name]:,} bases there, but {length:,} in the genome."
+    if 2 * len(differing) > len(shared):
+        raise MpirnaError(f"{problem} {_OTHER_BUILD}")
+    return [f"{problem} Its known sites may be misplaced."]
+
+
+def _check_records(vcf: Path, marker: SiteMarker, genome: Genome) -> list[str]:
+    if not marker.records:
+        raise MpirnaError(
+            f"{vcf}: the file holds no variants, so every true variant would count as an error. "
+            "Give real known sites, or leave out --known-sites to skip recalibration."
+        )
+    if marker.foreign == marker.records:
+        raise MpirnaError(f"{vcf}: {contig_mismatch(marker.foreign_names, genome)}")
+    misfits = marker.disagreeing + marker.outside
+    compared = misfits + marker.agreeing
+    problem = f"{vcf}: {misfits:,} of {compared:,} REF alleles are not the genome's bases."
+    if misfits > marker.agreeing:
+        raise MpirnaError(f"{problem} {_OTHER_BUILD}")
+    warnings = []
+    if marker.disagreeing > _TOLERATED_DISAGREEMENT * compared:
+        warnings.append(f"{problem} Check that it was made for this build of the genome.")
+    if marker.outside:
+        warnings.append(f"{vcf}: dropped {marker.outside:,} sites beyond the end of their contig.")
+    if marker.foreign:
+        examples = ", ".join(marker.foreign_names[:3])
+        warnings.append(
+            f"{vcf}: dropped {marker.foreign:,} sites on contigs that the genome lacks, like {examples}."
+        )
+    return warnings

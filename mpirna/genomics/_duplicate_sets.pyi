@@ -1,0 +1,3 @@
+from mpirna.formats.arrays import Bytes, Ints
+
+def judge_sets(rows: Bytes, hashes: Ints, optical: Ints) -> Ints: ...

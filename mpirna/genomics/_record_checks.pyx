@@ -1,0 +1,108 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+"""The checks that let the other kernels trust a record's CIGAR, qualities and tags."""
+from libc.stdint cimport INT32_MAX, int64_t, uint8_t, uint32_t
+from libc.string cimport strcmp
+
+from mpirna.formats.bam_layout cimport (
+    DIFFERENT, HARD_CLIP, SECONDARY, SOFT_CLIP, UNMAPPED, Record, after_tag, cigar_at, end_of, find_tag,
+    is_aligned, qualities_of, reference_end, tags_of, uses_read,
+)
+
+import numpy as np
+
+cdef enum:
+    HIGHEST_QUALITY = 93
+    NO_QUALITY = 0xFF
+    MOST_ELEMENTS = 65000  # leaves room for the clips that splitting adds
+
+
+cdef const char* cigar_fault(const Record* record) noexcept nogil:
+    cdef int first = 0, last = record.cigar_length, i
+    cdef int64_t bases = 0, total = 0
+    cdef bint aligned = False
+    cdef uint32_t element
+    while first < last and cigar_at(record, first) & 15 == HARD_CLIP:
+        first += 1
+    while first < last and cigar_at(record, first) & 15 == SOFT_CLIP:
+        first += 1
+    while first < last and cigar_at(record, last - 1) & 15 == HARD_CLIP:
+        last -= 1
+    while first < last and cigar_at(record, last - 1) & 15 == SOFT_CLIP:
+        last -= 1
+    for i in range(record.cigar_length):
+        element = cigar_at(record, i)
+        if element & 15 > DIFFERENT:
+            return "its CIGAR has an unknown operation"
+        if first <= i < last and (element & 15 == SOFT_CLIP or element & 15 == HARD_CLIP):
+            return "its CIGAR has a clip in the middle"
+        aligned |= is_aligned(element) and element >> 4 > 0
+        bases += (element >> 4) * uses_read(element)
+        total += element >> 4
+    if not aligned:
+        return "it is mapped, but its CIGAR aligns no base"
+    if total >= 1 << 28 or record.cigar_length > MOST_ELEMENTS:
+        return "its CIGAR is too long"
+    if record.length and bases != record.length:
+        return "its CIGAR does not match the length of its sequence"
+    return NULL
+
+
+cdef const char* fault_of(const Record* record, const int64_t* lengths, int64_t contig_count) noexcept nogil:
+    cdef const uint8_t* qualities = qualities_of(record)
+    cdef const uint8_t* tag = tags_of(record)
+    cdef const char* fault
+    cdef uint8_t highest = 0
+    cdef int i
+    if not record.flag & UNMAPPED:
+        fault = cigar_fault(record)
+        if fault:
+            return fault
+        if record.contig < 0 or (lengths and record.contig >= contig_count):
+            return "it is mapped, but to no contig of the genome"
+        if record.position < 0 or reference_end(record) > (lengths[record.contig] if lengths else INT32_MAX):
+            return "it is aligned beyond the end of its contig"
+    if record.length == 0 or qualities[0] == NO_QUALITY:
+        if not record.flag & (UNMAPPED | SECONDARY):
+            return "it has no base qualities"
+    else:
+        for i in range(record.length):
+            highest = max(highest, qualities[i])
+        if highest > HIGHEST_QUALITY:
+            return "it has a base quality above 93"
+    while tag != end_of(record):
+        tag = after_tag(tag, end_of(record))
+        if tag == NULL:
+            return "its tags are malformed"
+    return NULL
+
+
+def first_fault(const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] contig_lengths):
+    cdef const int64_t* lengths = &contig_lengths[0] if contig_lengths.shape[0] else NULL
+    cdef const char* fault = NULL
+    cdef Py_ssize_t i = 0
+    with nogil:
+        for i in range(starts.shape[0]):
+            fault = fault_of(<const Record*>&data[starts[i]], lengths, contig_lengths.shape[0])
+            if fault:
+                break
+    return (i, fault.decode()) if fault else None
+
+
+def find_groups(const uint8_t[::1] data, const int64_t[::1] starts, const char* ids, const int64_t[::1] id_starts):
+    """Each record's place among the NUL-terminated `ids`, or -1."""
+    numbers = np.full(starts.shape[0], -1, np.int64)
+    cdef int64_t[::1] out = numbers
+    cdef const uint8_t* tag
+    cdef Py_ssize_t i, _, group = 0
+    with nogil:
+        for i in range(starts.shape[0]):
+            tag = find_tag(<const Record*>&data[starts[i]], b"RG")
+            if tag == NULL or tag[2] != b"Z":
+                continue
+            # Neighbours mostly share a group, so the search starts at the last one found.
+            for _ in range(id_starts.shape[0]):
+                if strcmp(<const char*>tag + 3, ids + id_starts[group]) == 0:
+                    out[i] = group
+                    break
+                group = (group + 1) % id_starts.shape[0]
+    return numbers
