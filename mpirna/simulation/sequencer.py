@@ -20,7 +20,9 @@ _WRONG_BASE = np.stack(
 )
 
 
-def sequence_fragments(pool: Bytes, fragments: Ints, fastqs: Sequence[Path], rng: np.random.Generator) -> None:
+def sequence_fragments(
+    pool: Bytes, fragments: Ints, fastqs: Sequence[Path], rng: np.random.Generator
+) -> None:
     """`fragments` has the columns start in `pool`, length, reversed, tile, x and y."""
     with (
         xopen(fastqs[0], "wb", compresslevel=GZIP_LEVEL, threads=1) as first,

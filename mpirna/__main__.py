@@ -1,0 +1,3 @@
+from mpirna.cli.main import run
+
+run()

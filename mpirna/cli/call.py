@@ -1,0 +1,19 @@
+"""Call variants from one sample's RNA-seq reads: STAR in two passes, then GATK."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from mpirna.cli.parsing import parse
+from mpirna.cli.ranks import open_job
+from mpirna.workflows.options import CallOptions
+
+if TYPE_CHECKING:
+    from mpirna.workflows.calling import Calls
+
+
+def main(arguments: Sequence[str]) -> "Calls":
+    options = parse(CallOptions, "call", __doc__, arguments)
+    with open_job(options.scratch) as job:
+        from mpirna.workflows.call import run_call
+
+        return run_call(options, job)

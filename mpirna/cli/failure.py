@@ -1,0 +1,20 @@
+"""From an exception to what the user reads, and to the exit status."""
+
+import traceback
+
+from mpirna.errors import MpirnaError
+
+INTERRUPTED = 130
+
+
+def describe(error: BaseException, debug: bool) -> tuple[int, str]:
+    status = 1
+    if isinstance(error, MpirnaError):
+        status, message = error.exit_status, str(error)
+    elif isinstance(error, KeyboardInterrupt):
+        status, message = INTERRUPTED, "interrupted."
+    elif isinstance(error, OSError) and error.strerror:
+        message = f"{error.filename or 'a file in --scratch or --out'}: {error.strerror}."
+    else:
+        message = f"a fault in mpirna ({error!r}). Run again with --debug, and report what it prints."
+    return status, "".join(traceback.format_exception(error) if debug else []) + f"mpirna: error: {message}"

@@ -1,0 +1,44 @@
+"""The entry point, and the one place where errors become messages."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from mpirna import __version__
+from mpirna.cli.failure import describe
+from mpirna.cli.ranks import fail_on_every_rank
+from mpirna.errors import UsageError
+
+COMMANDS = {
+    "call": "call variants from RNA-seq reads",
+    "index": "build a STAR index",
+    "demo": "call variants on a small simulated sample",
+    "doctor": "check MPI, the tools and this machine's limits",
+    "install-gatk": "fetch GATK into the user's cache",
+}
+USAGE = "\n".join(
+    [
+        "usage: [mpirun -np N] mpirna COMMAND [OPTIONS]\n",
+        *(f"  {name:14}{summary}" for name, summary in COMMANDS.items()),
+        "\n'mpirna COMMAND --help' lists a command's options. --debug shows tracebacks, --version the version.",
+    ]
+)
+
+
+def main(arguments: Sequence[str]) -> object:
+    """Run a command, and return its result."""
+    command, *options = arguments or ["--help"]
+    if command in ("-h", "--help", "--version"):
+        print(f"mpirna {__version__}" if command == "--version" else USAGE)
+        return None
+    if command not in COMMANDS:
+        raise UsageError(f"{command!r} is not a command. The commands are {', '.join(COMMANDS)}.")
+    return importlib.import_module(f"mpirna.cli.{command.replace('-', '_')}").main(options)
+
+
+def run() -> None:
+    try:
+        main([word for word in sys.argv[1:] if word != "--debug"])
+    except (Exception, KeyboardInterrupt) as error:
+        status, message = describe(error, debug="--debug" in sys.argv)
+        fail_on_every_rank(error, status, lambda: print(message, file=sys.stderr))

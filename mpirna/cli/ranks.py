@@ -1,0 +1,64 @@
+"""Starting and ending this process as one of a job's ranks."""
+
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from mpirna.errors import MpirnaError
+from mpirna.parallel.environment import launched_ranks
+from mpirna.workflows.limits import Limits
+
+if TYPE_CHECKING:
+    from mpirna.parallel.world import World
+    from mpirna.workflows.job import Job
+
+
+@cache
+def _world() -> "World":
+    # Importing mpi4py starts MPI, which --help must not do, and which must come after the launcher's fork.
+    from mpirna.parallel.world import World
+
+    return World(Limits.from_environment().ranks_per_node)
+
+
+@contextmanager
+def open_job(scratch: Path | None) -> Iterator["Job"]:
+    """When the block ends, however it does, this rank's tools, shared memory and scratch are gone."""
+    from mpirna.report.progress import Progress, ShownProgress
+    from mpirna.tools.launcher import Launcher
+
+    with ExitStack() as cleanups:
+        launcher = Launcher()
+        cleanups.callback(launcher.close)
+        world = _world()
+        from mpirna.workflows.job import Job
+
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        progress = ShownProgress() if world.is_first else Progress()
+        cleanups.callback(progress.close)
+        try:
+            if world.size != launched_ranks():
+                raise MpirnaError(
+                    f"{launched_ranks()} copies were started, but MPI sees {world.size}. Use the mpirun of the "
+                    "library that 'mpirna doctor' names, or srun --mpi=pmix."
+                )
+            yield Job(world, launcher, progress, Limits.from_environment(), scratch)
+            world.barrier()
+        except (Exception, KeyboardInterrupt) as error:
+            # Before the clean-up, or other ranks would trip over it and report that as the failure.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, signal.SIG_IGN)
+            world.agree_on_failure(error)
+            raise
+
+
+def fail_on_every_rank(error: BaseException, status: int, explain: Callable[[], None]) -> NoReturn:
+    """One rank explains, and all exit with its status."""
+    if _world.cache_info().currsize or launched_ranks() > 1:
+        _world().exit_together(error, status, explain)
+    explain()
+    sys.exit(status)

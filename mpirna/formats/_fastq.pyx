@@ -1,0 +1,204 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+"""Cutting and checking FASTQ bytes, and carrying each read's place in the input through the aligner.
+
+Aligners keep read names, so a stamp before the name (four hex digits of read group, ten of template
+number) tells where an alignment came from, whatever its chunk or thread.
+"""
+from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memchr, memcmp, memcpy
+
+from mpirna.formats.bam_layout cimport Record, end_of, name_of
+
+import numpy as np
+
+cdef enum:
+    GROUP_DIGITS = 4
+    STAMP = 14
+    LONGEST_NAME = 254 - STAMP
+    LONGEST_TEMPLATE = 649  # STAR's limit for both mates together
+
+cdef struct Line:
+    const uint8_t* text
+    int64_t length
+
+cdef struct Read:
+    Line header, bases, qualities
+    int64_t name_length
+
+
+class BadRecord(Exception):
+    """Its arguments are the mate, the record's index in the chunk, and the problem."""
+
+
+def skip_lines(const uint8_t[::1] data, int64_t start, int64_t wanted):
+    cdef const uint8_t* newline
+    cdef int64_t found = 0, size = data.shape[0]
+    with nogil:
+        while found < wanted and start < size:
+            newline = <const uint8_t*>memchr(&data[start], 10, size - start)
+            start = size if newline == NULL else newline - &data[0] + 1
+            found += newline != NULL
+    return start, found
+
+
+cdef inline bint take_line(Line* rest, Line* line) noexcept nogil:
+    if rest.length == 0:
+        return False
+    cdef const uint8_t* newline = <const uint8_t*>memchr(rest.text, 10, rest.length)
+    cdef int64_t taken = rest.length if newline == NULL else newline - rest.text + 1
+    line[0] = Line(rest.text, taken - (newline != NULL))
+    if line.length and line.text[line.length - 1] == 13:
+        line.length -= 1
+    rest[0] = Line(rest.text + taken, rest.length - taken)
+    return True
+
+
+cdef inline bint is_blank(Line rest) noexcept nogil:
+    cdef int64_t i
+    for i in range(rest.length):
+        if rest.text[i] not in b" \t\r\n":
+            return False
+    return True
+
+
+cdef const char* take_read(Line* rest, Read* read, uint8_t lowest_quality) noexcept nogil:
+    """The next record, or what is wrong with it."""
+    cdef Line plus
+    cdef int64_t i
+    cdef uint8_t bad = 0, letter
+    take_line(rest, &read.header)
+    if read.header.length == 0 or read.header.text[0] != b"@":
+        return "it does not start with '@'. Is this a FASTQ file with four lines a read and no empty lines?"
+    if not (take_line(rest, &read.bases) and take_line(rest, &plus) and take_line(rest, &read.qualities)):
+        return "the file ends inside this record. Copy the file again."
+    if plus.length == 0 or plus.text[0] != b"+":
+        return "its third line does not start with '+'. Each read must have four lines, none of them wrapped."
+    if plus.length > 1 and (
+        plus.length > read.header.length or memcmp(plus.text + 1, read.header.text + 1, plus.length - 1)
+    ):
+        return "its '+' line names another read. The file is damaged: copy it again."
+    if read.bases.length != read.qualities.length:
+        return "it has more or fewer qualities than bases. The file is truncated or damaged: copy it again."
+    for i in range(read.bases.length):
+        letter = read.bases.text[i]
+        bad |= (<uint8_t>((letter | 32) - 97) > 25) & (letter != 46)
+    if bad:
+        return "its sequence holds something other than letters. The file is damaged: copy it again."
+    for i in range(read.qualities.length):
+        bad |= (read.qualities.text[i] < lowest_quality) | (read.qualities.text[i] > 126)
+    if bad:
+        return "a quality is out of range for the file's encoding. Check the file, or set --quality-offset."
+    read.name_length = 0
+    while 1 + read.name_length < read.header.length and read.header.text[1 + read.name_length] > 32:
+        read.name_length += 1
+    if not 0 < read.name_length <= LONGEST_NAME:
+        return "its name is empty or longer than 240 characters. Rename the reads."
+    return NULL
+
+
+cdef inline bint are_mates(const Read* a, const Read* b) noexcept nogil:
+    """The same name, but for an ending such as /1 and /2."""
+    cdef int64_t n = a.name_length
+    if n != b.name_length or memcmp(a.header.text, b.header.text, n):
+        return False
+    return a.header.text[n] == b.header.text[n] or (
+        a.header.text[n - 1] in b"/._:" and a.header.text[n] in b"12" and b.header.text[n] in b"123"
+    )
+
+
+cdef inline uint8_t* put(uint8_t* out, const void* text, int64_t length) noexcept nogil:
+    memcpy(out, text, length)
+    return out + length
+
+
+cdef uint8_t* write_read(uint8_t* out, const Read* read, int64_t stamp, uint8_t shift) noexcept nogil:
+    cdef int64_t i
+    out[0] = b"@"
+    for i in range(STAMP):
+        out[STAMP - i] = (<const char*>b"0123456789abcdef")[(stamp >> (4 * i)) & 15]
+    out = put(out + 1 + STAMP, read.header.text + 1, min(read.header.length - 1, 2 * LONGEST_NAME))
+    if read.bases.length == 0:  # STAR cannot read an empty sequence
+        return put(out, b"\nN\n+\n!\n", 7)
+    out = put(put(put(out, b"\n", 1), read.bases.text, read.bases.length), b"\n+\n", 3)
+    for i in range(read.qualities.length):
+        out[i] = read.qualities.text[i] - shift
+    return put(out + read.qualities.length, b"\n", 1)
+
+
+def stamp_reads(list mates, int64_t group, int64_t first_template, int quality_offset):
+    cdef int mate = 0, mate_count = len(mates)
+    cdef Line rest[2]
+    cdef Read reads[2]
+    cdef uint8_t* starts[2]
+    cdef uint8_t* ends[2]
+    cdef uint8_t[::1] view
+    cdef int64_t count = 0, bases = 0, length
+    cdef const char* problem = NULL
+    stamped = [np.empty(len(data) + (data.count(b"\n") // 4 + 1) * (STAMP + 4), np.uint8) for data in mates]
+    for mate in range(mate_count):
+        rest[mate] = Line(<bytes>mates[mate], len(mates[mate]))
+        view = stamped[mate]
+        starts[mate] = ends[mate] = &view[0]
+    with nogil:
+        while not (is_blank(rest[0]) and is_blank(rest[mate_count - 1])):
+            length = 0
+            for mate in range(mate_count):
+                if is_blank(rest[mate]):
+                    problem = "the file ends here, but its mate's file goes on. Are these two files one pair?"
+                else:
+                    problem = take_read(&rest[mate], &reads[mate], quality_offset)
+                if problem:
+                    break
+                length += reads[mate].bases.length
+            if not problem and mate_count == 2 and not are_mates(&reads[0], &reads[1]):
+                problem = "name differs from its mate's. Are these two files one pair?"
+            if not problem and length > LONGEST_TEMPLATE:
+                problem = "the read or pair has more than 649 bases, STAR's limit. mpirna is for short reads."
+            if problem:
+                break
+            for mate in range(mate_count):
+                ends[mate] = write_read(
+                    ends[mate], &reads[mate], group << 40 | first_template + count, quality_offset - 33
+                )
+            count += 1
+            bases += length
+    if problem:
+        raise BadRecord(mate, count, problem.decode())
+    return [stamped[mate][:ends[mate] - starts[mate]].tobytes() for mate in range(mate_count)], count, bases
+
+
+cdef inline int64_t parse_hex(const char* text, int digits) noexcept nogil:
+    cdef int64_t value = 0
+    cdef int i
+    for i in range(digits):
+        value = value << 4 | ((text[i] & 15) + 9 * (text[i] >> 6)) & 15
+    return value
+
+
+def unstamp_records(const uint8_t[::1] data, const int64_t[::1] offsets, list group_ids):
+    cdef int64_t count = offsets.shape[0] - 1, i, group, group_count = len(group_ids), size
+    tags = [b"RGZ" + group_id.encode() + b"\0" for group_id in group_ids]
+    cdef const uint8_t[::1] tag_text = b"".join(tags)
+    cdef const int64_t[::1] tag_starts = np.cumsum([0] + [len(tag) for tag in tags])
+    restored = np.empty(data.shape[0] + count * max(map(len, tags)) + 1, np.uint8)
+    templates = np.empty(count, np.int64)
+    cdef uint8_t[::1] out = restored
+    cdef int64_t[::1] template_view = templates
+    cdef uint8_t* end = &out[0]
+    cdef const Record* record
+    cdef Record* copy
+    with nogil:
+        for i in range(count):
+            record = <const Record*>&data[offsets[i]]
+            group = parse_hex(name_of(record), GROUP_DIGITS)
+            if record.name_length <= STAMP or group >= group_count:
+                with gil:
+                    raise ValueError("the aligner changed a read's name")
+            template_view[i] = parse_hex(name_of(record) + GROUP_DIGITS, STAMP - GROUP_DIGITS)
+            copy = <Record*>end
+            size = end_of(record) - <uint8_t*>name_of(record) - STAMP
+            end = put(put(end, record, sizeof(Record)), name_of(record) + STAMP, size)
+            end = put(end, &tag_text[tag_starts[group]], tag_starts[group + 1] - tag_starts[group])
+            copy.name_length -= STAMP
+            copy.size = end - <uint8_t*>copy - 4
+    return restored[:end - &out[0]], templates

@@ -1,0 +1,88 @@
+"""STAR's Log.final.out: reading one process's counts, and writing the whole sample's."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+_INPUT = "Number of input reads"
+_UNIQUE = "Uniquely mapped reads number"
+
+
+class UniqueBases(NamedTuple):
+    """Sums over uniquely mapped reads. STAR prints only rounded ratios of them, which cannot be merged."""
+
+    aligned: int
+    mismatched: int
+    deletions: int
+    deleted: int
+    insertions: int
+    inserted: int
+
+
+@dataclass(frozen=True)
+class StarCounts:
+    counts: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def parse(cls, log: str) -> Self:
+        rows = (line.strip().partition(" |\t") for line in log.splitlines())
+        return cls(Counter({name: int(value) for name, _, value in rows if "umber" in name}))
+
+    def __add__(self, other: Self) -> "StarCounts":
+        return StarCounts(self.counts + other.counts)
+
+    @property
+    def input_reads(self) -> int:
+        return self.counts[_INPUT]
+
+    def log_text(self, input_bases: int, unique: UniqueBases, started: float, mapping: float) -> str:
+        """The sample's log. `started` and `mapping` are when the job and the second pass began."""
+        now, reads = time.time(), self.input_reads
+
+        def ratio(part: float, whole: float) -> str:
+            return f"{part / whole if whole else 0:.2f}"
+
+        def percent(part: int, whole: int) -> str:
+            return f"{part / whole * 100 if whole else 0:.2f}%"
+
+        def clock(seconds: float) -> str:
+            return time.strftime("%b %d %H:%M:%S", time.localtime(seconds))
+
+        def count_and_share(what: str) -> list[tuple[str, object]]:
+            count = self.counts[f"Number of {what}"]
+            return [(f"Number of {what}", count), (f"% of {what}", percent(count, reads))]
+
+        splices = ("Total", "Annotated (sjdb)", "GT/AG", "GC/AG", "AT/AC", "Non-canonical")
+        rows: list[tuple[str, object] | str] = [
+            ("Started job on", clock(started)),
+            ("Started mapping on", clock(mapping)),
+            ("Finished on", clock(now)),
+            ("Mapping speed, Million of reads per hour", ratio(reads / 1e6 * 3600, now - mapping)),
+            "",
+            (_INPUT, reads),
+            ("Average input read length", input_bases // max(reads, 1)),
+            "UNIQUE READS:",
+            (_UNIQUE, self.counts[_UNIQUE]),
+            ("Uniquely mapped reads %", percent(self.counts[_UNIQUE], reads)),
+            ("Average mapped length", ratio(unique.aligned, self.counts[_UNIQUE])),
+            *((name, self.counts[name]) for name in (f"Number of splices: {kind}" for kind in splices)),
+            ("Mismatch rate per base, %", percent(unique.mismatched, unique.aligned)),
+            ("Deletion rate per base", percent(unique.deleted, unique.aligned)),
+            ("Deletion average length", ratio(unique.deleted, unique.deletions)),
+            ("Insertion rate per base", percent(unique.inserted, unique.aligned)),
+            ("Insertion average length", ratio(unique.inserted, unique.insertions)),
+            "MULTI-MAPPING READS:",
+            *count_and_share("reads mapped to multiple loci"),
+            *count_and_share("reads mapped to too many loci"),
+            "UNMAPPED READS:",
+            *count_and_share("reads unmapped: too many mismatches"),
+            *count_and_share("reads unmapped: too short"),
+            *count_and_share("reads unmapped: other"),
+            "CHIMERIC READS:",
+            *count_and_share("chimeric reads"),
+        ]
+        lines = (
+            row and f"{row:>49}" if isinstance(row, str) else f"{row[0]:>47} |\t{row[1]}" for row in rows
+        )
+        return "".join(f"{line}\n" for line in lines)

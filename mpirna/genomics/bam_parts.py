@@ -1,0 +1,41 @@
+"""Cutting the sorted BAM into parts of equal size, so that ranks can sort and compress them apart.
+
+The cuts are quantiles of a sample of the records. They can fall between two records at one position,
+so no depth makes a part large.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mpirna.formats.arrays import Ints
+from mpirna.formats.genome import Genome
+from mpirna.formats.records import Records
+
+KEYS_PER_PART = 200
+_TEMPLATE_BITS = 24
+
+
+def sample_keys(records: Records, genome: Genome, part_records: int) -> Ints:
+    return _keys(records, genome)[records.templates % _stride(part_records) == 0]
+
+
+def plan_parts(samples: Sequence[Ints], part_records: int) -> Ints:
+    """The lowest key of every part but the first."""
+    step = max(1, part_records // _stride(part_records))
+    return np.unique(np.sort(np.concatenate(samples))[step::step])
+
+
+def parts_of(records: Records, genome: Genome, plan: Ints) -> Ints:
+    return np.searchsorted(plan, _keys(records, genome), side="right")
+
+
+def _stride(part_records: int) -> int:
+    return part_records // KEYS_PER_PART | 1
+
+
+def _keys(records: Records, genome: Genome) -> Ints:
+    """Numbers that never fall along the sorted BAM: the site, then the template number in thousands."""
+    heads = records.heads()
+    sites = np.where(heads["contig"] < 0, genome.size, genome.sites(heads["contig"], heads["position"]))
+    return sites << _TEMPLATE_BITS | np.minimum(records.templates >> 10, (1 << _TEMPLATE_BITS) - 1)

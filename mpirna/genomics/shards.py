@@ -1,0 +1,65 @@
+"""The shards in which HaplotypeCaller runs: planned from the data alone, never from the ranks."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpirna.formats.arrays import Ints
+from mpirna.formats.genome import Genome
+from mpirna.formats.records import Records
+from mpirna.genomics.alignments import extents_of
+from mpirna.genomics.cuts import BIN_BITS, costs_between, cut_evenly, gap_edges
+from mpirna.genomics.selection import Selection
+
+HALO = 2000
+"""How far past a cut among reads a shard looks, since assembly regions shift near an interval's edge."""
+GAP_MARGIN_BINS = 2
+STRETCH = 1.5
+COST_OF_A_COVERED_BIN = 4
+"""In reads. HaplotypeCaller spends time on every covered position, however shallow."""
+
+
+class Shard(NamedTuple):
+    """It reports the calls whose POS is in `owned`, and sees the reads that overlap `seen`."""
+
+    owned: range
+    seen: range
+
+
+@dataclass(frozen=True)
+class Shards:
+    edges: Ints
+    halos: Ints
+    costs: list[float]
+
+    @classmethod
+    def plan(
+        cls, piece_ends: NDArray[np.uint32], selection: Selection, shard_cost: int, fewest_bins: int
+    ) -> Self:
+        covered = piece_ends > 0
+        costs = (
+            np.minimum(piece_ends / 2, selection.most_reads_in(1 << BIN_BITS))
+            + COST_OF_A_COVERED_BIN * covered
+        )
+        gaps = gap_edges(covered, GAP_MARGIN_BINS)
+        edges = cut_evenly(costs, gaps, shard_cost, STRETCH, fewest_bins)
+        halos = np.where(np.isin(edges, gaps), 0, HALO)
+        halos[[0, -1]] = 0
+        return cls(edges << BIN_BITS, halos, costs_between(costs, edges))
+
+    def __getitem__(self, number: int) -> Shard:
+        start, end = self.edges[number : number + 2].tolist()
+        left, right = self.halos[number : number + 2].tolist()
+        return Shard(range(start, end), range(start - left, end + right))
+
+    def route(self, pieces: Records, genome: Genome) -> tuple[Records, Ints]:
+        """Each piece once for every shard that sees it, with that shard's number."""
+        extents = extents_of(pieces, genome)
+        seen_until = np.maximum.accumulate((self.edges + self.halos)[1:])
+        seen_from = np.minimum.accumulate((self.edges - self.halos)[-2::-1])[::-1]
+        first = np.searchsorted(seen_until, extents.start, side="right")
+        copies = np.searchsorted(seen_from, extents.end) - first
+        which = np.repeat(np.arange(len(pieces)), copies)
+        return pieces.take(which), first[which] + np.arange(len(which)) - (np.cumsum(copies) - copies)[which]

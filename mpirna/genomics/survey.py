@@ -1,0 +1,59 @@
+"""What the later stages need to know of all of a sample's alignments before they start."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpirna.formats.arrays import Ints
+from mpirna.formats.genome import Genome
+from mpirna.formats.records import MATE_UNMAPPED, PAIRED, SECONDARY, SUPPLEMENTARY, UNMAPPED, Records
+from mpirna.genomics.alignments import exon_blocks_of
+from mpirna.genomics.bam_parts import sample_keys
+from mpirna.genomics.cuts import BIN_BITS, bin_count
+from mpirna.genomics.selection import Selection
+from mpirna.genomics.splitting import introns_of, merge_introns
+
+
+@dataclass
+class Survey:
+    """Its sums do not depend on how the alignments were cut into batches or spread over ranks."""
+
+    piece_ends: NDArray[np.uint32]
+    """Per bin, how many pieces that HaplotypeCaller could use start there, plus how many end there."""
+    introns: Ints = field(default_factory=lambda: merge_introns([]))
+    sort_keys: list[Ints] = field(default_factory=list)
+    records: int = 0
+    templates: int = 0
+    """One more than the highest template number."""
+    longest_read: int = 0
+    has_lone_reads: bool = False
+
+    @classmethod
+    def empty(cls, genome: Genome) -> Self:
+        return cls(np.zeros(bin_count(genome), np.uint32))
+
+    def add(self, records: Records, genome: Genome, selection: Selection, part_records: int) -> None:
+        heads = records.heads()
+        indexes, firsts, lasts = exon_blocks_of(records, genome)
+        usable = selection.usable(records)[indexes]
+        np.add.at(self.piece_ends, np.concatenate([firsts[usable], lasts[usable]]) >> BIN_BITS, np.uint32(1))
+        self.introns = merge_introns([self.introns, introns_of(records, genome)])
+        self.sort_keys.append(sample_keys(records, genome, part_records))
+        self.records += len(records)
+        self.templates = max(self.templates, int(records.templates.max()) + 1)
+        self.longest_read = max(self.longest_read, int(heads["length"].max()))
+        primary = heads["flag"][heads["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0]
+        self.has_lone_reads |= bool((primary & (PAIRED | MATE_UNMAPPED) != PAIRED).any())
+
+    def __add__(self, other: Self) -> "Survey":
+        return Survey(
+            self.piece_ends + other.piece_ends,
+            merge_introns([self.introns, other.introns]),
+            self.sort_keys + other.sort_keys,
+            self.records + other.records,
+            max(self.templates, other.templates),
+            max(self.longest_read, other.longest_read),
+            self.has_lone_reads or other.has_lone_reads,
+        )

@@ -1,0 +1,26 @@
+"""Copying a folder from the first node's scratch to every other node's."""
+
+from pathlib import Path
+
+from mpirna.parallel.world import World
+
+PIECE_BYTES = 32 << 20
+
+
+def broadcast_folder(world: World, folder: Path) -> None:
+    """`folder` is this node's own path. The first node's holds the files."""
+    if world.node.is_first and len(world.nodes) > 1:
+        leaders = world.leaders
+        folder.mkdir(parents=True, exist_ok=True)
+        files = leaders.once(lambda: [(path.name, path.stat().st_size) for path in sorted(folder.iterdir())])
+        buffer = memoryview(bytearray(PIECE_BYTES))
+        for name, size in files:
+            with (folder / name).open("rb" if leaders.is_first else "wb") as file:
+                for start in range(0, size, PIECE_BYTES):
+                    piece = buffer[: size - start]
+                    if leaders.is_first:
+                        file.readinto(piece)  # type: ignore[attr-defined]
+                    leaders.wait_until(leaders.comm.Ibcast(piece).Test, is_transferring=lambda: True)
+                    if not leaders.is_first:
+                        file.write(piece)
+    world.barrier()

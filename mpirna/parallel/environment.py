@@ -1,0 +1,10 @@
+"""What the MPI launcher says about this process. None of it needs MPI to be started."""
+
+import os
+
+_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+
+
+def launched_ranks() -> int:
+    """How many copies of this program the launcher started."""
+    return next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 1)

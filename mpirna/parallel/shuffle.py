@@ -1,0 +1,109 @@
+"""Moving blocks of bytes to the nodes that own their buckets, in bounded Alltoallv rounds."""
+
+import heapq
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mpirna.formats import zstd
+from mpirna.parallel.world import World
+
+_FRAME = struct.Struct("<II")  # bucket, length of the compressed block
+Block = tuple[int, bytes]
+
+
+@dataclass(frozen=True)
+class Buckets:
+    """The buckets that this node owns, costliest first, each a file on its scratch."""
+
+    folder: Path
+    numbers: list[int]
+
+    def drain(self, bucket: int) -> Iterator[bytes]:
+        """The bucket's blocks, in no particular order. Reading it deletes it."""
+        path = self.folder / str(bucket)
+        if path.exists():
+            with path.open("rb") as spill:
+                path.unlink()
+                while head := spill.read(_FRAME.size):
+                    yield zstd.decompress(spill.read(_FRAME.unpack(head)[1]))
+
+
+def assign_nodes(costs: Sequence[float], node_sizes: Sequence[int]) -> list[list[int]]:
+    """Each node's buckets, costliest first: the next goes to the node with the least work per rank."""
+    owned: list[list[int]] = [[] for _ in node_sizes]
+    loads = [(0.0, node) for node in range(len(node_sizes))]
+    for bucket in sorted(range(len(costs)), key=lambda bucket: -costs[bucket]):
+        load, node = loads[0]
+        owned[node].append(bucket)
+        heapq.heapreplace(loads, (load + costs[bucket] / node_sizes[node], node))
+    return owned
+
+
+def shuffle(
+    world: World, blocks: Iterable[Block], costs: Sequence[float], folder: Path, round_bytes: int
+) -> Buckets:
+    """Send each (bucket, bytes) to the node that owns the bucket, and spill it into `folder` there.
+
+    `costs` has one entry per bucket. No rank sends or receives more than `round_bytes` in a round.
+    """
+    folder.mkdir(exist_ok=True)
+    owned = assign_nodes(costs, [len(ranks) for ranks in world.nodes])
+    writer = {
+        bucket: ranks[place % len(ranks)]
+        for ranks, buckets in zip(world.nodes, owned, strict=True)
+        for place, bucket in enumerate(buckets)
+    }
+    outgoing = [bytearray() for _ in range(world.size)]
+    incoming = [bytearray() for _ in range(world.size)]
+    blocks, exhausted, everyone_done = iter(blocks), False, False
+    while not everyone_done:
+        waiting = sum(map(len, outgoing))
+        while waiting < round_bytes and not exhausted:
+            world.alarms.check()
+            if (block := next(blocks, None)) is None:
+                exhausted = True
+            else:
+                squeezed = zstd.squeeze(block[1])
+                outgoing[writer[block[0]]] += _FRAME.pack(block[0], len(squeezed)) + squeezed
+                waiting += len(squeezed)
+        everyone_done = _exchange(world, outgoing, incoming, exhausted, max(1, round_bytes // world.size))
+        for stream in incoming:
+            _spill(stream, folder)
+    world.barrier()
+    return Buckets(folder, owned[world.node_number])
+
+
+def _exchange(
+    world: World, outgoing: list[bytearray], incoming: list[bytearray], exhausted: bool, quota: int
+) -> bool:
+    """Move up to `quota` bytes between each two ranks. Returns whether all ranks have sent everything."""
+    sending = [min(len(stream), quota) for stream in outgoing]
+    sent = b"".join([memoryview(stream)[:count] for stream, count in zip(outgoing, sending, strict=True)])
+    for stream, count in zip(outgoing, sending, strict=True):
+        del stream[:count]
+    done = exhausted and not any(outgoing)
+    offers = np.array([(count, done) for count in sending], np.int64)
+    answers = np.empty_like(offers)
+    world.wait_until(world.comm.Ialltoall(offers, answers).Test)
+    receiving = answers[:, 0]
+    received = np.empty(receiving.sum(), np.uint8)
+    world.comm.Alltoallv([np.frombuffer(sent, np.uint8), sending], [received, receiving.tolist()])
+    for stream, part in zip(incoming, np.split(received, np.cumsum(receiving)[:-1]), strict=True):
+        stream += part.data
+    return bool(answers[:, 1].all())
+
+
+def _spill(stream: bytearray, folder: Path) -> None:
+    """Append the whole frames at the start of `stream` to their buckets' files."""
+    while len(stream) >= _FRAME.size:
+        bucket, length = _FRAME.unpack_from(stream)
+        end = _FRAME.size + length
+        if end > len(stream):
+            return
+        with (folder / str(bucket)).open("ab") as spill:
+            spill.write(stream[:end])
+        del stream[:end]

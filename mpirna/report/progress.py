@@ -1,0 +1,103 @@
+"""What the user sees during a run: a bar with the time left on a terminal, and plain lines anywhere else."""
+
+import os
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn
+from rich.progress import Progress as Bar
+
+SECONDS_BETWEEN_LINES = 60
+SECONDS_BEFORE_ESTIMATE = 2
+
+
+class Progress:
+    """Shows nothing. It is what every rank but the first has."""
+
+    def plan(self, shares: Mapping[str, float], log: Path) -> None:
+        """`shares` are the stages' expected shares of the run, in order."""
+
+    def say(self, message: str) -> None:
+        pass
+
+    def update(self, stage: str, done: float) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+    def warn(self, message: str) -> None:
+        self.say(f"Warning: {message}")
+
+
+class ShownProgress(Progress):
+    def __init__(self) -> None:
+        self._started = self._last_line = time.monotonic()
+        self._shares: Mapping[str, float] = {}
+        self._stage = ""
+        self._log: Path | None = None
+        self._bar: Bar | None = None
+        self._work_started: float | None = None
+
+    def plan(self, shares: Mapping[str, float], log: Path) -> None:
+        self._shares, self._log = shares, log
+        if _on_terminal():
+            columns = [TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()]
+            console = Console(stderr=True, force_terminal=True)
+            self._bar = Bar(*columns, TextColumn("{task.fields[left]}"), console=console, transient=True)
+            self._bar.add_task("", total=1, left="")
+            self._bar.start()
+
+    def say(self, message: str) -> None:
+        self._line(message, shown=True)
+
+    def update(self, stage: str, done: float) -> None:
+        if stage not in self._shares:
+            return
+        now, shares = time.monotonic(), list(self._shares.values())
+        place = list(self._shares).index(stage)
+        overall = (sum(shares[:place]) + done * shares[place]) / sum(shares)
+        self._work_started = self._work_started or now
+        left = ""
+        if overall > 0.01 and now - self._work_started > SECONDS_BEFORE_ESTIMATE:
+            left = f"about {_clock((now - self._work_started) * (1 - overall) / overall)} left"
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], description=stage, completed=overall, left=left)
+        if stage != self._stage or now - self._last_line > SECONDS_BETWEEN_LINES:
+            self._stage, self._last_line = stage, now
+            self._line(
+                f"{stage}: {overall:.0%} of the run done" + (left and f", {left}"), shown=not self._bar
+            )
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+    def _line(self, message: str, shown: bool) -> None:
+        line = f"[{_clock(time.monotonic() - self._started)}] {message}"
+        if self._log:
+            with self._log.open("a", encoding="utf-8", errors="replace") as log:
+                print(line, file=log)
+        if shown and self._bar:
+            self._bar.console.out(line, highlight=False)
+        elif shown:
+            print(line, file=sys.stderr, flush=True)
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def _on_terminal() -> bool:
+    """mpirun gives its ranks pipes, so under it what counts is where its own messages go."""
+    with suppress(OSError):
+        parent = Path(f"/proc/{os.getppid()}")
+        if (parent / "comm").read_text().strip() in ("mpirun", "mpiexec", "orterun", "prterun"):
+            return str((parent / "fd/2").readlink()).startswith(("/dev/pts/", "/dev/tty"))
+    return sys.stderr.isatty()

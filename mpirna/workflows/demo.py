@@ -1,0 +1,41 @@
+"""`mpirna demo`."""
+
+from pathlib import Path
+
+from mpirna.formats.genome import write_genome
+from mpirna.formats.vcf import alleles_in
+from mpirna.simulation.sample import Recipe, SimulatedSample, simulate_sample
+from mpirna.simulation.toy_genome import write_toy_genome
+from mpirna.workflows.call import run_call
+from mpirna.workflows.job import Job
+from mpirna.workflows.options import CallOptions
+
+RECIPE = Recipe(pairs=30_000)
+
+
+def run_demo(out: Path, job: Job) -> tuple[int, int]:
+    """How many of the variants planted in exons were found, and how many there are."""
+    inputs = out / "inputs"
+    fasta, annotation = inputs / "genome.fa", inputs / "genes.gtf"
+
+    def simulate() -> SimulatedSample:
+        job.progress.say(f"Simulating {RECIPE.pairs:,} pairs of reads in {inputs}")
+        inputs.mkdir(parents=True, exist_ok=True)
+        all_genes = job.rank_scratch / "all_genes.gtf"
+        write_toy_genome(fasta, all_genes, annotation, RECIPE.seed)
+        return simulate_sample(write_genome(fasta, job.rank_scratch / "toy.fa"), all_genes, RECIPE, inputs)
+
+    sample = job.world.once(simulate)
+    options = CallOptions(
+        genome=fasta,
+        gtf=annotation,
+        reads=list(sample.reads),
+        known_sites=[sample.known_sites],
+        sample="demo",
+        out=out,
+    )
+    run_call(options, job)
+    planted = set(alleles_in(sample.truth, "EXONIC"))
+    return job.world.once(
+        lambda: (len(planted & set(alleles_in(out / "samples/demo/demo.vcf.gz"))), len(planted))
+    )

@@ -1,0 +1,29 @@
+"""The sizes of the pieces that work is cut into."""
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Tests shrink them through MPIRNA_LIMITS, a JSON object, so that small data crosses every boundary."""
+
+    batch_bytes: int = 16 << 20
+    block_bytes: int = 1 << 20
+    round_bytes: int = 8 << 20
+    part_records: int = 200_000
+    duplicate_bucket_records: int = 500_000
+    ranks_per_node: int = 0
+    """Cuts a machine into several nodes that share nothing. Zero leaves it whole."""
+
+    # Only the limits below can change a call.
+    region_records: int = 60_000
+    shard_cost: int = 40_000
+    fewest_shard_bins: int = 32
+    """A shard cut among reads is at least this long, or its halos would be most of its work."""
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        return cls(**json.loads(os.environ.get("MPIRNA_LIMITS", "{}")))

@@ -1,0 +1,73 @@
+"""The output folder, and the files in it that describe the run."""
+
+import json
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from mpirna import __version__
+from mpirna.errors import MpirnaError
+from mpirna.formats.files import atomic
+from mpirna.parallel.world import library_version
+from mpirna.report.trace import write_trace
+from mpirna.workflows.job import Job
+
+RUN_FORMAT_VERSION = 1
+TOOL_LOGS = ("star.log", "gatk.log")
+
+
+class OutputFolder:
+    def __init__(self, path: Path, command: str, stage_shares: Mapping[str, float], job: Job) -> None:
+        self.path, self._command, self._job = path.absolute(), command, job
+        self.staging = job.world.once(lambda: self._open(stage_shares))
+        """Results wait here until they are whole. It goes when the job ends."""
+        job.launcher.remove_at_exit(self.staging)
+        if not self.staging.exists():
+            raise MpirnaError(
+                f"{path}: not every node can see this folder. Put --out on a shared file system."
+            )
+
+    def _open(self, stage_shares: Mapping[str, float]) -> Path:
+        earlier = self.path / "run.json"
+        if earlier.is_file() and f'"command": "{self._command}"' not in earlier.read_text(errors="replace"):
+            raise MpirnaError(
+                f"{self.path}: its run.json is not from 'mpirna {self._command}'. Choose another --out."
+            )
+        staging = self._job.temporary_folder(self.path / ".mpirna", "staging-", "--out")
+        (self.path / "logs").mkdir(exist_ok=True)
+        self._job.progress.plan(stage_shares, self.path / "logs" / "mpirna.log")
+        return staging
+
+    def write_run_files(self, description: Mapping[str, object]) -> None:
+        """The tools' logs, trace.h5 and run.json. `description` is the command's part of run.json."""
+        job, world = self._job, self._job.world
+        for name in TOOL_LOGS:
+            log = job.rank_scratch / name
+            texts = world.gather(log.read_bytes() if log.exists() else b"")
+            if any(texts):
+                with atomic(self.path / "logs" / name) as partial:
+                    partial.write_bytes(b"".join(b"== rank %d ==\n%b" % pair for pair in enumerate(texts)))
+        tasks = [task for part in world.gather(job.trace.tasks) for task in part]
+        cpu = sum(world.gather(job.meter.read(time.monotonic()).cpu))
+        if not world.is_first:
+            return
+        node_of = {rank: number for number, ranks in enumerate(world.nodes) for rank in ranks}
+        # HDF5 needs file locks, which shared file systems may lack.
+        write_trace(job.rank_scratch / "trace.h5", tasks, [node_of[rank] for rank in range(world.size)])
+        with atomic(self.path / "trace.h5") as partial:
+            shutil.copyfile(job.rank_scratch / "trace.h5", partial)
+        wall, memory = job.trace.now(), max(task.rank_memory + task.tool_memory for task in tasks)
+        run = {"format_version": RUN_FORMAT_VERSION, "command": self._command, "mpirna": __version__}
+        run |= {"mpi": library_version(), "ranks": world.size, "nodes": len(world.nodes), **description}
+        run |= {"limits": vars(job.limits), "wall_seconds": round(wall, 1), "cpu_seconds": round(cpu, 1)}
+        with atomic(self.path / "run.json") as partial:
+            partial.write_text(json.dumps(run, indent=2, default=str) + "\n")
+        job.progress.say(
+            f"Done in {wall:.0f} s on {world.size} rank{'s' * (world.size > 1)}: {cpu:.0f} CPU seconds, and up to "
+            f"{memory / 2**30:.1f} GiB for a rank with its tools, beside the shared index"
+        )
+
+
+def describe_file(path: Path) -> dict[str, object]:
+    return {"path": path.absolute(), "bytes": path.stat().st_size, "modified": int(path.stat().st_mtime)}

@@ -1,0 +1,60 @@
+"""The sample's BAM: all ranks sort and compress its parts, and one joins and indexes them."""
+
+import shutil
+from collections.abc import Callable
+
+import numpy as np
+
+from mpirna import __version__
+from mpirna.formats.arrays import Ints
+from mpirna.formats.bam import END_OF_FILE, index_bam, sorted_header, write_blocks
+from mpirna.formats.genome import Genome
+from mpirna.formats.records import Records
+from mpirna.genomics.bam_parts import parts_of, plan_parts
+from mpirna.genomics.duplicate_metrics import metrics_text, tally
+from mpirna.genomics.duplicates import flag_duplicates
+from mpirna.workflows.align import Alignments
+from mpirna.workflows.job import Job
+from mpirna.workflows.prepare import Duplicates
+from mpirna.workflows.routing import drain_records, shuffle_records
+from mpirna.workflows.sample import Sample
+
+COMPRESSION_LEVEL = 2
+
+
+def write_bam_parts(
+    sample: Sample, alignments: Alignments, duplicates: Duplicates, genome: Genome, job: Job
+) -> Callable[[], None]:
+    """Write the parts and the duplicate metrics. Returns the step, for one rank, that finishes the BAM."""
+    plan = plan_parts(alignments.survey.sort_keys, job.limits.part_records)
+    paths = [sample.output(f"part{number}") for number in range(len(plan) + 1)]
+    tallies = tally(Records.join([]), sample.groups)
+
+    def route(records: Records) -> tuple[Records, Ints]:
+        flag_duplicates(records, duplicates.bits)
+        tallies[:] += tally(records, sample.groups)
+        return records, parts_of(records, genome, plan)
+
+    batches = alignments.batches.records("shuffle BAM", last_use=True)
+    parts = shuffle_records(job, "parts", batches, route, [1.0] * len(paths))
+    for part in job.tasks("sort BAM", parts.numbers):
+        records = Records.join(list(drain_records(parts, part))).in_star_order()
+        job.trace.count(len(records))
+        with paths[part].open("wb") as out:
+            write_blocks(out, records.data.data, COMPRESSION_LEVEL)
+    metrics = metrics_text(sample.groups, job.world.combine(tallies, np.add), duplicates.optical, sample.name)
+
+    def finish() -> None:
+        sample.output("duplicates.txt").write_text(metrics)
+        with sample.output("bam").open("wb") as out:
+            write_blocks(
+                out, sorted_header(genome, sample.groups, [f"@PG\tID:mpirna\tPN:mpirna\tVN:{__version__}"])
+            )
+            for path in paths:
+                with path.open("rb") as blocks:
+                    shutil.copyfileobj(blocks, out)
+                path.unlink()
+            out.write(END_OF_FILE)
+        index_bam(sample.output("bam"), sample.output("bam.csi" if genome.needs_csi else "bam.bai"))
+
+    return job.traced("join BAM", finish)
