@@ -63,7 +63,7 @@ def check_annotation(gtf: Path, genome: Genome) -> list[str]:
 def _exon_fields(gtf: Path) -> Iterator[tuple[int, list[str]]]:
     with open_input(gtf) as stream:
         for number, raw in enumerate(stream, 1):
-            line = raw.decode("utf-8-sig", errors="replace").strip()
+            line = raw.decode(errors="replace").strip()
             if not line or line.startswith(("#", "track ", "browser ")):
                 continue
             fields = line.split("\t")

@@ -2,6 +2,7 @@
 
 import lzma
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,8 @@ def open_input(path: Path) -> Iterator[IO[bytes]]:
     """Open a user's file. Failures to read it become a message that names it."""
     try:
         with xopen(path, "rb", threads=0) as stream:
+            if stream.peek(3).startswith(BOM_UTF8):  # type: ignore[attr-defined]
+                stream.read(3)
             yield stream
     except (EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError, ZstdError) as error:
         if isinstance(error, OSError) and error.errno:

@@ -16,7 +16,7 @@ from mpirna.formats.files import line_blocks
 LONGEST_BAI_CONTIG = 2**29 - 1
 LONGEST_CONTIG = 2**31 - 2
 
-_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?>([^\n]*)\n")
+_HEADER = re.compile(rb">([^\n]*)\n")
 _VALID_NAME = re.compile(r"[0-9A-Za-z!#$%&+./:;?@^_|~-][0-9A-Za-z!#$%&*+./:;=?@^_|~-]*")
 _TO_ACGTN = bytes(byte if byte in b"ACGT" else ord("N") for byte in bytes(range(256)).upper())
 

@@ -4,9 +4,9 @@ from numpy.typing import NDArray
 from mpirna.formats.arrays import Bytes, Ints
 
 INDEL: int
+CLIP: int
 
 def differences(
     data: Bytes, offsets: Ints, sites: Ints, genome: Bytes, lowest_quality: int
 ) -> tuple[Ints, Ints, Ints]: ...
 def name_hashes(data: Bytes, offsets: Ints) -> NDArray[np.uint64]: ...
-def without_clips(data: Bytes, offsets: Ints) -> Bytes: ...

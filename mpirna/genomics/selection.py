@@ -10,7 +10,7 @@ from mpirna.formats.genome import Genome
 from mpirna.formats.records import DUPLICATE, QC_FAIL, SECONDARY, UNMAPPED, Records
 from mpirna.genomics import _evidence, intervals
 from mpirna.genomics.alignments import extents_of
-from mpirna.genomics.candidates import Depth, candidate_sites
+from mpirna.genomics.candidates import Depth, candidate_windows
 
 # HaplotypeCaller's defaults.
 LOWEST_MAPQ, NO_MAPQ = 20, 255
@@ -44,10 +44,6 @@ class Selection:
         )
         return pieces, intervals.clipped(covered, seen)
 
-    def trimmed(self, pieces: Records) -> Records:
-        """The last step, after recalibration, which needs whole reads."""
-        return pieces
-
 
 class ExactSelection(Selection):
     """Leaves out what HaplotypeCaller's default filters and downsampling would drop."""
@@ -69,10 +65,9 @@ class ExactSelection(Selection):
 
 
 class FastSelection(ExactSelection):
-    """Only windows around candidate sites, at bounded depth, with soft clips cut off."""
+    """Only windows around candidate sites, at bounded depth."""
 
     mode = "fast"
-    window = 60
     deepest = 500
     typical_piece_length = 75
 
@@ -82,8 +77,7 @@ class FastSelection(ExactSelection):
     def focus(self, pieces: Records, genome: Genome, owned: range, seen: range) -> tuple[Records, Ints]:
         extents = extents_of(pieces, genome)
         depth = Depth(extents)
-        sites = candidate_sites(pieces, extents, depth, genome)
-        windows = intervals.clipped(intervals.merged(sites - self.window, sites + self.window + 1), seen)
+        windows = intervals.clipped(candidate_windows(pieces, extents, depth, genome), seen)
         windows = windows[(windows[:, 0] < owned.stop) & (windows[:, 1] > owned.start)]
         near = intervals.overlapping(
             extents.start - ASSEMBLY_PADDING, extents.end + ASSEMBLY_PADDING, windows
@@ -92,10 +86,6 @@ class FastSelection(ExactSelection):
         crowding = np.minimum(depth.at(extents.start), depth.at(extents.end - 1))
         luck = _mixed(_evidence.name_hashes(pieces.data, pieces.offsets)) / 2.0**64
         return pieces.take(near & (luck * crowding <= self.deepest)), windows
-
-    def trimmed(self, pieces: Records) -> Records:
-        """HaplotypeCaller ignores soft-clipped bases, yet takes each clipped exon edge for a possible variant."""
-        return Records.parse(_evidence.without_clips(pieces.data, pieces.offsets), pieces.ordinals)
 
 
 def choose_selection(mode: str, has_extra_arguments: bool) -> Selection:

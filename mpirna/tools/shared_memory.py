@@ -12,12 +12,13 @@ IPC_RMID = 0
 class Segment(NamedTuple):
     key: int
     id: int
+    size: int
     creator: int
 
 
 def segments() -> list[Segment]:
     rows = (line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()[1:])
-    return [Segment(int(row[0]), int(row[1]), int(row[9])) for row in rows]
+    return [Segment(int(row[0]), int(row[1]), int(row[3]), int(row[9])) for row in rows]
 
 
 def ids_of(keys: Collection[int]) -> list[int]:

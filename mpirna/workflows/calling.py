@@ -76,7 +76,7 @@ class Caller:
             pieces, windows = self.selection.focus(pieces, self.genome, shard.owned, shard.seen)
             job.trace.count(len(pieces))
             if len(pieces) and (bed := bed_text(windows, self.genome)):
-                pieces = self.selection.trimmed(prepared.recalibrate(pieces.in_htsjdk_order()))
+                pieces = prepared.recalibrate(pieces.in_htsjdk_order())
                 found = self._run(sample, pieces, bed)
                 calls[number] = ShardCalls(found.vcf.within(shard.owned, self.genome), found.pair_hmm)
         return calls
