@@ -34,7 +34,7 @@ class KnownSites:
     def intervals(self, start_site: int, end_site: int) -> Ints:
         """The whole half-open intervals that reach into the range, in order.
 
-        Variants that overlap are merged. Those that only touch are not: GATK counts bases inserted between them.
+        Overlapping variants are merged. Touching ones are not: GATK counts bases inserted between them.
         """
         return list_intervals(self.bits, start_site, end_site)
 

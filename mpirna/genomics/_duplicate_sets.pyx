@@ -32,7 +32,7 @@ cdef int by_set_then_merit(const void* left, const void* right) noexcept nogil:
 
 cdef inline int64_t band_of(const End* end) noexcept nogil:
     """Bands are strips of a tile so low that only x can keep two of their clusters apart."""
-    return (end.y + (<int64_t>1 << 31)) // (REACH + 1)
+    return (end.y + (1 << 15)) // (REACH + 1)
 
 
 cdef inline int compare_tiles(const End* a, const End* b) noexcept nogil:
@@ -80,7 +80,7 @@ cdef int64_t join_bands(
             entering += 1
         while head < tail and ends[queue[head]].x < ends[i].x + shift:
             head += 1
-        if head < tail and <int64_t>ends[queue[head]].y - ends[i].y <= REACH:
+        if head < tail and ends[queue[head]].y - ends[i].y <= REACH:
             joined += join(parents, i, queue[head])
     return joined
 
@@ -99,7 +99,7 @@ cdef int64_t count_optical(End* ends, int64_t count, int64_t* parents, int64_t* 
         peers = reversed_count if ends[start].first_is_reverse else count - reversed_count
         if ends[start].tile != NO_TILE and peers <= LARGEST_OPTICAL_SET:
             for i in range(start + 1, stop):
-                if <int64_t>ends[i].x - ends[i - 1].x <= REACH:
+                if ends[i].x - ends[i - 1].x <= REACH:
                     joined += join(parents, i - 1, i)
             if compare_tiles(&ends[previous], &ends[start]) == 0:
                 joined += join_bands(ends, previous, start, stop, -REACH, parents, queue)

@@ -55,7 +55,7 @@ cdef void locate_on_flow_cell(const Record* record, End* end) noexcept nogil:
         and parse_leading_number(fields[count - 2], &x)
         and parse_leading_number(fields[count - 1], &y)
     ):
-        end.tile, end.x, end.y = <int16_t>tile, x, y
+        end.tile, end.x, end.y = <int16_t>tile, <int16_t>x, <int16_t>y
 
 
 cdef inline bint is_reverse(const Record* record) noexcept nogil:

@@ -5,7 +5,7 @@ from libc.string cimport strcmp
 
 from mpirna.formats.bam_layout cimport (
     DIFFERENT, HARD_CLIP, SECONDARY, SOFT_CLIP, UNMAPPED, Record, after_tag, cigar_at, end_of, find_tag,
-    is_aligned, qualities_of, reference_end, tags_of, uses_read,
+    qualities_of, reference_end, tags_of, uses_read,
 )
 
 import numpy as np
@@ -35,7 +35,7 @@ cdef const char* cigar_fault(const Record* record) noexcept nogil:
             return "its CIGAR has an unknown operation"
         if first <= i < last and (element & 15 == SOFT_CLIP or element & 15 == HARD_CLIP):
             return "its CIGAR has a clip in the middle"
-        aligned |= is_aligned(element) and element >> 4 > 0
+        aligned |= first <= i < last and uses_read(element) and element >> 4 > 0
         bases += (element >> 4) * uses_read(element)
         total += element >> 4
     if not aligned:

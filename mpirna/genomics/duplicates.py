@@ -1,7 +1,7 @@
 """Duplicate marking with the results of Picard's MarkDuplicates, on reads that need not be sorted.
 
-Each template becomes a few rows of `ENDS`. Rows that share a bucket are judged together, wherever their reads are,
-and the verdicts come back to the reads as one bit per template.
+Each template becomes a few rows of `ENDS`. Rows that share a bucket are judged together, wherever their reads
+are, and the verdicts come back to the reads as one bit per template.
 """
 
 from collections.abc import Sequence
@@ -20,8 +20,8 @@ ENDS = np.dtype(
         ("high", "<i8"),
         ("template", "<i8"),
         ("position", "<i4"),
-        ("x", "<i4"),
-        ("y", "<i4"),
+        ("x", "<i2"),
+        ("y", "<i2"),
         ("tile", "<i2"),
         ("score", "<i2"),
         ("library", "<u2"),

@@ -15,8 +15,8 @@ cdef packed struct End:
     int64_t high  # of the higher mate, and zero outside pairs
     int64_t template_number
     int32_t position  # of the lower mate; with the template, its place in a sorted file
-    int32_t x
-    int32_t y
+    int16_t x  # Picard 3.4 keeps only 16 bits of these three, which decide its ties
+    int16_t y
     int16_t tile
     int16_t score
     uint16_t library

@@ -65,7 +65,7 @@ class Recalibrator:
         self._terms = _quality_terms(parsed).astype(np.int8)
 
     def apply(self, records: Records) -> None:
-        """In place. Read groups that the report lacks, and records that still span an intron, stay as they are."""
+        """In place. Skips read groups that the report lacks, and records that still span an intron."""
         check_records(records)
         longest_read = _longest_read(records)
         terms = self._terms
@@ -88,10 +88,12 @@ def _quality_terms(report: Report) -> Ints:
 def _refine(priors: Floats | Ints, counts: Ints) -> Ints:
     """The empirical quality of each cell, or its prior where nothing was observed."""
     observations = counts.sum(axis=-1)
-    priors = np.broadcast_to(priors, observations.shape)
+    cell_priors = np.broadcast_to(priors, observations.shape)
     seen = observations > 0
-    refined = priors.astype(np.int64, order="C")
-    refined[seen] = empirical_qualities(observations[seen], counts[..., 1][seen], priors[seen])
+    refined = cell_priors.astype(np.int64, order="C")
+    refined[seen] = empirical_qualities(
+        observations[seen], counts[..., 1][seen], cell_priors[seen].astype(float)
+    )
     return refined
 
 

@@ -1,7 +1,8 @@
 """GATK's recalibration report, to and from arrays of counts.
 
-Counts are indexed by unit, reported quality, column and verdict (correct, wrong). The columns are the 16 contexts,
-one for bases without a context, then the cycles 1, -1, 2, -2 and so on; those of second mates are negative.
+Counts are indexed by unit, reported quality, column and verdict (correct, wrong). The columns are the 16
+contexts, one for bases without a context, then the cycles 1, -1, 2, -2 and so on. Second mates have the
+negative cycles.
 """
 
 import re
@@ -111,7 +112,8 @@ def format_report(counts: Ints, units: Sequence[str]) -> str:
             ),
             _table(
                 "RecalTable2:",
-                "ReadGroup QualityScore CovariateValue CovariateName EventType EmpiricalQuality Observations Errors",
+                "ReadGroup QualityScore CovariateValue CovariateName EventType "
+                "EmpiricalQuality Observations Errors",
                 covariate_rows,
             ),
         ]
@@ -133,7 +135,7 @@ def parse_report(text: str) -> Report:
 
 
 def _filled_cells(counts: Ints) -> list[list[int]]:
-    """For each cell with observations: its indices, its empirical quality, its observations and its errors."""
+    """The indices, empirical quality, observations and errors of each cell that has any."""
     observations = counts.sum(axis=-1)
     filled = np.nonzero(observations)
     seen, errors = observations[filled], counts[..., 1][filled]

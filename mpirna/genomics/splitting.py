@@ -1,7 +1,8 @@
 """Splitting reads at their introns, with the results of GATK's SplitNCigarReads.
 
-An array of introns has a sorted row for each: its first site, one past its last site, and the site and ordinal of
-the first record to have it in a sorted file. The last two fix the order in which introns clip an overhang.
+An array of introns has a sorted row for each: its first site, one past its last site, and the site and
+ordinal of the first record to have it in a sorted file. The last two fix the order in which introns clip an
+overhang.
 """
 
 from collections.abc import Sequence
@@ -34,7 +35,7 @@ def merge_introns(parts: Sequence[Ints]) -> Ints:
 
 
 def split_reads(records: Records, introns: Ints, genome: Genome) -> Records:
-    """A record for each exon of each read, with overhangs into `introns` clipped. Pieces keep their ordinal."""
+    """A record for each exon, with its read's ordinal and with overhangs into `introns` clipped."""
     if introns.shape[1:] != (INTRON_COLUMNS,):
         raise ValueError("introns must come from introns_of or merge_introns")
     check_records(records, genome)
