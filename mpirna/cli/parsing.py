@@ -1,7 +1,8 @@
 """From a command's words to its options."""
 
+import re
 from collections.abc import Sequence
-from typing import NoReturn, TypeVar
+from typing import NoReturn, TypeVar, cast
 
 from argparse_dataclass import ArgumentParser
 
@@ -10,7 +11,7 @@ from mpirna.errors import UsageError
 T = TypeVar("T")
 
 
-class _Parser(ArgumentParser[T]):
+class _Parser(ArgumentParser):  # type: ignore[misc]
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See '{self.prog} --help'.")
 
@@ -18,12 +19,6 @@ class _Parser(ArgumentParser[T]):
 def parse(options: type[T], command: str, description: str | None, arguments: Sequence[str]) -> T:
     # argparse would take the value in "--star-args --alignIntronMax" for a flag.
     words = iter(arguments)
-    joined = [
-        f"{word}={next(words, '')}"
-        if word[:2] == "--" and word.endswith("-args") and "=" not in word
-        else word
-        for word in words
-    ]
-    return _Parser(options, prog=f"mpirna {command}", description=description, allow_abbrev=False).parse_args(
-        joined
-    )
+    joined = [f"{word}={next(words, '')}" if re.fullmatch(r"--\w+-args", word) else word for word in words]
+    parser = _Parser(options, prog=f"mpirna {command}", description=description, allow_abbrev=False)
+    return cast(T, parser.parse_args(joined))

@@ -6,15 +6,16 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
-from isal import isal_zlib
+from isal.igzip_lib import IsalError
 from xopen import xopen
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.zstd import ZstdError
 
 BLOCK_BYTES = 1 << 20
+_READ_ERRORS = (EOFError, OSError, zlib.error, cast(type[Exception], IsalError), lzma.LZMAError, ZstdError)
 
 
 @contextmanager
@@ -25,7 +26,7 @@ def open_input(path: Path) -> Iterator[IO[bytes]]:
             if stream.peek(3).startswith(BOM_UTF8):  # type: ignore[attr-defined]
                 stream.read(3)
             yield stream
-    except (EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError, ZstdError) as error:
+    except _READ_ERRORS as error:
         if isinstance(error, OSError) and error.errno:
             raise MpirnaError(f"{error.filename or path}: {error.strerror}. Check the path.") from error
         raise MpirnaError(f"{path}: the file is truncated or damaged ({error}). Copy it again.") from error

@@ -17,7 +17,7 @@ _TEMPLATE_BITS = 24
 
 
 def sample_keys(records: Records, genome: Genome, part_records: int) -> Ints:
-    return _keys(records, genome)[records.templates % _stride(part_records) == 0]
+    return np.extract(records.templates % _stride(part_records) == 0, _keys(records, genome))
 
 
 def plan_parts(samples: Sequence[Ints], part_records: int) -> Ints:
@@ -38,4 +38,5 @@ def _keys(records: Records, genome: Genome) -> Ints:
     """Numbers that never fall along the sorted BAM: the site, then the template number in thousands."""
     heads = records.heads()
     sites = np.where(heads["contig"] < 0, genome.size, genome.sites(heads["contig"], heads["position"]))
-    return sites << _TEMPLATE_BITS | np.minimum(records.templates >> 10, (1 << _TEMPLATE_BITS) - 1)
+    keys: Ints = sites << _TEMPLATE_BITS | np.minimum(records.templates >> 10, (1 << _TEMPLATE_BITS) - 1)
+    return keys

@@ -47,7 +47,9 @@ def candidate_windows(pieces: Records, extents: Extents, depth: Depth, genome: G
     active = np.concatenate([candidates, places[support >= LOWEST_ACTIVE_SHARE * depth.at(places)]])
     reach = np.where(np.isin(active, sites[~real]), CLIP_REACH, REACH)
     runs = intervals.merged(active - reach, active + reach + 1)
-    windows: Ints = runs[intervals.overlapping(*runs.T, intervals.merged(candidates, candidates + 1))]
+    windows: Ints = runs[
+        intervals.overlapping(runs[:, 0], runs[:, 1], intervals.merged(candidates, candidates + 1))
+    ]
     return windows
 
 

@@ -27,7 +27,7 @@ def overlapping(starts: Ints, ends: Ints, intervals: Ints) -> Mask:
 def bed_text(intervals: Ints, genome: Genome) -> str:
     """BED lines, cut at the edges of contigs."""
     lines = []
-    first_contigs, last_contigs = genome.contigs_at(intervals.T - [[0], [1]]).tolist()
+    first_contigs, last_contigs = genome.contigs_at((intervals - np.array([0, 1], np.int64)).T).tolist()
     for (start, end), first, last in zip(intervals.tolist(), first_contigs, last_contigs, strict=True):
         for contig in range(max(first, 0), last + 1):
             offset, length = int(genome.starts[contig]), int(genome.lengths[contig])

@@ -12,9 +12,6 @@ from mpirna.formats.records import MATE_UNMAPPED, PAIRED, SECONDARY, SUPPLEMENTA
 from mpirna.genomics.alignments import extents_of
 from mpirna.genomics.cuts import BIN_BITS, bin_count, costs_between, cut_evenly, gap_edges
 
-STRETCH = 8
-"""Overhangs are clipped by a region's own introns, so a region grows far to end where no read spans."""
-
 Tally = NDArray[np.int32]
 
 
@@ -36,9 +33,9 @@ class Regions:
     costs: list[float]
 
     @classmethod
-    def plan(cls, tally: Tally, region_records: int) -> Self:
+    def plan(cls, tally: Tally, region_records: int, stretch: float) -> Self:
         costs = tally[0].astype(np.float64)
-        edges = cut_evenly(costs, gap_edges(np.cumsum(tally[1]) > 0, 1), region_records, STRETCH, 1)
+        edges = cut_evenly(costs, gap_edges(np.cumsum(tally[1]) > 0, 1), region_records, stretch, 1)
         return cls(edges << BIN_BITS, costs_between(costs, edges))
 
     def route(self, records: Records, genome: Genome, with_ghosts: bool) -> tuple[Records, Ints]:

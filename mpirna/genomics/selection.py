@@ -34,7 +34,8 @@ class Selection:
         return READS_PER_START * bases
 
     def collect(self, batches: Iterable[Records]) -> Records:
-        return Records.join(list(batches))
+        pieces = Records.join(list(batches))
+        return pieces.take(np.argsort(pieces.ordinals, kind="stable"))
 
     def focus(self, pieces: Records, genome: Genome, owned: range, seen: range) -> tuple[Records, Ints]:
         """The pieces and the intervals that can matter to the calls in `owned`."""

@@ -20,7 +20,7 @@ def broadcast_folder(world: World, folder: Path) -> None:
                     piece = buffer[: size - start]
                     if leaders.is_first:
                         file.readinto(piece)  # type: ignore[attr-defined]
-                    leaders.wait_until(leaders.comm.Ibcast(piece).Test, is_transferring=lambda: True)
+                    leaders.finish_transfer(leaders.comm.Ibcast(piece))
                     if not leaders.is_first:
                         file.write(piece)
     world.barrier()

@@ -32,12 +32,17 @@ class Scatter(Generic[T]):
         )
         self._askers_left = (world.size - 1) * world.is_first
         self._sends: list[MPI.Request] = []
+        self._stopped = False
 
     def __iter__(self) -> Iterator[T]:
         while (item := self._take() if self._world.is_first else self._ask()) is not None:
             yield item
         self.wait_until(lambda: not self._askers_left and not self._sends)
         self._reader.shutdown()
+
+    def stop(self) -> None:
+        """End the stream for all ranks. Items that were handed out before still arrive."""
+        self._stopped = True
 
     def wait_until(self, condition: Callable[[], object]) -> None:
         def serve_and_look() -> object:
@@ -48,7 +53,7 @@ class Scatter(Generic[T]):
 
     def _ask(self) -> T | None:
         comm = self._world.comm
-        comm.send(None, 0, REQUEST)
+        comm.send(self._stopped, 0, REQUEST)
         self.wait_until(lambda: comm.Iprobe(0, ITEM))
         return cast(T | None, comm.recv(source=0, tag=ITEM))
 
@@ -57,13 +62,15 @@ class Scatter(Generic[T]):
         return self._pop()
 
     def _pop(self) -> T | None:
+        if self._stopped:
+            return None
         self._upcoming.append(self._reader.submit(self._read_next))
         return self._upcoming.popleft().result()
 
     def _serve(self) -> None:
         comm, asker = self._world.comm, MPI.Status()
         while self._askers_left and self._upcoming[0].done() and comm.Iprobe(tag=REQUEST):
-            comm.recv(tag=REQUEST, status=asker)
+            self._stopped |= comm.recv(tag=REQUEST, status=asker)
             item = self._pop()
             self._sends.append(comm.isend(item, asker.source, ITEM))
             self._askers_left -= item is None

@@ -1,6 +1,5 @@
 """Moving blocks of bytes to the nodes that own their buckets, in bounded Alltoallv rounds."""
 
-import heapq
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mpirna.formats import zstd
+from mpirna.parallel.placement import assign_nodes
 from mpirna.parallel.world import World
 
 _FRAME = struct.Struct("<II")  # bucket, length of the compressed block
@@ -30,17 +30,6 @@ class Buckets:
                 path.unlink()
                 while head := spill.read(_FRAME.size):
                     yield zstd.decompress(spill.read(_FRAME.unpack(head)[1]))
-
-
-def assign_nodes(costs: Sequence[float], node_sizes: Sequence[int]) -> list[list[int]]:
-    """Each node's buckets, costliest first: the next goes to the node with the least work per rank."""
-    owned: list[list[int]] = [[] for _ in node_sizes]
-    loads = [(0.0, node) for node in range(len(node_sizes))]
-    for bucket in sorted(range(len(costs)), key=lambda bucket: -costs[bucket]):
-        load, node = loads[0]
-        owned[node].append(bucket)
-        heapq.heapreplace(loads, (load + costs[bucket] / node_sizes[node], node))
-    return owned
 
 
 def shuffle(
@@ -91,7 +80,9 @@ def _exchange(
     world.wait_until(world.comm.Ialltoall(offers, answers).Test)
     receiving = answers[:, 0]
     received = np.empty(receiving.sum(), np.uint8)
-    world.comm.Alltoallv([np.frombuffer(sent, np.uint8), sending], [received, receiving.tolist()])
+    world.finish_transfer(
+        world.comm.Ialltoallv([np.frombuffer(sent, np.uint8), sending], [received, receiving.tolist()])
+    )
     for stream, part in zip(incoming, np.split(received, np.cumsum(receiving)[:-1]), strict=True):
         stream += part.data
     return bool(answers[:, 1].all())

@@ -1,99 +1,19 @@
-"""The ranks of a job, their nodes, and the one way to wait."""
+"""The ranks of a job and their nodes, and how they all end when one fails."""
 
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NoReturn, TypeVar, cast
+from typing import NoReturn, TypeVar
 
 import numpy as np
 from mpi4py import MPI
 
+from mpirna.parallel.ranks import LONGEST_SLEEP, Alarms, PeerFailedError, Ranks
+
 T = TypeVar("T")
 
-SHORTEST_SLEEP, LONGEST_SLEEP = 5e-5, 0.01
 FAILURE_PATIENCE_SECONDS = 15
-
-
-class PeerFailedError(Exception):
-    """Another rank has failed, and will say why."""
-
-
-class Alarms:
-    """What can interrupt a wait: another rank's failure, or that of this rank's background work."""
-
-    def __init__(self) -> None:
-        self.comm = MPI.COMM_WORLD.Dup()
-        self._background: list[Future[Any]] = []
-
-    def in_background(self, work: Callable[[], T]) -> Future[T]:
-        self._background.append(ThreadPoolExecutor(1).submit(work))
-        return self._background[-1]
-
-    def check(self) -> None:
-        if self.comm.Iprobe():
-            raise PeerFailedError
-        for future in self._background:
-            if future.done():
-                future.result()
-
-
-class Ranks:
-    """Some ranks that act together. Every one of them must call the same methods in the same order."""
-
-    def __init__(self, comm: MPI.Intracomm, alarms: Alarms) -> None:
-        self.comm = comm
-        self.rank, self.size = comm.rank, comm.size
-        self.alarms = alarms
-
-    @property
-    def is_first(self) -> bool:
-        return self.rank == 0
-
-    def wait_until(
-        self, condition: Callable[[], object], is_transferring: Callable[[], object] = bool
-    ) -> None:
-        """Sleep until `condition` holds. Blocking MPI calls would spin, and would miss a peer's failure.
-
-        Sleeps grow with the wait, except during a transfer, which advances only while MPI is polled.
-        """
-        started = time.monotonic()
-        self.alarms.check()
-        while not condition():
-            pause = 0 if is_transferring() else min((time.monotonic() - started) / 20, LONGEST_SLEEP)
-            time.sleep(max(pause, SHORTEST_SLEEP))
-            self.alarms.check()
-
-    def barrier(self) -> None:
-        self.wait_until(self.comm.Ibarrier().Test)
-
-    def allgather(self, value: T) -> list[T]:
-        self.barrier()
-        return self.comm.allgather(value)
-
-    def gather(self, value: T, to: int = 0) -> list[T]:
-        """Every rank's value on one rank, and nothing on the others."""
-        self.barrier()
-        return self.comm.gather(value, to) or []
-
-    def combine(self, value: T, merge: Callable[[T, T], T]) -> T:
-        """All ranks' values merged, on every rank. They merge in a tree, so no rank holds them all."""
-        self.barrier()
-        return cast(T, self.comm.allreduce(value, op=merge))
-
-    def once(self, work: Callable[[], T], meanwhile: Callable[[], object] = bool, by: int = 0) -> T:
-        """One rank does `work`, and all get its result. Till then the others poll `meanwhile`."""
-        result = work() if self.rank == by else None
-        arrived = self.comm.Ibarrier()
-
-        def has_arrived() -> bool:
-            if self.rank != by:
-                meanwhile()
-            return arrived.Test()
-
-        self.wait_until(has_arrived)
-        return cast(T, self.comm.bcast(result, by))
 
 
 class Node(Ranks):

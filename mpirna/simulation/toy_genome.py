@@ -14,7 +14,8 @@ UNANNOTATED_EVERY = 4
 
 def write_toy_genome(fasta: Path, all_genes: Path, annotation: Path, seed: int) -> None:
     rng = np.random.default_rng(seed)
-    records, genes = [], []
+    records = []
+    genes: list[str] = []
     for contig in CONTIGS:
         sequence = b""
         for _ in range(GENES_PER_CONTIG):

@@ -37,7 +37,7 @@ class Gatk:
 
     def mark_duplicates(self, bam: Path, out: Path, metrics: Path) -> None:
         limits = ("--MAX_FILE_HANDLES_FOR_READ_ENDS_MAP", "500", "--SORTING_COLLECTION_SIZE_RATIO", "0.05")
-        self.jvm.run("MarkDuplicates", "-I", bam, "-O", out, "-M", metrics, "--TMP_DIR", ".", *limits)
+        self.jvm.run("MarkDuplicates", "-I", bam, "-O", out, "-M", metrics, *limits)
 
     def split_reads(self, bam: Path, out: Path) -> None:
         self.jvm.run("SplitNCigarReads", "-R", self.fasta, "-I", bam, "-O", out, *_NO_BAM_INDEX)

@@ -23,7 +23,8 @@ class Jvm:
             "-XX:-UsePerfData",
         ]
         self._options += ["-Dsamjdk.use_async_io_write_samtools=false", "-Dsamjdk.compression_level=1"]
-        self._options += ["-Djava.io.tmpdir=."]
+        # GATK makes this path absolute and then a URI, which breaks if it holds a space.
+        self._options += ["-Djava.io.tmpdir=/proc/self/cwd", "-XX:+UseTransparentHugePages"]
         self._options += os.environ.get("MPIRNA_JAVA_OPTIONS", "").split()
         self._child: Child | None = None
         self._busy = False

@@ -20,6 +20,12 @@ Wait = Callable[[Callable[[], object]], None]
 
 LOG_TAIL_LINES = 12
 _MPI_PREFIXES = ("OMPI_", "PMIX_", "PMI_", "HYDRA_", "I_MPI_")
+_TOOL_VARIABLES = {
+    # Google's client library, inside GATK, would otherwise look for a cloud metadata server.
+    "NO_GCE_CHECK": "true",
+    # With huge pages STAR spends less time on faulting in its copy of the index.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 
 
 class Child:
@@ -66,8 +72,7 @@ class Launcher:
                 [sys.executable, "-P", "-m", "mpirna.tools.launcher_process", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                # Google's client library, inside GATK, would otherwise look for a cloud metadata server.
-                env=environment | {"NO_GCE_CHECK": "true"},
+                env=_TOOL_VARIABLES | environment,
                 start_new_session=True,
             )
         self.wait: Wait = _sleep_until

@@ -3,7 +3,7 @@
 import operator
 import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.bam import read_bam
-from mpirna.formats.fastq import read_chunks, unstamped
+from mpirna.formats.fastq import Chunk, Reads, read_chunks, unstamped
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
 from mpirna.formats.star_index import StarIndex
@@ -24,6 +24,7 @@ from mpirna.genomics.selection import Selection
 from mpirna.genomics.survey import Survey
 from mpirna.parallel.broadcast import broadcast_folder
 from mpirna.parallel.scatter import Scatter
+from mpirna.parallel.world import World
 from mpirna.tools.star import Star
 from mpirna.tools.star_mapper import Mapper
 from mpirna.workflows.job import Job
@@ -49,6 +50,21 @@ class Alignments:
     survey: Survey
 
 
+def checked_chunks(scatter: Scatter[Chunk], world: World) -> Iterator[tuple[Chunk, Reads]]:
+    """After one bad record every later chunk may look bad too, so the ranks agree on the first fault."""
+    faults = []
+    for chunk in scatter:
+        try:
+            reads = chunk.checked()
+        except MpirnaError as error:
+            faults.append((chunk.first_template, str(error)))
+            scatter.stop()
+        else:
+            yield chunk, reads
+    if faults := world.combine(faults, operator.add):
+        raise MpirnaError(min(faults)[1])
+
+
 @dataclass(frozen=True)
 class Aligner:
     star: Star
@@ -64,10 +80,9 @@ class Aligner:
 
         def feed(mapper: Mapper) -> None:
             scatter = Scatter(job.world, read_chunks(sample.lanes, self.chunk_reads))
-            for chunk in scatter:
+            for chunk, reads in checked_chunks(scatter, job.world):
                 job.progress.update("pass 1", chunk.progress)
                 with job.trace.task("pass 1", str(chunk.first_template)) as task:
-                    reads = chunk.checked()
                     mapper.feed(reads.mates)
                     task.size = reads.count
                     kept.count, kept.bases = kept.count + reads.count, kept.bases + reads.bases
@@ -93,6 +108,7 @@ class Aligner:
             )
 
         job.world.once(job.traced("insert junctions", insert), meanwhile)
+        meanwhile()  # The first rank's turn, beside the second pass.
         job.traced("send index", lambda: broadcast_folder(job.world, folder))()
         return in_shared_memory(StarIndex(folder), self.star, job)
 

@@ -20,7 +20,9 @@ class Limits:
 
     # Only the limits below can change a call.
     region_records: int = 60_000
-    shard_cost: int = 40_000
+    region_stretch: float = 8
+    """Overhangs are clipped by a region's own introns, so a region grows far to end where no read spans."""
+    shard_cost: int = 30_000
     fewest_shard_bins: int = 32
     """A shard cut among reads is at least this long, or its halos would be most of its work."""
 

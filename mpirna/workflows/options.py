@@ -1,5 +1,6 @@
 """The commands' options. Each field is a flag."""
 
+import os
 import re
 import shlex
 from dataclasses import MISSING, dataclass, field
@@ -24,7 +25,8 @@ def positive(text: str) -> int:
 
 
 def words(text: str) -> tuple[str, ...]:
-    return tuple(shlex.split(text))
+    """Tools run in scratch, so words that name files become absolute."""
+    return tuple(os.path.abspath(word) if os.path.isfile(word) else word for word in shlex.split(text))
 
 
 @dataclass(kw_only=True)

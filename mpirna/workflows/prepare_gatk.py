@@ -52,7 +52,9 @@ def _shuffle_to_regions(sample: Unprepared, job: Job) -> Buckets:
     tally = empty_tally(genome)
     for records in alignments.batches.records("plan regions"):
         add_to_tally(tally, records, genome)
-    plan = Regions.plan(job.world.combine(tally, np.add), job.limits.region_records)
+    plan = Regions.plan(
+        job.world.combine(tally, np.add), job.limits.region_records, job.limits.region_stretch
+    )
     return shuffle_records(
         job,
         "regions",

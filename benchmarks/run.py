@@ -1,0 +1,140 @@
+"""Run the serial pipeline and mpirna side by side, and print their times, memory and agreement.
+
+A case is WORKLOAD/RUN. Each mpirna run is compared with the serial runs of its workload named before it.
+"""
+
+import argparse
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.concordance import Comparison, f1
+from benchmarks.measure import Measurement, measure
+from benchmarks.workloads import MPIRNA, NAMES, Workload, prepare_workload
+from mpirna.report.trace import read_trace
+from mpirna.tools.gatk_install import installed_command
+from mpirna.tools.locate import chosen_path
+
+NO_DOWNSAMPLING = "--max-reads-per-alignment-start 0"
+
+
+@dataclass(frozen=True)
+class Run:
+    cores: int
+    options: tuple[str, ...] | None = None
+    """mpirna's options, or None for the serial pipeline."""
+    haplotypecaller_args: str = ""
+
+
+RUNS = {
+    "serial": Run(1),
+    "serial-2": Run(2),
+    "serial-all-reads": Run(2, None, NO_DOWNSAMPLING),
+    "fast": Run(2, ()),
+    "fast-1": Run(1, ()),
+    "exact": Run(2, ("--calling", "exact")),
+    "stock": Run(2, ("--prepare", "gatk", "--calling", "exact")),
+    "all-reads": Run(2, (), NO_DOWNSAMPLING),
+}
+
+
+def run_serial(run: Run, workload: Workload, out: Path) -> Measurement:
+    command = [
+        Path(__file__).with_name("serial.sh"),
+        workload.genome,
+        workload.index,
+        "S",
+        out,
+        *workload.reads,
+    ]
+    variables = {
+        "GATK": str(chosen_path("gatk", None) or installed_command()),
+        "THREADS": str(run.cores),
+        "KNOWN_SITES": str(workload.known_sites),
+        "QUALITY_OFFSET": str(workload.quality_offset),
+        "HAPLOTYPECALLER_ARGS": run.haplotypecaller_args,
+    }
+    measured = measure(command, out, out / "console.log", run.cores, variables)
+    steps = (line.split("\t") for line in (out / "steps.tsv").read_text().splitlines())
+    print("  " + ", ".join(f"{name} {float(wall):.0f} s" for name, wall, _, _ in steps))
+    return measured
+
+
+def run_mpirna(run: Run, workload: Workload, out: Path) -> Measurement:
+    command = [
+        "mpirun",
+        "-np",
+        run.cores,
+        *MPIRNA,
+        "call",
+        "--genome",
+        workload.genome,
+        "--index",
+        workload.index,
+    ]
+    command += [
+        "--reads",
+        *workload.reads,
+        "--known-sites",
+        workload.known_sites,
+        "--sample",
+        "S",
+        "--out",
+        out,
+    ]
+    command += [
+        "--scratch",
+        out / "scratch",
+        "--haplotypecaller-args",
+        run.haplotypecaller_args,
+        *run.options,
+    ]
+    variables = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    measured = measure(command, out / "scratch", out / "console.log", run.cores, variables)
+    tasks = read_trace(out / "trace.h5")
+    stages = {task.stage: [other.cpu for other in tasks if other.stage == task.stage] for task in tasks}
+    print("  CPU: " + ", ".join(f"{stage} {sum(cpu):.1f} s" for stage, cpu in stages.items()))
+    longest = sorted(tasks, key=lambda task: task.start - task.end)[:3]
+    print("  longest tasks: " + ", ".join(f"{task.stage} {task.end - task.start:.1f} s" for task in longest))
+    print(
+        f"  a rank {measured.rank_memory / 1e9:.2f} GB, a JVM {measured.jvm_memory / 1e9:.2f} GB; scratch is "
+        f"{measured.scratch / workload.input_bytes:.1f} times the input, and "
+        f"{measured.scratch_without_index / workload.input_bytes:.1f} without the second pass's index"
+    )
+    return measured
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Workloads: {NAMES}. Runs: {list(RUNS)}.")
+    parser.add_argument("work", type=Path, help="a folder for inputs and outputs")
+    parser.add_argument("cases", nargs="*", default=["b1/serial", "b1/fast"])
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared/data")
+    options = parser.parse_args()
+    work, cases = options.work.absolute(), [case.split("/") for case in options.cases]
+    if not all(len(case) == 2 and case[0] in NAMES and case[1] in RUNS for case in cases):
+        parser.error(f"a case is WORKLOAD/RUN. {parser.epilog}")
+    workloads = {name: prepare_workload(name, options.data, work) for name, _ in cases}
+    serial_runs: dict[str, list[tuple[str, float, Path]]] = {name: [] for name in workloads}
+    for name, run_name in cases:
+        print(f"{name}/{run_name}", flush=True)
+        run, workload, out = RUNS[run_name], workloads[name], work / "runs" / name / run_name
+        shutil.rmtree(out, ignore_errors=True)
+        out.mkdir(parents=True)
+        is_serial = run.options is None
+        measured = (run_serial if is_serial else run_mpirna)(run, workload, out)
+        (out / "measurement.json").write_text(json.dumps(vars(measured)))
+        vcf = out / ("calls.vcf.gz" if is_serial else "samples/S/S.vcf.gz")
+        print(
+            f"  wall {measured.wall:.1f} s, CPU {measured.cpu:.0f} s, peak memory {measured.memory / 1e9:.2f} GB, "
+            f"peak scratch {measured.scratch / 1e9:.2f} GB"
+            + (f", F1 {f1(vcf, workload.truth):.4f}" if workload.truth else "")
+        )
+        for other, wall, other_vcf in serial_runs[name]:
+            print(f"  {wall / measured.wall:.2f} times as fast as {other}; {Comparison.of(other_vcf, vcf)}")
+        if is_serial:
+            serial_runs[name].append((run_name, measured.wall, vcf))
+
+
+if __name__ == "__main__":
+    main()

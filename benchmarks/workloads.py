@@ -1,0 +1,70 @@
+"""The benchmarks' inputs, made once in a work folder and then reused."""
+
+import gzip
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from mpirna.formats.files import atomic
+from mpirna.formats.genome import Genome, write_genome
+from mpirna.simulation.sample import Recipe, SimulatedSample, simulate_sample
+
+MPIRNA = [sys.executable, "-m", "mpirna"]
+RECIPES = {
+    "b1": Recipe(),
+    "deep-gene": Recipe(deep_share=0.3),
+    "deep-gene-x10": Recipe(pairs=10_000_000, deep_share=0.3),
+    "tenth-of-genes": Recipe(gene_share=0.1),
+}
+NAMES = [*RECIPES, "gm12878"]
+
+
+@dataclass(frozen=True)
+class Workload:
+    genome: Path
+    index: Path
+    reads: tuple[Path, ...]
+    known_sites: Path
+    truth: Path | None = None
+    quality_offset: int = 33
+
+    @property
+    def input_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self.reads)
+
+
+def prepare_workload(name: str, data: Path, work: Path) -> Workload:
+    if name == "gm12878":
+        source = data / name
+        genome, index = _reference(
+            [source / "genome.fa.gz"], source / "genes.gtf", work / "gm12878-reference"
+        )
+        reads = tuple(sorted(source.glob("ENCSR000COQ1_?.fastq.gz")))
+        return Workload(genome.fasta, index, reads, source / "known_sites.1000g.vcf.gz", quality_offset=64)
+    gtf = data / "human/genes.gtf.gz"
+    genome, index = _reference(
+        [data / "human/chr20.fa.gz", data / "human/chrX_70M.fa.gz"], gtf, work / "human"
+    )
+    if not (work / name).exists():
+        partial = work / f"{name}.partial"
+        partial.mkdir(exist_ok=True)
+        simulate_sample(genome, gtf, RECIPES[name], partial)
+        partial.rename(work / name)
+    sample = SimulatedSample.at(work / name)
+    return Workload(genome.fasta, index, sample.reads, sample.known_sites, sample.truth)
+
+
+def _reference(fastas: list[Path], gtf: Path, folder: Path) -> tuple[Genome, Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    joined, fasta, index = folder / "joined.fa", folder / "genome.fa", folder / "index"
+    if not index.exists():
+        with atomic(joined) as partial, partial.open("wb") as out:
+            for path in fastas:
+                with gzip.open(path) as source:
+                    shutil.copyfileobj(source, out)
+        write_genome(joined, fasta)
+        joined.unlink()
+        subprocess.run([*MPIRNA, "index", "--genome", fasta, "--gtf", gtf, "--out", index], check=True)
+    return Genome.open(fasta), index

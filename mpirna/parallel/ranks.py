@@ -1,0 +1,129 @@
+"""A group of ranks: the one way to wait, and collectives that a failure can interrupt."""
+
+import operator
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+from mpi4py import MPI
+
+T = TypeVar("T")
+
+SHORTEST_SLEEP, LONGEST_SLEEP = 5e-5, 0.01
+OBJECT_TAG = 0
+
+
+class PeerFailedError(Exception):
+    """Another rank has failed, and will say why."""
+
+
+class Alarms:
+    """What can interrupt a wait: another rank's failure, or that of this rank's background work."""
+
+    def __init__(self) -> None:
+        self.comm = MPI.COMM_WORLD.Dup()
+        self._background: list[Future[Any]] = []
+
+    def in_background(self, work: Callable[[], T]) -> Future[T]:
+        self._background.append(ThreadPoolExecutor(1).submit(work))
+        return self._background[-1]
+
+    def check(self) -> None:
+        if self.comm.Iprobe():
+            raise PeerFailedError
+        for future in self._background:
+            if future.done():
+                future.result()
+
+
+class Ranks:
+    """Some ranks that act together. Every one of them must call the same methods in the same order."""
+
+    def __init__(self, comm: MPI.Intracomm, alarms: Alarms) -> None:
+        self.comm = comm
+        self.rank, self.size = comm.rank, comm.size
+        self.alarms = alarms
+
+    @property
+    def is_first(self) -> bool:
+        return self.rank == 0
+
+    def wait_until(
+        self, condition: Callable[[], object], is_transferring: Callable[[], object] = bool
+    ) -> None:
+        """Sleep until `condition` holds. Blocking MPI calls would spin, and would miss a peer's failure.
+
+        Sleeps grow with the wait, except during a transfer, which advances only while MPI is polled.
+        """
+        started = time.monotonic()
+        self.alarms.check()
+        while not condition():
+            pause = 0 if is_transferring() else min((time.monotonic() - started) / 20, LONGEST_SLEEP)
+            time.sleep(max(pause, SHORTEST_SLEEP))
+            self.alarms.check()
+
+    def finish_transfer(self, request: MPI.Request) -> None:
+        self.wait_until(request.Test, is_transferring=lambda: True)
+
+    def barrier(self) -> None:
+        self.wait_until(self.comm.Ibarrier().Test)
+
+    def allgather(self, value: T) -> list[T]:
+        return self.combine([value], operator.add)
+
+    def gather(self, value: T, to: int = 0) -> list[T]:
+        """Every rank's value on one rank, and nothing on the others."""
+        self.barrier()
+        if self.rank == to:
+            return [value if rank == to else self._receive(rank) for rank in range(self.size)]
+        self._send(value, to)
+        return []
+
+    def combine(self, value: T, merge: Callable[[T, T], T]) -> T:
+        """All ranks' values merged in rank order, on every rank. They meet in a tree, so no rank holds them all."""
+        self.barrier()
+        parent, children = self._tree(0)
+        for child in children:
+            value = merge(value, self._receive(child))
+        if parent is not None:
+            self._send(value, parent)
+        return self._broadcast(value, 0)
+
+    def once(self, work: Callable[[], T], meanwhile: Callable[[], object] = bool, by: int = 0) -> T:
+        """One rank does `work`, and all get its result. Till then the others poll `meanwhile`."""
+        result = work() if self.rank == by else None
+        arrived = self.comm.Ibarrier()
+
+        def has_arrived() -> bool:
+            if self.rank != by:
+                meanwhile()
+            return arrived.Test()
+
+        self.wait_until(has_arrived)
+        return cast(T, self._broadcast(result, by))
+
+    # mpi4py's collectives on objects block, so a rank inside one would never hear that a peer has failed.
+
+    def _broadcast(self, value: T, root: int) -> T:
+        parent, children = self._tree(root)
+        if parent is not None:
+            value = self._receive(parent)
+        for child in reversed(children):
+            self._send(value, child)
+        return value
+
+    def _tree(self, root: int) -> tuple[int | None, list[int]]:
+        """This rank's parent and children in a binomial tree."""
+        place = (self.rank - root) % self.size
+        span = place & -place or self.size
+        steps = (1 << bit for bit in range(self.size.bit_length()))
+        children = [(self.rank + step) % self.size for step in steps if step < min(span, self.size - place)]
+        return (self.rank - span) % self.size if place else None, children
+
+    def _send(self, value: object, rank: int) -> None:
+        self.finish_transfer(self.comm.isend(value, rank, OBJECT_TAG))
+
+    def _receive(self, rank: int) -> Any:
+        self.wait_until(lambda: self.comm.Iprobe(rank, OBJECT_TAG))
+        return self.comm.recv(source=rank, tag=OBJECT_TAG)

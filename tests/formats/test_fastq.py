@@ -1,0 +1,103 @@
+import bz2
+import gzip
+import lzma
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mpirna.errors import MpirnaError
+from mpirna.formats.fastq import Lane, read_chunks
+
+CLEAN = b"@a/1\nACGT\n+\n5III\n@b/1 1:N:0\nGGN\n+\n#II\n"
+STAMPED = b"@00000000000000a/1\nACGT\n+\n5III\n@00000000000001b/1 1:N:0\nGGN\n+\n#II\n"
+
+
+def read(folder, *contents, chunk_reads=1, quality_offset=None):
+    files = [folder / f"R{mate}" for mate in range(1, len(contents) + 1)]
+    for file, content in zip(files, contents, strict=True):
+        file.write_bytes(content)
+    chunks = [
+        chunk.checked().mates for chunk in read_chunks([Lane.inspect(files, 0, quality_offset)], chunk_reads)
+    ]
+    return [b"".join(pieces) for pieces in zip(*chunks, strict=True)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(b"\n", b"\r\n"),
+        CLEAN[:-1],
+        CLEAN + b"\n\n",
+        b"\xef\xbb\xbf" + CLEAN,
+        CLEAN.replace(b"+\n5", b"+a/1\n5"),
+        gzip.compress(CLEAN[:7], mtime=0) + gzip.compress(CLEAN[7:], mtime=0),
+        bz2.compress(CLEAN),
+        lzma.compress(CLEAN),
+    ],
+    ids=["clean", "crlf", "no-final-newline", "blank-end", "byte-order-mark", "name-twice", "two-gzip-members", "bzip2", "xz"],
+)
+def test_ordinary_variants_give_the_clean_reads(tmp_path, content):
+    assert read(tmp_path, content) == [STAMPED]
+
+
+@given(st.lists(st.text("ACGT", max_size=30), min_size=1, max_size=40), st.integers(1, 9))
+def test_chunk_size_changes_nothing(tmp_path_factory, sequences, chunk_reads):
+    content = "".join(f"@r{n}\n{bases}\n+\n{'5' * len(bases)}\n" for n, bases in enumerate(sequences))
+    wanted = "".join(
+        f"@{n:014x}r{n}\n{bases or 'N'}\n+\n{'5' * len(bases) or '!'}\n" for n, bases in enumerate(sequences)
+    )
+    assert read(tmp_path_factory.mktemp("reads"), content.encode(), chunk_reads=chunk_reads) == [
+        wanted.encode()
+    ]
+
+
+def test_phred_64_is_recognised_and_converted(tmp_path):
+    assert read(tmp_path, b"@a\nAC\n+\nBh\n") == [b"@00000000000000a\nAC\n+\n#I\n"]
+
+
+def test_good_phred_33_is_not_taken_for_phred_64(tmp_path):
+    assert read(tmp_path, b"@a\nAC\n+\nFI\n") == [b"@00000000000000a\nAC\n+\nFI\n"]
+
+
+def test_ambiguous_qualities_need_the_flag(tmp_path):
+    with pytest.raises(MpirnaError, match="--quality-offset"):
+        read(tmp_path, b"@a\nAC\n+\nFP\n")
+    assert read(tmp_path, b"@a\nAC\n+\nFP\n", quality_offset=64)[0].endswith(b"'1\n")
+
+
+@pytest.mark.parametrize(
+    "names", [("x/1", "x/2"), ("x 1:N:0", "x 2:N:0"), ("SRR1.7.1", "SRR1.7.2"), ("x", "x")]
+)
+def test_mates_names(tmp_path, names):
+    assert len(read(tmp_path, *(f"@{name}\nA\n+\n5\n".encode() for name in names))) == 2
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ([b""], "R1: the file holds no reads"),
+        ([b">a\nACGT\n"], "R1, record 1: it does not start with '@'"),
+        ([CLEAN[:-2]], "R1, record 2: it has more or fewer qualities"),
+        ([CLEAN[:-7]], "R1, record 2: the file ends inside"),
+        ([gzip.compress(CLEAN)[:-5]], "R1: the file is truncated"),
+        ([CLEAN, CLEAN[:17]], "R2, record 2: the file ends here"),
+        ([CLEAN[:17], CLEAN], "R1, record 2: the file ends here"),
+        ([CLEAN, CLEAN.replace(b"@b", b"@c")], "R2, record 2: name differs"),
+        ([b"@a\n%b\n+\n%b\n" % (b"A" * 650, b"5" * 650)], "more than 649 bases"),
+        ([b"@" + b"a" * 3_000_000], "a line is longer"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_files_are_refused_with_their_place(tmp_path, contents, message):
+    with pytest.raises(MpirnaError, match=message):
+        read(tmp_path, *contents)
+
+
+def test_the_format_suites_invalid_files_are_all_refused(public_data):
+    files = sorted((public_data.root / "fastq-formats").glob("error_*"))
+    assert len(files) > 20
+    for file in files:
+        with pytest.raises(MpirnaError, match=rf"{file.name}, record \d"):
+            Lane.inspect([file], 0, None)

@@ -1,0 +1,39 @@
+"""Runs under mpirun. Every rank checks what it got, and the first prints how many blocks arrived."""
+
+import random
+import sys
+from collections import Counter
+from pathlib import Path
+
+from mpirna.parallel.scatter import Scatter
+from mpirna.parallel.shuffle import shuffle
+from mpirna.parallel.world import World
+
+BUCKETS = 11
+
+
+def blocks_of(rank):
+    rng = random.Random(rank)
+    return [(rng.randrange(BUCKETS), rng.randbytes(rng.choice([0, 3, 5000]))) for _ in range(30 * rank)]
+
+
+world = World(ranks_per_node=2)
+folder = Path(sys.argv[1], f"node{world.node_number}")
+buckets = shuffle(world, blocks_of(world.rank), [float(n) for n in range(BUCKETS)], folder, round_bytes=1000)
+assert buckets.numbers == sorted(buckets.numbers, reverse=True)
+mine = Counter(
+    (bucket, block) for _, bucket in world.node.share_out(buckets.numbers) for block in buckets.drain(bucket)
+)
+arrived = world.combine(mine, lambda a, b: a + b)
+assert arrived == Counter(block for rank in range(world.size) for block in blocks_of(rank))
+assert not list(folder.iterdir())
+
+assert world.allgather(world.rank) == list(range(world.size))
+for root in range(world.size):
+    assert world.once(lambda: world.rank, by=root) == root
+    assert world.gather(world.rank, root) == list(range(world.size)) * (world.rank == root)
+
+for count in (0, 1, 200):
+    items = world.allgather(list(Scatter(world, iter(range(count)))))
+    assert sorted(item for part in items for item in part) == list(range(count))
+world.once(lambda: print(arrived.total()))
