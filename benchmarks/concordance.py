@@ -77,9 +77,7 @@ def main() -> None:
     print(comparison)
     for side, calls in (("serial", comparison.only_serial), ("mpirna", comparison.only_ours)):
         for (contig, position, alleles, genotype), quality in calls.items():
-            print(
-                f"only {side}\t{contig}:{position}\t{','.join(alleles)}\t{'/'.join(genotype)}\t{quality:.1f}"
-            )
+            print(f"only {side}\t{contig}:{position}\t{','.join(alleles)}\t{'/'.join(genotype)}\t{quality:.1f}")
 
 
 if __name__ == "__main__":

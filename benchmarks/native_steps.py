@@ -128,9 +128,7 @@ class _Run:
 
         return self._compare_records("ApplyBQSR", recalibrated(), "recalibrated.bam", clock)
 
-    def _compare_records(
-        self, step: str, ours: Iterable[Records], stock: str, clock: Stopwatch
-    ) -> Comparison:
+    def _compare_records(self, step: str, ours: Iterable[Records], stock: str, clock: Stopwatch) -> Comparison:
         native = self.scratch / "native.bam"
         write_bam(native, sorted_header(self.genome, self.groups), ours)
         # ApplyBQSR drops the secondary alignments that still span an intron, as HaplotypeCaller would.
@@ -143,9 +141,7 @@ def template_batches(bam: Path) -> list[Records]:
     """A sorted BAM as batches of whole templates, whose ordinals keep the order at each position."""
     records = Records.join(list(read_bam(bam)))
     heads = records.heads()
-    templates = _in_input_order(
-        _templates_by_name(records), heads["contig"].astype(np.int64) << 32 | heads["position"]
-    )
+    templates = _in_input_order(_templates_by_name(records), heads["contig"].astype(np.int64) << 32 | heads["position"])
     order = np.argsort(templates, kind="stable")
     firsts = np.searchsorted(templates[order], templates[order])
     ordinals = np.empty(len(order), np.int64)
@@ -192,9 +188,7 @@ def metrics_rows(text: str) -> list[str]:
 
 
 def _cells(lines: list[str]) -> list[tuple[int, int, str]]:
-    return [
-        (row, *cell) for row, line in enumerate(lines) for cell in enumerate(re.split("\t| +", line.strip()))
-    ]
+    return [(row, *cell) for row, line in enumerate(lines) for cell in enumerate(re.split("\t| +", line.strip()))]
 
 
 def _digest(line: str) -> bytes:

@@ -100,31 +100,21 @@ def _finish_time(lengths: list[float], free_at: list[float]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trace", type=Path, help="the run to replay")
-    parser.add_argument(
-        "--check", type=Path, nargs="*", default=[], help="traces of the same input to predict"
-    )
-    parser.add_argument(
-        "--reader", type=float, required=True, help="pairs a second, from benchmarks.transport"
-    )
+    parser.add_argument("--check", type=Path, nargs="*", default=[], help="traces of the same input to predict")
+    parser.add_argument("--reader", type=float, required=True, help="pairs a second, from benchmarks.transport")
     parser.add_argument("--shuffle", type=float, required=True, help="records a second per rank, likewise")
     parser.add_argument("--network", type=float, default=5e9, help="bytes a second per node")
-    parser.add_argument(
-        "--serial", type=float, required=True, help="the serial pipeline's seconds on the input"
-    )
+    parser.add_argument("--serial", type=float, required=True, help="the serial pipeline's seconds on the input")
     parser.add_argument("--pairs", type=float, default=175e6)
     parser.add_argument("--cores", type=int, nargs="+", default=[20, 40, 160, 640])
     options = parser.parse_args()
     replay = Replay(read_trace(options.trace))
-    setting = Setting(
-        1, replay.pairs, replay.index_bytes, 20, options.reader, options.shuffle, options.network
-    )
+    setting = Setting(1, replay.pairs, replay.index_bytes, 20, options.reader, options.shuffle, options.network)
     for measured in (Replay(read_trace(path)) for path in options.check):
         predicted = sum(replay.stages(replace(setting, cores=measured.ranks)).values())
         print(f"check, {measured.ranks} rank(s): predicted {predicted:.0f} s, measured {measured.wall:.0f} s")
     for cores in options.cores:
-        stages = replay.stages(
-            replace(setting, cores=cores, pairs=options.pairs, index_bytes=HUMAN_INDEX_BYTES)
-        )
+        stages = replay.stages(replace(setting, cores=cores, pairs=options.pairs, index_bytes=HUMAN_INDEX_BYTES))
         total, serial = sum(stages.values()), options.serial * options.pairs / replay.pairs
         print(
             f"projection, {cores} cores: {total / 60:.0f} min, {serial / total:.0f} times the serial pipeline's speed; "

@@ -33,9 +33,7 @@ def main() -> None:
 
         chunks = read_chunks(lanes, CallOptions.chunk_reads)
         pairs, seconds = timed(lambda: sum(chunk.checked().count for chunk in Scatter(world, chunks)))
-        job.progress.say(
-            f"scatter, with checking: {sum(pairs) / seconds / 1e6:.2f} M pairs/s; per rank {pairs}"
-        )
+        job.progress.say(f"scatter, with checking: {sum(pairs) / seconds / 1e6:.2f} M pairs/s; per rank {pairs}")
 
         read_alone = read_chunks(lanes, CallOptions.chunk_reads)
         _, seconds = timed(lambda: world.once(lambda: sum(1 for _ in read_alone)))
@@ -48,9 +46,7 @@ def main() -> None:
             return records, records.heads()["position"].astype(np.int64) % BUCKETS
 
         _, seconds = timed(lambda: shuffle_records(job, "buckets", batches, route, [1.0] * BUCKETS).numbers)
-        job.progress.say(
-            f"shuffle, with the spill: {sum(map(len, batches)) / seconds / 1e6:.2f} M records/s per rank"
-        )
+        job.progress.say(f"shuffle, with the spill: {sum(map(len, batches)) / seconds / 1e6:.2f} M records/s per rank")
 
 
 if __name__ == "__main__":

@@ -38,15 +38,11 @@ class Workload:
 def prepare_workload(name: str, data: Path, work: Path) -> Workload:
     if name == "gm12878":
         source = data / name
-        genome, index = _reference(
-            [source / "genome.fa.gz"], source / "genes.gtf", work / "gm12878-reference"
-        )
+        genome, index = _reference([source / "genome.fa.gz"], source / "genes.gtf", work / "gm12878-reference")
         reads = tuple(sorted(source.glob("ENCSR000COQ1_?.fastq.gz")))
         return Workload(genome.fasta, index, reads, source / "known_sites.1000g.vcf.gz", quality_offset=64)
     gtf = data / "human/genes.gtf.gz"
-    genome, index = _reference(
-        [data / "human/chr20.fa.gz", data / "human/chrX_70M.fa.gz"], gtf, work / "human"
-    )
+    genome, index = _reference([data / "human/chr20.fa.gz", data / "human/chrX_70M.fa.gz"], gtf, work / "human")
     if not (work / name).exists():
         partial = work / f"{name}.partial"
         partial.mkdir(exist_ok=True)

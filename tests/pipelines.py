@@ -27,9 +27,7 @@ def command(ranks, *arguments):
 
 
 def environment(limits=None, **variables):
-    return (
-        os.environ | {"MPIRNA_LIMITS": json.dumps(limits or {}), "MPIRNA_JAVA_OPTIONS": QUICK_JVM} | variables
-    )
+    return os.environ | {"MPIRNA_LIMITS": json.dumps(limits or {}), "MPIRNA_JAVA_OPTIONS": QUICK_JVM} | variables
 
 
 def mpirna(ranks, *arguments, limits=None, check=True, **variables):
@@ -83,9 +81,7 @@ class Dataset:
         """Paired reads, some of whose mates are short junk, so that lone reads lie among the pairs."""
         fasta, gtf = work / "toy.fa", work / "toy.gtf"
         write_toy_genome(fasta, work / "all.gtf", gtf, seed=5)
-        sample = simulate_sample(
-            write_genome(fasta, work / "clean.fa"), work / "all.gtf", Recipe(8000, 5), work
-        )
+        sample = simulate_sample(write_genome(fasta, work / "clean.fa"), work / "all.gtf", Recipe(8000, 5), work)
         lines = gzip.decompress(sample.reads[1].read_bytes()).split(b"\n")
         for record in np.random.default_rng(5).choice(8000, 600):
             lines[4 * record + 1], lines[4 * record + 3] = b"N" * 12, b"#" * 12
@@ -140,9 +136,7 @@ class Dataset:
         key = (ranks, options, tuple(limits.items()))
         if key not in self._outputs:
             out = self.work / f"out{len(self._outputs)}"
-            self._outputs[key] = Output(
-                out, mpirna(ranks, *self.arguments(out), *options, limits=limits).stderr
-            )
+            self._outputs[key] = Output(out, mpirna(ranks, *self.arguments(out), *options, limits=limits).stderr)
         return self._outputs[key]
 
 

@@ -58,9 +58,7 @@ def _mpi(launcher: Launcher) -> str:
         return f"{library}. There is no mpirun on PATH: start ranks with srun --mpi=pmix."
     is_open_mpi = re.search("Open MPI|OpenRTE", launcher.ask("mpirun", [mpirun, "--version"]))
     if bool(is_open_mpi) != ("Open MPI" in library):
-        raise MpirnaError(
-            f"mpi4py uses {library}, but {mpirun} is another MPI's. Put the matching one first on PATH."
-        )
+        raise MpirnaError(f"mpi4py uses {library}, but {mpirun} is another MPI's. Put the matching one first on PATH.")
     return f"{library}, started by {mpirun}"
 
 
@@ -73,9 +71,7 @@ def _gatk(options: DoctorOptions, launcher: Launcher) -> str:
     gatk = GatkProgram.find(options.gatk, options.java, launcher)
     if gatk.java:
         return f"{gatk.version} at {gatk.path}, kept alive on Java {gatk.java.version}"
-    return (
-        f"{gatk.version} at {gatk.path}, a wrapper that starts anew for every task. Naming its jar is faster."
-    )
+    return f"{gatk.version} at {gatk.path}, a wrapper that starts anew for every task. Naming its jar is faster."
 
 
 def _shared_memory() -> str:
@@ -92,6 +88,4 @@ def _shared_memory() -> str:
 
 def _memory() -> str:
     total = psutil.virtual_memory().total / 2**30
-    return (
-        f"{total:.0f} GiB. A node needs the index's size (32 GiB for human), and up to 3 GiB for each rank."
-    )
+    return f"{total:.0f} GiB. A node needs the index's size (32 GiB for human), and up to 3 GiB for each rank."

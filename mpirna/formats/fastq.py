@@ -36,9 +36,7 @@ class Lane:
             if file.exists() and not file.is_file():
                 raise MpirnaError(f"{file}: not a regular file. Save the reads to a FASTQ file first.")
         if len(files) == 2 and all(map(Path.exists, files)) and files[0].samefile(files[1]):
-            raise MpirnaError(
-                f"{files[0]}: given as both mates. Name the R2 file second, or none for single-end."
-            )
+            raise MpirnaError(f"{files[0]}: given as both mates. Name the R2 file second, or none for single-end.")
         with closing(read_chunks([cls(tuple(files), group, 33)], INSPECTED_READS)) as chunks:
             first = next(chunks, None)
         if first is None or not (reads := first.checked()).count:
@@ -68,9 +66,7 @@ class Chunk:
     def checked(self) -> Reads:
         try:
             lane = self.lane
-            return Reads(
-                *_fastq.stamp_reads(self.mates, lane.group, self.first_template, lane.quality_offset)
-            )
+            return Reads(*_fastq.stamp_reads(self.mates, lane.group, self.first_template, lane.quality_offset))
         except _fastq.BadRecord as error:
             mate, index, problem = error.args
             place = f"{self.lane.files[mate]}, record {self.first_record + index + 1:,}"
@@ -102,9 +98,7 @@ def _cut(path: Path, lines: int) -> Iterator[tuple[bytes, float]]:
         missing = lines
         while block := stream.read(BLOCK_BYTES):
             if len(block) >= LONGEST_LINE and b"\n" not in block:
-                raise MpirnaError(
-                    f"{path}: a line is longer than {LONGEST_LINE:,} bytes. Is this a FASTQ file?"
-                )
+                raise MpirnaError(f"{path}: a line is longer than {LONGEST_LINE:,} bytes. Is this a FASTQ file?")
             start = 0
             while start < len(block):
                 end, found = _fastq.skip_lines(block, start, missing)

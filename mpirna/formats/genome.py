@@ -108,9 +108,7 @@ def _read_pieces(source: Path) -> Iterator[tuple[str, bytes | None]]:
             if number % 2:
                 name = (piece.split() or [b""])[0].decode(errors="replace")
                 if not _VALID_NAME.fullmatch(name):
-                    raise MpirnaError(
-                        f"{source}: BAM and VCF do not allow the contig name {name!r}. Rename it."
-                    )
+                    raise MpirnaError(f"{source}: BAM and VCF do not allow the contig name {name!r}. Rename it.")
                 yield name, None
             elif bases := piece.translate(_TO_ACGTN, b" \t\r\n"):
                 if not name:

@@ -72,9 +72,7 @@ def _mark_vcf(vcf: Path, genome: Genome, bits: Bytes) -> list[str]:
             lengths |= {name.decode(errors="replace"): int(n) for name, n in _CONTIG_LINE.findall(block)}
         in_header = not marker.records
         if fault := marker.mark_lines(block):
-            raise MpirnaError(
-                f"{vcf}, line {marker.lines:,}: {fault}. Repair the line or fetch the file again."
-            )
+            raise MpirnaError(f"{vcf}, line {marker.lines:,}: {fault}. Repair the line or fetch the file again.")
         if in_header and marker.records:
             warnings += _check_lengths(vcf, lengths, genome)
     return warnings + _check_records(vcf, marker, genome)
@@ -82,9 +80,7 @@ def _mark_vcf(vcf: Path, genome: Genome, bits: Bytes) -> list[str]:
 
 def _check_lengths(vcf: Path, declared: dict[str, int], genome: Genome) -> list[str]:
     """Builds differ in most contigs. Releases of one build differ in a few, such as the mitochondrion."""
-    shared = [
-        (name, n) for name, n in zip(genome.names, genome.lengths.tolist(), strict=True) if name in declared
-    ]
+    shared = [(name, n) for name, n in zip(genome.names, genome.lengths.tolist(), strict=True) if name in declared]
     differing = [(name, length) for name, length in shared if declared[name] != length]
     if not differing:
         return []
@@ -115,7 +111,5 @@ def _check_records(vcf: Path, marker: SiteMarker, genome: Genome) -> list[str]:
         warnings.append(f"{vcf}: dropped {marker.outside:,} sites beyond the end of their contig.")
     if marker.foreign:
         examples = ", ".join(marker.foreign_names[:3])
-        warnings.append(
-            f"{vcf}: dropped {marker.foreign:,} sites on contigs that the genome lacks, like {examples}."
-        )
+        warnings.append(f"{vcf}: dropped {marker.foreign:,} sites on contigs that the genome lacks, like {examples}.")
     return warnings

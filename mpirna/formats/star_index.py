@@ -24,22 +24,16 @@ class StarIndex:
             if not (folder / name).is_file():
                 raise MpirnaError(f"{folder}: not a STAR index, as it has no file {name}. {_REBUILD}")
         index = cls(folder.absolute())
-        parameters = {
-            line[0]: line[1:] for line in map(str.split, index._lines("genomeParameters.txt")) if line
-        }
+        parameters = {line[0]: line[1:] for line in map(str.split, index._lines("genomeParameters.txt")) if line}
         if (found := parameters.get("versionGenome", ["unknown"])[0]) != version:
-            raise MpirnaError(
-                f"{folder}: the index has format {found}, but this STAR reads {version}. {_REBUILD}"
-            )
+            raise MpirnaError(f"{folder}: the index has format {found}, but this STAR reads {version}. {_REBUILD}")
         for name, size in zip(LARGE_FILES, parameters.get("genomeFileSizes", []), strict=False):
             if (folder / name).stat().st_size < int(size):
                 raise MpirnaError(f"{folder / name}: the file is truncated. Copy or build the index again.")
         names = index._lines("chrName.txt")
         if not set(names) & set(genome.names):
             raise MpirnaError(f"{folder}: {contig_mismatch(names, genome)}")
-        theirs = [
-            f"{name} ({int(n):,} bases)" for name, n in zip(names, index._lines("chrLength.txt"), strict=True)
-        ]
+        theirs = [f"{name} ({int(n):,} bases)" for name, n in zip(names, index._lines("chrLength.txt"), strict=True)]
         ours = [f"{name} ({n:,} bases)" for name, n in zip(genome.names, genome.lengths, strict=True)]
         for number, (their, our) in enumerate(zip_longest(theirs, ours, fillvalue="missing"), 1):
             if their != our:

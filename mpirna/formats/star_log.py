@@ -82,7 +82,5 @@ class StarCounts:
             "CHIMERIC READS:",
             *count_and_share("chimeric reads"),
         ]
-        lines = (
-            row and f"{row:>49}" if isinstance(row, str) else f"{row[0]:>47} |\t{row[1]}" for row in rows
-        )
+        lines = (row and f"{row:>49}" if isinstance(row, str) else f"{row[0]:>47} |\t{row[1]}" for row in rows)
         return "".join(f"{line}\n" for line in lines)

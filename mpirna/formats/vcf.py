@@ -30,9 +30,7 @@ class Vcf:
         return Vcf(self.header, [record for record, keep in zip(self.records, inside, strict=True) if keep])
 
     def with_header_lines(self, lines: Sequence[str]) -> "Vcf":
-        return Vcf(
-            [*self.header[:-1], *(f"{line}\n".encode() for line in lines), self.header[-1]], self.records
-        )
+        return Vcf([*self.header[:-1], *(f"{line}\n".encode() for line in lines), self.header[-1]], self.records)
 
     def passing(self) -> int:
         return sum(record.split(b"\t", 7)[6] == b"PASS" for record in self.records)

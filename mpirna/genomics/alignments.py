@@ -23,9 +23,7 @@ def extents_of(records: Records, genome: Genome) -> Extents:
     ends, five_primes = _alignments.extents(records.data, records.offsets)
     contigs = heads["contig"]
     starts = genome.sites(contigs, heads["position"])
-    return Extents(
-        starts, np.maximum(genome.sites(contigs, ends - 1), starts) + 1, genome.sites(contigs, five_primes)
-    )
+    return Extents(starts, np.maximum(genome.sites(contigs, ends - 1), starts) + 1, genome.sites(contigs, five_primes))
 
 
 def exon_blocks_of(records: Records, genome: Genome) -> tuple[Ints, Ints, Ints]:

@@ -27,9 +27,7 @@ class Depth:
         self._starts, self._ends = np.sort(extents.start), np.sort(extents.end)
 
     def at(self, sites: Ints) -> Ints:
-        return np.searchsorted(self._starts, sites, side="right") - np.searchsorted(
-            self._ends, sites, side="right"
-        )
+        return np.searchsorted(self._starts, sites, side="right") - np.searchsorted(self._ends, sites, side="right")
 
 
 def candidate_windows(pieces: Records, extents: Extents, depth: Depth, genome: Genome) -> Ints:
@@ -47,9 +45,7 @@ def candidate_windows(pieces: Records, extents: Extents, depth: Depth, genome: G
     active = np.concatenate([candidates, places[support >= LOWEST_ACTIVE_SHARE * depth.at(places)]])
     reach = np.where(np.isin(active, sites[~real]), CLIP_REACH, REACH)
     runs = intervals.merged(active - reach, active + reach + 1)
-    windows: Ints = runs[
-        intervals.overlapping(runs[:, 0], runs[:, 1], intervals.merged(candidates, candidates + 1))
-    ]
+    windows: Ints = runs[intervals.overlapping(runs[:, 0], runs[:, 1], intervals.merged(candidates, candidates + 1))]
     return windows
 
 

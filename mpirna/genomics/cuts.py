@@ -31,9 +31,7 @@ def cut_evenly(costs: Floats, gaps: Ints, target: float, stretch: float, fewest_
         first_read = int(np.searchsorted(before, spent, side="right")) - 1
         forced = max(int(np.searchsorted(before, spent + target)), first_read + fewest_bins)
         most = max(spent + stretch * target, before[min(forced, len(costs))])
-        near = slice(
-            np.searchsorted(before_gaps, spent + target / 2), np.searchsorted(before_gaps, most, "right")
-        )
+        near = slice(np.searchsorted(before_gaps, spent + target / 2), np.searchsorted(before_gaps, most, "right"))
         if near.start < near.stop:
             edges.append(int(gaps[near][np.abs(before_gaps[near] - spent - target).argmin()]))
         elif forced < len(costs) and before[-1] > most:

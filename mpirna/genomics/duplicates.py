@@ -79,9 +79,7 @@ def flag_duplicates(records: Records, duplicate_bits: Bytes) -> None:
     """Flag the mapped primary records of the templates whose bit is set, and unflag all others."""
     templates = records.templates
     chosen = duplicate_bits[templates >> 3] >> (templates & 7) & 1 == 1
-    records.set_duplicate_flags(
-        chosen & (records.heads()["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0)
-    )
+    records.set_duplicate_flags(chosen & (records.heads()["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0))
 
 
 def _set_hashes(ends: Rows) -> Ints:

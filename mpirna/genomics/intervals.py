@@ -32,7 +32,5 @@ def bed_text(intervals: Ints, genome: Genome) -> str:
         for contig in range(max(first, 0), last + 1):
             offset, length = int(genome.starts[contig]), int(genome.lengths[contig])
             if start - offset < length:
-                lines.append(
-                    f"{genome.names[contig]}\t{max(start - offset, 0)}\t{min(end - offset, length)}\n"
-                )
+                lines.append(f"{genome.names[contig]}\t{max(start - offset, 0)}\t{min(end - offset, length)}\n")
     return "".join(lines)

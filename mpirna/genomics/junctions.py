@@ -48,9 +48,7 @@ class Junctions:
         rows = self.rows[self._well_supported()]
         room = NEAREST_NEIGHBOUR[(rows[:, MOTIF] + 1) // 2]
         offsets = np.array(contig_starts)[rows[:, CONTIG]]
-        isolated = (
-            np.minimum(_nearest(offsets + rows[:, START] - 1), _nearest(offsets + rows[:, END])) >= room
-        )
+        isolated = np.minimum(_nearest(offsets + rows[:, START] - 1), _nearest(offsets + rows[:, END])) >= room
         return Junctions(rows[isolated | (rows[:, ANNOTATED] > 0)])
 
     def _well_supported(self) -> Mask:

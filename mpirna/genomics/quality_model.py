@@ -40,9 +40,7 @@ def empirical_qualities(observations: Ints, errors: Ints, priors: Floats | Ints)
 
 def mean_quality(observations_by_quality: Ints) -> float:
     """The quality of the mean error rate, to the report's four decimals."""
-    expected = sum(
-        count * error_rate(quality) for quality, count in enumerate(observations_by_quality.tolist())
-    )
+    expected = sum(count * error_rate(quality) for quality, count in enumerate(observations_by_quality.tolist()))
     return round(-10 * math.log10(expected / int(observations_by_quality.sum())), 4)
 
 

@@ -28,9 +28,7 @@ def empty_counts(groups: Sequence[ReadGroup], longest_read: int) -> Ints:
     return np.zeros((len(_units_of(groups)), QUALITIES, column_count(longest_read), 2), np.int64)
 
 
-def count_errors(
-    pieces: Records, genome: Genome, known: KnownSites, groups: Sequence[ReadGroup], counts: Ints
-) -> None:
+def count_errors(pieces: Records, genome: Genome, known: KnownSites, groups: Sequence[ReadGroup], counts: Ints) -> None:
     """Add the matches and mismatches of split reads outside known sites to `counts`."""
     check_records(pieces, genome)
     units, longest_read = _units_of(groups), _longest_read(pieces)
@@ -91,9 +89,7 @@ def _refine(priors: Floats | Ints, counts: Ints) -> Ints:
     cell_priors = np.broadcast_to(priors, observations.shape)
     seen = observations > 0
     refined = cell_priors.astype(np.int64, order="C")
-    refined[seen] = empirical_qualities(
-        observations[seen], counts[..., 1][seen], cell_priors[seen].astype(float)
-    )
+    refined[seen] = empirical_qualities(observations[seen], counts[..., 1][seen], cell_priors[seen].astype(float))
     return refined
 
 

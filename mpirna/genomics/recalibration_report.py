@@ -112,8 +112,7 @@ def format_report(counts: Ints, units: Sequence[str]) -> str:
             ),
             _table(
                 "RecalTable2:",
-                "ReadGroup QualityScore CovariateValue CovariateName EventType "
-                "EmpiricalQuality Observations Errors",
+                "ReadGroup QualityScore CovariateValue CovariateName EventType EmpiricalQuality Observations Errors",
                 covariate_rows,
             ),
         ]

@@ -40,9 +40,7 @@ class Selection:
     def focus(self, pieces: Records, genome: Genome, owned: range, seen: range) -> tuple[Records, Ints]:
         """The pieces and the intervals that can matter to the calls in `owned`."""
         extents = extents_of(pieces, genome)
-        covered = intervals.merged(
-            extents.start - LONGEST_ASSEMBLY_REGION, extents.end + LONGEST_ASSEMBLY_REGION
-        )
+        covered = intervals.merged(extents.start - LONGEST_ASSEMBLY_REGION, extents.end + LONGEST_ASSEMBLY_REGION)
         return pieces, intervals.clipped(covered, seen)
 
 
@@ -80,9 +78,7 @@ class FastSelection(ExactSelection):
         depth = Depth(extents)
         windows = intervals.clipped(candidate_windows(pieces, extents, depth, genome), seen)
         windows = windows[(windows[:, 0] < owned.stop) & (windows[:, 1] > owned.start)]
-        near = intervals.overlapping(
-            extents.start - ASSEMBLY_PADDING, extents.end + ASSEMBLY_PADDING, windows
-        )
+        near = intervals.overlapping(extents.start - ASSEMBLY_PADDING, extents.end + ASSEMBLY_PADDING, windows)
         # By its shallower end, so that a read reaching out of a deep exon still counts where reads are few.
         crowding = np.minimum(depth.at(extents.start), depth.at(extents.end - 1))
         luck = _mixed(_evidence.name_hashes(pieces.data, pieces.offsets)) / 2.0**64

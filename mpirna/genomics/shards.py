@@ -35,14 +35,9 @@ class Shards:
     costs: list[float]
 
     @classmethod
-    def plan(
-        cls, piece_ends: NDArray[np.uint32], selection: Selection, shard_cost: int, fewest_bins: int
-    ) -> Self:
+    def plan(cls, piece_ends: NDArray[np.uint32], selection: Selection, shard_cost: int, fewest_bins: int) -> Self:
         covered = piece_ends > 0
-        costs = (
-            np.minimum(piece_ends / 2, selection.most_reads_in(1 << BIN_BITS))
-            + COST_OF_A_COVERED_BIN * covered
-        )
+        costs = np.minimum(piece_ends / 2, selection.most_reads_in(1 << BIN_BITS)) + COST_OF_A_COVERED_BIN * covered
         gaps = gap_edges(covered, GAP_MARGIN_BINS)
         edges = cut_evenly(costs, gaps, shard_cost, STRETCH, fewest_bins)
         halos = np.where(np.isin(edges, gaps), 0, HALO)

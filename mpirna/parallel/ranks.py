@@ -49,9 +49,7 @@ class Ranks:
     def is_first(self) -> bool:
         return self.rank == 0
 
-    def wait_until(
-        self, condition: Callable[[], object], is_transferring: Callable[[], object] = bool
-    ) -> None:
+    def wait_until(self, condition: Callable[[], object], is_transferring: Callable[[], object] = bool) -> None:
         """Sleep until `condition` holds. Blocking MPI calls would spin, and would miss a peer's failure.
 
         Sleeps grow with the wait, except during a transfer, which advances only while MPI is polled.

@@ -27,9 +27,7 @@ class Scatter(Generic[T]):
         self._read_next = lambda: next(source, None)
         # The reader feeds every rank, so it is not held to the core that this rank may be bound to.
         self._reader = ThreadPoolExecutor(1, initializer=os.sched_setaffinity, initargs=(0, world.node.cores))
-        self._upcoming = deque(
-            self._reader.submit(self._read_next) for _ in range(READ_AHEAD * world.is_first)
-        )
+        self._upcoming = deque(self._reader.submit(self._read_next) for _ in range(READ_AHEAD * world.is_first))
         self._askers_left = (world.size - 1) * world.is_first
         self._sends: list[MPI.Request] = []
         self._stopped = False

@@ -32,9 +32,7 @@ class Buckets:
                     yield zstd.decompress(spill.read(_FRAME.unpack(head)[1]))
 
 
-def shuffle(
-    world: World, blocks: Iterable[Block], costs: Sequence[float], folder: Path, round_bytes: int
-) -> Buckets:
+def shuffle(world: World, blocks: Iterable[Block], costs: Sequence[float], folder: Path, round_bytes: int) -> Buckets:
     """Send each (bucket, bytes) to the node that owns the bucket, and spill it into `folder` there.
 
     `costs` has one entry per bucket. No rank sends or receives more than `round_bytes` in a round.
@@ -66,9 +64,7 @@ def shuffle(
     return Buckets(folder, owned[world.node_number])
 
 
-def _exchange(
-    world: World, outgoing: list[bytearray], incoming: list[bytearray], exhausted: bool, quota: int
-) -> bool:
+def _exchange(world: World, outgoing: list[bytearray], incoming: list[bytearray], exhausted: bool, quota: int) -> bool:
     """Move up to `quota` bytes between each two ranks. Returns whether all ranks have sent everything."""
     sending = [min(len(stream), quota) for stream in outgoing]
     sent = b"".join([memoryview(stream)[:count] for stream, count in zip(outgoing, sending, strict=True)])

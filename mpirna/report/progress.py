@@ -70,9 +70,7 @@ class ShownProgress(Progress):
             self._bar.update(self._bar.task_ids[0], description=stage, completed=overall, left=left)
         if stage != self._stage or now - self._last_line > SECONDS_BETWEEN_LINES:
             self._stage, self._last_line = stage, now
-            self._line(
-                f"{stage}: {overall:.0%} of the run done" + (left and f", {left}"), shown=not self._bar
-            )
+            self._line(f"{stage}: {overall:.0%} of the run done" + (left and f", {left}"), shown=not self._bar)
 
     def close(self) -> None:
         if self._bar:

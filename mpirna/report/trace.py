@@ -56,15 +56,11 @@ def write_trace(path: Path, tasks: Sequence[Task], node_of_rank: Sequence[int]) 
     with h5py.File(path, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
         file["node_of_rank"] = np.array(node_of_rank)
-        file["tasks"] = np.array(
-            [astuple(task) for task in sorted(tasks, key=lambda task: task.start)], columns
-        )
+        file["tasks"] = np.array([astuple(task) for task in sorted(tasks, key=lambda task: task.start)], columns)
 
 
 def read_trace(path: Path) -> list[Task]:
     with h5py.File(path, "r", locking=False) as file:
         if file.attrs["format_version"] > FORMAT_VERSION:
             raise MpirnaError(f"{path}: a later mpirna wrote this trace. Upgrade mpirna to read it.")
-        return [
-            Task(stage.decode(), name.decode(), *rest) for stage, name, *rest in file["tasks"][:].tolist()
-        ]
+        return [Task(stage.decode(), name.decode(), *rest) for stage, name, *rest in file["tasks"][:].tolist()]

@@ -55,9 +55,7 @@ def plant_variants(genome: Genome, rng: np.random.Generator) -> list[Variant]:
             ref = context[: rng.choice(deletable)]
         else:
             alt += random_bases(int(rng.integers(LONGEST_INDEL)), rng).tobytes() + other_base
-        variants.append(
-            Variant(site, ref, alt, [(True, True), (True, False), (False, True)][rng.integers(3)])
-        )
+        variants.append(Variant(site, ref, alt, [(True, True), (True, False), (False, True)][rng.integers(3)]))
     return variants
 
 
@@ -82,9 +80,7 @@ def build_haplotype(genome: Genome, variants: Sequence[Variant], which: int) -> 
 def write_variants(path: Path, genome: Genome, variants: Sequence[Variant], infos: Sequence[str]) -> None:
     """An indexed `.vcf.gz`."""
     lines = ["##fileformat=VCFv4.2"]
-    lines += [
-        f"##contig=<ID={name},length={n}>" for name, n in zip(genome.names, genome.lengths, strict=True)
-    ]
+    lines += [f"##contig=<ID={name},length={n}>" for name, n in zip(genome.names, genome.lengths, strict=True)]
     lines += [
         '##INFO=<ID=EXONIC,Number=0,Type=Flag,Description="In an exon of a simulated transcript">',
         '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
@@ -94,9 +90,7 @@ def write_variants(path: Path, genome: Genome, variants: Sequence[Variant], info
     for variant, contig, info in zip(variants, contigs, infos, strict=True):
         place = f"{genome.names[contig]}\t{variant.site - genome.starts[contig] + 1}"
         genotype = "1/1" if all(variant.on_haplotype) else "0/1"
-        lines.append(
-            f"{place}\t.\t{variant.ref.decode()}\t{variant.alt.decode()}\t.\t.\t{info}\tGT\t{genotype}"
-        )
+        lines.append(f"{place}\t.\t{variant.ref.decode()}\t{variant.alt.decode()}\t.\t.\t{info}\tGT\t{genotype}")
     plain = path.with_suffix("")
     plain.write_text("\n".join(lines) + "\n")
     pysam.tabix_index(str(plain), preset="vcf", force=True)

@@ -58,9 +58,7 @@ def simulate_sample(genome: Genome, gtf: Path, recipe: Recipe, folder: Path) -> 
     write_variants(sample.known_sites, genome, known, ["."] * len(known))
 
     pool, molecules = _molecules([build_haplotype(genome, variants, which) for which in (0, 1)], transcripts)
-    molecule_weights = np.tile(
-        np.concatenate([weights * UNSPLICED_SHARE, weights * (1 - UNSPLICED_SHARE)]), 2
-    )
+    molecule_weights = np.tile(np.concatenate([weights * UNSPLICED_SHARE, weights * (1 - UNSPLICED_SHARE)]), 2)
     sequence_fragments(pool, _fragments(molecules, molecule_weights, recipe.pairs, rng), sample.reads, rng)
     return sample
 
@@ -102,12 +100,8 @@ def _molecules(haplotypes: Sequence[Haplotype], transcripts: Sequence[Ints]) -> 
 def _fragments(molecules: Ints, weights: Floats, pairs: int, rng: np.random.Generator) -> Ints:
     originals = pairs - round(pairs * PCR_COPY_SHARE)
     start, room = molecules[rng.choice(len(molecules), originals, p=weights / weights.sum())].T
-    length = np.clip(
-        rng.normal(FRAGMENT_MEAN, FRAGMENT_DEVIATION, originals).astype(np.int64), READ_LENGTH, room
-    )
-    distinct = np.column_stack(
-        [start + rng.integers(0, room - length + 1), length, rng.integers(0, 2, originals)]
-    )
+    length = np.clip(rng.normal(FRAGMENT_MEAN, FRAGMENT_DEVIATION, originals).astype(np.int64), READ_LENGTH, room)
+    distinct = np.column_stack([start + rng.integers(0, room - length + 1), length, rng.integers(0, 2, originals)])
     copied = np.concatenate([np.arange(originals), rng.integers(0, originals, pairs - originals)])
     # Distinct spots on the flow cell give distinct read names.
     tile, x, y = np.unravel_index(

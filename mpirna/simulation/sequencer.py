@@ -15,14 +15,10 @@ GZIP_LEVEL = 5
 
 _COMPLEMENT = np.frombuffer(bytes.maketrans(b"ACGT", b"TGCA"), np.uint8)
 _ERROR_RATE = (ERRORS_PER_STATED_ERROR * 10 ** (-np.arange(64) / 10)).astype(np.float32)
-_WRONG_BASE = np.stack(
-    [np.frombuffer(bytes.maketrans(b"ACGT", to), np.uint8) for to in (b"CGTA", b"GTAC", b"TACG")]
-)
+_WRONG_BASE = np.stack([np.frombuffer(bytes.maketrans(b"ACGT", to), np.uint8) for to in (b"CGTA", b"GTAC", b"TACG")])
 
 
-def sequence_fragments(
-    pool: Bytes, fragments: Ints, fastqs: Sequence[Path], rng: np.random.Generator
-) -> None:
+def sequence_fragments(pool: Bytes, fragments: Ints, fastqs: Sequence[Path], rng: np.random.Generator) -> None:
     """`fragments` has the columns start in `pool`, length, reversed, tile, x and y."""
     with (
         xopen(fastqs[0], "wb", compresslevel=GZIP_LEVEL, threads=1) as first,

@@ -44,9 +44,7 @@ class Gatk:
 
     def count_errors(self, bam: Path, known_sites: Path, report: Path) -> None:
         self.jvm.run("IndexFeatureFile", "-I", known_sites)
-        self.jvm.run(
-            "BaseRecalibrator", "-R", self.fasta, "-I", bam, "--known-sites", known_sites, "-O", report
-        )
+        self.jvm.run("BaseRecalibrator", "-R", self.fasta, "-I", bam, "--known-sites", known_sites, "-O", report)
 
     def gather_reports(self, reports: Sequence[Path], out: Path) -> None:
         self.jvm.run("GatherBQSRReports", *(word for path in reports for word in ("-I", path)), "-O", out)
@@ -59,9 +57,7 @@ class Gatk:
         log = self.jvm.run("HaplotypeCaller", *self.calling_arguments(bam, intervals, out, extra_arguments))
         return "AVX" if re.search(r"Using the .*AVX-accelerated native PairHMM", log) else "Java"
 
-    def calling_arguments(
-        self, bam: Path, intervals: Path, out: Path, extra: Sequence[str]
-    ) -> list[str | Path]:
+    def calling_arguments(self, bam: Path, intervals: Path, out: Path, extra: Sequence[str]) -> list[str | Path]:
         arguments: list[str | Path] = ["-R", self.fasta, "-I", bam, "-L", intervals, "-O", out, *_PLAIN_VCF]
         given = {word.lstrip("-") for word in extra}
         for names, value in _CALLING_DEFAULTS.items():

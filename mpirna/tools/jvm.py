@@ -10,9 +10,7 @@ from mpirna.tools.launcher import Child, Launcher, is_readable
 
 
 class Jvm:
-    def __init__(
-        self, program: GatkProgram, launcher: Launcher, scratch: Path, log: Path, threads: int
-    ) -> None:
+    def __init__(self, program: GatkProgram, launcher: Launcher, scratch: Path, log: Path, threads: int) -> None:
         self.stays_alive = program.java is not None
         self._program, self._launcher, self._scratch, self._log = program, launcher, scratch, log
         # Left alone, each JVM would size its heap and its threads for the whole node.

@@ -64,9 +64,7 @@ class Launcher:
 
     def __init__(self) -> None:
         self._connection, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        environment = {
-            name: value for name, value in os.environ.items() if not name.startswith(_MPI_PREFIXES)
-        }
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(_MPI_PREFIXES)}
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "mpirna.tools.launcher_process", str(theirs.fileno())],

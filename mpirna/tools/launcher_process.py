@@ -37,13 +37,9 @@ class Supervisor:
             self.folders = request.get("folders", self.folders)
             self.segment_keys = request.get("segment_keys", self.segment_keys)
 
-    def start(
-        self, request: dict[str, Any], status: int, stdin: int, stdout: int, log: int, *inputs: int
-    ) -> None:
+    def start(self, request: dict[str, Any], status: int, stdin: int, stdout: int, log: int, *inputs: int) -> None:
         """An integer in the command stands for that one of `inputs`. The exit status is written to `status`."""
-        command = [
-            f"/dev/fd/{inputs[word]}" if isinstance(word, int) else word for word in request["command"]
-        ]
+        command = [f"/dev/fd/{inputs[word]}" if isinstance(word, int) else word for word in request["command"]]
         own_cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, request["cores"] or own_cores)
         try:

@@ -30,9 +30,7 @@ _CHUNK_DEPENDENT = {"BySJout": "--outFilterType BySJout", "Random": "--outMultim
 def check_extra_arguments(arguments: Sequence[str]) -> None:
     for word in arguments:
         if _OWNED.match(word):
-            raise UsageError(
-                f"--star-args: mpirna sets {word} itself or cannot use its output. Leave it out."
-            )
+            raise UsageError(f"--star-args: mpirna sets {word} itself or cannot use its output. Leave it out.")
         if option := _CHUNK_DEPENDENT.get(word.rpartition("=")[2]):
             raise UsageError(f"--star-args: with {option} alignments would depend on chunking. Leave it out.")
 

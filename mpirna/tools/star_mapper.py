@@ -73,9 +73,7 @@ class Mapper:
 
     def feed(self, fastqs: Sequence[bytes]) -> None:
         """Start to write a chunk. The one before it must have been taken."""
-        self._writes = [
-            self._threads.submit(_write, *pair) for pair in zip(self._inputs, fastqs, strict=True)
-        ]
+        self._writes = [self._threads.submit(_write, *pair) for pair in zip(self._inputs, fastqs, strict=True)]
 
     def has_taken_chunk(self) -> bool:
         self._has_finished()

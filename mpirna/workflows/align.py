@@ -95,17 +95,13 @@ class Aligner:
         self._check_total(counts, kept)
         return kept
 
-    def index_with_junctions(
-        self, sample: Sample, meanwhile: Callable[[], None]
-    ) -> AbstractContextManager[Path]:
+    def index_with_junctions(self, sample: Sample, meanwhile: Callable[[], None]) -> AbstractContextManager[Path]:
         """The first rank inserts the first pass's junctions, and every node loads the new index."""
         job, folder = self.job, self.job.node_scratch / "second-pass"
 
         def insert() -> None:
             job.trace.count(self.index.memory_bytes)
-            self.star.insert_junctions(
-                self.index, sample.output("pass1.SJ.out.tab"), folder, job.world.node.cores
-            )
+            self.star.insert_junctions(self.index, sample.output("pass1.SJ.out.tab"), folder, job.world.node.cores)
 
         job.world.once(job.traced("insert junctions", insert), meanwhile)
         meanwhile()  # The first rank's turn, beside the second pass.
@@ -153,9 +149,7 @@ class Aligner:
         with self.job.trace.task(stage, "end"):
             mapped = mapper.finish()
         junctions = world.combine(Junctions.parse(mapped.junction_table.read_text(), names), operator.add)
-        world.once(
-            lambda: junction_table.write_text(junctions.filtered(self.index.contig_starts).text(names))
-        )
+        world.once(lambda: junction_table.write_text(junctions.filtered(self.index.contig_starts).text(names)))
         return world.combine(mapped.counts, operator.add)
 
     def _check_total(self, counts: StarCounts, reads: KeptReads) -> None:

@@ -18,17 +18,13 @@ from mpirna.workflows.warm_up import WarmUp
 def call_variants(sample: Sample, pipeline: Pipeline, engine: str, job: Job) -> Calls:
     aligner, caller, genome = pipeline.aligner, pipeline.caller, pipeline.aligner.genome
     reads = aligner.find_junctions(sample)
-    with aligner.index_with_junctions(
-        sample, meanwhile=WarmUp(caller.gatk, aligner.index, job.rank_scratch)
-    ) as index:
+    with aligner.index_with_junctions(sample, meanwhile=WarmUp(caller.gatk, aligner.index, job.rank_scratch)) as index:
         alignments = aligner.align(sample, reads, index, caller.selection)
     shards = caller.plan(sample, alignments.survey)
     to_shards = partial(caller.send_to_shards, shards)
     unprepared = Unprepared(alignments, sample.groups, genome, pipeline.known_sites(), to_shards)
     prepared = (
-        prepare_natively(unprepared, job)
-        if engine == "native"
-        else prepare_with_gatk(unprepared, caller.gatk, job)
+        prepare_natively(unprepared, job) if engine == "native" else prepare_with_gatk(unprepared, caller.gatk, job)
     )
     if report := prepared.report:
         job.world.once(lambda: sample.output("recal.table").write_text(report))
@@ -50,9 +46,7 @@ def run_call(options: CallOptions, job: Job) -> Calls:
             "options": vars(options),
             "inputs": [describe_file(path) for path in input_files(options)],
             "index": pipeline.aligner.index.folder,
-            "samples": {
-                sample.name: {"quality_offset": sample.lanes[0].quality_offset, "calls": vars(calls)}
-            },
+            "samples": {sample.name: {"quality_offset": sample.lanes[0].quality_offset, "calls": vars(calls)}},
         }
     )
     return calls

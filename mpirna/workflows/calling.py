@@ -65,9 +65,7 @@ class Caller:
     ) -> dict[int, ShardCalls]:
         """The calls of the shards that this rank took. One rank does `first_task` before it joins in."""
         job, calls = self.job, {}
-        queue = job.tasks(
-            "call", prepared.shards.numbers, lambda number: self._place_of(shards[number].owned)
-        )
+        queue = job.tasks("call", prepared.shards.numbers, lambda number: self._place_of(shards[number].owned))
         if job.world.is_first:
             first_task()
         for number in queue:

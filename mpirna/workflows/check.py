@@ -40,9 +40,7 @@ def input_files(options: CallOptions) -> list[Path]:
 
 
 def check_sample(options: CallOptions, staging: Path, job: Job) -> Sample:
-    sample = job.world.once(
-        lambda: Sample.from_files(options.sample, options.reads, options.quality_offset, staging)
-    )
+    sample = job.world.once(lambda: Sample.from_files(options.sample, options.reads, options.quality_offset, staging))
     for path in input_files(options):
         with open_input(path):
             pass
@@ -61,17 +59,13 @@ def check_pipeline(options: CallOptions, job: Job) -> Pipeline:
             "Name the jar with --gatk to save that time."
         )
     if threads > (cores := len(os.sched_getaffinity(0))):
-        job.progress.warn(
-            f"{threads} threads share {cores} core(s) in a rank. Start mpirun with --bind-to none."
-        )
+        job.progress.warn(f"{threads} threads share {cores} core(s) in a rank. Start mpirun with --bind-to none.")
     star = Star(star_program, launcher, job.node_scratch, job.rank_scratch / "star.log", options.star_args)
     genome = load_genome(options.genome, options.gtf, job)
     known_sites = _start_known_sites(options, genome, job)
     if not options.index:
         known_sites()  # A build is long, and a bad file should not wait for it.
-    folder = options.index or cached_index(
-        genome, options.gtf, options.index_cache or options.out / "index", star, job
-    )
+    folder = options.index or cached_index(genome, options.gtf, options.index_cache or options.out / "index", star, job)
     index = StarIndex.checked(folder, genome, star_program.index_version)
     if options.gtf and not index.junction_count and options.index:
         job.progress.warn(f"{folder} was built without an annotation, so --gtf has no effect.")
@@ -98,9 +92,7 @@ def _start_known_sites(options: CallOptions, genome: Genome, job: Job) -> Callab
         job.progress.say("No --known-sites, so base qualities are not recalibrated (BQSR is skipped)")
         return lambda: None
     node, store = job.world.node, job.node_scratch / "known-sites"
-    reading = job.world.alarms.in_background(
-        lambda: read_known_sites(vcfs, genome, store) if node.is_first else []
-    )
+    reading = job.world.alarms.in_background(lambda: read_known_sites(vcfs, genome, store) if node.is_first else [])
 
     def wait() -> KnownSites:
         node.wait_until(reading.done)

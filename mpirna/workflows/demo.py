@@ -36,6 +36,4 @@ def run_demo(out: Path, job: Job) -> tuple[int, int]:
     )
     run_call(options, job)
     planted = set(alleles_in(sample.truth, "EXONIC"))
-    return job.world.once(
-        lambda: (len(planted & set(alleles_in(out / "samples/demo/demo.vcf.gz"))), len(planted))
-    )
+    return job.world.once(lambda: (len(planted & set(alleles_in(out / "samples/demo/demo.vcf.gz"))), len(planted)))

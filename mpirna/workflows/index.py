@@ -10,9 +10,7 @@ from mpirna.workflows.reference import build_index, load_genome
 def run_index(options: IndexOptions, job: Job) -> None:
     out = options.out.resolve()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise MpirnaError(
-            f"{options.out} exists and is not an empty folder. Remove it or choose another --out."
-        )
+        raise MpirnaError(f"{options.out} exists and is not an empty folder. Remove it or choose another --out.")
     program = StarProgram.find(options.star, job.launcher)
     star = Star(program, job.launcher, job.node_scratch, job.rank_scratch / "star.log")
     genome = load_genome(options.genome, options.gtf, job)

@@ -38,9 +38,7 @@ class Job:
             parent.mkdir(parents=True, exist_ok=True)
             folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
         except OSError as error:
-            raise MpirnaError(
-                f"{parent}: cannot write there ({error.strerror}). Choose another {flag}."
-            ) from error
+            raise MpirnaError(f"{parent}: cannot write there ({error.strerror}). Choose another {flag}.") from error
         self.launcher.remove_at_exit(folder)
         return folder
 
@@ -48,9 +46,7 @@ class Job:
         """This rank's share of its node's `items`, taken one at a time as it becomes free."""
         return self._traced(stage, self.world.node.share_out(items), len(items), name)
 
-    def _traced(
-        self, stage: str, queue: Iterable[tuple[int, T]], count: int, name: Callable[[T], str]
-    ) -> Iterator[T]:
+    def _traced(self, stage: str, queue: Iterable[tuple[int, T]], count: int, name: Callable[[T], str]) -> Iterator[T]:
         for place, item in queue:
             self.progress.update(stage, place / count)
             with self.trace.task(stage, name(item)):

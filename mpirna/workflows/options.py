@@ -34,17 +34,13 @@ class GenomeOptions:
     genome: Path = flag(Path, "FASTA", "the reference genome, compressed or not", MISSING)
     gtf: Path | None = flag(Path, "GTF", "the gene annotation, compressed or not")
     out: Path = flag(Path, "DIR", "the folder to write", MISSING)
-    scratch: Path | None = flag(
-        Path, "DIR", "each node's temporary files (default: $SLURM_TMPDIR, $TMPDIR, /tmp)"
-    )
+    scratch: Path | None = flag(Path, "DIR", "each node's temporary files (default: $SLURM_TMPDIR, $TMPDIR, /tmp)")
     star: str | None = flag(str, "PATH", "the STAR program (default: $MPIRNA_STAR, then PATH)")
 
 
 @dataclass(kw_only=True)
 class IndexOptions(GenomeOptions):
-    read_length: int = flag(
-        positive, "N", "the longest read; STAR's overhang is one less (default: 101)", 101
-    )
+    read_length: int = flag(positive, "N", "the longest read; STAR's overhang is one less (default: 101)", 101)
 
     def __post_init__(self) -> None:
         if not 2 <= self.read_length <= 650:
@@ -53,17 +49,11 @@ class IndexOptions(GenomeOptions):
 
 @dataclass(kw_only=True)
 class CallOptions(GenomeOptions):
-    reads: list[Path] = flag(
-        Path, "FASTQ", "one file, or the two of a pair, compressed or not", MISSING, nargs="+"
-    )
+    reads: list[Path] = flag(Path, "FASTQ", "one file, or the two of a pair, compressed or not", MISSING, nargs="+")
     sample: str = flag(str, "NAME", "the sample's name (default: from the first file's name)", "")
-    known_sites: list[Path] | None = flag(
-        Path, "VCF", "known variants; without any, BQSR is skipped", nargs="+"
-    )
+    known_sites: list[Path] | None = flag(Path, "VCF", "known variants; without any, BQSR is skipped", nargs="+")
     index: Path | None = flag(Path, "DIR", "a STAR index of the genome (default: build one in --index-cache)")
-    index_cache: Path | None = flag(
-        Path, "DIR", "where indexes are built and found again (default: OUT/index)"
-    )
+    index_cache: Path | None = flag(Path, "DIR", "where indexes are built and found again (default: OUT/index)")
     prepare: str = flag(
         str,
         None,
@@ -77,19 +67,13 @@ class CallOptions(GenomeOptions):
         "fast calls only near candidate sites, at bounded depth (default: fast)",
         choices=["fast", "exact"],
     )
-    quality_offset: int | None = flag(
-        int, None, "Phred+33 or +64 (default: from the first reads)", choices=[33, 64]
-    )
+    quality_offset: int | None = flag(int, None, "Phred+33 or +64 (default: from the first reads)", choices=[33, 64])
     chunk_reads: int = flag(positive, "N", "reads or pairs in a chunk (default: 5000)", 5000)
     threads_per_rank: int = flag(positive, "N", "threads for each rank's STAR and PairHMM (default: 1)", 1)
-    gatk: str | None = flag(
-        str, "PATH", "GATK's launcher or jar (default: $MPIRNA_GATK, PATH, install-gatk's)"
-    )
+    gatk: str | None = flag(str, "PATH", "GATK's launcher or jar (default: $MPIRNA_GATK, PATH, install-gatk's)")
     java: str | None = flag(str, "PATH", "Java 17 or later (default: $MPIRNA_JAVA, then PATH)")
     star_args: tuple[str, ...] = flag(words, "'ARGS'", "more arguments for both of STAR's passes", ())
-    haplotypecaller_args: tuple[str, ...] = flag(
-        words, "'ARGS'", "more arguments; implies --calling exact", ()
-    )
+    haplotypecaller_args: tuple[str, ...] = flag(words, "'ARGS'", "more arguments; implies --calling exact", ())
 
     def __post_init__(self) -> None:
         if len(self.reads) > 2:

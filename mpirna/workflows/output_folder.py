@@ -24,16 +24,12 @@ class OutputFolder:
         """Results wait here until they are whole. It goes when the job ends."""
         job.launcher.remove_at_exit(self.staging)
         if not self.staging.exists():
-            raise MpirnaError(
-                f"{path}: not every node can see this folder. Put --out on a shared file system."
-            )
+            raise MpirnaError(f"{path}: not every node can see this folder. Put --out on a shared file system.")
 
     def _open(self, stage_shares: Mapping[str, float]) -> Path:
         earlier = self.path / "run.json"
         if earlier.is_file() and f'"command": "{self._command}"' not in earlier.read_text(errors="replace"):
-            raise MpirnaError(
-                f"{self.path}: its run.json is not from 'mpirna {self._command}'. Choose another --out."
-            )
+            raise MpirnaError(f"{self.path}: its run.json is not from 'mpirna {self._command}'. Choose another --out.")
         staging = self._job.temporary_folder(self.path / ".mpirna", "staging-", "--out")
         (self.path / "logs").mkdir(exist_ok=True)
         self._job.progress.plan(stage_shares, self.path / "logs" / "mpirna.log")

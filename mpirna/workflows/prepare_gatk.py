@@ -40,9 +40,7 @@ def prepare_with_gatk(sample: Unprepared, gatk: Gatk, job: Job) -> Prepared:
     if not sample.known_sites:
         return Prepared(duplicates, shards)
     # Rounding makes the gathered table depend on the order of its parts, so that is the regions' order.
-    in_order = [
-        text for _, text in sorted(item for part in job.world.gather(reports) for item in part.items())
-    ]
+    in_order = [text for _, text in sorted(item for part in job.world.gather(reports) for item in part.items())]
     report = job.world.once(job.traced("recalibration table", lambda: tools.gather_reports(in_order)))
     return Prepared(duplicates, shards, report, lambda pieces: tools.recalibrate(pieces, report))
 
@@ -52,9 +50,7 @@ def _shuffle_to_regions(sample: Unprepared, job: Job) -> Buckets:
     tally = empty_tally(genome)
     for records in alignments.batches.records("plan regions"):
         add_to_tally(tally, records, genome)
-    plan = Regions.plan(
-        job.world.combine(tally, np.add), job.limits.region_records, job.limits.region_stretch
-    )
+    plan = Regions.plan(job.world.combine(tally, np.add), job.limits.region_records, job.limits.region_stretch)
     return shuffle_records(
         job,
         "regions",
@@ -94,9 +90,7 @@ class _RegionTools:
         genome, bed, report = self._sample.genome, self._folder / "known.bed", self._folder / "recal.table"
         extents = extents_of(records, genome)
         covered = intervals.merged(extents.start, extents.end).tolist()
-        known = np.unique(
-            np.concatenate([known_sites.intervals(start, end) for start, end in covered]), axis=0
-        )
+        known = np.unique(np.concatenate([known_sites.intervals(start, end) for start, end in covered]), axis=0)
         bed.write_text(intervals.bed_text(known, genome))
         self._gatk.count_errors(self._split, bed, report)
         return report.read_text()

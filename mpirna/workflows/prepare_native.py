@@ -52,9 +52,7 @@ def _find_duplicates(sample: Unprepared, job: Job) -> Duplicates:
     def blocks() -> Iterator[Block]:
         for records in batches:
             ends = read_ends(records, sample.groups, survey.has_lone_reads)
-            for bucket, members in by_bucket(
-                bucket_of(ends, bucket_count), job.limits.block_bytes // ENDS.itemsize
-            ):
+            for bucket, members in by_bucket(bucket_of(ends, bucket_count), job.limits.block_bytes // ENDS.itemsize):
                 yield bucket, ends[members].tobytes()
 
     buckets = shuffle_blocks(job, "ends", blocks(), [1.0] * bucket_count)

@@ -23,9 +23,7 @@ CACHE_FORMAT_VERSION = 1
 
 def load_genome(fasta: Path, gtf: Path | None, job: Job) -> Genome:
     """A clean copy of the genome on every node's scratch. The annotation must fit it."""
-    genome = job.world.node.once(
-        job.traced("check", lambda: write_genome(fasta, job.node_scratch / "genome.fa"))
-    )
+    genome = job.world.node.once(job.traced("check", lambda: write_genome(fasta, job.node_scratch / "genome.fa")))
     if gtf:
         for warning in job.world.once(job.traced("check", lambda: check_annotation(gtf, genome))):
             job.progress.warn(warning)
@@ -77,9 +75,7 @@ def _try_lock(fd: int) -> bool:
 def check_memory(index: StarIndex) -> None:
     needed = f"The index needs {index.memory_bytes / 2**30:.1f} GiB"
     if index.memory_bytes > shared_memory.largest_segment():
-        raise MpirnaError(
-            f"{needed} of shared memory, more than the kernel allows. Raise kernel.shmmax and shmall."
-        )
+        raise MpirnaError(f"{needed} of shared memory, more than the kernel allows. Raise kernel.shmmax and shmall.")
     if index.memory_bytes > psutil.virtual_memory().total:
         raise MpirnaError(f"{needed}, more memory than this node has. Use a larger node.")
 

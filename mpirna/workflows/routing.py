@@ -53,9 +53,7 @@ def shuffle_blocks(job: Job, name: str, blocks: Iterable[Block], costs: Sequence
     return shuffle(job.world, blocks, costs, job.node_scratch / name, job.limits.round_bytes)
 
 
-def shuffle_records(
-    job: Job, name: str, batches: Iterable[Records], route: Route, costs: Sequence[float]
-) -> Buckets:
+def shuffle_records(job: Job, name: str, batches: Iterable[Records], route: Route, costs: Sequence[float]) -> Buckets:
     """Send records to the nodes that own their buckets. `costs` has one entry per bucket."""
 
     def blocks() -> Iterator[Block]:

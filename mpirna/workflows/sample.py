@@ -25,9 +25,7 @@ class Sample:
 
     @classmethod
     def from_files(cls, name: str, files: Sequence[Path], quality_offset: int | None, staging: Path) -> Self:
-        return cls(
-            name, [Lane.inspect(files, 0, quality_offset)], [ReadGroup(name, name, name, name)], staging
-        )
+        return cls(name, [Lane.inspect(files, 0, quality_offset)], [ReadGroup(name, name, name, name)], staging)
 
     def output(self, suffix: str) -> Path:
         return self.staging / f"result.{suffix}"

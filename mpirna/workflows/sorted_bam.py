@@ -47,9 +47,7 @@ def write_bam_parts(
     def finish() -> None:
         sample.output("duplicates.txt").write_text(metrics)
         with sample.output("bam").open("wb") as out:
-            write_blocks(
-                out, sorted_header(genome, sample.groups, [f"@PG\tID:mpirna\tPN:mpirna\tVN:{__version__}"])
-            )
+            write_blocks(out, sorted_header(genome, sample.groups, [f"@PG\tID:mpirna\tPN:mpirna\tVN:{__version__}"]))
             for path in paths:
                 with path.open("rb") as blocks:
                     shutil.copyfileobj(blocks, out)

@@ -24,9 +24,7 @@ class WarmUp:
     def __init__(self, gatk: Gatk, index: StarIndex, scratch: Path) -> None:
         self._folder = scratch / "warm-up"
         self._gatk = replace(gatk, fasta=self._folder / "genome.fa")
-        self._rounds_left = (
-            ROUNDS if gatk.jvm.stays_alive and index.memory_bytes >= SMALLEST_INDEX_BYTES else 0
-        )
+        self._rounds_left = ROUNDS if gatk.jvm.stays_alive and index.memory_bytes >= SMALLEST_INDEX_BYTES else 0
 
     def __call__(self) -> None:
         if self._rounds_left and self._gatk.jvm.is_idle():

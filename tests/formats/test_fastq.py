@@ -17,9 +17,7 @@ def read(folder, *contents, chunk_reads=1, quality_offset=None):
     files = [folder / f"R{mate}" for mate in range(1, len(contents) + 1)]
     for file, content in zip(files, contents, strict=True):
         file.write_bytes(content)
-    chunks = [
-        chunk.checked().mates for chunk in read_chunks([Lane.inspect(files, 0, quality_offset)], chunk_reads)
-    ]
+    chunks = [chunk.checked().mates for chunk in read_chunks([Lane.inspect(files, 0, quality_offset)], chunk_reads)]
     return [b"".join(pieces) for pieces in zip(*chunks, strict=True)]
 
 
@@ -36,7 +34,17 @@ def read(folder, *contents, chunk_reads=1, quality_offset=None):
         bz2.compress(CLEAN),
         lzma.compress(CLEAN),
     ],
-    ids=["clean", "crlf", "no-final-newline", "blank-end", "byte-order-mark", "name-twice", "two-gzip-members", "bzip2", "xz"],
+    ids=[
+        "clean",
+        "crlf",
+        "no-final-newline",
+        "blank-end",
+        "byte-order-mark",
+        "name-twice",
+        "two-gzip-members",
+        "bzip2",
+        "xz",
+    ],
 )
 def test_ordinary_variants_give_the_clean_reads(tmp_path, content):
     assert read(tmp_path, content) == [STAMPED]
@@ -48,9 +56,7 @@ def test_chunk_size_changes_nothing(tmp_path_factory, sequences, chunk_reads):
     wanted = "".join(
         f"@{n:014x}r{n}\n{bases or 'N'}\n+\n{'5' * len(bases) or '!'}\n" for n, bases in enumerate(sequences)
     )
-    assert read(tmp_path_factory.mktemp("reads"), content.encode(), chunk_reads=chunk_reads) == [
-        wanted.encode()
-    ]
+    assert read(tmp_path_factory.mktemp("reads"), content.encode(), chunk_reads=chunk_reads) == [wanted.encode()]
 
 
 def test_phred_64_is_recognised_and_converted(tmp_path):
@@ -67,9 +73,7 @@ def test_ambiguous_qualities_need_the_flag(tmp_path):
     assert read(tmp_path, b"@a\nAC\n+\nFP\n", quality_offset=64)[0].endswith(b"'1\n")
 
 
-@pytest.mark.parametrize(
-    "names", [("x/1", "x/2"), ("x 1:N:0", "x 2:N:0"), ("SRR1.7.1", "SRR1.7.2"), ("x", "x")]
-)
+@pytest.mark.parametrize("names", [("x/1", "x/2"), ("x 1:N:0", "x 2:N:0"), ("SRR1.7.1", "SRR1.7.2"), ("x", "x")])
 def test_mates_names(tmp_path, names):
     assert len(read(tmp_path, *(f"@{name}\nA\n+\n5\n".encode() for name in names))) == 2
 

@@ -55,9 +55,7 @@ class AwkwardSample:
         while start < CONTIG_LENGTH - 2500:
             end = start + self.random.choice([25, 60, 150, 300])
             for _ in range(3):
-                introns.setdefault(start + self.random.randrange(9), []).append(
-                    end + self.random.randrange(9)
-                )
+                introns.setdefault(start + self.random.randrange(9), []).append(end + self.random.randrange(9))
             start = end + self.random.choice([20, 45, 130, 250])
         return introns
 
@@ -116,11 +114,7 @@ class AwkwardSample:
             cigar = cigar + [(self.random.randint(1, 9), operation)] * self.chance(probability)
         bases, at = "", position
         for n, operation in cigar:
-            bases += (
-                self.sequences[contig][at : at + n]
-                if operation == "M"
-                else self.bases(n * (operation in "IS"))
-            )
+            bases += self.sequences[contig][at : at + n] if operation == "M" else self.bases(n * (operation in "IS"))
             at += n * (operation in "MDN")
         noise = self.random.choice([0, 0.01, 0.05, 0.2])
         bases = "".join(self.bases(1) if self.chance(noise) else base for base in bases)
@@ -149,9 +143,7 @@ class AwkwardSample:
 
     def name(self, corner):
         while True:
-            x, y = (
-                origin + self.random.choice([0, 100, 101, self.random.randrange(350)]) for origin in corner
-            )
+            x, y = (origin + self.random.choice([0, 100, 101, self.random.randrange(350)]) for origin in corner)
             place = f"{self.random.choice([1101, 1101, 1101, 7])}:{x}:{y}"
             serial = self.random.randrange(10**6)
             forms = [

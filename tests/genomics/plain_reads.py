@@ -37,9 +37,7 @@ class Reference:
 
     def records(self, lines):
         names, lengths = self.genome.names, self.genome.lengths.tolist()
-        with pysam.AlignmentFile(
-            self.folder / "in.bam", "wb", reference_names=names, reference_lengths=lengths
-        ) as bam:
+        with pysam.AlignmentFile(self.folder / "in.bam", "wb", reference_names=names, reference_lengths=lengths) as bam:
             for line in lines:
                 bam.write(pysam.AlignedSegment.fromstring(line, bam.header))
         return Records.parse(Records.join(list(read_bam(self.folder / "in.bam", 5000))).data)

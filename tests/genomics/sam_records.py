@@ -16,9 +16,7 @@ def records_of(templates, genome, folder):
             for line in lines:
                 bam.write(pysam.AlignedSegment.fromstring(line, header))
     ordinals = [t << ORDINAL_BITS | n for t, lines in enumerate(templates) for n in range(len(lines))]
-    return Records.parse(
-        Records.join(list(read_bam(folder / "given.bam"))).data, np.array(ordinals, np.int64)
-    )
+    return Records.parse(Records.join(list(read_bam(folder / "given.bam"))).data, np.array(ordinals, np.int64))
 
 
 def lines_of(records, genome, folder, with_spliced=True):

@@ -25,9 +25,7 @@ class StockRun:
         read_known_sites([folder / "known.vcf"], self.genome, folder / "known")
         self.known = KnownSites.open(folder / "known")
         write_bam(folder / "sorted.bam", sorted_header(self.genome, GROUPS), [self.records.in_star_order()])
-        self.run(
-            "MarkDuplicates -I sorted.bam -O marked.bam -M duplicates.txt --VALIDATION_STRINGENCY SILENT"
-        )
+        self.run("MarkDuplicates -I sorted.bam -O marked.bam -M duplicates.txt --VALIDATION_STRINGENCY SILENT")
         self.run("SplitNCigarReads -R genome.fa -I marked.bam -O split.bam")
         self.report = self.count_errors(vcf, "recal.table")
         self.run("ApplyBQSR -I split.bam --bqsr-recal-file recal.table -O recalibrated.bam")

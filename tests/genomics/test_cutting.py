@@ -86,9 +86,7 @@ def test_mates_travel_together_and_haunt_the_region_of_their_own_end(reference):
 def test_one_crowded_position_is_cut_into_parts_that_join_in_order(reference):
     lines = [reference.line(f"r{n}", 500 if n % 10 else n) for n in range(12_000)]
     records = reference.records(lines)
-    parts = parts_of(
-        records, reference.genome, plan_parts([sample_keys(records, reference.genome, 2000)], 2000)
-    )
+    parts = parts_of(records, reference.genome, plan_parts([sample_keys(records, reference.genome, 2000)], 2000))
     assert np.bincount(parts).max() < 3500
     joined = Records.join([records.take(parts == part).in_star_order() for part in range(parts.max() + 1)])
     assert joined.ordinals.tolist() == records.in_star_order().ordinals.tolist()

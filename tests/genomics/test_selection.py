@@ -15,9 +15,7 @@ def reference(tmp_path_factory):
 
 def focus(mode, reference, lines):
     pieces, windows = mode.focus(reference.records(lines), reference.genome, EVERYWHERE, EVERYWHERE)
-    return [line.split()[0] for line in reference.lines(pieces)], (
-        windows - reference.genome.starts[0]
-    ).tolist()
+    return [line.split()[0] for line in reference.lines(pieces)], (windows - reference.genome.starts[0]).tolist()
 
 
 def test_only_extra_arguments_keep_what_haplotypecaller_filters_out(reference):
@@ -55,19 +53,12 @@ def test_fast_keeps_one_indel_if_another_read_differs_nearby(reference):
     bases = reference.bases[1000:1020] + reference.bases[1022:1052]
     gapped = reference.line("gapped", 1000, cigar="20M2D30M", bases=bases)
     assert focus(FastSelection(), reference, [gapped])[1] == []
-    assert focus(FastSelection(), reference, [gapped, reference.line("b", 975, wrong_at=1022)])[1] == [
-        [975, 1068]
-    ]
+    assert focus(FastSelection(), reference, [gapped, reference.line("b", 975, wrong_at=1022)])[1] == [[975, 1068]]
 
 
 def test_fast_thins_a_deep_site_and_ignores_its_errors(reference):
     def pile(alternative_every):
-        return [
-            reference.line(f"r{n}", 1000, wrong_at=None if n % alternative_every else 1030)
-            for n in range(4000)
-        ]
+        return [reference.line(f"r{n}", 1000, wrong_at=None if n % alternative_every else 1030) for n in range(4000)]
 
     assert focus(FastSelection(), reference, pile(100)) == ([], [])
-    assert len(focus(FastSelection(), reference, pile(2))[0]) == pytest.approx(
-        FastSelection.deepest, rel=0.15
-    )
+    assert len(focus(FastSelection(), reference, pile(2))[0]) == pytest.approx(FastSelection.deepest, rel=0.15)

@@ -33,9 +33,7 @@ def assert_same_records(one, other):
 @pytest.mark.parametrize(("ranks", "chunk_reads", "ranks_per_node"), [(2, 5000, 0), (3, 173, 2), (7, 173, 3)])
 def test_records_equal_those_of_one_rank(toy, engine, ranks, chunk_reads, ranks_per_node):
     one = toy.call(1, *ENGINES[engine], **TINY)
-    many = toy.call(
-        ranks, *ENGINES[engine], "--chunk-reads", chunk_reads, **TINY, ranks_per_node=ranks_per_node
-    )
+    many = toy.call(ranks, *ENGINES[engine], "--chunk-reads", chunk_reads, **TINY, ranks_per_node=ranks_per_node)
     assert_same_records(one, many)
     assert one["recal.table"].read_text() == many["recal.table"].read_text()
     assert len({task.rank for task in read_trace(many.folder / "trace.h5") if task.stage == "call"}) > 1
@@ -54,9 +52,7 @@ def test_tiny_pieces_cut_through_reads_and_still_give_the_serial_answer(toy, eng
     edges = [task.name.split(":") for task in read_trace(ours.folder / "trace.h5") if task.stage == "call"]
     plain_reads = [(record[2], int(record[3])) for record in records if record[5] == "101M"]
     assert any(
-        name == contig and start < int(edge) < start + 101
-        for contig, edge in edges
-        for name, start in plain_reads
+        name == contig and start < int(edge) < start + 101 for contig, edge in edges for name, start in plain_reads
     )
 
 

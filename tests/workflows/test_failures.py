@@ -26,9 +26,7 @@ class Attempt:
         return [*data.arguments(self.out), "--scratch", self.scratch, "--chunk-reads", 500, *options]
 
     def message(self, *options, status=1, **changes):
-        result = mpirna(
-            3, *self.arguments(*options, **changes), check=False, MPIRNA_TEST_RUN=str(self.folder)
-        )
+        result = mpirna(3, *self.arguments(*options, **changes), check=False, MPIRNA_TEST_RUN=str(self.folder))
         assert result.returncode == status, result.stderr
         assert result.stderr.count("mpirna: error:") == 1, result.stderr
         assert "Traceback" not in result.stderr
@@ -79,9 +77,7 @@ def test_mates_out_of_step_late_in_the_file(attempt):
 def test_contig_names_that_differ(attempt):
     gtf = attempt.file("genes.gtf", attempt.data.gtf.read_text().replace("chr", ""))
     assert "'chr' prefix" in attempt.message(gtf=gtf)
-    vcf = attempt.file(
-        "known.vcf", gzip.decompress(attempt.data.known_sites.read_bytes()).replace(b"chr", b"")
-    )
+    vcf = attempt.file("known.vcf", gzip.decompress(attempt.data.known_sites.read_bytes()).replace(b"chr", b""))
     assert "known.vcf" in attempt.message(known_sites=vcf)
 
 
@@ -100,7 +96,9 @@ def test_usage_error_is_told_once(attempt):
 
 
 def test_star_dies_in_the_second_pass(attempt):
-    script = f'#!/bin/sh\ncase "$*" in *BAM_Unsorted*) echo out of luck >&2; exit 9;; esac\nexec {shutil.which("STAR")} "$@"'
+    script = (
+        f'#!/bin/sh\ncase "$*" in *BAM_Unsorted*) echo out of luck >&2; exit 9;; esac\nexec {shutil.which("STAR")} "$@"'
+    )
     message = attempt.message("--star", attempt.file("STAR", script, executable=True))
     assert "STAR failed (exit status 9)" in message
     assert "out of luck" in message
@@ -119,9 +117,7 @@ def test_a_rank_is_killed_while_star_runs(attempt, signal_number):
     arguments = attempt.arguments("--star", attempt.file("STAR", script, executable=True))
     variables = environment(MPIRNA_TEST_RUN=str(attempt.folder))
     with subprocess.Popen(command(2, *arguments), env=variables, stderr=subprocess.PIPE, text=True) as job:
-        assert eventually(
-            lambda: sum(p.info["cmdline"] == ["sleep", "300"] for p in attempt.processes()) == 2
-        )
+        assert eventually(lambda: sum(p.info["cmdline"] == ["sleep", "300"] for p in attempt.processes()) == 2)
         assert shared_memory.segments() != attempt.segments
         os.kill(psutil.Process(job.pid).children()[0].pid, signal_number)
         messages = job.communicate(timeout=120)[1]

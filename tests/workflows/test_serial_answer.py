@@ -42,9 +42,7 @@ def test_alignments_and_duplicate_flags_are_the_same_in_the_same_order(data):
 def test_totals_are_the_stock_tools(data):
     ours, after_the_clock_times = data.call(2), slice(4, None)
     theirs = (data.serial / "Log.final.out").read_text().splitlines()
-    assert (
-        ours["Log.final.out"].read_text().splitlines()[after_the_clock_times] == theirs[after_the_clock_times]
-    )
+    assert ours["Log.final.out"].read_text().splitlines()[after_the_clock_times] == theirs[after_the_clock_times]
     assert metrics_rows(ours["duplicates.txt"]) == metrics_rows(data.serial / "duplicates.txt") != ""
 
 
@@ -87,9 +85,7 @@ def test_outputs_are_indexed_and_described(toy):
     with pysam.VariantFile(str(ours["vcf.gz"])) as vcf, pysam.AlignmentFile(str(ours["bam"])) as bam:
         assert list(vcf.header.samples) == ["S"]
         assert "##mpirnaCalling=fast" in str(vcf.header)
-        assert sum(len(list(vcf.fetch(contig))) for contig in bam.references) == len(
-            vcf_records(ours["vcf.gz"])
-        )
+        assert sum(len(list(vcf.fetch(contig))) for contig in bam.references) == len(vcf_records(ours["vcf.gz"]))
         assert sum(bam.count(contig) for contig in bam.references) == len(bam_records(ours["bam"]))
     run = json.loads((ours.folder / "run.json").read_text())
     assert (run["format_version"], run["ranks"], run["options"]["prepare"]) == (1, 2, "native")
