@@ -29,8 +29,10 @@ class Vcf:
         inside = (starts[contig] + int(position) - 1 in sites for contig, position, _ in places)
         return Vcf(self.header, [record for record, keep in zip(self.records, inside, strict=True) if keep])
 
-    def with_header_lines(self, lines: Sequence[str]) -> "Vcf":
-        return Vcf([*self.header[:-1], *(f"{line}\n".encode() for line in lines), self.header[-1]], self.records)
+    def labelled(self, sample: str, notes: Sequence[str]) -> "Vcf":
+        """With more header lines, and with the sample's name in UTF-8, which GATK does not write."""
+        columns = b"\t".join([*self.header[-1].split(b"\t")[:9], sample.encode()]) + b"\n"
+        return Vcf([*self.header[:-1], *(f"{note}\n".encode() for note in notes), columns], self.records)
 
     def passing(self) -> int:
         return sum(record.split(b"\t", 7)[6] == b"PASS" for record in self.records)

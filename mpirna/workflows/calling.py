@@ -94,7 +94,7 @@ class Caller:
             Vcf(parts[0].vcf.header, [record for part in parts for record in part.vcf.records]).write(raw)
             self.gatk.filter(raw, filtered)
             notes = [f"##mpirnaVersion={__version__}", f"##mpirnaCalling={self.selection.mode}"]
-            vcf = Vcf.read(filtered).with_header_lines(notes)
+            vcf = Vcf.read(filtered).labelled(sample.name, notes)
             vcf.write_indexed(sample.output("vcf.gz"), self.genome.needs_csi)
             job.trace.count(len(vcf.records))
             return Calls(len(vcf.records), vcf.passing(), sorted({part.pair_hmm for part in parts}))

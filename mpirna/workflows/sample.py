@@ -1,5 +1,6 @@
 """A sample's reads, and the folder where its results wait until they are all there."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +26,9 @@ class Sample:
 
     @classmethod
     def from_files(cls, name: str, files: Sequence[Path], quality_offset: int | None, staging: Path) -> Self:
-        return cls(name, [Lane.inspect(files, 0, quality_offset)], [ReadGroup(name, name, name, name)], staging)
+        # GATK matches read groups by these fields, and its tables cannot hold spaces or other alphabets.
+        plain = re.sub(r"[^\w.+-]", "_", name, flags=re.ASCII)
+        return cls(name, [Lane.inspect(files, 0, quality_offset)], [ReadGroup(plain, name, plain, plain)], staging)
 
     def output(self, suffix: str) -> Path:
         return self.staging / f"result.{suffix}"

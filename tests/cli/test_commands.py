@@ -96,7 +96,7 @@ def test_awkward_names_a_wrapper_gatk_and_an_index_built_on_the_way(toy, gatk, t
     genome, gtf, known, *reads = (
         shutil.copy(path, folder) for path in [toy.genome, toy.gtf, toy.known_sites, *toy.reads]
     )
-    name = "-é 'x' $(y)"
+    name = "-é肝 'x' $(y)"
     arguments = ["call", "--genome", genome, "--gtf", gtf, "--known-sites", known, "--reads", *reads]
     arguments += [f"--sample={name}", "--scratch", folder / "scratch", "--out", folder / "out"]
     ours = Output(folder / "out", mpirna(2, *arguments, MPIRNA_GATK=str(wrapper)).stderr, name)

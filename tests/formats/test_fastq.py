@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpirna.errors import MpirnaError
+from mpirna.formats import zstd
 from mpirna.formats.fastq import Lane, read_chunks
 
 CLEAN = b"@a/1\nACGT\n+\n5III\n@b/1 1:N:0\nGGN\n+\n#II\n"
@@ -24,26 +25,16 @@ def read(folder, *contents, chunk_reads=1, quality_offset=None):
 @pytest.mark.parametrize(
     "content",
     [
-        CLEAN,
-        CLEAN.replace(b"\n", b"\r\n"),
-        CLEAN[:-1],
-        CLEAN + b"\n\n",
-        b"\xef\xbb\xbf" + CLEAN,
-        CLEAN.replace(b"+\n5", b"+a/1\n5"),
-        gzip.compress(CLEAN[:7], mtime=0) + gzip.compress(CLEAN[7:], mtime=0),
-        bz2.compress(CLEAN),
-        lzma.compress(CLEAN),
-    ],
-    ids=[
-        "clean",
-        "crlf",
-        "no-final-newline",
-        "blank-end",
-        "byte-order-mark",
-        "name-twice",
-        "two-gzip-members",
-        "bzip2",
-        "xz",
+        pytest.param(CLEAN, id="clean"),
+        pytest.param(CLEAN.replace(b"\n", b"\r\n"), id="crlf"),
+        pytest.param(CLEAN[:-1], id="no final newline"),
+        pytest.param(CLEAN + b"\n\n", id="blank end"),
+        pytest.param(b"\xef\xbb\xbf" + CLEAN, id="byte order mark"),
+        pytest.param(CLEAN.replace(b"+\n5", b"+a/1\n5"), id="name twice"),
+        pytest.param(gzip.compress(CLEAN[:7]) + gzip.compress(CLEAN[7:]), id="two gzip members"),
+        pytest.param(bz2.compress(CLEAN), id="bzip2"),
+        pytest.param(lzma.compress(CLEAN), id="xz"),
+        pytest.param(zstd.squeeze(CLEAN), id="zstd"),
     ],
 )
 def test_ordinary_variants_give_the_clean_reads(tmp_path, content):
