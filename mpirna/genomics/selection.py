@@ -25,6 +25,8 @@ class Selection:
     """Every mapped read, and the covered intervals: safe whatever HaplotypeCaller's arguments are."""
 
     mode = "exact"
+    shard_size = 3
+    """A multiple of the smallest. With more work there can be larger shards, each of which costs a start-up."""
 
     def usable(self, records: Records) -> Mask:
         mapped: Mask = records.heads()["flag"] & UNMAPPED == 0
@@ -67,7 +69,8 @@ class FastSelection(ExactSelection):
     """Only windows around candidate sites, at bounded depth."""
 
     mode = "fast"
-    deepest = 500
+    shard_size = 1
+    deepest = 200
     typical_piece_length = 75
 
     def most_reads_in(self, bases: int) -> float:

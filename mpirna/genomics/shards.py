@@ -39,7 +39,7 @@ class Shards:
         covered = piece_ends > 0
         costs = np.minimum(piece_ends / 2, selection.most_reads_in(1 << BIN_BITS)) + COST_OF_A_COVERED_BIN * covered
         gaps = gap_edges(covered, GAP_MARGIN_BINS)
-        edges = cut_evenly(costs, gaps, shard_cost, STRETCH, fewest_bins)
+        edges = cut_evenly(costs, gaps, shard_cost * selection.shard_size, STRETCH, fewest_bins)
         halos = np.where(np.isin(edges, gaps), 0, HALO)
         halos[[0, -1]] = 0
         return cls(edges << BIN_BITS, halos, costs_between(costs, edges))

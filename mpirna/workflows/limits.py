@@ -22,7 +22,7 @@ class Limits:
     region_records: int = 60_000
     region_stretch: float = 8
     """Overhangs are clipped by a region's own introns, so a region grows far to end where no read spans."""
-    shard_cost: int = 30_000
+    shard_cost: int = 16_000
     fewest_shard_bins: int = 32
     """A shard cut among reads is at least this long, or its halos would be most of its work."""
 

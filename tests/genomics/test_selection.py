@@ -61,4 +61,4 @@ def test_fast_thins_a_deep_site_and_ignores_its_errors(reference):
         return [reference.line(f"r{n}", 1000, wrong_at=None if n % alternative_every else 1030) for n in range(4000)]
 
     assert focus(FastSelection(), reference, pile(100)) == ([], [])
-    assert len(focus(FastSelection(), reference, pile(2))[0]) == pytest.approx(FastSelection.deepest, rel=0.15)
+    assert len(focus(FastSelection(), reference, pile(2))[0]) == pytest.approx(FastSelection.deepest, rel=0.2)

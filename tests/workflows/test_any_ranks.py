@@ -15,7 +15,7 @@ TINY = {
     "duplicate_bucket_records": 1_500,
     "region_records": 1_500,
     "region_stretch": 1.1,
-    "shard_cost": 1_200,
+    "shard_cost": 600,
     "fewest_shard_bins": 2,
 }
 TEXT_OUTPUTS = ("pass1.SJ.out.tab", "SJ.out.tab", "duplicates.txt")

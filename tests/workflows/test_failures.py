@@ -47,6 +47,10 @@ class Attempt:
         (self.folder / name).chmod(0o755 if executable else 0o644)
         return self.folder / name
 
+    def star_with_fault(self, when, fault):
+        script = f'#!/bin/sh\ncase "$*" in *{when}*) {fault};; esac\nexec {shutil.which("STAR")} "$@"'
+        return self.file("STAR", script, executable=True)
+
     def lines(self, mate):
         return gzip.decompress(self.data.reads[mate].read_bytes()).splitlines(keepends=True)
 
@@ -96,10 +100,7 @@ def test_usage_error_is_told_once(attempt):
 
 
 def test_star_dies_in_the_second_pass(attempt):
-    script = (
-        f'#!/bin/sh\ncase "$*" in *BAM_Unsorted*) echo out of luck >&2; exit 9;; esac\nexec {shutil.which("STAR")} "$@"'
-    )
-    message = attempt.message("--star", attempt.file("STAR", script, executable=True))
+    message = attempt.message("--star", attempt.star_with_fault("BAM_Unsorted", "echo out of luck >&2; exit 9"))
     assert "STAR failed (exit status 9)" in message
     assert "out of luck" in message
 
@@ -113,8 +114,7 @@ def test_gatk_fails(attempt):
 @pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_rank_is_killed_while_star_runs(attempt, signal_number):
     # The delay keeps the job in its first pass, with the index loaded.
-    script = f'#!/bin/sh\ncase "$*" in *LoadAndKeep*) sleep 300;; esac\nexec {shutil.which("STAR")} "$@"'
-    arguments = attempt.arguments("--star", attempt.file("STAR", script, executable=True))
+    arguments = attempt.arguments("--star", attempt.star_with_fault("LoadAndKeep", "sleep 300"))
     variables = environment(MPIRNA_TEST_RUN=str(attempt.folder))
     with subprocess.Popen(command(2, *arguments), env=variables, stderr=subprocess.PIPE, text=True) as job:
         assert eventually(lambda: sum(p.info["cmdline"] == ["sleep", "300"] for p in attempt.processes()) == 2)
