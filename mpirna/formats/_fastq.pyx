@@ -47,7 +47,7 @@ cdef inline bint take_line(Line* rest, Line* line) noexcept nogil:
     cdef const uint8_t* newline = <const uint8_t*>memchr(rest.text, 10, rest.length)
     cdef int64_t taken = rest.length if newline == NULL else newline - rest.text + 1
     line[0] = Line(rest.text, taken - (newline != NULL))
-    if line.length and line.text[line.length - 1] == 13:
+    while line.length and line.text[line.length - 1] in b" \r":
         line.length -= 1
     rest[0] = Line(rest.text + taken, rest.length - taken)
     return True

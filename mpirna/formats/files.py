@@ -23,8 +23,11 @@ def open_input(path: Path) -> Iterator[IO[bytes]]:
     """Open a user's file. Failures to read it become a message that names it."""
     try:
         with xopen(path, "rb", threads=0) as stream:
-            if stream.peek(3).startswith(BOM_UTF8):  # type: ignore[attr-defined]
-                stream.read(3)
+            head = stream.peek(BLOCK_BYTES)  # type: ignore[attr-defined]
+            if b"\n" not in head and b"\r" in head.rstrip(b"\r"):
+                raise MpirnaError(f"{path}: its lines end in CR alone. Save it with Unix or Windows line endings.")
+            if head.startswith(BOM_UTF8):
+                stream.read(len(BOM_UTF8))
             yield stream
     except _READ_ERRORS as error:
         if isinstance(error, OSError) and error.errno:

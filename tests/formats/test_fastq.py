@@ -27,6 +27,7 @@ def read(folder, *contents, chunk_reads=1, quality_offset=None):
     [
         pytest.param(CLEAN, id="clean"),
         pytest.param(CLEAN.replace(b"\n", b"\r\n"), id="crlf"),
+        pytest.param(CLEAN.replace(b"\n", b"  \n"), id="trailing spaces"),
         pytest.param(CLEAN[:-1], id="no final newline"),
         pytest.param(CLEAN + b"\n\n", id="blank end"),
         pytest.param(b"\xef\xbb\xbf" + CLEAN, id="byte order mark"),
@@ -73,6 +74,7 @@ def test_mates_names(tmp_path, names):
     ("contents", "message"),
     [
         ([b""], "R1: the file holds no reads"),
+        ([CLEAN.replace(b"\n", b"\r")], "R1: its lines end in CR alone"),
         ([b">a\nACGT\n"], "R1, record 1: it does not start with '@'"),
         ([CLEAN[:-2]], "R1, record 2: it has more or fewer qualities"),
         ([CLEAN[:-7]], "R1, record 2: the file ends inside"),
