@@ -13,6 +13,7 @@ import psutil
 from mpirna.tools import shared_memory
 
 SAMPLE_SECONDS = 0.5
+AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 
 @dataclass
@@ -36,7 +37,7 @@ def measure(
     pinned = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
     peaks, segments_before, started = Measurement(), shared_memory.segments(), time.monotonic()
     with log.open("w") as out:
-        child = subprocess.Popen([*pinned, *map(str, command)], stdout=out, stderr=out, env=os.environ | variables)
+        child = subprocess.Popen([*pinned, *map(str, command)], stdout=out, stderr=out, env=os.environ | AS_ROOT | variables)
     while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
         shared = sum(segment.size for segment in shared_memory.segments() if segment not in segments_before)
         _sample_memory(psutil.Process(child.pid), shared, peaks)
@@ -57,7 +58,7 @@ def _sample_memory(root: psutil.Process, total: int, peaks: Measurement) -> None
             total += own
             if "jvm_process" in words or "hellbender" in words:
                 peaks.jvm_memory = max(peaks.jvm_memory, own)
-            elif "mpirna call" in words:
+            elif "mpirna call" in words or "mpirna count" in words:
                 peaks.rank_memory = max(peaks.rank_memory, own)
     peaks.memory = max(peaks.memory, total)
 

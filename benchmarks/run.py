@@ -40,14 +40,7 @@ RUNS = {
 
 
 def run_serial(run: Run, workload: Workload, out: Path) -> Measurement:
-    command = [
-        Path(__file__).with_name("serial.sh"),
-        workload.genome,
-        workload.index,
-        "S",
-        out,
-        *workload.reads,
-    ]
+    command = [Path(__file__).with_name("serial.sh"), workload.genome, workload.index, "S", out, *workload.reads]
     variables = {
         "GATK": str(chosen_path("gatk", None) or installed_command()),
         "THREADS": str(run.cores),
@@ -62,36 +55,10 @@ def run_serial(run: Run, workload: Workload, out: Path) -> Measurement:
 
 
 def run_mpirna(run: Run, workload: Workload, out: Path) -> Measurement:
-    command = [
-        "mpirun",
-        "-np",
-        run.cores,
-        *MPIRNA,
-        "call",
-        "--genome",
-        workload.genome,
-        "--index",
-        workload.index,
-    ]
-    command += [
-        "--reads",
-        *workload.reads,
-        "--known-sites",
-        workload.known_sites,
-        "--sample",
-        "S",
-        "--out",
-        out,
-    ]
-    command += [
-        "--scratch",
-        out / "scratch",
-        "--haplotypecaller-args",
-        run.haplotypecaller_args,
-        *run.options,
-    ]
-    variables = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-    measured = measure(command, out / "scratch", out / "console.log", run.cores, variables)
+    command = ["mpirun", "-np", run.cores, *MPIRNA, "call", "--genome", workload.genome, "--index", workload.index]
+    command += ["--reads", *workload.reads, "--known-sites", workload.known_sites, "--sample", "S", "--out", out]
+    command += ["--scratch", out / "scratch", "--haplotypecaller-args", run.haplotypecaller_args, *run.options]
+    measured = measure(command, out / "scratch", out / "console.log", run.cores, {})
     tasks = read_trace(out / "trace.h5")
     stages = {task.stage: [other.cpu for other in tasks if other.stage == task.stage] for task in tasks}
     print("  CPU: " + ", ".join(f"{stage} {sum(cpu):.1f} s" for stage, cpu in stages.items()))

@@ -9,7 +9,7 @@ import numpy as np
 from mpirna.cli.ranks import open_job
 from mpirna.formats.bam import read_bam
 from mpirna.formats.fastq import Lane, read_chunks
-from mpirna.workflows.options import CallOptions
+from mpirna.workflows.options import CHUNK_READS
 
 BUCKETS = 64
 
@@ -31,11 +31,14 @@ def main() -> None:
             counts = world.allgather(work())
             return counts, time.monotonic() - started
 
-        chunks = read_chunks(lanes, CallOptions.chunk_reads)
-        pairs, seconds = timed(lambda: sum(chunk.checked().count for chunk in Scatter(world, chunks)))
+        def scatter():
+            with Scatter(world, read_chunks(lanes, CHUNK_READS)) as chunks:
+                return sum(chunk.checked().count for chunk in chunks)
+
+        pairs, seconds = timed(scatter)
         job.progress.say(f"scatter, with checking: {sum(pairs) / seconds / 1e6:.2f} M pairs/s; per rank {pairs}")
 
-        read_alone = read_chunks(lanes, CallOptions.chunk_reads)
+        read_alone = read_chunks(lanes, CHUNK_READS)
         _, seconds = timed(lambda: world.once(lambda: sum(1 for _ in read_alone)))
         job.progress.say(f"the reader alone: {sum(pairs) / seconds / 1e6:.2f} M pairs/s")
 

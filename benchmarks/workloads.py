@@ -4,6 +4,7 @@ import gzip
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,15 +42,24 @@ def prepare_workload(name: str, data: Path, work: Path) -> Workload:
         genome, index = _reference([source / "genome.fa.gz"], source / "genes.gtf", work / "gm12878-reference")
         reads = tuple(sorted(source.glob("ENCSR000COQ1_?.fastq.gz")))
         return Workload(genome.fasta, index, reads, source / "known_sites.1000g.vcf.gz", quality_offset=64)
-    gtf = data / "human/genes.gtf.gz"
-    genome, index = _reference([data / "human/chr20.fa.gz", data / "human/chrX_70M.fa.gz"], gtf, work / "human")
-    if not (work / name).exists():
-        partial = work / f"{name}.partial"
-        partial.mkdir(exist_ok=True)
-        simulate_sample(genome, gtf, RECIPES[name], partial)
-        partial.rename(work / name)
-    sample = SimulatedSample.at(work / name)
+    genome, index, gtf = human_reference(data, work)
+    sample = SimulatedSample.at(made_once(work / name, lambda out: simulate_sample(genome, gtf, RECIPES[name], out)))
     return Workload(genome.fasta, index, sample.reads, sample.known_sites, sample.truth)
+
+
+def human_reference(data: Path, work: Path) -> tuple[Genome, Path, Path]:
+    """The genome, its STAR index and its annotation."""
+    gtf = data / "human/genes.gtf.gz"
+    return *_reference([data / "human/chr20.fa.gz", data / "human/chrX_70M.fa.gz"], gtf, work / "human"), gtf
+
+
+def made_once(folder: Path, fill: Callable[[Path], object]) -> Path:
+    if not folder.exists():
+        partial = folder.with_name(f"{folder.name}.partial")
+        partial.mkdir(exist_ok=True)
+        fill(partial)
+        partial.rename(folder)
+    return folder
 
 
 def _reference(fastas: list[Path], gtf: Path, folder: Path) -> tuple[Genome, Path]:

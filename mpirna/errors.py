@@ -1,5 +1,10 @@
 """The errors that users see."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+MOST_PROBLEMS_SHOWN = 50
+
 
 class MpirnaError(Exception):
     """Bad input or a failed tool. The message names the file, the place and the fix."""
@@ -11,3 +16,29 @@ class UsageError(MpirnaError):
     """A command line that cannot be right, whatever the files hold."""
 
     exit_status = 2
+
+
+class Problems(list[MpirnaError]):
+    """Errors that are told in one list, so that one round of fixes is enough."""
+
+    @contextmanager
+    def noting(self, prefix: str = "") -> Iterator[None]:
+        try:
+            yield
+        except MpirnaError as error:
+            self.extend(type(problem)(f"{prefix}{problem}") for problem in getattr(error, "problems", [error]))
+
+    def raise_any(self) -> None:
+        if len(self) == 1:
+            raise self[0]
+        if self:
+            raise SeveralErrors(self)
+
+
+class SeveralErrors(MpirnaError):
+    def __init__(self, problems: list[MpirnaError]) -> None:
+        lines = [f"{len(problems):,} problems:", *map(str, problems[:MOST_PROBLEMS_SHOWN])]
+        if hidden := problems[MOST_PROBLEMS_SHOWN:]:
+            lines.append(f"and {len(hidden):,} more.")
+        super().__init__("\n  - ".join(lines))
+        self.problems, self.exit_status = problems, min(problem.exit_status for problem in problems)

@@ -1,4 +1,4 @@
-"""Simulate a small sample, call its variants, and say how many of the planted ones were found."""
+"""Call the variants of a small simulated sample, and count the genes of a small simulated plate."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,9 +17,11 @@ class DemoOptions:
 def main(arguments: Sequence[str]) -> tuple[int, int]:
     options = parse(DemoOptions, "demo", __doc__, arguments)
     with open_job(None) as job:
-        from mpirna.workflows.demo import run_demo
+        from mpirna.workflows.demo import count_demo_plate, run_demo
 
         found, planted = run_demo(options.out, job)
+        plate = count_demo_plate(options.out, job.next_job())
         job.progress.close()
         job.world.once(lambda: print(f"Found {found} of the {planted} variants planted in exons."))
+        job.world.once(lambda: print(f"Counted {plate.reads:,} pairs in {plate.genes} genes of {plate.samples} cells."))
         return found, planted

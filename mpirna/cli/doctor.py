@@ -1,10 +1,13 @@
 """Check the MPI library, the tools and this machine's limits, and say how to fix what is wrong."""
 
+import os
 import re
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import psutil
 
@@ -13,6 +16,7 @@ from mpirna.errors import MpirnaError
 from mpirna.tools import shared_memory
 from mpirna.tools.gatk_program import GatkProgram
 from mpirna.tools.launcher import Launcher
+from mpirna.tools.plugins import Setup, installed, load_plugin
 from mpirna.tools.star import StarProgram
 from mpirna.workflows.options import flag
 
@@ -36,6 +40,8 @@ def main(arguments: Sequence[str]) -> None:
             "Shared memory": _shared_memory,
             "Memory": _memory,
         }
+        for kind in ("aligner", "counter"):
+            checks |= {f"{name} ({kind})": partial(_plugin, kind, name, launcher) for name in installed(kind) if name != "star"}
         failed = []
         for name, check in checks.items():
             try:
@@ -72,6 +78,15 @@ def _gatk(options: DoctorOptions, launcher: Launcher) -> str:
     if gatk.java:
         return f"{gatk.version} at {gatk.path}, kept alive on Java {gatk.java.version}"
     return f"{gatk.version} at {gatk.path}, a wrapper that starts anew for every task. Naming its jar is faster."
+
+
+def _plugin(kind: str, name: str, launcher: Launcher) -> str:
+    """Only a run that chooses it needs it, so its absence is no failure."""
+    try:
+        tool = load_plugin(kind, name)(Setup(name, launcher, Path(), Path(os.devnull)))
+        return f"{tool.version} at {tool.path}"
+    except MpirnaError as error:
+        return f"not usable, which matters only to 'mpirna count' with it: {error}"
 
 
 def _shared_memory() -> str:

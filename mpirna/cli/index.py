@@ -1,14 +1,14 @@
-"""Build a STAR index, with size parameters that suit the genome."""
+"""Build an aligner's index, with size parameters that suit the genome."""
 
 from collections.abc import Sequence
 
 from mpirna.cli.parsing import parse
 from mpirna.cli.ranks import open_job
-from mpirna.workflows.options import IndexOptions
+from mpirna.workflows.options import IndexOptions, with_plugin_flags
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = parse(IndexOptions, "index", __doc__, arguments)
+    options = parse(with_plugin_flags(IndexOptions, "aligner", arguments=False), "index", __doc__, arguments)
     with open_job(options.scratch) as job:
         from mpirna.workflows.index import run_index
 

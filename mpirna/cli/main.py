@@ -11,8 +11,9 @@ from mpirna.errors import UsageError
 
 COMMANDS = {
     "call": "call variants from RNA-seq reads",
-    "index": "build a STAR index",
-    "demo": "call variants on a small simulated sample",
+    "count": "count reads per gene for many samples or cells",
+    "index": "build an aligner's index",
+    "demo": "call variants and count genes on small simulated samples",
     "doctor": "check MPI, the tools and this machine's limits",
     "install-gatk": "fetch GATK into the user's cache",
 }

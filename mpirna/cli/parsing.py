@@ -19,6 +19,6 @@ class _Parser(ArgumentParser):  # type: ignore[misc]
 def parse(options: type[T], command: str, description: str | None, arguments: Sequence[str]) -> T:
     # argparse would take the value in "--star-args --alignIntronMax" for a flag.
     words = iter(arguments)
-    joined = [f"{word}={next(words, '')}" if re.fullmatch(r"--\w+-args", word) else word for word in words]
+    joined = [f"{word}={next(words, '')}" if re.fullmatch(r"--[\w-]+-args", word) else word for word in words]
     parser = _Parser(options, prog=f"mpirna {command}", description=description, allow_abbrev=False)
     return cast(T, parser.parse_args(joined))

@@ -1,10 +1,11 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 """Cutting and checking FASTQ bytes, and carrying each read's place in the input through the aligner.
 
-Aligners keep read names, so a stamp before the name (four hex digits of read group, ten of template
-number) tells where an alignment came from, whatever its chunk or thread.
+Aligners keep read names, so a stamp before the name (four hex digits of read group, twelve of template
+number) tells where an alignment came from, whatever its chunk or thread. The digits are written twice:
+HISAT2 breaks ties with a seed that XORs the name's bytes, and in it the two copies cancel out.
 """
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcmp, memcpy
 
 from mpirna.formats.bam_layout cimport Record, end_of, name_of
@@ -13,7 +14,8 @@ import numpy as np
 
 cdef enum:
     GROUP_DIGITS = 4
-    STAMP = 14
+    DIGITS = 16
+    STAMP = 2 * DIGITS
     LONGEST_NAME = 254 - STAMP
     LONGEST_TEMPLATE = 649  # STAR's limit for both mates together
 
@@ -92,7 +94,7 @@ cdef const char* take_read(Line* rest, Read* read, uint8_t lowest_quality) noexc
     while 1 + read.name_length < read.header.length and read.header.text[1 + read.name_length] > 32:
         read.name_length += 1
     if not 0 < read.name_length <= LONGEST_NAME:
-        return "its name is empty or longer than 240 characters. Rename the reads."
+        return "its name is empty or longer than 222 characters. Rename the reads."
     return NULL
 
 
@@ -111,12 +113,13 @@ cdef inline uint8_t* put(uint8_t* out, const void* text, int64_t length) noexcep
     return out + length
 
 
-cdef uint8_t* write_read(uint8_t* out, const Read* read, int64_t stamp, uint8_t shift) noexcept nogil:
+cdef uint8_t* write_read(uint8_t* out, const Read* read, bint stamped, uint64_t stamp, uint8_t shift) noexcept nogil:
     cdef int64_t i
     out[0] = b"@"
-    for i in range(STAMP):
-        out[STAMP - i] = (<const char*>b"0123456789abcdef")[(stamp >> (4 * i)) & 15]
-    out = put(out + 1 + STAMP, read.header.text + 1, min(read.header.length - 1, 2 * LONGEST_NAME))
+    if stamped:
+        for i in range(DIGITS):
+            out[DIGITS - i] = out[STAMP - i] = (<const char*>b"0123456789abcdef")[(stamp >> (4 * i)) & 15]
+    out = put(out + 1 + STAMP * stamped, read.header.text + 1, min(read.header.length - 1, 2 * LONGEST_NAME))
     if read.bases.length == 0:  # STAR cannot read an empty sequence
         return put(out, b"\nN\n+\n!\n", 7)
     out = put(put(put(out, b"\n", 1), read.bases.text, read.bases.length), b"\n+\n", 3)
@@ -125,7 +128,7 @@ cdef uint8_t* write_read(uint8_t* out, const Read* read, int64_t stamp, uint8_t 
     return put(out + read.qualities.length, b"\n", 1)
 
 
-def stamp_reads(list mates, int64_t group, int64_t first_template, int quality_offset):
+def clean_reads(list mates, bint stamped, uint64_t group, int64_t first_template, int quality_offset):
     cdef int mate = 0, mate_count = len(mates)
     cdef Line rest[2]
     cdef Read reads[2]
@@ -134,10 +137,10 @@ def stamp_reads(list mates, int64_t group, int64_t first_template, int quality_o
     cdef uint8_t[::1] view
     cdef int64_t count = 0, bases = 0, length
     cdef const char* problem = NULL
-    stamped = [np.empty(len(data) + (data.count(b"\n") // 4 + 1) * (STAMP + 4), np.uint8) for data in mates]
+    clean = [np.empty(len(data) + (data.count(b"\n") // 4 + 1) * (STAMP + 4), np.uint8) for data in mates]
     for mate in range(mate_count):
         rest[mate] = Line(<bytes>mates[mate], len(mates[mate]))
-        view = stamped[mate]
+        view = clean[mate]
         starts[mate] = ends[mate] = &view[0]
     with nogil:
         while not (is_blank(rest[0]) and is_blank(rest[mate_count - 1])):
@@ -158,13 +161,35 @@ def stamp_reads(list mates, int64_t group, int64_t first_template, int quality_o
                 break
             for mate in range(mate_count):
                 ends[mate] = write_read(
-                    ends[mate], &reads[mate], group << 40 | first_template + count, quality_offset - 33
+                    ends[mate], &reads[mate], stamped, group << 48 | first_template + count, quality_offset - 33
                 )
             count += 1
             bases += length
     if problem:
         raise BadRecord(mate, count, problem.decode())
-    return [stamped[mate][:ends[mate] - starts[mate]].tobytes() for mate in range(mate_count)], count, bases
+    return [clean[mate][:ends[mate] - starts[mate]].tobytes() for mate in range(mate_count)], count, bases
+
+
+def hash_names(bytes data, int mate, bint numbered):
+    """Each record's offset, and a hash of its name that leaves out an ending such as /1 if mates are `numbered`."""
+    cdef int64_t room = data.count(b"\n") // 4 + 2, count = 0, i, n
+    offsets, hashes = np.zeros(room, np.int64), np.empty(room, np.uint64)
+    cdef int64_t[::1] ends = offsets
+    cdef uint64_t[::1] out = hashes
+    cdef Line rest = Line(data, len(data))
+    cdef Read read
+    cdef const char* problem
+    while not is_blank(rest):
+        problem = take_read(&rest, &read, 33)
+        if problem:
+            raise BadRecord(mate, count, problem.decode())
+        n = read.name_length
+        out[count] = 14695981039346656037ULL  # FNV-1a
+        for i in range(n - (numbered and read.header.text[n - 1] in b"/._:" and read.header.text[n] in b"123")):
+            out[count] = (out[count] ^ read.header.text[1 + i]) * 1099511628211ULL
+        count += 1
+        ends[count] = len(data) - rest.length
+    return offsets[:count + 1], hashes[:count]
 
 
 cdef inline int64_t parse_hex(const char* text, int digits) noexcept nogil:
@@ -194,7 +219,7 @@ def unstamp_records(const uint8_t[::1] data, const int64_t[::1] offsets, list gr
             if record.name_length <= STAMP or group >= group_count:
                 with gil:
                     raise ValueError("the aligner changed a read's name")
-            template_view[i] = parse_hex(name_of(record) + GROUP_DIGITS, STAMP - GROUP_DIGITS)
+            template_view[i] = parse_hex(name_of(record) + GROUP_DIGITS, DIGITS - GROUP_DIGITS)
             copy = <Record*>end
             size = end_of(record) - <uint8_t*>name_of(record) - STAMP
             end = put(put(end, record, sizeof(Record)), name_of(record) + STAMP, size)

@@ -1,7 +1,8 @@
-"""Exons from a GTF file."""
+"""The lines of a GTF file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,13 +10,38 @@ from mpirna.errors import MpirnaError
 from mpirna.formats.files import open_input
 from mpirna.formats.genome import Genome, contig_mismatch
 
-_ATTRIBUTE = re.compile(r'(\w+) +(?:"([^"]*)"|([^;\s]+))')
+
+class Feature(NamedTuple):
+    contig: str
+    kind: str
+    start: int
+    """From zero; `end` is one past the last base."""
+    end: int
+    strand: str
+    attributes: str
+    line: int = 0
+
+    def get(self, *keys: str) -> str:
+        """The value of the first of these attributes that it has."""
+        for key in keys:
+            if found := _attribute(key).search(self.attributes):
+                return found[1] or found[2] or ""
+        return ""
+
+    def text(self) -> str:
+        return f"{self.contig}\t.\t{self.kind}\t{self.start + 1}\t{self.end}\t.\t{self.strand}\t.\t{self.attributes}\n"
+
+
+@cache
+def _attribute(key: str) -> re.Pattern[str]:
+    name = re.escape(key)
+    # Starting with the literal lets the search skip ahead; the look-behind then makes it a whole word.
+    return re.compile(rf'{name}(?<!\w{name}) +(?:"([^"]*)"|([^;\s]+))')
 
 
 class Exon(NamedTuple):
     contig: str
     start: int
-    """From zero; `end` is one past the last base."""
     end: int
     strand: str
     gene: str
@@ -24,19 +50,21 @@ class Exon(NamedTuple):
 
 
 def read_exons(gtf: Path) -> Iterator[Exon]:
-    for number, fields in _exon_fields(gtf):
-        attributes = {key: quoted or bare for key, quoted, bare in _ATTRIBUTE.findall(fields[8])}
-        if "transcript_id" not in attributes:
-            raise MpirnaError(f"{gtf}, line {number:,}: the exon has no transcript_id. Is this a GTF file?")
-        transcript = attributes["transcript_id"]
-        gene = attributes.get("gene_id", transcript)
-        yield Exon(fields[0], int(fields[3]) - 1, int(fields[4]), fields[6], gene, transcript, number)
+    for exon in read_features(gtf, ["exon"]):
+        if not (transcript := exon.get("transcript_id")):
+            raise MpirnaError(f"{gtf}, line {exon.line:,}: the exon has no transcript_id. Is this a GTF file?")
+        yield Exon(exon.contig, exon.start, exon.end, exon.strand, exon.get("gene_id") or transcript, transcript, exon.line)
 
 
-def write_exon_lines(gtf: Path, out: Path) -> None:
-    """The lines that STAR reads, as plain text."""
+def write_exon_lines(gtf: Path, spike_ins: dict[str, int], out: Path) -> None:
+    """The lines that aligners read, as plain text. A spike-in that has none becomes one exon of its length."""
+    lacking = dict(spike_ins)
     with out.open("w", encoding="utf-8") as stream:
-        stream.writelines("\t".join(fields) + "\n" for _, fields in _exon_fields(gtf))
+        for exon in read_features(gtf, ["exon"]):
+            lacking.pop(exon.contig, None)
+            stream.write(exon.text())
+        for name, length in lacking.items():
+            stream.write(Feature(name, "exon", 0, length, "+", f'gene_id "{name}"; transcript_id "{name}";').text())
 
 
 def check_annotation(gtf: Path, genome: Genome) -> list[str]:
@@ -60,7 +88,7 @@ def check_annotation(gtf: Path, genome: Genome) -> list[str]:
     return []
 
 
-def _exon_fields(gtf: Path) -> Iterator[tuple[int, list[str]]]:
+def read_features(gtf: Path, kinds: Collection[str]) -> Iterator[Feature]:
     with open_input(gtf) as stream:
         for number, raw in enumerate(stream, 1):
             line = raw.decode(errors="replace").strip()
@@ -72,5 +100,8 @@ def _exon_fields(gtf: Path) -> Iterator[tuple[int, list[str]]]:
                     f"{gtf}, line {number:,}: not nine tab-separated columns with positions in the fourth "
                     "and fifth. Is this a GTF file?"
                 )
-            if fields[2] == "exon":
-                yield number, fields
+            if fields[2] in kinds:
+                start, end = int(fields[3]) - 1, int(fields[4])
+                if not 0 <= start < end:
+                    raise MpirnaError(f"{gtf}, line {number:,}: the start is 0 or lies after the end. Correct it.")
+                yield Feature(fields[0], fields[2], start, end, fields[6], fields[8], number)

@@ -1,6 +1,7 @@
 """BAM files as streams of raw record batches."""
 
 import struct
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,8 +36,16 @@ class ReadGroup:
 
 def sorted_header(genome: Genome, groups: Sequence[ReadGroup], extra_lines: Sequence[str] = ()) -> bytes:
     """The bytes that come before the first record of a coordinate-sorted BAM."""
+    return _header("SO:coordinate", genome, groups, extra_lines)
+
+
+def unsorted_header(genome: Genome) -> bytes:
+    return _header("SO:unsorted\tGO:query", genome, [], [])
+
+
+def _header(order: str, genome: Genome, groups: Sequence[ReadGroup], extra_lines: Sequence[str]) -> bytes:
     contigs = list(zip(genome.names, genome.lengths.tolist(), strict=True))
-    lines = ["@HD\tVN:1.6\tSO:coordinate", *(f"@SQ\tSN:{name}\tLN:{length}" for name, length in contigs)]
+    lines = [f"@HD\tVN:1.6\t{order}", *(f"@SQ\tSN:{name}\tLN:{length}" for name, length in contigs)]
     lines += [*(group.header_line() for group in groups), *extra_lines]
     parts = [b"BAM\1", _counted("\n".join(lines).encode() + b"\n"), struct.pack("<i", len(contigs))]
     parts += [_counted(name.encode() + b"\0") + struct.pack("<i", length) for name, length in contigs]
@@ -48,12 +57,21 @@ def _counted(text: bytes) -> bytes:
 
 
 def write_blocks(out: IO[bytes], data: bytes | memoryview, level: int = 1) -> None:
-    """Append `data` as BGZF blocks. Files of such blocks can be joined end to end."""
+    """Append `data` as BGZF blocks, which level 0 only stores. Files of such blocks can be joined end to end."""
     for start in range(0, len(data), BLOCK_BYTES):
         block = data[start : start + BLOCK_BYTES]
-        deflated = isal_zlib.compress(block, level, wbits=-15)
+        deflated = (isal_zlib if level else zlib).compress(block, level, wbits=-15)
         out.write(BLOCK_START + struct.pack("<H", len(deflated) + 25))
         out.write(deflated + struct.pack("<II", isal_zlib.crc32(block), len(block)))
+
+
+def write_whole_records(out: IO[bytes], records: Records, level: int) -> None:
+    """Blocks that end where records do. featureCounts rewrites any other file before it reads it."""
+    offsets, first = records.offsets, 0
+    while first < len(records):
+        stop = max(first + 1, int(np.searchsorted(offsets, offsets[first] + BLOCK_BYTES, side="right")) - 1)
+        write_blocks(out, records.data[offsets[first] : offsets[stop]].data, level)
+        first = stop
 
 
 def write_bam(path: Path, header: bytes, batches: Iterable[Records]) -> None:
@@ -67,6 +85,13 @@ def write_bam(path: Path, header: bytes, batches: Iterable[Records]) -> None:
 def index_bam(path: Path, index: Path) -> None:
     """Write a BAI or CSI index, as the suffix of `index` says."""
     pysam.index("-c" if index.suffix == ".csi" else "-b", "-o", str(index.absolute()), str(path.absolute()))
+
+
+def convert_to_bam(alignments: Path, bam: Path) -> list[tuple[str, int]]:
+    """From SAM or BAM. Returns the header's contigs with their lengths."""
+    pysam.view("-u", "--no-PG", "-o", str(bam), str(alignments), catch_stdout=False)
+    with pysam.AlignmentFile(str(bam)) as file:
+        return list(zip(file.references, file.lengths, strict=True))
 
 
 def read_bam(source: Path | IO[bytes], batch_bytes: int = BATCH_BYTES) -> Iterator[Records]:

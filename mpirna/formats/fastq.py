@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Self
 
@@ -19,6 +20,8 @@ from mpirna.formats.records import ORDINAL_BITS, Records
 INSPECTED_READS = 10_000
 LONGEST_LINE = 1 << 20
 LARGEST_CHUNK_READS = 1_000_000
+MOST_LANES = 1 << 16
+"""As many as a stamp has room for."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Lane:
     files: tuple[Path, ...]
     group: int
     quality_offset: int
+    inspected_reads: int = 0
+    """All of its reads, if that is below INSPECTED_READS."""
 
     @classmethod
     def inspect(cls, files: Sequence[Path], group: int, quality_offset: int | None) -> Self:
@@ -38,10 +43,8 @@ class Lane:
         if len(files) == 2 and all(map(Path.exists, files)) and files[0].samefile(files[1]):
             raise MpirnaError(f"{files[0]}: given as both mates. Name the R2 file second, or none for single-end.")
         with closing(read_chunks([cls(tuple(files), group, 33)], INSPECTED_READS)) as chunks:
-            first = next(chunks, None)
-        if first is None or not (reads := first.checked()).count:
-            raise MpirnaError(f"{files[0]}: the file holds no reads. Check the step that made it.")
-        return cls(tuple(files), group, quality_offset or _infer_quality_offset(reads.mates, files[0]))
+            reads = next(map(Chunk.checked, chunks), Reads([], 0, 0))
+        return cls(tuple(files), group, quality_offset or _infer_quality_offset(reads.mates, files[0]), reads.count)
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class Reads:
     mates: list[bytes]
     count: int
     bases: int
+    dropped: int = 0
+    """By pre-processing."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +67,15 @@ class Chunk:
     first_template: int
     progress: float
     """The share of the sample's files that has been read."""
+    fault: str = ""
+    """Why the files could not be read from here on."""
 
-    def checked(self) -> Reads:
+    def checked(self, stamped: bool = True) -> Reads:
+        if self.fault:
+            raise MpirnaError(self.fault)
         try:
             lane = self.lane
-            return Reads(*_fastq.stamp_reads(self.mates, lane.group, self.first_template, lane.quality_offset))
+            return Reads(*_fastq.clean_reads(self.mates, stamped, lane.group, self.first_template, lane.quality_offset))
         except _fastq.BadRecord as error:
             mate, index, problem = error.args
             place = f"{self.lane.files[mate]}, record {self.first_record + index + 1:,}"
@@ -74,40 +83,69 @@ class Chunk:
 
 
 def read_chunks(lanes: Sequence[Lane], chunk_reads: int) -> Generator[Chunk, None, None]:
-    """Cut the lanes' files into chunks by counting lines. A thread inflates each mate's file."""
+    return _chunks(lanes, [repeat(chunk_reads) for _ in lanes])
+
+
+def head_chunks(lanes: Sequence[Lane], chunk_reads: int) -> Iterator[Chunk]:
+    """The first lane's first INSPECTED_READS reads, whatever the size of chunks."""
+    sizes = [min(chunk_reads, INSPECTED_READS - at) for at in range(0, INSPECTED_READS, chunk_reads)]
+    return _chunks(lanes[:1], [sizes])
+
+
+def tail_chunks(lanes: Sequence[Lane], chunk_reads: int) -> Iterator[Chunk]:
+    """What `head_chunks` leaves."""
+    if len(lanes) == 1 and lanes[0].inspected_reads < INSPECTED_READS:
+        return iter([])
+    sizes = [chain([INSPECTED_READS], repeat(chunk_reads)), *(repeat(chunk_reads) for _ in lanes[1:])]
+    return (chunk for chunk in _chunks(lanes, sizes) if chunk.first_template)
+
+
+def _chunks(lanes: Sequence[Lane], sizes: Sequence[Iterable[int]]) -> Generator[Chunk, None, None]:
+    """Cut each lane into chunks of its `sizes`, by counting lines. A thread inflates each mate's file."""
     templates = 0
     with ThreadPoolExecutor(2) as threads:
         for number, lane in enumerate(lanes):
-            cutters = [_cut(file, 4 * chunk_reads) for file in lane.files]
-            records = 0
-            while True:
-                pieces = list(threads.map(lambda cutter: next(cutter, (b"", 1.0)), cutters))
-                if not any(data for data, _ in pieces):
+            cutters, records = [_Cutter(file) for file in lane.files], 0
+            for size in sizes[number]:
+                try:
+                    mates = list(threads.map(_Cutter.cut, cutters, repeat(4 * size)))
+                except MpirnaError as error:
+                    yield Chunk(lane, [], records, templates + records, 1.0, str(error))
+                    return
+                if not any(mates):
                     break
-                progress = (number + pieces[0][1]) / len(lanes)
-                yield Chunk(lane, [data for data, _ in pieces], records, templates + records, progress)
-                records += chunk_reads
+                yield Chunk(lane, mates, records, templates + records, (number + cutters[0].share_read) / len(lanes))
+                records += size
             templates += records
 
 
-def _cut(path: Path, lines: int) -> Iterator[tuple[bytes, float]]:
-    """Pieces of so many lines, each with the share of the file that has been read."""
+class _Cutter:
+    def __init__(self, path: Path) -> None:
+        self._blocks, self._block, self._start = _blocks(path), b"", 0
+        self.share_read = 0.0
+
+    def cut(self, lines: int) -> bytes:
+        """The next so many lines, or those that are left."""
+        parts = []
+        while lines:
+            if self._start == len(self._block):
+                (self._block, self.share_read), self._start = next(self._blocks, (b"", 1.0)), 0
+                if not self._block:
+                    break
+            end, found = _fastq.skip_lines(self._block, self._start, lines)
+            parts.append(memoryview(self._block)[self._start : end])
+            self._start, lines = end, lines - found
+        return b"".join(parts)
+
+
+def _blocks(path: Path) -> Iterator[tuple[bytes, float]]:
+    """Each with the share of the file that has been read."""
     with open_input(path) as stream:
         size = max(path.stat().st_size, 1)
-        parts: list[memoryview] = []
-        missing = lines
         while block := stream.read(BLOCK_BYTES):
             if len(block) >= LONGEST_LINE and b"\n" not in block:
                 raise MpirnaError(f"{path}: a line is longer than {LONGEST_LINE:,} bytes. Is this a FASTQ file?")
-            start = 0
-            while start < len(block):
-                end, found = _fastq.skip_lines(block, start, missing)
-                parts.append(memoryview(block)[start:end])
-                start, missing = end, missing - found
-                if not missing:
-                    yield b"".join(parts), os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size
-                    parts, missing = [], lines
-        yield b"".join(parts), 1.0
+            yield block, os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size
 
 
 def _infer_quality_offset(mates: Sequence[bytes], file: Path) -> int:
@@ -127,9 +165,9 @@ def _infer_quality_offset(mates: Sequence[bytes], file: Path) -> int:
 
 def unstamped(batches: Iterable[Records], groups: Sequence[ReadGroup]) -> Iterator[Records]:
     """An aligner's output with the reads' own names, read groups and ordinals, in batches of whole templates."""
-    held = Records.join([])
+    held, ids = Records.join([]), [group.id for group in groups]
     for batch in batches:
-        data, templates = _fastq.unstamp_records(batch.data, batch.offsets, [group.id for group in groups])
+        data, templates = _fastq.unstamp_records(batch.data, batch.offsets, ids)
         records = Records.join([held, Records.parse(data, templates << ORDINAL_BITS)])
         templates, indexes = records.templates, np.arange(len(records))
         first_of_template = np.maximum.accumulate(indexes * (templates != np.roll(templates, 1)))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from typing import Self
 
@@ -70,33 +71,61 @@ def contig_mismatch(names: Sequence[str], genome: Genome) -> str:
     return f"{problem} Use files that were made for the same genome."
 
 
-def write_genome(source: Path, fasta: Path) -> Genome:
-    """Copy a user's FASTA to `fasta` in clean form, with the index and dictionary that GATK needs."""
+def check_index_contigs(index: object, contigs: Sequence[tuple[str, int]], genome: Genome) -> None:
+    """Refuse an aligner's index unless its contigs and their lengths are the genome's, in order."""
+    names = [name for name, _ in contigs]
+    if names and not set(names) & set(genome.names):
+        raise MpirnaError(f"{index}: {contig_mismatch(names, genome)}")
+    theirs, ours = (
+        [f"{name} ({length:,} bases)" for name, length in side]
+        for side in (contigs, zip(genome.names, genome.lengths.tolist(), strict=True))
+    )
+    for number, (their, our) in enumerate(zip_longest(theirs, ours, fillvalue="missing"), 1):
+        if their != our:
+            raise MpirnaError(
+                f"{index}: contig {number:,} is {their} in the index but {our} in the genome. "
+                "Build one with 'mpirna index', from the same --genome and --extra-fasta."
+            )
+
+
+def contig_names(source: Path) -> list[str]:
+    return [name for name, bases in _read_pieces(source) if bases is None]
+
+
+def write_genome(source: Path, fasta: Path, extras: Sequence[Path] = ()) -> Genome:
+    """Copy a user's FASTA files to `fasta` in clean form, with the index and dictionary that GATK needs."""
     starts: dict[str, int] = {}
     lengths: dict[str, int] = {}
     with fasta.open("wb") as out:
-        for name, bases in _read_pieces(source):
-            if bases is None:
-                if name in starts:
-                    raise MpirnaError(f"{source}: two contigs are named {name}. Remove or rename one.")
-                out.write(b"\n" * bool(starts) + f">{name}\n".encode())
-                starts[name], lengths[name] = out.tell(), 0
-            else:
-                lengths[name] += out.write(bases)
+        for path in (source, *extras):
+            own = []
+            for name, bases in _read_pieces(path):
+                if bases is None:
+                    if name in starts:
+                        raise MpirnaError(f"{path}: two contigs are named {name}. Remove or rename one.")
+                    out.write(b"\n" * bool(starts) + f">{name}\n".encode())
+                    starts[name], lengths[name] = out.tell(), 0
+                    own.append(name)
+                else:
+                    lengths[name] += out.write(bases)
+            _check_lengths(path, {name: lengths[name] for name in own})
         out.write(b"\n")
+    index = (f"{name}\t{n}\t{starts[name]}\t{n}\t{n + 1}\n" for name, n in lengths.items())
+    Path(f"{fasta}.fai").write_text("".join(index))
+    dictionary = (f"@SQ\tSN:{name}\tLN:{length}\n" for name, length in lengths.items())
+    fasta.with_suffix(".dict").write_text("@HD\tVN:1.6\n" + "".join(dictionary))
+    return Genome.open(fasta)
+
+
+def _check_lengths(source: Path, lengths: dict[str, int]) -> None:
     if not lengths:
-        raise MpirnaError(f"{source}: the file holds no sequence. --genome takes a FASTA file.")
+        raise MpirnaError(f"{source}: the file holds no sequence. Name a FASTA file.")
     for name, length in lengths.items():
         if not 0 < length <= LONGEST_CONTIG:
             raise MpirnaError(
                 f"{source}: contig {name} has {length:,} bases, and BAM holds 1 to {LONGEST_CONTIG:,}. "
                 "Remove or split it."
             )
-    index = (f"{name}\t{n}\t{starts[name]}\t{n}\t{n + 1}\n" for name, n in lengths.items())
-    Path(f"{fasta}.fai").write_text("".join(index))
-    dictionary = (f"@SQ\tSN:{name}\tLN:{length}\n" for name, length in lengths.items())
-    fasta.with_suffix(".dict").write_text("@HD\tVN:1.6\n" + "".join(dictionary))
-    return Genome.open(fasta)
 
 
 def _read_pieces(source: Path) -> Iterator[tuple[str, bytes | None]]:
@@ -112,5 +141,5 @@ def _read_pieces(source: Path) -> Iterator[tuple[str, bytes | None]]:
                 yield name, None
             elif bases := piece.translate(_TO_ACGTN, b" \t\r\n"):
                 if not name:
-                    raise MpirnaError(f"{source}, line 1: no '>' header. --genome takes a FASTA file.")
+                    raise MpirnaError(f"{source}, line 1: no '>' header. Name a FASTA file.")
                 yield name, bases

@@ -1,12 +1,11 @@
 """What a STAR index folder says about itself."""
 
 from dataclasses import dataclass
-from itertools import zip_longest
 from pathlib import Path
 from typing import Self
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.genome import Genome, contig_mismatch
+from mpirna.formats.genome import Genome, check_index_contigs
 
 LARGE_FILES = ("Genome", "SA", "SAindex")
 _NEEDED = (*LARGE_FILES, "genomeParameters.txt", "chrName.txt", "chrLength.txt", "chrStart.txt")
@@ -30,16 +29,8 @@ class StarIndex:
         for name, size in zip(LARGE_FILES, parameters.get("genomeFileSizes", []), strict=False):
             if (folder / name).stat().st_size < int(size):
                 raise MpirnaError(f"{folder / name}: the file is truncated. Copy or build the index again.")
-        names = index._lines("chrName.txt")
-        if not set(names) & set(genome.names):
-            raise MpirnaError(f"{folder}: {contig_mismatch(names, genome)}")
-        theirs = [f"{name} ({int(n):,} bases)" for name, n in zip(names, index._lines("chrLength.txt"), strict=True)]
-        ours = [f"{name} ({n:,} bases)" for name, n in zip(genome.names, genome.lengths, strict=True)]
-        for number, (their, our) in enumerate(zip_longest(theirs, ours, fillvalue="missing"), 1):
-            if their != our:
-                raise MpirnaError(
-                    f"{folder}: contig {number:,} is {their} in the index but {our} in the genome. {_REBUILD}"
-                )
+        contigs = zip(index._lines("chrName.txt"), map(int, index._lines("chrLength.txt")), strict=True)
+        check_index_contigs(folder, list(contigs), genome)
         return index
 
     @property
@@ -49,6 +40,11 @@ class StarIndex:
     @property
     def junction_count(self) -> int:
         return len(self._lines("sjdbList.out.tab")) if (self.folder / "sjdbList.out.tab").exists() else 0
+
+    @property
+    def gene_ids(self) -> list[str]:
+        lines = self._lines("geneInfo.tab") if (self.folder / "geneInfo.tab").exists() else []
+        return [line.partition("\t")[0] for line in lines[1:]]
 
     @property
     def memory_bytes(self) -> int:

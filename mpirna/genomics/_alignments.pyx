@@ -51,8 +51,18 @@ cdef inline int64_t count_in_tag(const Record* record, const char* name) noexcep
     cdef const uint8_t* tag = find_tag(record, name)
     cdef uint32_t value = 0
     if tag:
-        memcpy(&value, tag + 3, value_size(tag[2]))
+        memcpy(&value, tag + 3, value_size(tag[2]) or 1)
     return value
+
+
+def tag_values(const uint8_t[::1] data, const int64_t[::1] offsets, const char* name):
+    found = np.empty(offsets.shape[0] - 1, np.int64)
+    cdef int64_t[::1] out = found
+    cdef int64_t i
+    with nogil:
+        for i in range(out.shape[0]):
+            out[i] = count_in_tag(<const Record*>&data[offsets[i]], name)
+    return found
 
 
 def unique_bases(const uint8_t[::1] data, const int64_t[::1] offsets, const int64_t[::1] templates):

@@ -23,7 +23,7 @@ def sample_keys(records: Records, genome: Genome, part_records: int) -> Ints:
 def plan_parts(samples: Sequence[Ints], part_records: int) -> Ints:
     """The lowest key of every part but the first."""
     step = max(1, part_records // _stride(part_records))
-    return np.unique(np.sort(np.concatenate(samples))[step::step])
+    return np.unique(np.sort(np.concatenate([np.empty(0, np.int64), *samples]))[step::step])
 
 
 def parts_of(records: Records, genome: Genome, plan: Ints) -> Ints:

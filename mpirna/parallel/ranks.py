@@ -19,10 +19,12 @@ class PeerFailedError(Exception):
 
 
 class Alarms:
-    """What can interrupt a wait: another rank's failure, or that of this rank's background work."""
+    """What can interrupt a wait: another rank's failure, or that of this rank's background work, and chores."""
 
     def __init__(self) -> None:
         self.comm = MPI.COMM_WORLD.Dup()
+        self.chores: list[Callable[[], bool]] = []
+        """What other ranks need from this one while it waits. Each says whether a transfer is under way."""
         self._background: list[Future[Any]] = []
 
     def in_background(self, work: Callable[[], T]) -> Future[T]:
@@ -55,11 +57,13 @@ class Ranks:
         Sleeps grow with the wait, except during a transfer, which advances only while MPI is polled.
         """
         started = time.monotonic()
-        self.alarms.check()
-        while not condition():
-            pause = 0 if is_transferring() else min((time.monotonic() - started) / 20, LONGEST_SLEEP)
-            time.sleep(max(pause, SHORTEST_SLEEP))
+        while True:
             self.alarms.check()
+            transfers = [chore() for chore in self.alarms.chores]
+            if condition():
+                return
+            pause = 0 if any(transfers) or is_transferring() else min((time.monotonic() - started) / 20, LONGEST_SLEEP)
+            time.sleep(max(pause, SHORTEST_SLEEP))
 
     def finish_transfer(self, request: MPI.Request) -> None:
         self.wait_until(request.Test, is_transferring=lambda: True)

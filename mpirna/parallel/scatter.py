@@ -1,10 +1,10 @@
-"""Handing out a stream of work from the first rank, to whichever rank asks for more."""
+"""Handing out streams of work from the ranks that read them, to whichever rank asks for more."""
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, TypeVar, cast
+from typing import Generic, Self, TypeVar, cast
 
 from mpi4py import MPI
 
@@ -17,46 +17,52 @@ READ_AHEAD = 8
 
 
 class Scatter(Generic[T]):
-    """Iterating gives this rank's share of the first rank's `source`. The others' `source` is never read.
+    """The first `readers` ranks each read their own `source`, and the others' is never read.
 
-    The first rank works too, so while a rank is busy with an item it must wait through `wait_until`.
+    Iterating gives a rank its own items, and then those that other readers have left. Readers work too,
+    and serve the others whenever they wait, until the `with` block ends.
     """
 
-    def __init__(self, world: World, source: Iterator[T]) -> None:
-        self._world = world
+    def __init__(self, world: World, source: Iterator[T], readers: int = 1) -> None:
+        self._world, self._readers = world, readers
         self._read_next = lambda: next(source, None)
-        # The reader feeds every rank, so it is not held to the core that this rank may be bound to.
+        # A reader feeds every rank, so it is not held to the core that this rank may be bound to.
         self._reader = ThreadPoolExecutor(1, initializer=os.sched_setaffinity, initargs=(0, world.node.cores))
-        self._upcoming = deque(self._reader.submit(self._read_next) for _ in range(READ_AHEAD * world.is_first))
-        self._askers_left = (world.size - 1) * world.is_first
+        is_reader = world.rank < readers
+        self._upcoming = deque(self._reader.submit(self._read_next) for _ in range(READ_AHEAD * is_reader))
+        self._askers_left = (world.size - 1) * is_reader
         self._sends: list[MPI.Request] = []
         self._stopped = False
 
+    def __enter__(self) -> Self:
+        self._world.alarms.chores.append(self._serve)
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if not error:
+            self._world.wait_until(lambda: not self._askers_left and not self._sends)
+            self._reader.shutdown()
+            self._world.barrier()  # Or the next scatter's requests could reach this one.
+        self._world.alarms.chores.remove(self._serve)
+
     def __iter__(self) -> Iterator[T]:
-        while (item := self._take() if self._world.is_first else self._ask()) is not None:
-            yield item
-        self.wait_until(lambda: not self._askers_left and not self._sends)
-        self._reader.shutdown()
+        rank = self._world.rank
+        for reader in ((rank + step) % self._readers for step in range(self._readers)):
+            while (item := self._take() if reader == rank else self._ask(reader)) is not None:
+                yield item
 
     def stop(self) -> None:
-        """End the stream for all ranks. Items that were handed out before still arrive."""
+        """End the streams for all ranks. Items that were handed out before still arrive."""
         self._stopped = True
 
-    def wait_until(self, condition: Callable[[], object]) -> None:
-        def serve_and_look() -> object:
-            self._serve()
-            return condition()
-
-        self._world.wait_until(serve_and_look, is_transferring=lambda: self._sends)
-
-    def _ask(self) -> T | None:
+    def _ask(self, reader: int) -> T | None:
         comm = self._world.comm
-        comm.send(self._stopped, 0, REQUEST)
-        self.wait_until(lambda: comm.Iprobe(0, ITEM))
-        return cast(T | None, comm.recv(source=0, tag=ITEM))
+        comm.send(self._stopped, reader, REQUEST)
+        self._world.wait_until(lambda: comm.Iprobe(reader, ITEM))
+        return cast(T | None, comm.recv(source=reader, tag=ITEM))
 
     def _take(self) -> T | None:
-        self.wait_until(lambda: self._upcoming[0].done())
+        self._world.wait_until(lambda: self._upcoming[0].done())
         return self._pop()
 
     def _pop(self) -> T | None:
@@ -65,7 +71,7 @@ class Scatter(Generic[T]):
         self._upcoming.append(self._reader.submit(self._read_next))
         return self._upcoming.popleft().result()
 
-    def _serve(self) -> None:
+    def _serve(self) -> bool:
         comm, asker = self._world.comm, MPI.Status()
         while self._askers_left and self._upcoming[0].done() and comm.Iprobe(tag=REQUEST):
             self._stopped |= comm.recv(tag=REQUEST, status=asker)
@@ -73,3 +79,4 @@ class Scatter(Generic[T]):
             self._sends.append(comm.isend(item, asker.source, ITEM))
             self._askers_left -= item is None
         self._sends = [send for send in self._sends if not send.Test()]
+        return bool(self._sends)

@@ -45,7 +45,8 @@ class ShownProgress(Progress):
         self._work_started: float | None = None
 
     def plan(self, shares: Mapping[str, float], log: Path) -> None:
-        self._shares, self._log = shares, log
+        self.close()
+        self._shares, self._log, self._work_started = shares, log, None
         if _on_terminal():
             columns = [TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()]
             console = Console(stderr=True, force_terminal=True)

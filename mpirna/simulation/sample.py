@@ -48,7 +48,7 @@ def simulate_sample(genome: Genome, gtf: Path, recipe: Recipe, folder: Path) -> 
     rng = np.random.default_rng(recipe.seed)
     sample = SimulatedSample.at(folder)
     variants = plant_variants(genome, rng)
-    transcripts, weights = _expressed_transcripts(genome, gtf, recipe, rng)
+    transcripts, weights = expressed_transcripts(genome, gtf, recipe, rng)
 
     exonic = np.zeros(genome.size, np.bool_)
     for start, end in np.concatenate(transcripts):
@@ -57,13 +57,13 @@ def simulate_sample(genome: Genome, gtf: Path, recipe: Recipe, folder: Path) -> 
     known = [variant for variant in variants if rng.random() < KNOWN_SHARE]
     write_variants(sample.known_sites, genome, known, ["."] * len(known))
 
-    pool, molecules = _molecules([build_haplotype(genome, variants, which) for which in (0, 1)], transcripts)
-    molecule_weights = np.tile(np.concatenate([weights * UNSPLICED_SHARE, weights * (1 - UNSPLICED_SHARE)]), 2)
-    sequence_fragments(pool, _fragments(molecules, molecule_weights, recipe.pairs, rng), sample.reads, rng)
+    pool, molecules = molecules_of([build_haplotype(genome, variants, which) for which in (0, 1)], transcripts)
+    molecule_weights = np.tile(spliced_and_not(weights), 2)
+    sequence_fragments(pool, fragments_of(molecules, molecule_weights, recipe.pairs, rng), sample.reads, rng)
     return sample
 
 
-def _expressed_transcripts(
+def expressed_transcripts(
     genome: Genome, gtf: Path, recipe: Recipe, rng: np.random.Generator
 ) -> tuple[list[Ints], Floats]:
     """Each transcript's exons as rows of sites, and its share of the reads."""
@@ -86,7 +86,7 @@ def _expressed_transcripts(
     return transcripts, weights
 
 
-def _molecules(haplotypes: Sequence[Haplotype], transcripts: Sequence[Ints]) -> tuple[Bytes, Ints]:
+def molecules_of(haplotypes: Sequence[Haplotype], transcripts: Sequence[Ints]) -> tuple[Bytes, Ints]:
     """All RNA in one array, and each molecule's (start, length): per haplotype, unspliced and then spliced."""
     molecules = []
     for haplotype in haplotypes:
@@ -97,7 +97,12 @@ def _molecules(haplotypes: Sequence[Haplotype], transcripts: Sequence[Ints]) -> 
     return np.concatenate(molecules), np.column_stack([np.cumsum(lengths) - lengths, lengths])
 
 
-def _fragments(molecules: Ints, weights: Floats, pairs: int, rng: np.random.Generator) -> Ints:
+def spliced_and_not(weights: Floats) -> Floats:
+    """From the transcripts' weights to those of one haplotype's molecules."""
+    return np.concatenate([weights * UNSPLICED_SHARE, weights * (1 - UNSPLICED_SHARE)])
+
+
+def fragments_of(molecules: Ints, weights: Floats, pairs: int, rng: np.random.Generator) -> Ints:
     originals = pairs - round(pairs * PCR_COPY_SHARE)
     start, room = molecules[rng.choice(len(molecules), originals, p=weights / weights.sum())].T
     length = np.clip(rng.normal(FRAGMENT_MEAN, FRAGMENT_DEVIATION, originals).astype(np.int64), READ_LENGTH, room)

@@ -1,4 +1,4 @@
-"""The GATK and Picard tools that `call` runs, with the serial pipeline's options."""
+"""The GATK and Picard tools that mpirna runs, with the serial pipeline's options."""
 
 import re
 from collections.abc import Sequence
@@ -19,6 +19,16 @@ _OWNED = {
     *("interval-padding", "ERC", "emit-ref-confidence", "bamout", "bam-output", "tmp-dir", "arguments_file"),
     *("native-pair-hmm-threads", "OVI", "create-output-variant-index", "add-output-vcf-command-line"),
 }
+_PICARD_STRANDS = {
+    "unstranded": "NONE",
+    "forward": "FIRST_READ_TRANSCRIPTION_STRAND",
+    "reverse": "SECOND_READ_TRANSCRIPTION_STRAND",
+}
+_RNA_TOTALS = (
+    *("PF_BASES", "PF_ALIGNED_BASES", "CODING_BASES", "UTR_BASES", "INTRONIC_BASES", "INTERGENIC_BASES"),
+    *("CORRECT_STRAND_READS", "INCORRECT_STRAND_READS", "NUM_R1_TRANSCRIPT_STRAND_READS"),
+    *("NUM_R2_TRANSCRIPT_STRAND_READS", "NUM_UNEXPLAINED_READS"),
+)
 
 
 def check_extra_arguments(arguments: Sequence[str]) -> None:
@@ -67,15 +77,14 @@ class Gatk:
 
     def filter(self, vcf: Path, out: Path) -> None:
         self.jvm.run("IndexFeatureFile", "-I", vcf)
-        filters = ["--window", "35", "--cluster", "3"]
-        filters += [
-            "--filter-name",
-            "FS",
-            "--filter",
-            "FS > 30.0",
-            "--filter-name",
-            "QD",
-            "--filter",
-            "QD < 2.0",
-        ]
+        filters = ["--window", "35", "--cluster", "3", "--filter-name", "FS", "--filter", "FS > 30.0"]
+        filters += ["--filter-name", "QD", "--filter", "QD < 2.0"]
         self.jvm.run("VariantFiltration", "-R", self.fasta, "-V", vcf, "-O", out, *filters, *_PLAIN_VCF)
+
+    def rna_metrics(self, ref_flat: Path, bam: Path, strandedness: str) -> dict[str, int]:
+        """Those of CollectRnaSeqMetrics' figures that add up over the parts of a sample."""
+        out = bam.with_suffix(".metrics")
+        options = ["--STRAND_SPECIFICITY", _PICARD_STRANDS[strandedness], "--VALIDATION_STRINGENCY", "SILENT"]
+        self.jvm.run("CollectRnaSeqMetrics", "-I", bam, "--REF_FLAT", ref_flat, "-O", out, *options)
+        names, values = (line.split("\t") for line in out.read_text().partition("## METRICS")[2].split("\n")[1:3])
+        return {name.lower(): int(values[names.index(name)]) for name in _RNA_TOTALS}

@@ -3,23 +3,34 @@
 import ctypes
 import math
 import re
-import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from queue import SimpleQueue
+from typing import IO, Self
 
 import psutil
 
 from mpirna.errors import MpirnaError, UsageError
+from mpirna.formats.arrays import Mask
+from mpirna.formats.bam import read_bam
+from mpirna.formats.fastq import Reads
 from mpirna.formats.genome import Genome
+from mpirna.formats.records import Records
 from mpirna.formats.star_index import StarIndex
+from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.tools import shared_memory
-from mpirna.tools.launcher import Launcher
+from mpirna.tools.aligner import Aligner, AlignerCall
+from mpirna.tools.launcher import Launcher, Word
 from mpirna.tools.locate import find_program
+from mpirna.tools.plugins import Setup
+from mpirna.tools.star_mapper import Mapper
 
 OLDEST_VERSION = (2, 7, 9)
+HOW_TO_GET = "Install it (Debian: apt install rna-star)"
 
+_WHY_UNMAPPED = {"too_many_loci": "3", "too_many_mismatches": "2", "too_short": "1", "other": "0"}
 _OWNED = re.compile(
     r"--(run|genome|sjdb(?!Score)|twopass|readFiles|readMapNumber|parametersFiles|limitIObuffer|limitSjdb|quant"
     r"|solo|chim|var|wasp|outFileName|outTmp|outStd|outBAM|outWig|outReads|outQS|outSJ|outSAM(?!strandField))"
@@ -43,7 +54,7 @@ class StarProgram:
 
     @classmethod
     def find(cls, flag_value: str | None, launcher: Launcher) -> Self:
-        path = find_program("STAR", flag_value, "Install it (Debian: apt install rna-star)")
+        path = find_program("STAR", flag_value, HOW_TO_GET)
         usage = launcher.ask("STAR", [path, "--help"])
         version = re.search(r"STAR version=((\d+)\.(\d+)\.(\d+)\S*)", usage)
         index_version = re.search(r"^versionGenome\s+(\S+)", usage, re.MULTILINE)
@@ -60,21 +71,23 @@ def size_parameters(genome: Genome, read_length: int) -> list[str]:
     return ["--genomeSAindexNbases", str(prefix_length), "--genomeChrBinNbits", str(bin_bits)]
 
 
-@dataclass(frozen=True)
-class Star:
-    """STAR runs in a folder of its own and gets relative paths, since it splits its arguments at spaces."""
+class Star(Aligner):
+    program = "STAR"
+    how_to_get = HOW_TO_GET
+    keeps_unmapped = False
 
-    program: StarProgram
-    launcher: Launcher
-    scratch: Path
-    log: Path
-    extra_arguments: Sequence[str] = ()
+    def __init__(self, setup: Setup) -> None:
+        check_extra_arguments(setup.arguments)
+        super().__init__(setup)
+        self._found = StarProgram.find(setup.program, setup.launcher)
 
-    def work_folder(self, **links: Path) -> Path:
-        folder = Path(tempfile.mkdtemp(prefix="star-", dir=self.scratch))
-        for name, target in links.items():
-            (folder / name).symlink_to(target.absolute())
-        return folder
+    @cached_property
+    def version(self) -> str:
+        return self._found.version
+
+    @property
+    def index_version(self) -> str:
+        return self._found.index_version
 
     def build_index(
         self, genome: Genome, gtf: Path | None, read_length: int, out: Path, cores: Collection[int]
@@ -93,43 +106,70 @@ class Star:
         folder = self.work_folder(index=base.folder, junctions=table)
         limit = base.junction_count + table.read_bytes().count(b"\n") + 1
         arguments = ["--sjdbFileChrStartEnd", "junctions", "--sjdbInsertSave", "All"]
-        arguments += [
-            "--limitSjdbInsertNsj",
-            str(limit),
-            "--readFilesIn",
-            "/dev/null",
-            "--outSAMtype",
-            "None",
-        ]
-        self._run([*arguments, *self.extra_arguments], folder, cores)
+        arguments += ["--limitSjdbInsertNsj", str(limit), "--readFilesIn", "/dev/null", "--outSAMtype", "None"]
+        self._run([*arguments, *self.arguments], folder, cores)
         (folder / "_STARgenome").rename(out)
 
-    def private_view(self, index: StarIndex) -> Path:
+    def check_index(self, folder: Path, genome: Genome, gtf: Path | None) -> list[str]:
+        index = StarIndex.checked(folder, genome, self.index_version)
+        needed = f"The index needs {index.memory_bytes / 2**30:.1f} GiB"
+        if index.memory_bytes > shared_memory.largest_segment():
+            raise MpirnaError(f"{needed} of shared memory, more than the kernel allows. Raise kernel.shmmax and shmall.")
+        if index.memory_bytes > psutil.virtual_memory().total:
+            raise MpirnaError(f"{needed}, more memory than this node has. Use a larger node.")
+        if gtf and not index.gene_ids:
+            return [f"{folder} was built without an annotation, so --gtf has no effect on alignment."]
+        return []
+
+    def open_index(self, folder: Path, gtf: Path | None) -> Path:
         """A folder of links to the index whose shared memory keys nobody else uses."""
         while True:
-            folder = Path(tempfile.mkdtemp(prefix="index-", dir=self.scratch))
-            if not shared_memory.ids_of(segment_keys(folder)):
-                break
-        for file in index.folder.iterdir():
-            (folder / file.name).symlink_to(file.absolute())
-        return folder
+            view = self.work_folder(**{file.name: file for file in folder.iterdir()})
+            if not shared_memory.ids_of(self.segment_keys(view)):
+                return view
 
-    def load_index(self, view: Path) -> None:
-        self._run(["--genomeLoad", "LoadAndExit", "--outSAMtype", "None"], self.work_folder(index=view), ())
+    def segment_keys(self, index: Path) -> list[int]:
+        """STAR keys the index by its folder's inode, and a counter of its users by the next number."""
+        inode = index.stat().st_ino
+        return [ctypes.c_int32(inode).value, ctypes.c_int32(inode + 1).value]
+
+    def load_index(self, index: Path) -> None:
+        self._run(["--genomeLoad", "LoadAndExit", "--outSAMtype", "None"], self.work_folder(index=index), ())
+
+    def command(self, reads: Sequence[Word], output: str) -> Sequence[Word]:
+        """`output` is the kind that goes to the standard output: Log or BAM_Unsorted."""
+        bam = ["None"] if output == "Log" else ["BAM", "Unsorted", "--outBAMcompression", "0"]
+        command: list[Word] = [self.path, "--genomeDir", "index", "--genomeLoad", "LoadAndKeep", "--readFilesIn", *reads]
+        command += ["--runThreadN", str(self.setup.threads), "--outStd", output, "--outSAMtype", *bam]
+        # STAR fills its input buffer before it maps, so a large one would make this rank hoard reads.
+        return [*command, "--limitIObufferSize", "1000000", "2000000", *self.arguments]
+
+    def start(
+        self, folder: Path, mates: int, arguments: Sequence[str], read_output: Callable[[IO[bytes]], None] | None
+    ) -> Mapper:
+        """In a folder with a link `index`. Without `read_output` no alignments are written."""
+        command = [*self.command(range(mates), "BAM_Unsorted" if read_output else "Log"), *arguments]
+        return Mapper(self.setup, command, folder, mates, read_output)
+
+    def align(self, chunks: Iterable[Reads], call: AlignerCall) -> Iterator[Records]:
+        output = SimpleQueue[Records]()
+
+        def collect(bam: IO[bytes]) -> None:
+            for batch in read_bam(bam):
+                output.put(batch)
+
+        arguments = ["--outSAMunmapped", "Within", "--outSJtype", "None", *call.more_arguments]
+        mapper = self.start(call.folder, call.mates, arguments, collect)
+        for reads in chunks:
+            mapper.feed(reads.mates)
+            self.setup.launcher.wait(mapper.has_taken_chunk)
+            yield from (output.get() for _ in range(output.qsize()))
+        mapper.finish()
+        yield from (output.get() for _ in range(output.qsize()))
+
+    def totals(self, reads: AlignedReads) -> Mapping[str, Mask]:
+        why = reads.tag("uT")
+        return {name: reads.unmapped & reads.any(why == ord(code)) for name, code in _WHY_UNMAPPED.items()}
 
     def _run(self, arguments: Sequence[str], folder: Path, cores: Collection[int]) -> None:
-        command = [
-            str(self.program.path),
-            "--genomeDir",
-            "index",
-            "--runThreadN",
-            str(len(cores) or 1),
-            *arguments,
-        ]
-        self.launcher.run("STAR", command, self.log, cwd=folder, cores=cores)
-
-
-def segment_keys(index_folder: Path) -> list[int]:
-    """STAR keys the index by its folder's inode, and a counter of its users by the next number."""
-    inode = index_folder.stat().st_ino
-    return [ctypes.c_int32(inode).value, ctypes.c_int32(inode + 1).value]
+        self.run([self.path, "--genomeDir", "index", "--runThreadN", str(len(cores) or 1), *arguments], folder, cores)

@@ -9,66 +9,42 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from mpirna.formats.star_log import StarCounts
 from mpirna.tools.launcher import Word
-from mpirna.tools.star import Star
+from mpirna.tools.plugins import Setup
 
 PIPE_BYTES = 1 << 19
 
-# STAR fills its input buffer before it maps, so a large one would make this rank hoard reads.
-_SMALL_BUFFERS = ["--limitIObufferSize", "1000000", "2000000"]
 # The junction filters need the whole sample's counts, so mpirna applies them itself.
-_UNFILTERED_JUNCTIONS = [
+UNFILTERED_JUNCTIONS = (
     *("--outSJfilterOverhangMin", *"0000"),
     *("--outSJfilterCountUniqueMin", *"0000"),
     *("--outSJfilterCountTotalMin", *"0000"),
     *("--outSJfilterDistToOtherSJmin", *"0000"),
     *("--outSJfilterIntronMaxVsReadN", "2000000000"),
-]
-_BAM_TO_PIPE = [
-    *("--outSAMtype", "BAM", "Unsorted", "--outStd", "BAM_Unsorted"),
-    *("--outBAMcompression", "0", "--outSAMmapqUnique", "60"),
-]
-
-
-@dataclass(frozen=True)
-class Mapped:
-    junction_table: Path
-    counts: StarCounts
+)
 
 
 class Mapper:
     def __init__(
         self,
-        star: Star,
-        index_view: Path,
+        setup: Setup,
+        command: Sequence[Word],
+        folder: Path,
         mates: int,
-        threads: int,
         read_bam: Callable[[IO[bytes]], None] | None,
     ) -> None:
-        """`read_bam` gets STAR's output, in a thread. Without it STAR only finds junctions."""
-        self._wait = star.launcher.wait
-        self._folder = star.work_folder(index=index_view)
+        """`read_bam` gets STAR's output, in a thread."""
+        self._wait = setup.launcher.wait
         self._threads = ThreadPoolExecutor(mates + 1)
         inputs = [_pipe() for _ in range(mates)]
         self._inputs = [os.fdopen(writer, "wb") for _, writer in inputs]
         self._writes: list[Future[None]] = []
-        command: list[Word] = [star.program.path, "--genomeDir", "index", "--genomeLoad", "LoadAndKeep"]
-        command += ["--runThreadN", str(threads), "--readFilesIn", *range(mates), *_SMALL_BUFFERS]
-        command += [*_UNFILTERED_JUNCTIONS, *(_BAM_TO_PIPE if read_bam else ["--outSAMtype", "None"])]
         output, stdout = _pipe() if read_bam else (None, None)
-        self._child = star.launcher.start(
-            "STAR",
-            [*command, *star.extra_arguments],
-            star.log,
-            cwd=self._folder,
-            stdout=stdout,
-            inputs=[reader for reader, _ in inputs],
-        )
+        readers = [reader for reader, _ in inputs]
+        self._child = setup.launcher.start("STAR", command, setup.log, cwd=folder, stdout=stdout, inputs=readers)
         self._reading = self._threads.submit(_read, output, read_bam)
 
     def feed(self, fastqs: Sequence[bytes]) -> None:
@@ -79,15 +55,13 @@ class Mapper:
         self._has_finished()
         return all(write.done() for write in self._writes)
 
-    def finish(self) -> Mapped:
+    def finish(self) -> None:
         for pipe in self._inputs:
             with suppress(BrokenPipeError):
                 pipe.close()
         self._wait(self._has_finished)
         self._reading.result()
         self._threads.shutdown()
-        counts = StarCounts.parse((self._folder / "Log.final.out").read_text())
-        return Mapped(self._folder / "SJ.out.tab", counts)
 
     def _has_finished(self) -> bool:
         finished = self._child.has_finished()

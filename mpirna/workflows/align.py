@@ -4,7 +4,7 @@ import operator
 import pickle
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -13,7 +13,7 @@ import numpy as np
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.bam import read_bam
-from mpirna.formats.fastq import Chunk, Reads, read_chunks, unstamped
+from mpirna.formats.fastq import read_chunks, unstamped
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
 from mpirna.formats.star_index import StarIndex
@@ -23,12 +23,11 @@ from mpirna.genomics.junctions import Junctions
 from mpirna.genomics.selection import Selection
 from mpirna.genomics.survey import Survey
 from mpirna.parallel.broadcast import broadcast_folder
-from mpirna.parallel.scatter import Scatter
-from mpirna.parallel.world import World
 from mpirna.tools.star import Star
-from mpirna.tools.star_mapper import Mapper
+from mpirna.tools.star_mapper import UNFILTERED_JUNCTIONS, Mapper
+from mpirna.workflows.intake import Intake
 from mpirna.workflows.job import Job
-from mpirna.workflows.reference import in_shared_memory
+from mpirna.workflows.reference import loaded_index
 from mpirna.workflows.routing import Store
 from mpirna.workflows.sample import Sample
 
@@ -50,52 +49,42 @@ class Alignments:
     survey: Survey
 
 
-def checked_chunks(scatter: Scatter[Chunk], world: World) -> Iterator[tuple[Chunk, Reads]]:
-    """After one bad record every later chunk may look bad too, so the ranks agree on the first fault."""
-    faults = []
-    for chunk in scatter:
-        try:
-            reads = chunk.checked()
-        except MpirnaError as error:
-            faults.append((chunk.first_template, str(error)))
-            scatter.stop()
-        else:
-            yield chunk, reads
-    if faults := world.combine(faults, operator.add):
-        raise MpirnaError(min(faults)[1])
-
-
 @dataclass(frozen=True)
-class Aligner:
+class TwoPassAligner:
     star: Star
     index: StarIndex
     genome: Genome
-    threads: int
+    intake: Intake
     chunk_reads: int
     job: Job
 
     def find_junctions(self, sample: Sample) -> KeptReads:
         """Scatter the reads and run the first pass. Its junction table goes to the sample's outputs."""
-        job, kept = self.job, KeptReads(Store(self.job, "reads"))
+        job, chunks, sums = self.job, Store(self.job, "reads"), np.zeros(2, np.int64)
 
         def feed(mapper: Mapper) -> None:
-            scatter = Scatter(job.world, read_chunks(sample.lanes, self.chunk_reads))
-            for chunk, reads in checked_chunks(scatter, job.world):
-                job.progress.update("pass 1", chunk.progress)
-                with job.trace.task("pass 1", str(chunk.first_template)) as task:
-                    mapper.feed(reads.mates)
-                    task.size = reads.count
-                    kept.count, kept.bases = kept.count + reads.count, kept.bases + reads.bases
-                    kept.chunks.put(pickle.dumps((reads.count, reads.mates)))
-                    scatter.wait_until(mapper.has_taken_chunk)
+            with self.intake.scattered(read_chunks(sample.lanes, self.chunk_reads)) as arriving:
+                for chunk, reads in arriving:
+                    job.progress.update("pass 1", chunk.progress)
+                    with job.trace.task("pass 1", str(chunk.first_template)) as task:
+                        mapper.feed(reads.mates)
+                        task.size = reads.count
+                        sums[:] += reads.count, reads.bases
+                        chunks.put(pickle.dumps((reads.count, reads.mates)))
+                        job.world.wait_until(mapper.has_taken_chunk)
 
-        with in_shared_memory(self.index, self.star, job) as view:
+        with loaded_index(self.index.folder, None, self.star, job) as view:
             counts = self._map(sample, view, "pass 1", feed, None, sample.output("pass1.SJ.out.tab"))
-        kept.count, kept.bases = job.world.combine(np.array([kept.count, kept.bases]), np.add).tolist()
+        kept = KeptReads(chunks, *job.world.combine(sums, np.add).tolist())
+        if self.intake.script:
+            if not kept.count:
+                raise MpirnaError(f"--preprocess {self.intake.script}: it left no reads. Check the script.")
+            job.progress.say(f"Pre-processing left {kept.count:,} reads or pairs")
         self._check_total(counts, kept)
         return kept
 
-    def index_with_junctions(self, sample: Sample, meanwhile: Callable[[], None]) -> AbstractContextManager[Path]:
+    @contextmanager
+    def index_with_junctions(self, sample: Sample, meanwhile: Callable[[], None]) -> Iterator[Path]:
         """The first rank inserts the first pass's junctions, and every node loads the new index."""
         job, folder = self.job, self.job.node_scratch / "second-pass"
 
@@ -106,7 +95,9 @@ class Aligner:
         job.world.once(job.traced("insert junctions", insert), meanwhile)
         meanwhile()  # The first rank's turn, beside the second pass.
         job.traced("send index", lambda: broadcast_folder(job.world, folder))()
-        return in_shared_memory(StarIndex(folder), self.star, job)
+        with loaded_index(folder, None, self.star, job) as view:
+            job.world.node.once(StarIndex(folder).drop_large_files)
+            yield view
 
     def align(self, sample: Sample, reads: KeptReads, index_view: Path, selection: Selection) -> Alignments:
         """The second pass. Its junction table and STAR's log go to the sample's outputs."""
@@ -144,17 +135,18 @@ class Aligner:
     ) -> StarCounts:
         """One pass over this rank's chunks. Returns the counts of all ranks, and writes their junctions."""
         world, names = self.job.world, self.genome.names
-        mapper = Mapper(self.star, index_view, len(sample.lanes[0].files), self.threads, read_output)
+        folder, arguments = self.star.work_folder(index=index_view), [*UNFILTERED_JUNCTIONS, "--outSAMmapqUnique", "60"]
+        mapper = self.star.start(folder, len(sample.lanes[0].files), arguments, read_output)
         feed(mapper)
         with self.job.trace.task(stage, "end"):
-            mapped = mapper.finish()
-        junctions = world.combine(Junctions.parse(mapped.junction_table.read_text(), names), operator.add)
+            mapper.finish()
+        junctions = world.combine(Junctions.parse((folder / "SJ.out.tab").read_text(), names), operator.add)
         world.once(lambda: junction_table.write_text(junctions.filtered(self.index.contig_starts).text(names)))
-        return world.combine(mapped.counts, operator.add)
+        return world.combine(StarCounts.parse((folder / "Log.final.out").read_text()), operator.add)
 
     def _check_total(self, counts: StarCounts, reads: KeptReads) -> None:
         if counts.input_reads != reads.count:
             raise MpirnaError(
                 f"STAR was sent {reads.count:,} reads but counted {counts.input_reads:,}. "
-                f"Check that {self.star.program.path} is a working STAR."
+                f"Check that {self.star.path} is a working STAR."
             )

@@ -33,20 +33,23 @@ def call_variants(sample: Sample, pipeline: Pipeline, engine: str, job: Job) -> 
 
 
 def run_call(options: CallOptions, job: Job) -> Calls:
-    out = OutputFolder(options.out, "call", _stage_shares(options), job)
+    out = OutputFolder(options.out, "call", job)
+    out.plan(_stage_shares(options))
     sample = check_sample(options, out.staging, job)
     pipeline = check_pipeline(options, job)
     calls = call_variants(sample, pipeline, options.prepare, job)
     folder = out.path / "samples" / sample.name
     job.world.once(lambda: sample.publish(folder))
     job.progress.say(f"{calls.count:,} calls, of which {calls.passing:,} pass: {folder / sample.name}.vcf.gz")
+    facts = {"quality_offset": sample.lanes[0].quality_offset, "calls": vars(calls)}
+    facts["dropped_reads"] = sum(job.world.allgather(pipeline.aligner.intake.dropped))
     out.write_run_files(
         {
             "tools": pipeline.versions,
             "options": vars(options),
             "inputs": [describe_file(path) for path in input_files(options)],
             "index": pipeline.aligner.index.folder,
-            "samples": {sample.name: {"quality_offset": sample.lanes[0].quality_offset, "calls": vars(calls)}},
+            "samples": {sample.name: facts},
         }
     )
     return calls

@@ -1,26 +1,24 @@
 """Before any work: find the tools, and check the files, memory and scratch of a `call` run."""
 
-import os
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpirna.errors import MpirnaError
-from mpirna.formats.files import open_input
+from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.genome import Genome
 from mpirna.formats.known_sites import KnownSites, read_known_sites
+from mpirna.formats.sample_sheet import LaneEntry, SampleEntry
 from mpirna.formats.star_index import StarIndex
 from mpirna.genomics.selection import choose_selection
-from mpirna.tools.gatk import Gatk
-from mpirna.tools.gatk_program import GatkProgram
-from mpirna.tools.jvm import Jvm
-from mpirna.tools.star import Star, StarProgram
-from mpirna.workflows.align import Aligner
+from mpirna.tools.star import Star
+from mpirna.workflows.align import TwoPassAligner
 from mpirna.workflows.calling import Caller
+from mpirna.workflows.intake import Intake, check_inputs
 from mpirna.workflows.job import Job
 from mpirna.workflows.options import CallOptions
-from mpirna.workflows.reference import cached_index, check_memory, load_genome
+from mpirna.workflows.programs import make_tool, start_gatk, warn_of_binding
+from mpirna.workflows.reference import find_index, load_reference
 from mpirna.workflows.sample import Sample
 
 GZIP_RATIO = 3.5
@@ -28,7 +26,7 @@ GZIP_RATIO = 3.5
 
 @dataclass(frozen=True)
 class Pipeline:
-    aligner: Aligner
+    aligner: TwoPassAligner
     caller: Caller
     known_sites: Callable[[], KnownSites | None]
     """Waits for the known sites, which are read while the first pass runs."""
@@ -36,54 +34,38 @@ class Pipeline:
 
 
 def input_files(options: CallOptions) -> list[Path]:
-    return [options.genome, *filter(None, [options.gtf]), *options.reads, *(options.known_sites or [])]
+    return [*options.reference_files(), *options.reads, *(options.known_sites or [])]
 
 
 def check_sample(options: CallOptions, staging: Path, job: Job) -> Sample:
-    sample = job.world.once(lambda: Sample.from_files(options.sample, options.reads, options.quality_offset, staging))
-    for path in input_files(options):
-        with open_input(path):
-            pass
+    problems, entry = Problems(), SampleEntry(options.sample, [LaneEntry(tuple(options.reads))])
+    check_inputs(input_files(options), options.preprocess, problems)
+    problems.raise_any()
+    sample = job.world.once(lambda: Sample.inspect(entry, 0, options.quality_offset, staging))
+    if not sample.lanes[0].inspected_reads:
+        raise MpirnaError(f"{options.reads[0]}: the file holds no reads. Check the step that made it.")
     if sample.lanes[0].quality_offset == 64:
         job.progress.say("The qualities are Phred+64, and are converted to Phred+33")
     return sample
 
 
 def check_pipeline(options: CallOptions, job: Job) -> Pipeline:
-    node, launcher, threads = job.world.node, job.launcher, options.threads_per_rank
-    star_program = node.once(lambda: StarProgram.find(options.star, launcher))
-    gatk_program = node.once(lambda: GatkProgram.find(options.gatk, options.java, launcher))
-    if not gatk_program.java:
-        job.progress.warn(
-            f"{gatk_program.path} is a wrapper that hides its jar, so GATK starts anew for every task. "
-            "Name the jar with --gatk to save that time."
-        )
-    if threads > (cores := len(os.sched_getaffinity(0))):
-        job.progress.warn(f"{threads} threads share {cores} core(s) in a rank. Start mpirun with --bind-to none.")
-    star = Star(star_program, launcher, job.node_scratch, job.rank_scratch / "star.log", options.star_args)
-    genome = load_genome(options.genome, options.gtf, job)
+    star: Star = make_tool("aligner", "star", options, job)
+    reference = load_reference(options, job)
+    genome = reference.genome
+    gatk, versions = start_gatk(options, genome, job)
+    warn_of_binding(options.threads_per_rank, job)
     known_sites = _start_known_sites(options, genome, job)
     if not options.index:
         known_sites()  # A build is long, and a bad file should not wait for it.
-    folder = options.index or cached_index(genome, options.gtf, options.index_cache or options.out / "index", star, job)
-    index = StarIndex.checked(folder, genome, star_program.index_version)
-    if options.gtf and not index.junction_count and options.index:
-        job.progress.warn(f"{folder} was built without an annotation, so --gtf has no effect.")
-    check_memory(index)
-    node.once(lambda: _check_scratch(options, index, job))
-
-    gatk = Gatk(
-        Jvm(gatk_program, launcher, job.rank_scratch, job.rank_scratch / "gatk.log", threads),
-        genome.fasta,
-        threads,
-    )
+    index = StarIndex(find_index(options, reference, star, job))
+    job.world.node.once(lambda: _check_scratch(options, index, job))
     selection = choose_selection(str(options.calling), bool(options.haplotypecaller_args))
-    versions = {"STAR": star_program.version, "GATK": gatk_program.version}
     return Pipeline(
-        Aligner(star, index, genome, threads, options.chunk_reads, job),
+        TwoPassAligner(star, index, genome, Intake(job, options.preprocess), options.chunk_reads, job),
         Caller(gatk, genome, selection, options.haplotypecaller_args, job),
         known_sites,
-        versions | ({"Java": gatk_program.java.version} if gatk_program.java else {}),
+        {"STAR": star.version, **versions},
     )
 
 

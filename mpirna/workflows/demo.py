@@ -4,13 +4,16 @@ from pathlib import Path
 
 from mpirna.formats.genome import write_genome
 from mpirna.formats.vcf import alleles_in
+from mpirna.simulation.plate import Plate, simulate_plate
 from mpirna.simulation.sample import Recipe, SimulatedSample, simulate_sample
 from mpirna.simulation.toy_genome import write_toy_genome
 from mpirna.workflows.call import run_call
+from mpirna.workflows.count import Counted, run_count
 from mpirna.workflows.job import Job
-from mpirna.workflows.options import CallOptions
+from mpirna.workflows.options import CallOptions, CountOptions
 
 RECIPE = Recipe(pairs=30_000)
+PLATE = Plate(cells=24, mean_pairs=1000)
 
 
 def run_demo(out: Path, job: Job) -> tuple[int, int]:
@@ -26,14 +29,21 @@ def run_demo(out: Path, job: Job) -> tuple[int, int]:
         return simulate_sample(write_genome(fasta, job.rank_scratch / "toy.fa"), all_genes, RECIPE, inputs)
 
     sample = job.world.once(simulate)
-    options = CallOptions(
-        genome=fasta,
-        gtf=annotation,
-        reads=list(sample.reads),
-        known_sites=[sample.known_sites],
-        sample="demo",
-        out=out,
-    )
-    run_call(options, job)
+    reads, known = list(sample.reads), [sample.known_sites]
+    run_call(CallOptions(genome=fasta, gtf=annotation, reads=reads, known_sites=known, sample="demo", out=out), job)
     planted = set(alleles_in(sample.truth, "EXONIC"))
     return job.world.once(lambda: (len(planted & set(alleles_in(out / "samples/demo/demo.vcf.gz"))), len(planted)))
+
+
+def count_demo_plate(out: Path, job: Job) -> Counted:
+    """On the genome and the index that `run_demo` left in `out`."""
+    inputs = out / "inputs"
+    fasta, annotation = inputs / "genome.fa", inputs / "genes.gtf"
+
+    def simulate() -> Path:
+        job.progress.say(f"Simulating a plate of {PLATE.cells} cells in {inputs}")
+        return simulate_plate(write_genome(fasta, job.rank_scratch / "toy.fa"), annotation, PLATE, inputs)
+
+    sheet = job.world.once(simulate)
+    options = CountOptions(genome=fasta, gtf=annotation, samples=sheet, index_cache=out / "index", out=out / "plate")
+    return run_count(options, job)

@@ -32,6 +32,10 @@ class Job:
         self.meter = UsageMeter(launcher.process.pid)
         self.trace = Trace(world.rank, lambda: self.meter.read(launcher.last_start))
 
+    def next_job(self) -> "Job":
+        """For another command on the same ranks: it has scratch and a trace of its own."""
+        return Job(self.world, self.launcher, self.progress, self.limits, self.node_scratch.parent)
+
     def temporary_folder(self, parent: Path, prefix: str, flag: str) -> Path:
         """A private folder that is removed when this rank ends, however it ends."""
         try:
@@ -41,6 +45,10 @@ class Job:
             raise MpirnaError(f"{parent}: cannot write there ({error.strerror}). Choose another {flag}.") from error
         self.launcher.remove_at_exit(folder)
         return folder
+
+    def log_of(self, tool: str) -> Path:
+        """This rank's part of OUT/logs/TOOL.log."""
+        return self.rank_scratch / f"{tool}.log"
 
     def tasks(self, stage: str, items: Sequence[T], name: Callable[[T], str] = str) -> Iterator[T]:
         """This rank's share of its node's `items`, taken one at a time as it becomes free."""

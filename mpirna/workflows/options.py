@@ -1,21 +1,31 @@
 """The commands' options. Each field is a flag."""
 
 import os
-import re
 import shlex
-from dataclasses import MISSING, dataclass, field
+from dataclasses import MISSING, dataclass, field, fields, make_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from mpirna.errors import UsageError
 from mpirna.formats.fastq import LARGEST_CHUNK_READS
+from mpirna.formats.sample_names import check_sample_flag, name_from_files
+from mpirna.formats.sample_sheet import STRANDEDNESS
 from mpirna.tools import gatk, star
+from mpirna.tools.plugins import installed
 
-LONGEST_SAMPLE_NAME = 200
+T = TypeVar("T", bound="GenomeOptions")
+
+CHUNK_READS = 5000
+PREPROCESSED_CHUNK_READS = 50_000
+"""A script starts anew for every chunk."""
 
 
 def flag(kind: Any, metavar: str | None, help: str, default: Any = None, **more: Any) -> Any:
     return field(default=default, metadata={"type": kind, "metavar": metavar, "help": help, **more})
+
+
+def switch(help: str) -> Any:
+    return field(default=False, metadata={"help": help})
 
 
 def positive(text: str) -> int:
@@ -33,13 +43,21 @@ def words(text: str) -> tuple[str, ...]:
 class GenomeOptions:
     genome: Path = flag(Path, "FASTA", "the reference genome, compressed or not", MISSING)
     gtf: Path | None = flag(Path, "GTF", "the gene annotation, compressed or not")
+    extra_fasta: list[Path] | None = flag(Path, "FASTA", "spike-ins or transgenes, to add to the genome", nargs="+")
     out: Path = flag(Path, "DIR", "the folder to write", MISSING)
     scratch: Path | None = flag(Path, "DIR", "each node's temporary files (default: $SLURM_TMPDIR, $TMPDIR, /tmp)")
     star: str | None = flag(str, "PATH", "the STAR program (default: $MPIRNA_STAR, then PATH)")
 
+    def program_of(self, tool: str) -> str | None:
+        return getattr(self, tool.replace("-", "_"), None)
+
+    def arguments_of(self, tool: str) -> tuple[str, ...]:
+        return getattr(self, f"{tool.replace('-', '_')}_args", ())
+
 
 @dataclass(kw_only=True)
 class IndexOptions(GenomeOptions):
+    aligner: str = flag(str.lower, "NAME", "star, hisat2 or a plug-in (default: star)", "star")
     read_length: int = flag(positive, "N", "the longest read; STAR's overhang is one less (default: 101)", 101)
 
     def __post_init__(self) -> None:
@@ -48,57 +66,84 @@ class IndexOptions(GenomeOptions):
 
 
 @dataclass(kw_only=True)
-class CallOptions(GenomeOptions):
-    reads: list[Path] = flag(Path, "FASTQ", "one file, or the two of a pair, compressed or not", MISSING, nargs="+")
+class ReadOptions(GenomeOptions):
+    reads: list[Path] = flag(Path, "FASTQ", "one file, or the two of a pair, compressed or not", (), nargs="+")
     sample: str = flag(str, "NAME", "the sample's name (default: from the first file's name)", "")
-    known_sites: list[Path] | None = flag(Path, "VCF", "known variants; without any, BQSR is skipped", nargs="+")
-    index: Path | None = flag(Path, "DIR", "a STAR index of the genome (default: build one in --index-cache)")
+    index: Path | None = flag(Path, "DIR", "the aligner's index of the genome (default: build one in --index-cache)")
     index_cache: Path | None = flag(Path, "DIR", "where indexes are built and found again (default: OUT/index)")
-    prepare: str = flag(
-        str,
-        None,
-        "who marks duplicates, splits and recalibrates (default: native)",
-        "native",
-        choices=["native", "gatk"],
-    )
-    calling: str | None = flag(
-        str,
-        None,
-        "fast calls only near candidate sites, at bounded depth (default: fast)",
-        choices=["fast", "exact"],
-    )
+    preprocess: Path | None = flag(Path, "SCRIPT", "an executable that rewrites a chunk's FASTQ files in place")
     quality_offset: int | None = flag(int, None, "Phred+33 or +64 (default: from the first reads)", choices=[33, 64])
-    chunk_reads: int = flag(positive, "N", "reads or pairs in a chunk (default: 5000)", 5000)
-    threads_per_rank: int = flag(positive, "N", "threads for each rank's STAR and PairHMM (default: 1)", 1)
+    chunk_reads: int = flag(positive, "N", "reads or pairs in a chunk (default: 5000; with --preprocess 50000)", 0)
+    threads_per_rank: int = flag(positive, "N", "threads for each rank's tools (default: 1)", 1)
     gatk: str | None = flag(str, "PATH", "GATK's launcher or jar (default: $MPIRNA_GATK, PATH, install-gatk's)")
     java: str | None = flag(str, "PATH", "Java 17 or later (default: $MPIRNA_JAVA, then PATH)")
-    star_args: tuple[str, ...] = flag(words, "'ARGS'", "more arguments for both of STAR's passes", ())
-    haplotypecaller_args: tuple[str, ...] = flag(words, "'ARGS'", "more arguments; implies --calling exact", ())
+    star_args: tuple[str, ...] = flag(words, "'ARGS'", "more arguments for STAR", ())
 
     def __post_init__(self) -> None:
         if len(self.reads) > 2:
             raise UsageError(f"--reads takes one file or the two of a pair, not {len(self.reads)}.")
         if self.chunk_reads > LARGEST_CHUNK_READS:
             raise UsageError(f"--chunk-reads can be {LARGEST_CHUNK_READS:,} at the most.")
+        self.chunk_reads = self.chunk_reads or (PREPROCESSED_CHUNK_READS if self.preprocess else CHUNK_READS)
+        if self.reads:
+            self.sample = self.sample or name_from_files(self.reads)
+            check_sample_flag(self.sample)
+
+    def reference_files(self) -> list[Path]:
+        return [self.genome, *filter(None, [self.gtf]), *(self.extra_fasta or [])]
+
+
+@dataclass(kw_only=True)
+class CallOptions(ReadOptions):
+    known_sites: list[Path] | None = flag(Path, "VCF", "known variants; without any, BQSR is skipped", nargs="+")
+    prepare: str = flag(
+        str, None, "who marks duplicates, splits and recalibrates (default: native)", "native", choices=["native", "gatk"]
+    )
+    calling: str | None = flag(
+        str, None, "fast calls only near candidate sites, at bounded depth (default: fast)", choices=["fast", "exact"]
+    )
+    haplotypecaller_args: tuple[str, ...] = flag(words, "'ARGS'", "more arguments; implies --calling exact", ())
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.reads:
+            raise UsageError("name the sample's reads with --reads R1 [R2].")
         if self.calling == "fast" and self.haplotypecaller_args:
             raise UsageError("--calling fast cannot honour --haplotypecaller-args. Leave out one of them.")
         self.calling = self.calling or ("exact" if self.haplotypecaller_args else "fast")
-        self.sample = self.sample or _name_from(self.reads)
-        _check_sample_name(self.sample)
         star.check_extra_arguments(self.star_args)
         gatk.check_extra_arguments(self.haplotypecaller_args)
 
 
-def _name_from(reads: list[Path]) -> str:
-    stem = re.sub(r"(\.(fastq|fq|txt))?(\.(gz|bgz|bz2|xz|zst))?$", "", reads[0].name, flags=re.IGNORECASE)
-    return re.sub(r"[._-]R?1(_001)?$" if len(reads) == 2 else r"[._-]R1(_001)?$", "", stem) or "sample"
+@dataclass(kw_only=True)
+class CountOptions(ReadOptions):
+    gtf: Path = flag(Path, "GTF", "the gene annotation, compressed or not", MISSING)
+    samples: Path | None = flag(Path, "SHEET", "a sheet with the columns sample,fastq_1,fastq_2, or a manifest")
+    aligner: str = flag(str.lower, "NAME", "star, hisat2 or a plug-in (default: star)", "star")
+    counter: str = flag(str.lower, "NAME", "featurecounts (the default), htseq, star or a plug-in", "featurecounts")
+    strandedness: str | None = flag(str.lower, None, "for all samples (default: the sheet's)", choices=STRANDEDNESS)
+    mito_contigs: list[str] | None = flag(str, "NAME", "mitochondrial contigs (default: chrM, MT and the like)", nargs="+")
+    keep_bam: bool = switch("write each sample's sorted BAM")
+    rna_metrics: bool = switch("add Picard's CollectRnaSeqMetrics totals to qc.csv")
+    keep_going: bool = switch("finish the other samples when one is bad")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.reads) == bool(self.samples) or (self.samples and self.sample):
+            raise UsageError("name the input either with --samples SHEET, or with --reads R1 [R2] [--sample NAME].")
+        for tool in {*installed("aligner"), *installed("counter")} - {self.aligner, self.counter}:
+            if self.arguments_of(tool):
+                raise UsageError(f"--{tool}-args: this run uses {self.aligner} and {self.counter}, not {tool}.")
 
 
-def _check_sample_name(name: str) -> None:
-    if name in (".", "..") or "/" in name or not name.isprintable() or name != name.strip():
-        raise UsageError(
-            f"--sample {name!r}: the name becomes a folder and a read group, so it cannot be '.' or '..', hold '/' "
-            "or control characters, or start or end with a space."
-        )
-    if len(name.encode()) > LONGEST_SAMPLE_NAME:
-        raise UsageError(f"--sample: the name is longer than {LONGEST_SAMPLE_NAME} bytes. Shorten it.")
+def with_plugin_flags(options: type[T], *kinds: str, arguments: bool) -> type[T]:
+    """`options` with a flag --NAME, and perhaps --NAME-args, for each installed tool of these kinds."""
+    more = {}
+    for tool in (name for kind in kinds for name in installed(kind)):
+        name = tool.replace("-", "_")
+        more[name] = (str, flag(str, "PATH", f"{tool}'s program (default: $MPIRNA_{name.upper()}, then PATH)"))
+        if arguments:
+            more[f"{name}_args"] = (str, flag(words, "'ARGS'", f"more arguments for {tool}", ()))
+    taken = {known.name for known in fields(options)}
+    added = [(name, *rest) for name, rest in more.items() if name.isidentifier() and name not in taken]
+    return make_dataclass(options.__name__, added, bases=(options,), kw_only=True)

@@ -14,31 +14,33 @@ from mpirna.report.trace import write_trace
 from mpirna.workflows.job import Job
 
 RUN_FORMAT_VERSION = 1
-TOOL_LOGS = ("star.log", "gatk.log")
 
 
 class OutputFolder:
-    def __init__(self, path: Path, command: str, stage_shares: Mapping[str, float], job: Job) -> None:
+    def __init__(self, path: Path, command: str, job: Job) -> None:
         self.path, self._command, self._job = path.absolute(), command, job
-        self.staging = job.world.once(lambda: self._open(stage_shares))
+        self.staging = job.world.once(self._open)
         """Results wait here until they are whole. It goes when the job ends."""
         job.launcher.remove_at_exit(self.staging)
         if not self.staging.exists():
             raise MpirnaError(f"{path}: not every node can see this folder. Put --out on a shared file system.")
 
-    def _open(self, stage_shares: Mapping[str, float]) -> Path:
+    def plan(self, stage_shares: Mapping[str, float]) -> None:
+        """The stages' expected shares of the run, in order. From here on messages also go to the log."""
+        self._job.progress.plan(stage_shares, self.path / "logs" / "mpirna.log")
+
+    def _open(self) -> Path:
         earlier = self.path / "run.json"
         if earlier.is_file() and f'"command": "{self._command}"' not in earlier.read_text(errors="replace"):
             raise MpirnaError(f"{self.path}: its run.json is not from 'mpirna {self._command}'. Choose another --out.")
         staging = self._job.temporary_folder(self.path / ".mpirna", "staging-", "--out")
         (self.path / "logs").mkdir(exist_ok=True)
-        self._job.progress.plan(stage_shares, self.path / "logs" / "mpirna.log")
         return staging
 
     def write_run_files(self, description: Mapping[str, object]) -> None:
         """The tools' logs, trace.h5 and run.json. `description` is the command's part of run.json."""
         job, world = self._job, self._job.world
-        for name in TOOL_LOGS:
+        for name in sorted(world.combine({log.name for log in job.rank_scratch.glob("*.log")}, set.union)):
             log = job.rank_scratch / name
             texts = world.gather(log.read_bytes() if log.exists() else b"")
             if any(texts):

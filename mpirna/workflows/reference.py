@@ -1,67 +1,85 @@
-"""The genome and its STAR index: checked, built if need be, and shared in memory by a node's ranks."""
+"""The genome and an aligner's index of it: checked, built if need be, and loaded once per node."""
 
 import fcntl
 import hashlib
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-
-import psutil
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.annotation import check_annotation, write_exon_lines
-from mpirna.formats.genome import Genome, write_genome
-from mpirna.formats.star_index import StarIndex
+from mpirna.formats.genome import Genome, contig_names, write_genome
 from mpirna.tools import shared_memory
-from mpirna.tools.star import Star, segment_keys
+from mpirna.tools.aligner import Aligner
 from mpirna.workflows.job import Job
+from mpirna.workflows.options import GenomeOptions, ReadOptions
 
 DEFAULT_READ_LENGTH = 101
 CACHE_FORMAT_VERSION = 1
 
 
-def load_genome(fasta: Path, gtf: Path | None, job: Job) -> Genome:
+@dataclass(frozen=True)
+class Reference:
+    genome: Genome
+    gtf: Path | None
+    spike_ins: dict[str, int]
+    """The genome's last contigs, from --extra-fasta, with their lengths."""
+
+
+def load_reference(options: GenomeOptions, job: Job) -> Reference:
     """A clean copy of the genome on every node's scratch. The annotation must fit it."""
-    genome = job.world.node.once(job.traced("check", lambda: write_genome(fasta, job.node_scratch / "genome.fa")))
-    if gtf:
-        for warning in job.world.once(job.traced("check", lambda: check_annotation(gtf, genome))):
+    extras = options.extra_fasta or []
+
+    def copy() -> Reference:
+        genome = write_genome(options.genome, job.node_scratch / "genome.fa", extras)
+        lengths = dict(zip(genome.names, genome.lengths.tolist(), strict=True))
+        return Reference(genome, options.gtf, {name: lengths[name] for path in extras for name in contig_names(path)})
+
+    reference = job.world.node.once(job.traced("check", copy))
+    if gtf := options.gtf:
+        for warning in job.world.once(job.traced("check", lambda: check_annotation(gtf, reference.genome))):
             job.progress.warn(warning)
-    return genome
+    return reference
 
 
-def build_index(genome: Genome, gtf: Path | None, read_length: int, out: Path, star: Star, job: Job) -> None:
+def build_index(reference: Reference, read_length: int, out: Path, aligner: Aligner, job: Job) -> None:
     """On one rank, with all of its node's cores. `out` appears only when it is whole."""
-    job.progress.say(f"Building the STAR index in {out}")
+    job.progress.say(f"Building the {aligner.program} index in {out}")
     partial = job.temporary_folder(out.parent, f".partial.{out.name}.", "folder for the index") / "index"
     partial.mkdir()
     exons = job.rank_scratch / "exons.gtf"
-    if gtf:
-        write_exon_lines(gtf, exons)
+    if reference.gtf:
+        write_exon_lines(reference.gtf, reference.spike_ins, exons)
     with job.trace.task("build index"):
-        star.build_index(genome, exons if gtf else None, read_length, partial, job.world.node.cores)
+        aligner.build_index(reference.genome, reference.gtf and exons, read_length, partial, job.world.node.cores)
     partial.replace(out)
     shutil.rmtree(partial.parent)
 
 
-def cached_index(genome: Genome, gtf: Path | None, cache: Path, star: Star, job: Job) -> Path:
-    """The index in `cache` that was built from these contents, or else a new one there."""
+def find_index(options: ReadOptions, reference: Reference, aligner: Aligner, job: Job) -> Path:
+    """The user's index, or the one in the cache that was built from these contents, or else a new one there."""
+    cache = options.index_cache or options.out / "index"
+    folder = (options.index or job.world.once(lambda: _cached_index(reference, cache, aligner, job))).absolute()
+    for warning in job.world.node.once(lambda: aligner.check_index(folder, reference.genome, reference.gtf)):
+        job.progress.warn(warning)
+    return folder
 
-    def find_or_build() -> Path:
-        key = hashlib.sha256(f"{CACHE_FORMAT_VERSION} {star.program.index_version}".encode())
-        for path in filter(None, [genome.fasta, gtf]):
-            with path.open("rb") as file:
-                key.update(hashlib.file_digest(file, "sha256").digest())
-        folder = cache / f"star-{key.hexdigest()[:16]}"
-        if not folder.exists():
-            cache.mkdir(parents=True, exist_ok=True)
-            with (cache / f".{folder.name}.lock").open("w") as lock:
-                job.world.wait_until(lambda: _try_lock(lock.fileno()))
-                if not folder.exists():
-                    build_index(genome, gtf, DEFAULT_READ_LENGTH, folder, star, job)
-        return folder
 
-    return job.world.once(find_or_build)
+def _cached_index(reference: Reference, cache: Path, aligner: Aligner, job: Job) -> Path:
+    key = hashlib.sha256(" ".join([str(CACHE_FORMAT_VERSION), aligner.index_version, *reference.spike_ins]).encode())
+    for path in filter(None, [reference.genome.fasta, reference.gtf]):
+        with path.open("rb") as file:
+            key.update(hashlib.file_digest(file, "sha256").digest())
+    folder = cache / f"{aligner.setup.name}-{key.hexdigest()[:16]}"
+    if not folder.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with (cache / f".{folder.name}.lock").open("w") as lock:
+            job.world.wait_until(lambda: _try_lock(lock.fileno()))
+            if not folder.exists():
+                build_index(reference, DEFAULT_READ_LENGTH, folder, aligner, job)
+    return folder
 
 
 def _try_lock(fd: int) -> bool:
@@ -72,27 +90,17 @@ def _try_lock(fd: int) -> bool:
     return True
 
 
-def check_memory(index: StarIndex) -> None:
-    needed = f"The index needs {index.memory_bytes / 2**30:.1f} GiB"
-    if index.memory_bytes > shared_memory.largest_segment():
-        raise MpirnaError(f"{needed} of shared memory, more than the kernel allows. Raise kernel.shmmax and shmall.")
-    if index.memory_bytes > psutil.virtual_memory().total:
-        raise MpirnaError(f"{needed}, more memory than this node has. Use a larger node.")
-
-
 @contextmanager
-def in_shared_memory(index: StarIndex, star: Star, job: Job) -> Iterator[Path]:
-    """One copy per node. Yields the folder by which STAR finds it."""
+def loaded_index(folder: Path, gtf: Path | None, aligner: Aligner, job: Job) -> Iterator[Path]:
+    """One copy per node. Yields the folder by which the aligner finds it."""
     node = job.world.node
-    view = node.once(lambda: star.private_view(index))
-    keys = segment_keys(view)
+    view = node.once(lambda: aligner.open_index(folder, gtf))
+    keys = aligner.segment_keys(view)
     job.launcher.guard_segments(keys)
 
     def load() -> list[int]:
-        job.trace.count(index.memory_bytes)
-        star.load_index(view)
-        if index.folder.is_relative_to(job.node_scratch):
-            index.drop_large_files()
+        aligner.load_index(view)
+        job.trace.count(sum(segment.size for segment in shared_memory.segments() if segment.key in keys))
         return shared_memory.ids_of(keys)
 
     segments = node.once(job.traced("load index", load))

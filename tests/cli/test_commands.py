@@ -81,8 +81,9 @@ def test_demo_on_a_terminal_shows_a_bar_and_finds_most_variants(tmp_path):
     with pytest.raises(OSError, match="Input/output"):  # the terminal has closed
         while True:
             screen += os.read(ours, 1 << 16)
-    found, planted = map(int, re.findall(rb"\d+", job.communicate()[0]))
+    found, planted, counted, _, cells = map(int, re.findall(rb"\d+", job.communicate()[0].replace(b",", b"")))
     assert job.returncode == 0
+    assert 1000 * cells >= counted > 800 * cells
     assert planted >= found > planted / 2 > 20
     assert re.search(rb"\x1b\[.*about 0:\d\d:\d\d left", screen)
 

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from mpirna.errors import MpirnaError
 from mpirna.formats import zstd
-from mpirna.formats.fastq import Lane, read_chunks
+from mpirna.formats.fastq import INSPECTED_READS, Lane, head_chunks, read_chunks, tail_chunks
 
 CLEAN = b"@a/1\nACGT\n+\n5III\n@b/1 1:N:0\nGGN\n+\n#II\n"
-STAMPED = b"@00000000000000a/1\nACGT\n+\n5III\n@00000000000001b/1 1:N:0\nGGN\n+\n#II\n"
+FIRST, SECOND = b"0000000000000000" * 2, b"0000000000000001" * 2
+STAMPED = b"@%ba/1\nACGT\n+\n5III\n@%bb/1 1:N:0\nGGN\n+\n#II\n" % (FIRST, SECOND)
 
 
 def read(folder, *contents, chunk_reads=1, quality_offset=None):
@@ -46,17 +47,34 @@ def test_ordinary_variants_give_the_clean_reads(tmp_path, content):
 def test_chunk_size_changes_nothing(tmp_path_factory, sequences, chunk_reads):
     content = "".join(f"@r{n}\n{bases}\n+\n{'5' * len(bases)}\n" for n, bases in enumerate(sequences))
     wanted = "".join(
-        f"@{n:014x}r{n}\n{bases or 'N'}\n+\n{'5' * len(bases) or '!'}\n" for n, bases in enumerate(sequences)
+        f"@{n:016x}{n:016x}r{n}\n{bases or 'N'}\n+\n{'5' * len(bases) or '!'}\n" for n, bases in enumerate(sequences)
     )
     assert read(tmp_path_factory.mktemp("reads"), content.encode(), chunk_reads=chunk_reads) == [wanted.encode()]
 
 
+@pytest.mark.parametrize("sizes", [[0], [5], [10_000], [10_001], [3, 0, 4], [12_000, 2]])
+@pytest.mark.parametrize("chunk_reads", [777, 10_000, 50_000])
+def test_head_and_tail_are_all_reads_and_the_head_is_the_same_for_any_chunk_size(tmp_path, sizes, chunk_reads):
+    lanes = []
+    for group, size in enumerate(sizes):
+        (tmp_path / str(group)).write_text("".join(f"@{group}.{n}\nA\n+\n5\n" for n in range(size)))
+        lanes.append(Lane.inspect([tmp_path / str(group)], group, None))
+    head, tail = (
+        [name for chunk in cut(lanes, chunk_reads) for name in chunk.checked().mates[0].decode().splitlines()[::4]]
+        for cut in (head_chunks, tail_chunks)
+    )
+    assert len(head) == min(sizes[0], INSPECTED_READS)
+    assert [name[33:] for name in head + tail] == [f"{g}.{n}" for g, size in enumerate(sizes) for n in range(size)]
+    templates = [name[5:17] for name in head + tail]
+    assert templates == sorted(set(templates))
+
+
 def test_phred_64_is_recognised_and_converted(tmp_path):
-    assert read(tmp_path, b"@a\nAC\n+\nBh\n") == [b"@00000000000000a\nAC\n+\n#I\n"]
+    assert read(tmp_path, b"@a\nAC\n+\nBh\n") == [b"@%ba\nAC\n+\n#I\n" % FIRST]
 
 
 def test_good_phred_33_is_not_taken_for_phred_64(tmp_path):
-    assert read(tmp_path, b"@a\nAC\n+\nFI\n") == [b"@00000000000000a\nAC\n+\nFI\n"]
+    assert read(tmp_path, b"@a\nAC\n+\nFI\n") == [b"@%ba\nAC\n+\nFI\n" % FIRST]
 
 
 def test_ambiguous_qualities_need_the_flag(tmp_path):
@@ -73,7 +91,6 @@ def test_mates_names(tmp_path, names):
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        ([b""], "R1: the file holds no reads"),
         ([CLEAN.replace(b"\n", b"\r")], "R1: its lines end in CR alone"),
         ([b">a\nACGT\n"], "R1, record 1: it does not start with '@'"),
         ([CLEAN[:-2]], "R1, record 2: it has more or fewer qualities"),

@@ -33,7 +33,9 @@ for root in range(world.size):
     assert world.once(lambda: world.rank, by=root) == root
     assert world.gather(world.rank, root) == list(range(world.size)) * (world.rank == root)
 
-for count in (0, 1, 200):
-    items = world.allgather(list(Scatter(world, iter(range(count)))))
-    assert sorted(item for part in items for item in part) == list(range(count))
+for count, readers in [(0, 1), (1, 1), (200, 1), (1, world.size), (50, world.size), (50, min(2, world.size))]:
+    with Scatter(world, ((world.rank, n) for n in range(count * (world.rank + 1))), readers) as scatter:
+        items = list(scatter)
+    wanted = [(rank, n) for rank in range(readers) for n in range(count * (rank + 1))]
+    assert sorted(world.combine(items, lambda a, b: a + b)) == wanted
 world.once(lambda: print(arrived.total()))

@@ -90,6 +90,10 @@ def test_index_of_another_genome(attempt):
     assert "contig 3 is chr3" in attempt.message(genome=genome, known_sites=None)
 
 
+def test_no_reads(attempt):
+    assert "empty.fq: the file holds no reads" in attempt.message(reads=[attempt.file("empty.fq", "")])
+
+
 def test_reads_of_another_organism(attempt):
     reads = attempt.file("junk.fq", f"@junk\n{'ACCT' * 20}\n+\n{'5' * 80}\n")
     assert "no read maps uniquely" in attempt.message(reads=[reads])

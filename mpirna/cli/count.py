@@ -1,0 +1,19 @@
+"""Count reads per gene for many samples or cells, and write one matrix with QC."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from mpirna.cli.parsing import parse
+from mpirna.cli.ranks import open_job
+from mpirna.workflows.options import CountOptions, with_plugin_flags
+
+if TYPE_CHECKING:
+    from mpirna.workflows.count import Counted
+
+
+def main(arguments: Sequence[str]) -> "Counted":
+    options = parse(with_plugin_flags(CountOptions, "aligner", "counter", arguments=True), "count", __doc__, arguments)
+    with open_job(options.scratch) as job:
+        from mpirna.workflows.count import run_count
+
+        return run_count(options, job)

@@ -1,0 +1,157 @@
+"""Sample sheets: nf-core's, as spreadsheets save them, and Falco's manifests."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mpirna.errors import MpirnaError, Problems
+from mpirna.formats.fastq import MOST_LANES
+from mpirna.formats.sample_names import name_from_files, name_problem
+
+STRANDEDNESS = ("auto", "unstranded", "forward", "reverse")
+LARGEST_SHEET_BYTES = 64 << 20
+_SEPARATORS = ",;\t"
+_LINES_BEFORE_HEADER = 20
+_OUR_COLUMNS = {name.replace("_", ""): name for name in ("sample", "fastq_1", "fastq_2", "strandedness")}
+_LANE_COLUMNS = ("library", "platform")
+_SHAPE = "A sheet has the columns sample,fastq_1,fastq_2, and a manifest one or two FASTQ files a line."
+
+
+@dataclass(frozen=True)
+class LaneEntry:
+    files: tuple[Path, ...]
+    library: str = ""
+    platform: str = ""
+
+
+@dataclass
+class SampleEntry:
+    name: str
+    lanes: list[LaneEntry] = field(default_factory=list)
+    strandedness: str = "auto"
+    notes: dict[str, list[str]] = field(default_factory=dict)
+    """The distinct values in each of the sheet's other columns."""
+
+
+def read_sample_sheet(path: Path, problems: Problems) -> list[SampleEntry]:
+    """A row with a problem is noted and left out."""
+    text, samples = _text_of(path), dict[str, SampleEntry]()
+    lines_of: dict[str, int] = {}
+    try:
+        rows = list(_sheet_rows(path, text) or _manifest_rows(path, text))
+    except csv.Error as error:
+        raise MpirnaError(f"{path}: {error}. Check its quotation marks.") from error
+    if not 0 < len(rows) <= MOST_LANES:
+        raise MpirnaError(f"{path}: it has {len(rows):,} rows, and a run takes 1 to {MOST_LANES:,}. {_SHAPE}")
+    for line, row in rows:
+        with problems.noting(f"{path}, line {line:,}: "):
+            files = _files_of(row, path.parent)
+            for file in map(os.path.realpath, files):
+                if lines_of.setdefault(file, line) != line:
+                    raise MpirnaError(f"{file} is on line {lines_of[file]:,} too. Name each file once.")
+            _add_lane(samples, row, files)
+    return list(samples.values())
+
+
+def _text_of(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_SHEET_BYTES + 1)
+    except UnicodeDecodeError as error:
+        raise MpirnaError(f"{path}: not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8'.") from error
+    except OSError as error:
+        raise MpirnaError(f"{path}: {error.strerror}. Check the path.") from error
+    if len(text) > LARGEST_SHEET_BYTES:
+        raise MpirnaError(f"{path}: larger than {LARGEST_SHEET_BYTES >> 20} MiB. Is this a sample sheet?")
+    return text
+
+
+def _cells(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold something, each with its line."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    return ((reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip())
+
+
+def _column(title: str) -> str:
+    key = re.sub(r"[\s_#-]", "", title.casefold())
+    return key if key in _LANE_COLUMNS else _OUR_COLUMNS.get(key, title)
+
+
+def _sheet_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]] | None:
+    """None if no line near the top is a header."""
+    nearest = None
+    for separator in _SEPARATORS:
+        rows = _cells(text, separator)
+        for _, (line, titles) in zip(range(_LINES_BEFORE_HEADER), rows, strict=False):
+            columns = [_column(title) for title in titles]
+            if (lacking := {"sample", "fastq_1"}.difference(columns)) == set():
+                return _named(path, line, columns, rows)
+            if len(lacking) == 1:
+                nearest = nearest or f"{path}, line {line:,}: the header has no column '{lacking.pop()}'. {_SHAPE}"
+    if nearest:
+        raise MpirnaError(nearest)
+    return None
+
+
+def _named(
+    path: Path, header_line: int, columns: list[str], rows: Iterator[tuple[int, list[str]]]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    if twice := [name for name in columns if name and columns.count(name) > 1]:
+        raise MpirnaError(f"{path}, line {header_line:,}: two columns are called '{twice[0]}'. Rename one.")
+    for line, cells in rows:
+        if any(cells[len(columns) :]):
+            raise MpirnaError(f"{path}, line {line:,}: more cells than columns. Quote a cell that holds the separator.")
+        yield line, {name: cell for name, cell in zip(columns, cells + [""] * len(columns), strict=False) if name}
+
+
+def _manifest_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    lines_of: dict[str, int] = {}
+    for line, raw in enumerate(text.split("\n"), 1):
+        if not (content := raw.strip()).strip(_SEPARATORS) or content.startswith("#"):
+            continue
+        separator = next((mark for mark in "\t,;" if mark in content), " ")
+        is_one_file = os.path.exists(path.parent / content)
+        files = [content] if is_one_file else [cell for _, row in _cells(content, separator) for cell in row if cell]
+        if not 0 < len(files) <= 2:
+            raise MpirnaError(f"{path}, line {line:,}: {len(files)} cells, and no header above them. {_SHAPE}")
+        name = name_from_files([Path(file) for file in files])
+        if lines_of.setdefault(name, line) != line:
+            raise MpirnaError(
+                f"{path}, line {line:,}: these files and those on line {lines_of[name]:,} both give the name "
+                f"{name}. Use a sheet with the columns sample,fastq_1,fastq_2."
+            )
+        yield line, dict(zip(["sample", "fastq_1", "fastq_2"], [name, *files], strict=False))
+
+
+def _files_of(row: dict[str, str], folder: Path) -> tuple[Path, ...]:
+    if not row["fastq_1"]:
+        raise MpirnaError("fastq_1 is empty. Name the sample's reads there.")
+    names: Sequence[str] = [name for name in (row["fastq_1"], row.get("fastq_2")) if name]
+    if not "".join(names).isprintable():
+        raise MpirnaError("a file's name holds a control character. Check the quotation marks.")
+    return tuple(folder / os.path.expanduser(name) for name in names)
+
+
+def _add_lane(samples: dict[str, SampleEntry], row: dict[str, str], files: tuple[Path, ...]) -> None:
+    name, strandedness = row["sample"], row.get("strandedness", "").casefold() or "auto"
+    if problem := name_problem(name) if name else "the sample has no name. Give it one on each of its rows.":
+        raise MpirnaError(problem)
+    if strandedness not in STRANDEDNESS:
+        raise MpirnaError(f"the strandedness is {row['strandedness']!r}. Write one of {', '.join(STRANDEDNESS)}.")
+    sample = samples.setdefault(name, SampleEntry(name))
+    if sample.lanes and len(sample.lanes[0].files) != len(files):
+        raise MpirnaError(f"sample {name} has both paired and single-end rows. Give them different names.")
+    if strandedness != "auto":
+        if sample.strandedness not in ("auto", strandedness):
+            raise MpirnaError(f"sample {name} is {strandedness} here but {sample.strandedness} above. Choose one.")
+        sample.strandedness = strandedness
+    sample.lanes.append(LaneEntry(files, *(row.get(column, "") for column in _LANE_COLUMNS)))
+    for column, value in row.items():
+        if column not in _OUR_COLUMNS.values():
+            values = sample.notes.setdefault(column, [])
+            if value and value not in values:
+                values.append(value)

@@ -1,0 +1,60 @@
+"""The count matrix and the QC table, as CSV."""
+
+import csv
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from mpirna.formats.arrays import Floats, Ints
+
+Column = Sequence[str] | Ints | Floats
+
+
+@dataclass(frozen=True)
+class CountMatrix:
+    """Sparse: sample s has `counts[starts[s]:starts[s + 1]]` of the `genes` at the same places."""
+
+    sample_names: Sequence[str]
+    gene_ids: Sequence[str]
+    starts: Ints
+    genes: Ints
+    counts: Ints
+
+
+def write_counts_csv(path: Path, matrix: CountMatrix) -> None:
+    """Genes by samples."""
+    order = np.argsort(matrix.genes, kind="stable")
+    edges = np.cumsum([0, *np.bincount(matrix.genes, minlength=len(matrix.gene_ids))]).tolist()
+    zeros = np.full(len(matrix.sample_names), "0", object)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerow(["gene_id", *map(_as_text, matrix.sample_names)])
+        first_cell = csv.writer(file, lineterminator="," if len(zeros) else "")
+        for gene, (start, stop) in zip(matrix.gene_ids, pairwise(edges), strict=True):
+            row, places = zeros.copy(), order[start:stop]
+            row[np.searchsorted(matrix.starts, places, side="right") - 1] = matrix.counts[places].astype(str)
+            first_cell.writerow([_as_text(gene)])
+            file.write(",".join(row.tolist()) + "\n")
+
+
+def write_qc_csv(path: Path, columns: Mapping[str, Column], failed: Container[int]) -> None:
+    """A `failed` row has no numbers, and NaN is an empty cell."""
+
+    def cell(value: object, row: int) -> str:
+        if isinstance(value, str):
+            return _as_text(value)
+        if row in failed or value != value:
+            return ""
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows([cell(column[row], row) for column in columns.values()] for row in range(len(columns["sample"])))
+
+
+def _as_text(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,61 @@
+"""Integer sums per sample, which come out the same however the reads were shared among ranks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mpirna.formats.arrays import Ints
+from mpirna.formats.records import ORDINAL_BITS, Records
+from mpirna.formats.tables import CountMatrix
+
+READ_BITS = 31
+"""In a run of many samples, a template's number is `sample << READ_BITS | read`."""
+
+
+def by_sample(records: Records) -> Iterator[tuple[int, Records]]:
+    """Each stretch of one sample's records, with templates numbered within the sample."""
+    samples = records.templates >> READ_BITS
+    own = Records(records.data, records.offsets, records.ordinals & (1 << READ_BITS + ORDINAL_BITS) - 1)
+    edges = np.flatnonzero(np.diff(samples, prepend=-1, append=-1)).tolist()
+    return ((int(samples[start]), own.slice(start, stop)) for start, stop in pairwise(edges))
+
+
+class Totals:
+    """Named columns with a row per sample."""
+
+    def __init__(self, samples: int, *names: str) -> None:
+        self._samples = samples
+        self.columns: dict[str, Ints] = {name: np.zeros(samples, np.int64) for name in names}
+
+    def add(self, samples: ArrayLike, values: Mapping[str, ArrayLike]) -> None:
+        for name, column in values.items():
+            if name not in self.columns:
+                self.columns[name] = np.zeros(self._samples, np.int64)
+            np.add.at(self.columns[name], np.asarray(samples), np.asarray(column, np.int64))
+
+    def merge(self, other: Self) -> Self:
+        self.add(np.arange(self._samples), other.columns)
+        return self
+
+
+class SparseCounts:
+    """For each sample, two rows: the genes that have reads, in order, and how many."""
+
+    def __init__(self) -> None:
+        self.of_sample: dict[int, Ints] = {}
+
+    def add(self, sample: int, genes: Ints, counts: Ints) -> None:
+        new = np.stack([genes, counts])[:, counts > 0]
+        all_genes, all_counts = np.hstack([self.of_sample.get(sample, new[:, :0]), new])
+        distinct, places = np.unique(all_genes, return_inverse=True)
+        self.of_sample[sample] = np.stack([distinct, np.bincount(places, all_counts).astype(np.int64)])
+
+    def matrix(self, samples: Mapping[int, str], gene_ids: Sequence[str]) -> CountMatrix:
+        """Of these samples, by number and name. It empties this object, to save memory."""
+        nothing = np.empty((2, 0), np.int64)
+        rows = [self.of_sample.pop(number, nothing) for number in samples]
+        starts = np.cumsum([0, *(row.shape[1] for row in rows)])
+        return CountMatrix(list(samples.values()), gene_ids, starts, *np.hstack([nothing, *rows]))

@@ -1,0 +1,92 @@
+"""The base class of aligners. A plug-in writes `build_index` and `command`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from mpirna.formats.arrays import Ints, Mask
+from mpirna.formats.bam import convert_to_bam, read_bam
+from mpirna.formats.fastq import Reads
+from mpirna.formats.genome import Genome, check_index_contigs
+from mpirna.formats.records import Records
+from mpirna.genomics.aligned_reads import AlignedReads
+from mpirna.tools.launcher import Word
+from mpirna.tools.plugins import Tool
+
+
+@dataclass(frozen=True)
+class AlignerCall:
+    folder: Path
+    """Empty but for `index`, a link to what `open_index` returned."""
+    genome: Genome
+    mates: int
+    more_arguments: Sequence[str] = ()
+
+
+class Aligner(Tool, ABC):
+    """It must report every read under its own name, mapped or not, with a read's records side by side.
+
+    A read's alignments must not depend on other reads, since reads of many samples share a call.
+    """
+
+    batch_reads: ClassVar[int] = 200_000
+    """So many reads or pairs share a call."""
+    keeps_unmapped: ClassVar[bool] = True
+    """Whether counters and kept BAM files get unmapped reads, as they would from the tool's default output."""
+
+    @abstractmethod
+    def build_index(
+        self, genome: Genome, gtf: Path | None, read_length: int, out: Path, cores: Collection[int]
+    ) -> None:
+        """Fill the folder `out`. The genome has one line per contig, and the GTF file only exons."""
+
+    @abstractmethod
+    def command(self, reads: Sequence[str], output: str) -> Sequence[Word]:
+        """Align one or two Phred+33 FASTQ files on the folder `index`, and write SAM or BAM to `output`."""
+
+    @property
+    def index_version(self) -> str:
+        """A cached index is built again when this changes."""
+        return self.version
+
+    def check_index(self, folder: Path, genome: Genome, gtf: Path | None) -> list[str]:
+        """Raise MpirnaError for an index that does not fit, and return warnings."""
+        return []
+
+    def open_index(self, folder: Path, gtf: Path | None) -> Path:
+        """Once per node: the folder that calls get as `index`."""
+        return folder
+
+    def segment_keys(self, index: Path) -> list[int]:
+        """The System V shared memory that `load_index` fills. It is removed however the job ends."""
+        return []
+
+    def load_index(self, index: Path) -> None:
+        """Once per node, before any call."""
+
+    def totals(self, reads: AlignedReads) -> Mapping[str, Ints | Mask]:
+        """More columns for qc.csv, each with a number per read."""
+        return {}
+
+    def align(self, chunks: Iterable[Reads], call: AlignerCall) -> Iterator[Records]:
+        names = [f"reads_{mate + 1}.fastq" for mate in range(call.mates)]
+        output, bam, chunks = call.folder / "alignments", call.folder / "alignments.bam", iter(chunks)
+        while self._write_batch(chunks, [call.folder / name for name in names]):
+            self.run([*self.command(names, output.name), *call.more_arguments], call.folder)
+            check_index_contigs(f"{self.program}'s index", convert_to_bam(output, bam), call.genome)
+            output.unlink()
+            yield from read_bam(bam)
+            bam.unlink()
+
+    def _write_batch(self, chunks: Iterator[Reads], paths: Sequence[Path]) -> int:
+        count = 0
+        with ExitStack() as stack:
+            files = [stack.enter_context(path.open("wb")) for path in paths]
+            while count < self.batch_reads and (reads := next(chunks, None)):
+                count += reads.count
+                for file, data in zip(files, reads.mates, strict=True):
+                    file.write(data)
+        return count

@@ -1,0 +1,65 @@
+"""The base classes of counters."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from mpirna.formats.arrays import Ints
+from mpirna.tools.plugins import Tool
+
+
+@dataclass(frozen=True)
+class CounterCall:
+    folder: Path
+    """Where to run. It holds the files named here."""
+    bams: Sequence[str]
+    """Each has some reads of one sample, with a read's records side by side."""
+    gtf: str
+    """Only `exon` lines, each with a number as its `gene_id`."""
+    paired: bool
+    strandedness: str
+    """unstranded, forward or reverse"""
+
+
+class Counts(NamedTuple):
+    genes: Ints
+    """The number of the gene in each row of `table`."""
+    table: Ints
+    """A column per BAM file."""
+    totals: Mapping[str, Ints]
+    """More columns for qc.csv, each with a number per BAM file."""
+
+
+class BaseCounter(Tool):
+    feature_types: Sequence[str] = ("exon",)
+    attribute: str = "gene_id"
+    """Which lines of the user's GTF file are counted in, and what makes them one gene."""
+
+
+class Counter(BaseCounter, ABC):
+    """Its counts of a file must be the sum of its counts of the file's parts."""
+
+    batch_reads: ClassVar[int] = 1_000_000
+    """So many reads or pairs share a call, and with it one loading of the annotation."""
+    compression: ClassVar[int] = 0
+    """Of the BAM files that wait for a call: 0 or 1."""
+
+    @abstractmethod
+    def count(self, call: CounterCall) -> Counts: ...
+
+
+class AlignerCounter(BaseCounter, ABC):
+    """Counts that an aligner keeps while it runs. Samples then cannot share the aligner's calls."""
+
+    aligner: ClassVar[str]
+    aligner_arguments: ClassVar[Sequence[str]]
+
+    @abstractmethod
+    def match_genes(self, index: Path, numbers: Mapping[str, int]) -> None:
+        """Learn the numbers of the genome's genes, or raise MpirnaError if the index has others."""
+
+    @abstractmethod
+    def read_counts(self, folder: Path) -> Mapping[str, Counts]:
+        """For each strandedness, one column: the counts of the aligner's call in `folder`."""

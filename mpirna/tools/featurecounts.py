@@ -1,0 +1,39 @@
+"""Subread's featureCounts."""
+
+import re
+from typing import ClassVar
+
+import numpy as np
+
+from mpirna.tools.counter import Counter, CounterCall, Counts
+from mpirna.tools.plugins import CHUNK_DEPENDENT, OWNED, Setup
+
+_STRANDS = {"unstranded": "0", "forward": "1", "reverse": "2"}
+_COLUMNS_BEFORE_COUNTS = 6
+
+
+class FeatureCounts(Counter):
+    program = "featureCounts"
+    how_to_get = "Install it (Debian: apt install subread)"
+    version_flag = "-v"
+    refused: ClassVar = {
+        "--fraction": f"its sums are rounded, and so {CHUNK_DEPENDENT}",
+        "-s": "--strandedness sets it",
+        "-a -o -F -A -f -J -G -p -T -L -R -v --countReadPairs --extraAttributes --byReadGroup --Rpath --tmpDir": OWNED,
+    }
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.feature_types = ["exon", *self.take_values("-t")][-1].split(",")
+        self.attribute = ["gene_id", *self.take_values("-g")][-1]
+
+    def count(self, call: CounterCall) -> Counts:
+        # From 2.0.2 on, -p alone counts each mate.
+        counts_mates = [int(number) for number in re.findall(r"\d+", self.version)] >= [2, 0, 2]
+        pairs = ["-p", *["--countReadPairs"] * counts_mates] * call.paired
+        options = ["-a", call.gtf, "-o", "counts", "-s", _STRANDS[call.strandedness], "-T", str(self.setup.threads)]
+        self.run([self.path, *self.arguments, *options, *pairs, *call.bams], call.folder)
+        columns = [0, *range(_COLUMNS_BEFORE_COUNTS, _COLUMNS_BEFORE_COUNTS + len(call.bams))]
+        table = np.loadtxt(call.folder / "counts", np.int64, None, "\t", skiprows=2, usecols=columns, ndmin=2)
+        rows = (line.split("\t") for line in (call.folder / "counts.summary").read_text().splitlines()[1:])
+        return Counts(table[:, 0], table[:, 1:], {name.lower(): np.array(row, np.int64) for name, *row in rows})

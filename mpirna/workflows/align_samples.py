@@ -1,0 +1,113 @@
+"""One pass of any aligner over many samples, whose reads share its calls."""
+
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+
+from mpirna.errors import MpirnaError
+from mpirna.formats.fastq import Chunk, Lane, Reads, unstamped
+from mpirna.formats.genome import Genome
+from mpirna.formats.records import Records
+from mpirna.genomics.aligned_reads import AlignedReads
+from mpirna.genomics.tallies import READ_BITS, Totals
+from mpirna.parallel.placement import assign_nodes
+from mpirna.tools.aligner import Aligner, AlignerCall
+from mpirna.workflows.counting import Counting
+from mpirna.workflows.intake import Intake
+from mpirna.workflows.job import Job
+from mpirna.workflows.options import CountOptions
+from mpirna.workflows.sample import Sample, read_groups
+from mpirna.workflows.study import Study
+
+Cut = Callable[[Sequence[Lane], int], Iterator[Chunk]]
+"""From a sample's lanes and the size of chunks to the chunks of one part of its reads."""
+
+
+@dataclass
+class SampleAligner:
+    aligner: Aligner
+    index: Path
+    genome: Genome
+    study: Study
+    counting: Counting
+    options: CountOptions
+    job: Job
+
+    def __post_init__(self) -> None:
+        entries = self.study.entries
+        self.inputs = Totals(len(entries), "input_reads", "dropped_reads")
+        self._groups = [group for entry in entries for group in read_groups(entry)]
+        self._intake = Intake(
+            self.job,
+            self.options.preprocess,
+            self.options.keep_going,
+            lambda chunk: f"sample {entries[chunk.first_template >> READ_BITS].name}: ",
+        )
+
+    def align(self, stage: str, cut: Cut) -> Iterator[AlignedReads]:
+        """This rank's share of the alignments. A tool call takes paired or single reads, never both."""
+        for mates in (2, 1):
+            samples = {n: sample for n, sample in self.study.samples.items() if len(sample.lanes[0].files) == mates}
+            if readers := min(len(samples), self.job.world.size):
+                with self._intake.scattered(self._read(samples, readers, cut), readers) as chunks:
+                    yield from self._align(stage, chunks, mates)
+        for template, message in self._intake.faults:
+            self.study.fail(template >> READ_BITS, message)
+
+    def _read(self, samples: Mapping[int, Sample], readers: int, cut: Cut) -> Iterator[Chunk]:
+        """The samples that fall to this rank, the largest first. Other ranks take chunks when theirs run out."""
+        numbers = list(samples)
+        sizes = [1 + sum(file.stat().st_size for lane in samples[n].lanes for file in lane.files) for n in numbers]
+        own = assign_nodes(sizes, [1] * readers)[self.job.world.rank]
+        done, total = 0, sum(sizes[place] for place in own)
+        for place in own:
+            for chunk in cut(samples[numbers[place]].lanes, self.options.chunk_reads):
+                first, progress = numbers[place] << READ_BITS, (done + chunk.progress * sizes[place]) / total
+                if chunk.first_template + self.options.chunk_reads >= 1 << READ_BITS:
+                    yield replace(chunk, first_template=first, fault="it has over 2.1 billion reads. Split it.")
+                    break
+                yield replace(chunk, first_template=first + chunk.first_template, progress=progress)
+            done += sizes[place]
+
+    def _align(self, stage: str, chunks: Iterable[tuple[Chunk, Reads]], mates: int) -> Iterator[AlignedReads]:
+        counting = self.counting
+        for sample, own in groupby(chunks, lambda pair: counting.call_for(pair[0].first_template >> READ_BITS)):
+            folder, balance = self.aligner.work_folder(index=self.index), Counter[str]()
+            call = AlignerCall(folder, self.genome, mates, counting.aligner_arguments)
+            with ExitStack() as last_task:
+                output = self.aligner.align(self._as_tasks(stage, own, balance, last_task), call)
+                for reads in map(AlignedReads, self._unstamped(output)):
+                    balance["reported"] += len(reads.firsts)
+                    yield reads
+                counting.after_call(sample, folder)
+            if balance["reported"] != balance["sent"]:
+                raise MpirnaError(
+                    f"{self.aligner.path} was sent {balance['sent']:,} reads but reported {balance['reported']:,}. "
+                    "It must report every read once, with its records side by side. Check its arguments."
+                )
+            shutil.rmtree(folder)
+
+    def _as_tasks(
+        self, stage: str, chunks: Iterable[tuple[Chunk, Reads]], balance: Counter[str], last_task: ExitStack
+    ) -> Iterator[Reads]:
+        job = self.job
+        for chunk, reads in chunks:
+            sample = chunk.first_template >> READ_BITS
+            self.inputs.add(sample, {"input_reads": reads.count + reads.dropped, "dropped_reads": reads.dropped})
+            balance["sent"] += reads.count
+            job.progress.update(stage, chunk.progress)
+            with job.trace.task(stage, self.study.entries[sample].name) as task:
+                task.size = reads.count
+                yield reads
+            self.counting.between_chunks()
+        last_task.enter_context(job.trace.task(stage, "end"))
+
+    def _unstamped(self, batches: Iterable[Records]) -> Iterator[Records]:
+        try:
+            yield from unstamped(batches, self._groups)
+        except ValueError as error:
+            raise MpirnaError(f"{self.aligner.path}: its output cannot be used ({error}).") from error

@@ -1,0 +1,133 @@
+"""Counting this rank's alignments. They wait on scratch, a file per sample, until they are worth a tool call."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+
+from mpirna.formats.arrays import Ints
+from mpirna.formats.bam import END_OF_FILE, unsorted_header, write_blocks, write_whole_records
+from mpirna.formats.genome import Genome
+from mpirna.formats.records import Records
+from mpirna.genomics.tallies import SparseCounts, Totals, by_sample
+from mpirna.tools.counter import AlignerCounter, Counter, CounterCall, Counts
+from mpirna.workflows.job import Job
+from mpirna.workflows.routing import shuffle_blocks
+from mpirna.workflows.study import Study
+
+MOST_FILES = 64
+"""In one call. featureCounts holds a number for every exon and file."""
+
+RnaMetrics = Callable[[Path, str], Mapping[str, int]]
+"""From a BAM file and its strandedness to Picard's totals."""
+
+
+class Counting:
+    def __init__(
+        self, counter: Counter | AlignerCounter, metrics: RnaMetrics | None, study: Study, genome: Genome, job: Job
+    ) -> None:
+        self._counter, self._metrics, self._study, self._job = counter, metrics, study, job
+        self.counter_totals, self.picard_totals = Totals(len(study.entries)), Totals(len(study.entries))
+        self.aligner_arguments = counter.aligner_arguments if isinstance(counter, AlignerCounter) else ()
+        self._counts = SparseCounts()
+        self._strandedness: Sequence[str] = []
+        self._undecided: list[tuple[int, Mapping[str, Counts]]] = []
+        self._waiting: dict[int, int] = defaultdict(int)
+        self._limits = counter if isinstance(counter, Counter) else Counter
+        self._folder, self._gtf = job.rank_scratch / "uncounted", job.node_scratch / "genes.gtf"
+        self._folder.mkdir()
+        self._header = BytesIO()
+        write_blocks(self._header, unsorted_header(genome))
+        job.world.node.once(lambda: study.genes.write_numbered(self._gtf))
+
+    def try_arguments(self) -> None:
+        """A counter would otherwise refuse the user's arguments only after the first alignments."""
+        if isinstance(self._counter, Counter) and self._counter.arguments:
+            folder = self._counter.work_folder()
+            (folder / "none.bam").write_bytes(self._header.getvalue() + END_OF_FILE)
+            with self._gtf.open() as gtf:
+                (folder / "genes.gtf").write_text(gtf.readline())
+            self._counter.count(CounterCall(folder, ["none.bam"], "genes.gtf", False, "unstranded"))
+
+    def call_for(self, sample: int) -> int | None:
+        """Which of the aligner's calls a sample's reads go to. None is the one that all share."""
+        return sample if isinstance(self._counter, AlignerCounter) else None
+
+    def after_call(self, sample: int | None, folder: Path) -> None:
+        if isinstance(self._counter, AlignerCounter) and sample is not None:
+            found = self._counter.read_counts(folder)
+            self._undecided.append((sample, {name: _without_zeros(counts) for name, counts in found.items()}))
+            if self._strandedness:
+                self.decide(self._strandedness)
+
+    def decide(self, strandedness: Sequence[str]) -> None:
+        """Nothing is added before this."""
+        self._strandedness = strandedness
+        while self._undecided:
+            sample, counts = self._undecided.pop()
+            self._take([sample], counts[strandedness[sample]])
+
+    def add(self, records: Records) -> None:
+        for sample, own in by_sample(records):
+            if sample in self._study.samples and (self._metrics or isinstance(self._counter, Counter)):
+                with (self._folder / f"{sample}.bam").open("ab") as bam:
+                    bam.write(self._header.getvalue() * (sample not in self._waiting))
+                    write_whole_records(bam, own, self._limits.compression)
+                self._waiting[sample] += 1 + np.count_nonzero(np.diff(own.templates))
+
+    def between_chunks(self) -> None:
+        if len(self._waiting) >= MOST_FILES or sum(self._waiting.values()) >= self._limits.batch_reads:
+            self._count_waiting()
+
+    def gathered(self) -> SparseCounts:
+        """All ranks' counts on the first, in bounded rounds."""
+        self._count_waiting()
+        blocks = ((0, np.append(sample, rows).tobytes()) for sample, rows in self._counts.of_sample.items())
+        bucket, everything = shuffle_blocks(self._job, "counts", blocks, [1.0]), SparseCounts()
+        self._counts = SparseCounts()
+        for block in bucket.drain(0) if self._job.world.is_first else ():
+            numbers = np.frombuffer(block, np.int64)
+            everything.add(int(numbers[0]), *numbers[1:].reshape(2, -1))
+        return everything
+
+    def _count_waiting(self) -> None:
+        kinds = defaultdict(list)
+        for sample in self._waiting:
+            kinds[len(self._study.entries[sample].lanes[0].files) == 2, self._strandedness[sample]].append(sample)
+        for (paired, strandedness), samples in kinds.items():
+            for at in range(0, len(samples), MOST_FILES):
+                self._count(samples[at : at + MOST_FILES], paired, strandedness)
+
+    def _count(self, samples: list[int], paired: bool, strandedness: str) -> None:
+        folder, trace = self._folder / "call", self._job.trace
+        folder.mkdir()
+        (folder / "genes.gtf").symlink_to(self._gtf)
+        bams = [(self._folder / f"{sample}.bam").rename(folder / f"{sample}.bam") for sample in samples]
+        for bam in bams:
+            with bam.open("ab") as file:
+                file.write(END_OF_FILE)
+        reads = sum(map(self._waiting.pop, samples))
+        if isinstance(self._counter, Counter):
+            with trace.task("count", f"{len(samples)} samples") as task:
+                task.size = reads
+                call = CounterCall(folder, [bam.name for bam in bams], "genes.gtf", paired, strandedness)
+                self._take(samples, self._counter.count(call))
+        if self._metrics:
+            # A call each, because Picard holds every transcript's coverage for each sample of a call.
+            for sample, bam in zip(samples, bams, strict=True):
+                with trace.task("RNA metrics", self._study.entries[sample].name):
+                    self.picard_totals.add(sample, self._metrics(bam, strandedness))
+        shutil.rmtree(folder)
+
+    def _take(self, samples: Sequence[int], counts: Counts) -> None:
+        self.counter_totals.add(samples, counts.totals)
+        for sample, column in zip(samples, counts.table.T, strict=True):
+            self._counts.add(sample, counts.genes, column)
+
+
+def _without_zeros(counts: Counts) -> Counts:
+    seen: Ints = np.flatnonzero(counts.table.any(axis=1))
+    return Counts(counts.genes[seen], counts.table[seen], counts.totals)

@@ -1,0 +1,83 @@
+"""Reads on their way to an aligner: scattered, checked, and pre-processed by the user's script."""
+
+import operator
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mpirna.errors import MpirnaError, Problems
+from mpirna.formats.fastq import Chunk, Reads
+from mpirna.formats.mates import rewritten_reads
+from mpirna.parallel.scatter import Scatter
+from mpirna.workflows.job import Job
+
+
+def check_inputs(files: Iterable[Path], script: Path | None, problems: Problems) -> None:
+    """That the files are there to be read. What they hold is checked later."""
+    for path in files:
+        with problems.noting():
+            try:
+                os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+            except OSError as error:
+                raise MpirnaError(f"{path}: {error.strerror}. Check the path.") from error
+    if script and not (script.is_file() and os.access(script, os.X_OK)):
+        problems.append(MpirnaError(f"--preprocess {script}: not an executable file. Check the path, or chmod +x it."))
+
+
+@dataclass
+class Intake:
+    job: Job
+    script: Path | None
+    keep_going: bool = False
+    label: Callable[[Chunk], str] = lambda _: ""
+    """What a message about the chunk starts with."""
+    faults: list[tuple[int, str]] = field(default_factory=list)
+    """With `keep_going`: each bad chunk's first template and message, in order, on every rank."""
+    dropped: int = 0
+    """By the script, on this rank."""
+
+    @contextmanager
+    def scattered(self, source: Iterator[Chunk], readers: int = 1) -> Iterator[Iterator[tuple[Chunk, Reads]]]:
+        """This rank's share of the chunks that the first `readers` ranks read."""
+        faults = []
+
+        def good_chunks() -> Iterator[tuple[Chunk, Reads]]:
+            for chunk in scatter:
+                try:
+                    reads = self._preprocessed(chunk, self.script) if self.script else chunk.checked()
+                except MpirnaError as error:
+                    faults.append((chunk.first_template, f"{self.label(chunk)}{error}"))
+                    if not self.keep_going:
+                        scatter.stop()
+                else:
+                    self.dropped += reads.dropped
+                    yield chunk, reads
+
+        with Scatter(self.job.world, source, readers) as scatter:
+            yield good_chunks()
+        # After one bad record every later chunk may look bad too, so the ranks agree on the first fault.
+        self.faults += sorted(self.job.world.combine(faults, operator.add))
+        if self.faults and not self.keep_going:
+            raise MpirnaError(self.faults[0][1])
+
+    def _preprocessed(self, chunk: Chunk, script: Path) -> Reads:
+        given, job = chunk.checked(stamped=False), self.job
+        if not given.count:
+            return given
+        with job.trace.task("preprocess") as task, tempfile.TemporaryDirectory(dir=job.rank_scratch) as folder:
+            task.size = given.count
+            files = [Path(folder, f"reads_{mate + 1}.fastq") for mate in range(len(given.mates))]
+            for file, data in zip(files, given.mates, strict=True):
+                file.write_bytes(data)
+            try:
+                command = [script.absolute(), *(file.name for file in files)]
+                job.launcher.run("it", command, job.log_of("preprocess"), cwd=Path(folder))
+                if not all(map(Path.is_file, files)):
+                    raise MpirnaError("it removed a file. It must rewrite its files in place.")
+                return rewritten_reads(chunk, given, [file.read_bytes() for file in files])
+            except MpirnaError as error:
+                place = f"{chunk.lane.files[0]} from record {chunk.first_record + 1:,}"
+                raise MpirnaError(f"--preprocess {script}, on {place}: {error}") from error

@@ -1,0 +1,143 @@
+"""`mpirna count` against the stock tools run on one whole sample at a time."""
+
+import json
+import re
+import subprocess
+import warnings
+from collections import defaultdict
+
+import anndata
+import pysam
+import pytest
+
+from tests.pipelines import QUICK_JVM, bam_records, environment
+from tests.studies import rows_of
+
+COUNTERS = {"star": "featurecounts htseq star", "hisat2": "featurecounts htseq"}
+CASES = [("fly", aligner, counter) for aligner, counters in COUNTERS.items() for counter in counters.split()]
+CASES += [(name, "star", "featurecounts") for name in ("airway", "gm12878", "yeast")]
+TINY_CHUNKS = {1: 1700, 2: 333, 3: 901}
+
+
+def run(study, ranks, aligner="star", counter="featurecounts"):
+    return study.count(ranks, "--counter", counter, "--chunk-reads", TINY_CHUNKS[ranks], aligner=aligner)
+
+
+def serial(studies, name, sample, aligner="star"):
+    study = studies[name]
+    return study.serial(study.samples[sample], aligner, COUNTERS[aligner] if name == "fly" else "featurecounts")
+
+
+def star_totals(folder):
+    lines = (line.strip().partition(" |\t") for line in (folder / "Log.final.out").read_text().splitlines())
+    log = {name: value for name, _, value in lines}
+    return {
+        "input_reads": log["Number of input reads"],
+        "uniquely_mapped": log["Uniquely mapped reads number"],
+        "multi_mapped": log["Number of reads mapped to multiple loci"],
+        "star_too_many_loci": log["Number of reads mapped to too many loci"],
+        "star_too_many_mismatches": log["Number of reads unmapped: too many mismatches"],
+        "star_too_short": log["Number of reads unmapped: too short"],
+        "star_other": log["Number of reads unmapped: other"],
+    }
+
+
+def hisat2_totals(folder):
+    lines = {
+        "input_reads": "reads; of these",
+        "hisat2_concordant_once": "aligned concordantly exactly 1 time",
+        "hisat2_concordant_multi": "aligned concordantly >1 times",
+        "hisat2_discordant_once": "aligned discordantly 1 time",
+        "hisat2_mates_unaligned": r"\) aligned 0 times",
+        "hisat2_mates_once": "aligned exactly 1 time",
+        "hisat2_mates_multi": "aligned >1 times",
+    }
+    summary = (folder / "summary.txt").read_text()
+    return {name: re.search(rf"^ *(\d+) .*{line}", summary, re.MULTILINE)[1] for name, line in lines.items()}
+
+
+@pytest.mark.parametrize("ranks", TINY_CHUNKS)
+@pytest.mark.parametrize(("name", "aligner", "counter"), CASES)
+def test_counts_and_totals_are_the_serial_tools(studies, name, aligner, counter, ranks):
+    ours = run(studies[name], ranks, aligner, counter)
+    assert list(ours.counts) == list(studies[name].samples)
+    for sample, qc in ours.qc.items():
+        theirs = serial(studies, name, sample, aligner)
+        counts, totals = theirs.counts_and_totals(counter)
+        assert (qc["strandedness"], qc["strandedness_source"]) == (studies[name].strandedness, "inferred")
+        assert ours.counts[sample] == counts
+        assert totals.items() <= ours.totals(sample, counter).items()
+        assert (star_totals if aligner == "star" else hisat2_totals)(theirs.folder).items() <= qc.items()
+        assert int(qc["counted_reads"]) == sum(counts.values()) > 1000
+        assert int(qc["genes_detected"]) == sum(count > 0 for count in counts.values())
+    assert ours.qc == run(studies[name], 1, aligner, counter).qc
+
+
+def test_mitochondrial_share_is_of_the_unique_reads_and_empty_without_such_a_contig(studies):
+    with pysam.AlignmentFile(str(serial(studies, "yeast", "yeast").folder / "Aligned.out.bam")) as bam:
+        on_mito = [record.reference_name in ("Mito", "MT", "chrM") for record in bam if record.get_tag("NH") == 1]
+    qc = run(studies["yeast"], 2).qc["yeast"]
+    assert any(on_mito)
+    assert float(qc["mito_share"]) == pytest.approx(sum(on_mito) / len(on_mito), rel=1e-5)
+    assert qc["spike_in_share"] == run(studies["fly"], 2).qc["s1"]["mito_share"] == ""
+
+
+def test_anndata_opens_the_matrix_without_a_warning_and_it_equals_the_csv(studies):
+    ours = run(studies["fly"], 2)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        matrix = anndata.read_h5ad(ours.folder / "counts.h5ad")
+    assert matrix.X.format == "csr"
+    assert matrix.to_df().to_dict("index") == ours.counts
+    assert list(matrix.obs["uniquely_mapped"]) == [int(row["uniquely_mapped"]) for row in ours.qc.values()]
+    stock = rows_of(serial(studies, "fly", "s1").folder / "featurecounts.txt", "\t")[2:]
+    assert list(matrix.var.columns) == ["name", "contig", "biotype", "exon_length"]
+    genes = list(matrix.var[["contig", "exon_length"]].itertuples())
+    assert genes == [(row[0], row[1].partition(";")[0], int(row[5])) for row in stock]
+    run_file = json.loads((ours.folder / "run.json").read_text())
+    assert (run_file["command"], list(run_file["tools"])) == ("count", ["STAR", "featureCounts"])
+
+
+def test_kept_bams_hold_the_serial_alignments_in_order(studies, tmp_path):
+    """HISAT2 on yeast has many ties, which it breaks by the read's name."""
+    for name, aligner, file in [("fly", "star", "Aligned.out.bam"), ("yeast", "hisat2", "aligned.sam")]:
+        study = studies[name]
+        options = ["--keep-bam", "--chunk-reads", 700]
+        ours = study.count(3, *options, aligner=aligner, part_records=3000, ranks_per_node=2, round_bytes=50_000)
+        for sample in study.samples:
+            bam = ours.folder / "samples" / sample / f"{sample}.bam"
+            records, theirs = bam_records(bam), bam_records(serial(studies, name, sample, aligner).folder / file)
+            assert sorted(records) == sorted((*r[:11], *sorted([*r[11:], f"RG:Z:{sample}"])) for r in theirs)
+            with pysam.AlignmentFile(str(bam)) as indexed:
+                places = [(record.reference_id % (1 << 32), record.reference_start) for record in indexed]
+                assert places == sorted(places)
+                assert indexed.mapped + indexed.unmapped == len(records)
+
+
+def ref_flat(gtf):
+    exons, coding = defaultdict(list), defaultdict(list)
+    for contig, _, kind, start, end, _, strand, _, text in (row for row in rows_of(gtf, "\t") if len(row) == 9):
+        if kind in ("exon", "CDS", "stop_codon"):
+            key = (*(re.search(f'{name}_id "(.*?)"', text)[1] for name in ("gene", "transcript")), contig, strand)
+            (exons if kind == "exon" else coding)[key].append((int(start) - 1, int(end)))
+    for key, spans in exons.items():
+        starts, ends = zip(*sorted(spans), strict=True)
+        cds = [edge for span in coding[key] for edge in span] or [ends[-1]]
+        lists = [",".join(map(str, edges)) for edges in (starts, ends)]
+        yield "\t".join(map(str, [*key, starts[0], ends[-1], min(cds), max(cds), len(spans), *lists])) + "\n"
+
+
+def test_picard_totals_are_those_of_the_whole_sample(studies, gatk, tmp_path):
+    study, sample = studies["fly"], "s2"
+    options = ["--rna-metrics", "--strandedness", "reverse", "--chunk-reads", 500]
+    ours = study.count(2, "--reads", *study.samples[sample], "--sample", sample, *options)
+    (tmp_path / "flat").write_text("".join(ref_flat(study.gtf)))
+    pysam.sort("-o", str(tmp_path / "sorted.bam"), str(serial(studies, "fly", sample).folder / "Aligned.out.bam"))
+    picard = [gatk, "--java-options", QUICK_JVM, "CollectRnaSeqMetrics", "-I", "sorted.bam", "--REF_FLAT", "flat"]
+    picard += ["-O", "metrics", "--STRAND_SPECIFICITY", "SECOND_READ_TRANSCRIPTION_STRAND"]
+    subprocess.run(picard, cwd=tmp_path, env=environment(), check=True, capture_output=True)
+    names, values = (tmp_path / "metrics").read_text().partition("RnaSeqMetrics\n")[2].lower().splitlines()[:2]
+    theirs, totals = dict(zip(names.split("\t"), values.split("\t"), strict=True)), ours.totals(sample, "picard")
+    assert totals == {name: int(theirs[name]) for name in totals}
+    assert min(totals[name] for name in ("coding_bases", "utr_bases", "intronic_bases", "correct_strand_reads")) > 0
+    assert "counted as reverse, as the flag says, but the reads look unstranded" in ours.messages
