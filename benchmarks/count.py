@@ -39,7 +39,9 @@ class Bench:
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir(parents=True)
         measured = measure(command(out), out / "scratch", out / "console.log", 2, {})
-        print(f"{name}: wall {measured.wall:.1f} s, CPU {measured.cpu:.0f} s, peak memory {measured.memory / 1e9:.2f} GB")
+        print(
+            f"{name}: wall {measured.wall:.1f} s, CPU {measured.cpu:.0f} s, peak memory {measured.memory / 1e9:.2f} GB"
+        )
         return measured, out
 
     def mpirna(self, name: str, sheet: Path, gtf: Path, index: Path, *options: str) -> tuple[Measurement, Path]:
@@ -107,7 +109,10 @@ class Bench:
         rng, genome = np.random.default_rng(1), self.genome
         for gene in range(len({exon.gene for exon in read_exons(self.gtf)}), MANY_GENES):
             contig, strand = rng.integers(len(genome.names)), "+-"[gene % 2]
-            start, names = int(rng.integers(genome.lengths[contig] - 2000)), f'gene_id "x{gene}"; transcript_id "x{gene}";'
+            start, names = (
+                int(rng.integers(genome.lengths[contig] - 2000)),
+                f'gene_id "x{gene}"; transcript_id "x{gene}";',
+            )
             for at in range(start, start + 2000, 200):
                 yield Feature(genome.names[contig], "exon", at, at + 40, strand, names).text()
 

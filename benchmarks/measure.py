@@ -37,7 +37,9 @@ def measure(
     pinned = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
     peaks, segments_before, started = Measurement(), shared_memory.segments(), time.monotonic()
     with log.open("w") as out:
-        child = subprocess.Popen([*pinned, *map(str, command)], stdout=out, stderr=out, env=os.environ | AS_ROOT | variables)
+        child = subprocess.Popen(
+            [*pinned, *map(str, command)], stdout=out, stderr=out, env=os.environ | AS_ROOT | variables
+        )
     while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
         shared = sum(segment.size for segment in shared_memory.segments() if segment not in segments_before)
         _sample_memory(psutil.Process(child.pid), shared, peaks)

@@ -41,7 +41,9 @@ def main(arguments: Sequence[str]) -> None:
             "Memory": _memory,
         }
         for kind in ("aligner", "counter"):
-            checks |= {f"{name} ({kind})": partial(_plugin, kind, name, launcher) for name in installed(kind) if name != "star"}
+            checks |= {
+                f"{name} ({kind})": partial(_plugin, kind, name, launcher) for name in installed(kind) if name != "star"
+            }
         failed = []
         for name, check in checks.items():
             try:

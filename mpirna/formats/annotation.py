@@ -53,7 +53,9 @@ def read_exons(gtf: Path) -> Iterator[Exon]:
     for exon in read_features(gtf, ["exon"]):
         if not (transcript := exon.get("transcript_id")):
             raise MpirnaError(f"{gtf}, line {exon.line:,}: the exon has no transcript_id. Is this a GTF file?")
-        yield Exon(exon.contig, exon.start, exon.end, exon.strand, exon.get("gene_id") or transcript, transcript, exon.line)
+        yield Exon(
+            exon.contig, exon.start, exon.end, exon.strand, exon.get("gene_id") or transcript, transcript, exon.line
+        )
 
 
 def write_exon_lines(gtf: Path, spike_ins: dict[str, int], out: Path) -> None:

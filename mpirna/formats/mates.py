@@ -32,7 +32,8 @@ def _matched(mates: Sequence[bytes], numbered: bool) -> list[bytes]:
     """The reads that both files have, in the order of the first."""
     mates = [data if data.endswith(b"\n") else data + b"\n" for data in mates]
     offsets, hashes = zip(*(_fastq.hash_names(data, n, numbered) for n, data in enumerate(mates)), strict=True)
-    common, *places = np.intersect1d(*map(_distinct, hashes), assume_unique=True, return_indices=True)
+    first, second = map(_distinct, hashes)
+    common, *places = np.intersect1d(first, second, assume_unique=True, return_indices=True)
     if not len(common) and min(map(len, hashes)) > 100:
         raise MpirnaError("no read in its output has its mate's name. It must rename both mates alike.")
     order = np.argsort(places[0])

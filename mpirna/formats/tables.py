@@ -52,7 +52,9 @@ def write_qc_csv(path: Path, columns: Mapping[str, Column], failed: Container[in
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)
-        writer.writerows([cell(column[row], row) for column in columns.values()] for row in range(len(columns["sample"])))
+        writer.writerows(
+            [cell(column[row], row) for column in columns.values()] for row in range(len(columns["sample"]))
+        )
 
 
 def _as_text(text: str) -> str:

@@ -46,7 +46,9 @@ class Genes:
                     f"are summed by. It has: {present}. Name another in the counter's arguments, or use another GTF."
                 )
             if numbers.setdefault(gene, len(numbers)) == len(genes.ids):
-                described = feature._replace(attributes=f"{feature.attributes} {gene_lines.pop(gene, feature).attributes}")
+                described = feature._replace(
+                    attributes=f"{feature.attributes} {gene_lines.pop(gene, feature).attributes}"
+                )
                 name, biotype = described.get("gene_name", "gene"), described.get("gene_biotype", "gene_type")
                 genes._add(gene, name or gene, feature.contig, biotype)
             exons.setdefault((feature.contig, feature.strand), set()).add((numbers[gene], feature.start, feature.end))
@@ -92,8 +94,8 @@ class Genes:
         """A GTF file for counters: exon lines only, each with its gene's number as its gene_id."""
         with gtf.open("w", encoding="utf-8") as out:
             for (contig, strand), rows in self.exons.items():
-                lines = (Feature(contig, "exon", *span, strand, f'gene_id "{gene}";') for gene, *span in rows.tolist())
-                out.writelines(line.text() for line in lines)
+                for gene, start, end in rows.tolist():
+                    out.write(Feature(contig, "exon", start, end, strand, f'gene_id "{gene}";').text())
 
     def _add(self, gene: str, name: str, contig: str, biotype: str) -> None:
         self.ids.append(gene)

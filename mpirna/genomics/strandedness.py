@@ -67,6 +67,8 @@ def decide(given: Sequence[str], source: str, forward: Ints, reverse: Ints) -> l
             return Decision(found, "inferred", f"found to be {found}, unlike other samples" if differs else "")
         if consensus:
             return Decision(consensus, "consensus")
-        return Decision("unstranded", "default", "counted as unstranded for want of clear evidence (see --strandedness)")
+        return Decision(
+            "unstranded", "default", "counted as unstranded for want of clear evidence (see --strandedness)"
+        )
 
     return list(map(one, given, inferred))

@@ -114,7 +114,9 @@ class Star(Aligner):
         index = StarIndex.checked(folder, genome, self.index_version)
         needed = f"The index needs {index.memory_bytes / 2**30:.1f} GiB"
         if index.memory_bytes > shared_memory.largest_segment():
-            raise MpirnaError(f"{needed} of shared memory, more than the kernel allows. Raise kernel.shmmax and shmall.")
+            raise MpirnaError(
+                f"{needed} of shared memory, more than the kernel allows. Raise kernel.shmmax and shmall."
+            )
         if index.memory_bytes > psutil.virtual_memory().total:
             raise MpirnaError(f"{needed}, more memory than this node has. Use a larger node.")
         if gtf and not index.gene_ids:
@@ -139,7 +141,15 @@ class Star(Aligner):
     def command(self, reads: Sequence[Word], output: str) -> Sequence[Word]:
         """`output` is the kind that goes to the standard output: Log or BAM_Unsorted."""
         bam = ["None"] if output == "Log" else ["BAM", "Unsorted", "--outBAMcompression", "0"]
-        command: list[Word] = [self.path, "--genomeDir", "index", "--genomeLoad", "LoadAndKeep", "--readFilesIn", *reads]
+        command: list[Word] = [
+            self.path,
+            "--genomeDir",
+            "index",
+            "--genomeLoad",
+            "LoadAndKeep",
+            "--readFilesIn",
+            *reads,
+        ]
         command += ["--runThreadN", str(self.setup.threads), "--outStd", output, "--outSAMtype", *bam]
         # STAR fills its input buffer before it maps, so a large one would make this rank hoard reads.
         return [*command, "--limitIObufferSize", "1000000", "2000000", *self.arguments]

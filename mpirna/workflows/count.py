@@ -96,7 +96,9 @@ def run_count(options: CountOptions, job: Job) -> Counted:
     if study.failed:
         failures = "".join(f"\n  - {message}" for message in list(study.failed.values())[:10])
         job.world.barrier()
-        raise MpirnaError(f"{len(study.failed):,} of the samples failed. qc.csv marks them; the rest are done.{failures}")
+        raise MpirnaError(
+            f"{len(study.failed):,} of the samples failed. qc.csv marks them; the rest are done.{failures}"
+        )
     return result
 
 

@@ -76,15 +76,14 @@ class Counting:
                 with (self._folder / f"{sample}.bam").open("ab") as bam:
                     bam.write(self._header.getvalue() * (sample not in self._waiting))
                     write_whole_records(bam, own, self._limits.compression)
-                self._waiting[sample] += 1 + np.count_nonzero(np.diff(own.templates))
+                self._waiting[sample] += 1 + int(np.count_nonzero(np.diff(own.templates)))
 
     def between_chunks(self) -> None:
-        if len(self._waiting) >= MOST_FILES or sum(self._waiting.values()) >= self._limits.batch_reads:
-            self._count_waiting()
+        self._count_waiting(1 if sum(self._waiting.values()) >= self._limits.batch_reads else MOST_FILES)
 
     def gathered(self) -> SparseCounts:
         """All ranks' counts on the first, in bounded rounds."""
-        self._count_waiting()
+        self._count_waiting(1)
         blocks = ((0, np.append(sample, rows).tobytes()) for sample, rows in self._counts.of_sample.items())
         bucket, everything = shuffle_blocks(self._job, "counts", blocks, [1.0]), SparseCounts()
         self._counts = SparseCounts()
@@ -93,12 +92,12 @@ class Counting:
             everything.add(int(numbers[0]), *numbers[1:].reshape(2, -1))
         return everything
 
-    def _count_waiting(self) -> None:
+    def _count_waiting(self, fewest_files: int) -> None:
         kinds = defaultdict(list)
         for sample in self._waiting:
             kinds[len(self._study.entries[sample].lanes[0].files) == 2, self._strandedness[sample]].append(sample)
         for (paired, strandedness), samples in kinds.items():
-            for at in range(0, len(samples), MOST_FILES):
+            for at in range(0, len(samples) + 1 - fewest_files, MOST_FILES):
                 self._count(samples[at : at + MOST_FILES], paired, strandedness)
 
     def _count(self, samples: list[int], paired: bool, strandedness: str) -> None:

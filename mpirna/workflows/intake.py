@@ -42,7 +42,7 @@ class Intake:
     @contextmanager
     def scattered(self, source: Iterator[Chunk], readers: int = 1) -> Iterator[Iterator[tuple[Chunk, Reads]]]:
         """This rank's share of the chunks that the first `readers` ranks read."""
-        faults = []
+        faults: list[tuple[int, str]] = []
 
         def good_chunks() -> Iterator[tuple[Chunk, Reads]]:
             for chunk in scatter:
@@ -73,7 +73,7 @@ class Intake:
             for file, data in zip(files, given.mates, strict=True):
                 file.write_bytes(data)
             try:
-                command = [script.absolute(), *(file.name for file in files)]
+                command = [str(script.absolute()), *(file.name for file in files)]
                 job.launcher.run("it", command, job.log_of("preprocess"), cwd=Path(folder))
                 if not all(map(Path.is_file, files)):
                     raise MpirnaError("it removed a file. It must rewrite its files in place.")

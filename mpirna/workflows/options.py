@@ -97,7 +97,11 @@ class ReadOptions(GenomeOptions):
 class CallOptions(ReadOptions):
     known_sites: list[Path] | None = flag(Path, "VCF", "known variants; without any, BQSR is skipped", nargs="+")
     prepare: str = flag(
-        str, None, "who marks duplicates, splits and recalibrates (default: native)", "native", choices=["native", "gatk"]
+        str,
+        None,
+        "who marks duplicates, splits and recalibrates (default: native)",
+        "native",
+        choices=["native", "gatk"],
     )
     calling: str | None = flag(
         str, None, "fast calls only near candidate sites, at bounded depth (default: fast)", choices=["fast", "exact"]
@@ -122,7 +126,9 @@ class CountOptions(ReadOptions):
     aligner: str = flag(str.lower, "NAME", "star, hisat2 or a plug-in (default: star)", "star")
     counter: str = flag(str.lower, "NAME", "featurecounts (the default), htseq, star or a plug-in", "featurecounts")
     strandedness: str | None = flag(str.lower, None, "for all samples (default: the sheet's)", choices=STRANDEDNESS)
-    mito_contigs: list[str] | None = flag(str, "NAME", "mitochondrial contigs (default: chrM, MT and the like)", nargs="+")
+    mito_contigs: list[str] | None = flag(
+        str, "NAME", "mitochondrial contigs (default: chrM, MT and the like)", nargs="+"
+    )
     keep_bam: bool = switch("write each sample's sorted BAM")
     rna_metrics: bool = switch("add Picard's CollectRnaSeqMetrics totals to qc.csv")
     keep_going: bool = switch("finish the other samples when one is bad")

@@ -40,7 +40,8 @@ class OutputFolder:
     def write_run_files(self, description: Mapping[str, object]) -> None:
         """The tools' logs, trace.h5 and run.json. `description` is the command's part of run.json."""
         job, world = self._job, self._job.world
-        for name in sorted(world.combine({log.name for log in job.rank_scratch.glob("*.log")}, set.union)):
+        names = world.combine({log.name for log in job.rank_scratch.glob("*.log")}, lambda ours, theirs: ours | theirs)
+        for name in sorted(names):
             log = job.rank_scratch / name
             texts = world.gather(log.read_bytes() if log.exists() else b"")
             if any(texts):

@@ -46,7 +46,9 @@ def failure(study, folder, *options, status=1):
 def test_lanes_layouts_empty_cells_and_awkward_names_in_one_sheet(plate, tmp_path):
     one, two, three, _ = plate.samples.values()
     (tmp_path / "empty.fq.gz").write_bytes(gzip.compress(b""))
-    lanes = [[path.name for path in part(one, tmp_path, f"lane{n}", *span)] for n, span in enumerate([(0, 7), (7, 9999)])]
+    lanes = [
+        [path.name for path in part(one, tmp_path, f"lane{n}", *span)] for n, span in enumerate([(0, 307), (307, 9999)])
+    ]
     rows = [
         ("=é, 'x'", lanes[0], "", "A1"),
         ("single", two[:1], "Forward", "B/2"),
@@ -157,7 +159,13 @@ def test_all_problems_come_in_one_list(plate, tmp_path):
     sheet = write_sheet(tmp_path / "sheet.csv", [("a", ["gone_1.fq", "gone_2.fq"]), ("b/c", plate.samples["cell1"])])
     message = failure(plate, tmp_path, "--samples", sheet, "--aligner", "bwa", "--featurecounts-args", "-g symbol")
     assert "5 problems" in message
-    for cause in ["no such aligner", "line 3: the name 'b/c'", "gone_1.fq: No such", "gone_2.fq", "no attribute symbol"]:
+    for cause in [
+        "no such aligner",
+        "line 3: the name 'b/c'",
+        "gone_1.fq: No such",
+        "gone_2.fq",
+        "no attribute symbol",
+    ]:
         assert cause in message
 
 
@@ -185,7 +193,11 @@ def test_a_bad_sample_stops_the_run_or_with_keep_going_only_itself(plate, tmp_pa
     (tmp_path / "upsetting.fq").write_text("@upsetting\nACGT\n+\n5555\n")
     picky = script(tmp_path / "picky", 'if grep -q upsetting "$1"; then echo "I give up"; exit 3; fi')
     samples = {"late": late, "good": good, "early": ["early.fq"], "upsetting": ["upsetting.fq"]}
-    causes = {"late": "late2.gz: the file is truncated", "early": "record 1: it does not start", "upsetting": "I give up"}
+    causes = {
+        "late": "late2.gz: the file is truncated",
+        "early": "record 1: it does not start",
+        "upsetting": "I give up",
+    }
     options = ["--samples", tmp_path / "sheet.csv", "--preprocess", picky, "--chunk-reads", 3000]
     for name, cause in causes.items():
         write_sheet(tmp_path / "sheet.csv", [(name, samples[name]), ("good", good)])
