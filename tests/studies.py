@@ -146,7 +146,7 @@ def public_studies(public_data):
 
     return {
         "fly": study("fly", {f"s{n}": f"sample{n}_R?.fastq.gz" for n in range(1, 5)}),
-        "airway": study("airway", {name: f"{name}_R?.fastq.gz" for name in ("SRR1039508", "SRR1039509")}),
+        "airway": study("airway", {"airway": "SRR1039508_R?.fastq.gz"}),
         "gm12878": study("gm12878", {name: f"ENCSR000{name}_?.fastq.gz" for name in ("COQ1", "COQ2")}, "reverse"),
-        "yeast": study("yeast", {"yeast": "*.txt"}),
+        "yeast": study("yeast", {"yeast": "*.txt"}, "forward"),
     }

@@ -50,7 +50,8 @@ class Tool:
 
     @cached_property
     def version(self) -> str:
-        answer = self.setup.launcher.ask(self.program, [self.path, self.version_flag])
+        # Some programs print their version and then exit with an error.
+        answer = self.setup.launcher.ask(self.program, ["sh", "-c", '"$0" "$1" || true', self.path, self.version_flag])
         found = re.search(r"(?:^|\s)v?(\d+\.\d+\S*)", answer)
         return found[1] if found else "unknown"
 

@@ -75,10 +75,11 @@ def test_counts_and_totals_are_the_serial_tools(studies, name, aligner, counter,
 
 def test_mitochondrial_share_is_of_the_unique_reads_and_empty_without_such_a_contig(studies):
     with pysam.AlignmentFile(str(serial(studies, "yeast", "yeast").folder / "Aligned.out.bam")) as bam:
-        on_mito = [record.reference_name in ("Mito", "MT", "chrM") for record in bam if record.get_tag("NH") == 1]
+        contigs = [record.reference_name for record in bam if record.get_tag("NH") == 1]
     qc = run(studies["yeast"], 2).qc["yeast"]
-    assert any(on_mito)
-    assert float(qc["mito_share"]) == pytest.approx(sum(on_mito) / len(on_mito), rel=1e-5)
+    assert float(qc["mito_share"]) == contigs.count("Mito") == 0
+    share = studies["yeast"].count(0, "--mito-contigs", "II", "IV").qc["yeast"]["mito_share"]
+    assert 0 < float(share) == pytest.approx((contigs.count("II") + contigs.count("IV")) / len(contigs), rel=1e-5)
     assert qc["spike_in_share"] == run(studies["fly"], 2).qc["s1"]["mito_share"] == ""
 
 
@@ -127,17 +128,20 @@ def ref_flat(gtf):
         yield "\t".join(map(str, [*key, starts[0], ends[-1], min(cds), max(cds), len(spans), *lists])) + "\n"
 
 
-def test_picard_totals_are_those_of_the_whole_sample(studies, gatk, tmp_path):
-    study, sample = studies["fly"], "s2"
+@pytest.mark.parametrize(
+    ("data", "sample", "commonest"), [("fly", "s2", "utr_bases"), ("yeast", "yeast", "coding_bases")]
+)
+def test_picard_totals_are_those_of_the_whole_sample(studies, gatk, tmp_path, data, sample, commonest):
+    study = studies[data]
     options = ["--rna-metrics", "--strandedness", "reverse", "--chunk-reads", 500]
     ours = study.count(2, "--reads", *study.samples[sample], "--sample", sample, *options)
     (tmp_path / "flat").write_text("".join(ref_flat(study.gtf)))
-    pysam.sort("-o", str(tmp_path / "sorted.bam"), str(serial(studies, "fly", sample).folder / "Aligned.out.bam"))
+    pysam.sort("-o", str(tmp_path / "sorted.bam"), str(serial(studies, data, sample).folder / "Aligned.out.bam"))
     picard = [gatk, "--java-options", QUICK_JVM, "CollectRnaSeqMetrics", "-I", "sorted.bam", "--REF_FLAT", "flat"]
     picard += ["-O", "metrics", "--STRAND_SPECIFICITY", "SECOND_READ_TRANSCRIPTION_STRAND"]
     subprocess.run(picard, cwd=tmp_path, env=environment(), check=True, capture_output=True)
     names, values = (tmp_path / "metrics").read_text().partition("RnaSeqMetrics\n")[2].lower().splitlines()[:2]
     theirs, totals = dict(zip(names.split("\t"), values.split("\t"), strict=True)), ours.totals(sample, "picard")
     assert totals == {name: int(theirs[name]) for name in totals}
-    assert min(totals[name] for name in ("coding_bases", "utr_bases", "intronic_bases", "correct_strand_reads")) > 0
-    assert "counted as reverse, as the flag says, but the reads look unstranded" in ours.messages
+    assert min(totals[name] for name in (commonest, "intronic_bases", "correct_strand_reads")) > 0
+    assert f"counted as reverse, as the flag says, but the reads look {study.strandedness}" in ours.messages
