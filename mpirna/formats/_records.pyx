@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint8_t, uintptr_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, strcmp
 
-from mpirna.formats.bam_layout cimport REVERSE, Record
+from mpirna.formats.bam_layout cimport REVERSE, Record, bases_of, end_of, tags_of
 
 import numpy as np
 
@@ -41,6 +41,23 @@ def copy_records(const uint8_t[::1] data, const int64_t[::1] starts, const int64
         for i in range(starts.shape[0]):
             memcpy(&out[new_offsets[i]], &data[starts[i]], new_offsets[i + 1] - new_offsets[i])
     return copied
+
+
+def copy_without_bases(const uint8_t[::1] data, const int64_t[::1] offsets):
+    copied = np.empty(data.shape[0], np.uint8)
+    cdef uint8_t[::1] out = copied
+    cdef int64_t i, at = 0, before, after
+    cdef const Record* record
+    with nogil:
+        for i in range(offsets.shape[0] - 1):
+            record = <const Record*>&data[offsets[i]]
+            before, after = bases_of(record) - <uint8_t*>record, end_of(record) - tags_of(record)
+            memcpy(&out[at], record, before)
+            memcpy(&out[at] + before, tags_of(record), after)
+            (<Record*>&out[at]).length = 0
+            (<Record*>&out[at]).size = before + after - 4
+            at += before + after
+    return copied[:at]
 
 
 def copy_heads(const uint8_t[::1] data, const int64_t[::1] starts):

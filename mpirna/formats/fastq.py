@@ -17,7 +17,9 @@ from mpirna.formats.bam import ReadGroup
 from mpirna.formats.files import BLOCK_BYTES, open_input
 from mpirna.formats.records import ORDINAL_BITS, Records
 
-INSPECTED_READS = 10_000
+GLANCED_READS, INSPECTED_READS = 1000, 10_000
+LOWEST_SOLEXA = ";"
+"""A lower quality proves Phred+33."""
 LONGEST_LINE = 1 << 20
 LARGEST_CHUNK_READS = 1_000_000
 MOST_LANES = 1 << 16
@@ -31,8 +33,7 @@ class Lane:
     files: tuple[Path, ...]
     group: int
     quality_offset: int
-    inspected_reads: int = 0
-    """All of its reads, if that is below INSPECTED_READS."""
+    is_empty: bool = False
 
     @classmethod
     def inspect(cls, files: Sequence[Path], group: int, quality_offset: int | None) -> Self:
@@ -42,9 +43,16 @@ class Lane:
                 raise MpirnaError(f"{file}: not a regular file. Save the reads to a FASTQ file first.")
         if len(files) == 2 and all(map(Path.exists, files)) and files[0].samefile(files[1]):
             raise MpirnaError(f"{files[0]}: given as both mates. Name the R2 file second, or none for single-end.")
-        with closing(read_chunks([cls(tuple(files), group, 33)], INSPECTED_READS)) as chunks:
-            reads = next(map(Chunk.checked, chunks), Reads([], 0, 0))
-        return cls(tuple(files), group, quality_offset or _infer_quality_offset(reads.mates, files[0]), reads.count)
+        qualities, count, sizes = b"", 0, [GLANCED_READS, INSPECTED_READS - GLANCED_READS]
+        with closing(_chunks([cls(tuple(files), group, 33)], [sizes])) as chunks:
+            for reads in map(Chunk.checked, chunks):
+                lines = (line for data in reads.mates for line in data.split(b"\n")[3::4])
+                # '!' alone stands in for an empty read.
+                qualities += b"".join(line for line in lines if line != b"!")
+                count += reads.count
+                if quality_offset or _range_of(qualities)[0] < LOWEST_SOLEXA:
+                    break
+        return cls(tuple(files), group, quality_offset or _infer_quality_offset(qualities, files[0]), not count)
 
 
 @dataclass(frozen=True)
@@ -94,8 +102,6 @@ def head_chunks(lanes: Sequence[Lane], chunk_reads: int) -> Iterator[Chunk]:
 
 def tail_chunks(lanes: Sequence[Lane], chunk_reads: int) -> Iterator[Chunk]:
     """What `head_chunks` leaves."""
-    if len(lanes) == 1 and lanes[0].inspected_reads < INSPECTED_READS:
-        return iter([])
     sizes = [chain([INSPECTED_READS], repeat(chunk_reads)), *(repeat(chunk_reads) for _ in lanes[1:])]
     return (chunk for chunk in _chunks(lanes, sizes) if chunk.first_template)
 
@@ -148,12 +154,15 @@ def _blocks(path: Path) -> Iterator[tuple[bytes, float]]:
             yield block, os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size
 
 
-def _infer_quality_offset(mates: Sequence[bytes], file: Path) -> int:
-    lines = [line for data in mates for line in data.split(b"\n")[3::4] if line != b"!"]
-    letters = np.frombuffer(b"".join(lines) or b"!", np.uint8)
-    lowest, highest = chr(letters.min()), chr(letters.max())
+def _range_of(qualities: bytes) -> tuple[str, str]:
+    letters = np.frombuffer(qualities or b"K", np.uint8)
+    return chr(letters.min()), chr(letters.max())
+
+
+def _infer_quality_offset(qualities: bytes, file: Path) -> int:
+    lowest, highest = _range_of(qualities)
     # No Phred+64 quality is below '@'. Phred+33 short reads stop near 'K', and Phred+64 ones go far beyond.
-    if lowest < ";" or highest <= "K":
+    if lowest < LOWEST_SOLEXA or highest <= "K":
         return 33
     if lowest >= "@" and "T" <= highest <= "j":
         return 64

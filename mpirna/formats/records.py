@@ -83,6 +83,10 @@ class Records:
         offsets = np.concatenate([[0], np.cumsum(self.offsets[1:][which] - starts)])
         return Records(_records.copy_records(self.data, starts, offsets), offsets, self.ordinals[which])
 
+    def without_bases(self) -> "Records":
+        """As if SEQ and QUAL were '*'."""
+        return Records.parse(_records.copy_without_bases(self.data, self.offsets), self.ordinals)
+
     def set_duplicate_flags(self, duplicate: Mask) -> None:
         high_byte = self.offsets[:-1] + HEAD.fields["flag"][1] + 1  # type: ignore[index]
         bit = np.uint8(DUPLICATE >> 8)

@@ -45,6 +45,8 @@ class Counter(BaseCounter, ABC):
     """So many reads or pairs share a call, and with it one loading of the annotation."""
     compression: ClassVar[int] = 0
     """Of the BAM files that wait for a call: 0 or 1."""
+    needs_bases: bool = True
+    """If not, the records may come without bases and qualities, which are most of their size."""
 
     @abstractmethod
     def count(self, call: CounterCall) -> Counts: ...

@@ -26,6 +26,7 @@ class FeatureCounts(Counter):
         super().__init__(setup)
         self.feature_types = ["exon", *self.take_values("-t")][-1].split(",")
         self.attribute = ["gene_id", *self.take_values("-g")][-1]
+        self.needs_bases = bool(self.arguments)
 
     def count(self, call: CounterCall) -> Counts:
         # From 2.0.2 on, -p alone counts each mate.

@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
+
 from mpirna.errors import MpirnaError
-from mpirna.formats.fastq import Chunk, Lane, Reads, unstamped
+from mpirna.formats.fastq import INSPECTED_READS, Chunk, Lane, Reads, head_chunks, tail_chunks, unstamped
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
 from mpirna.genomics.aligned_reads import AlignedReads
@@ -22,6 +24,8 @@ from mpirna.workflows.job import Job
 from mpirna.workflows.options import CountOptions
 from mpirna.workflows.sample import Sample, read_groups
 from mpirna.workflows.study import Study
+
+FIRST_READS, OTHER_READS = "align first reads", "align"
 
 Cut = Callable[[Sequence[Lane], int], Iterator[Chunk]]
 """From a sample's lanes and the size of chunks to the chunks of one part of its reads."""
@@ -48,10 +52,19 @@ class SampleAligner:
             lambda chunk: f"sample {entries[chunk.first_template >> READ_BITS].name}: ",
         )
 
-    def align(self, stage: str, cut: Cut) -> Iterator[AlignedReads]:
-        """This rank's share of the alignments. A tool call takes paired or single reads, never both."""
+    def align_first_reads(self) -> Iterator[AlignedReads]:
+        """This rank's share of the alignments."""
+        return self._align_samples(FIRST_READS, self.study.samples, head_chunks)
+
+    def align_other_reads(self) -> Iterator[AlignedReads]:
+        seen = self.job.world.combine(self.inputs.columns["input_reads"], np.add)
+        longer = {n: s for n, s in self.study.samples.items() if len(s.lanes) > 1 or seen[n] == INSPECTED_READS}
+        return self._align_samples(OTHER_READS, longer, tail_chunks)
+
+    def _align_samples(self, stage: str, chosen: Mapping[int, Sample], cut: Cut) -> Iterator[AlignedReads]:
+        # A tool call takes paired or single reads, never both.
         for mates in (2, 1):
-            samples = {n: sample for n, sample in self.study.samples.items() if len(sample.lanes[0].files) == mates}
+            samples = {number: sample for number, sample in chosen.items() if len(sample.lanes[0].files) == mates}
             if readers := min(len(samples), self.job.world.size):
                 with self._intake.scattered(self._read(samples, readers, cut), readers) as chunks:
                     yield from self._align(stage, chunks, mates)

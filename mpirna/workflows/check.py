@@ -42,7 +42,7 @@ def check_sample(options: CallOptions, staging: Path, job: Job) -> Sample:
     check_inputs(input_files(options), options.preprocess, problems)
     problems.raise_any()
     sample = job.world.once(lambda: Sample.inspect(entry, 0, options.quality_offset, staging))
-    if not sample.lanes[0].inspected_reads:
+    if sample.lanes[0].is_empty:
         raise MpirnaError(f"{options.reads[0]}: the file holds no reads. Check the step that made it.")
     if sample.lanes[0].quality_offset == 64:
         job.progress.say("The qualities are Phred+64, and are converted to Phred+33")

@@ -1,7 +1,7 @@
 """`mpirna count`: from many samples' reads to one matrix of gene counts."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,15 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.fastq import head_chunks, tail_chunks
 from mpirna.formats.h5ad import write_h5ad
-from mpirna.formats.records import Records
 from mpirna.formats.tables import Column, CountMatrix, write_counts_csv, write_qc_csv
 from mpirna.formats.transcripts import ref_flat_text
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.tools.aligner import Aligner
 from mpirna.tools.counter import AlignerCounter, Counter
-from mpirna.workflows.align_samples import SampleAligner
+from mpirna.workflows.align_samples import FIRST_READS, OTHER_READS, SampleAligner
 from mpirna.workflows.counting import Counting, RnaMetrics
 from mpirna.workflows.job import Job
 from mpirna.workflows.kept_bams import KeptBams
@@ -26,10 +24,8 @@ from mpirna.workflows.output_folder import OutputFolder, describe_file
 from mpirna.workflows.programs import make_tool, start_gatk, warn_of_binding
 from mpirna.workflows.quality import Quality
 from mpirna.workflows.reference import Reference, find_index, load_reference, loaded_index
-from mpirna.workflows.routing import Store
 from mpirna.workflows.study import Study, check_study
 
-FIRST_READS, OTHER_READS = "align first reads", "align"
 BYTES_OF_FIRST_READS = 800_000
 """Roughly, in a gzip file. It serves the estimate of time left."""
 
@@ -42,23 +38,18 @@ class Counted:
 
 
 def count_genes(aligner: SampleAligner, quality: Quality, counting: Counting, bams: KeptBams | None, job: Job) -> None:
-    def observed(reads: AlignedReads) -> Records:
-        quality.add(reads)
-        records = reads.records if aligner.aligner.keeps_unmapped else reads.records.take(reads.is_mapped)
-        if bams:
-            bams.add(records)
-        return records
+    def take(alignments: Iterable[AlignedReads]) -> None:
+        for reads in alignments:
+            quality.add(reads)
+            records = reads.records if aligner.aligner.keeps_unmapped else reads.records.take(reads.is_mapped)
+            counting.add(records)
+            if bams:
+                bams.add(records)
 
-    # Counting needs strandedness, which every sample's first reads decide together. So those wait.
-    first_reads = Store(job, "first-reads")
-    for reads in aligner.align(FIRST_READS, head_chunks):
-        first_reads.put(observed(reads).to_bytes())
+    take(aligner.align_first_reads())
+    # Counting needs strandedness, which all samples' first reads decide together.
     counting.decide(quality.decide_strandedness(aligner.options.strandedness))
-    for records in first_reads.records("sort first reads", last_use=True):
-        counting.add(records)
-        counting.between_chunks()
-    for reads in aligner.align(OTHER_READS, tail_chunks):
-        counting.add(observed(reads))
+    take(aligner.align_other_reads())
 
 
 def run_count(options: CountOptions, job: Job) -> Counted:

@@ -64,22 +64,29 @@ class Counting:
                 self.decide(self._strandedness)
 
     def decide(self, strandedness: Sequence[str]) -> None:
-        """Nothing is added before this."""
+        """Nothing is counted before this."""
         self._strandedness = strandedness
         while self._undecided:
             sample, counts = self._undecided.pop()
             self._take([sample], counts[strandedness[sample]])
 
     def add(self, records: Records) -> None:
+        if not (self._metrics or isinstance(self._counter, Counter)):
+            return
+        if self._metrics or self._limits.needs_bases:
+            # All samples' first reads wait at once.
+            level = self._limits.compression if self._strandedness else 1
+        else:
+            records, level = records.without_bases(), 0
         for sample, own in by_sample(records):
-            if sample in self._study.samples and (self._metrics or isinstance(self._counter, Counter)):
-                with (self._folder / f"{sample}.bam").open("ab") as bam:
-                    bam.write(self._header.getvalue() * (sample not in self._waiting))
-                    write_whole_records(bam, own, self._limits.compression)
-                self._waiting[sample] += 1 + int(np.count_nonzero(np.diff(own.templates)))
+            with (self._folder / f"{sample}.bam").open("ab") as bam:
+                bam.write(self._header.getvalue() * (sample not in self._waiting))
+                write_whole_records(bam, own, level)
+            self._waiting[sample] += 1 + int(np.count_nonzero(np.diff(own.templates)))
 
     def between_chunks(self) -> None:
-        self._count_waiting(1 if sum(self._waiting.values()) >= self._limits.batch_reads else MOST_FILES)
+        if self._strandedness:
+            self._count_waiting(1 if sum(self._waiting.values()) >= self._limits.batch_reads else MOST_FILES)
 
     def gathered(self) -> SparseCounts:
         """All ranks' counts on the first, in bounded rounds."""

@@ -73,6 +73,10 @@ def test_phred_64_is_recognised_and_converted(tmp_path):
     assert read(tmp_path, b"@a\nAC\n+\nBh\n") == [b"@%ba\nAC\n+\n#I\n" % FIRST]
 
 
+def test_poor_first_reads_do_not_hide_phred_64(tmp_path):
+    assert read(tmp_path, b"@a\nAC\n+\nBB\n" * 9999 + b"@a\nAC\n+\nBh\n", chunk_reads=5000)[0].endswith(b"#I\n")
+
+
 def test_good_phred_33_is_not_taken_for_phred_64(tmp_path):
     assert read(tmp_path, b"@a\nAC\n+\nFI\n") == [b"@%ba\nAC\n+\nFI\n" % FIRST]
 
