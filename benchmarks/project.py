@@ -49,8 +49,8 @@ class Replay:
         insertion = self._seconds("insert junctions") * genome
         if setting.index_bytes >= HUMAN_INDEX_BYTES:
             insertion = max(insertion, SHORTEST_HUMAN_INSERTION)
-        # Sending reads the index and writes it, each taken to be as slow as loading it, one piece after another.
-        sending = 2 * load + setting.index_bytes / setting.network_bytes_per_second
+        # One node reads a piece while the others write the last. Each is taken to be as slow as loading.
+        sending = load + setting.index_bytes / setting.network_bytes_per_second
         aligning = _finish_time(self._lengths("pass 1", reads), [0.0] * setting.cores)
         reading = setting.pairs / setting.reader_pairs_per_second
         stages = {

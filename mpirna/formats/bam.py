@@ -82,9 +82,16 @@ def write_bam(path: Path, header: bytes, batches: Iterable[Records]) -> None:
         out.write(END_OF_FILE)
 
 
-def index_bam(path: Path, index: Path) -> None:
+def index_bam(path: Path, index: Path, threads: int = 1) -> None:
     """Write a BAI or CSI index, as the suffix of `index` says."""
-    pysam.index("-c" if index.suffix == ".csi" else "-b", "-o", str(index.absolute()), str(path.absolute()))
+    pysam.index(
+        "-c" if index.suffix == ".csi" else "-b",
+        "-@",
+        str(threads - 1),
+        "-o",
+        str(index.absolute()),
+        str(path.absolute()),
+    )
 
 
 def convert_to_bam(alignments: Path, bam: Path) -> list[tuple[str, int]]:

@@ -118,6 +118,8 @@ def _manifest_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]
         files = [content] if is_one_file else [cell for _, row in _cells(content, separator) for cell in row if cell]
         if not 0 < len(files) <= 2:
             raise MpirnaError(f"{path}, line {line:,}: {len(files)} cells, and no header above them. {_SHAPE}")
+        if "." not in content and not os.path.exists(path.parent / files[0]):
+            raise MpirnaError(f"{path}, line {line:,}: there is no file {files[0]!r}. If this is a title, remove it.")
         name = name_from_files([Path(file) for file in files])
         if lines_of.setdefault(name, line) != line:
             raise MpirnaError(

@@ -1,5 +1,6 @@
 """The sample's BAM: all ranks sort and compress its parts, and one joins and indexes them."""
 
+import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -21,6 +22,7 @@ from mpirna.workflows.routing import Route, drain_records, shuffle_records
 from mpirna.workflows.sample import Sample
 
 COMPRESSION_LEVEL = 2
+MOST_INDEXING_THREADS = 4
 
 
 def write_bam_parts(
@@ -68,4 +70,5 @@ def join_parts(sample: Sample, paths: Sequence[Path], genome: Genome) -> None:
                 shutil.copyfileobj(blocks, out)
             path.unlink()
         out.write(END_OF_FILE)
-    index_bam(sample.output("bam"), sample.output("bam.csi" if genome.needs_csi else "bam.bai"))
+    threads = min(MOST_INDEXING_THREADS, len(os.sched_getaffinity(0)))
+    index_bam(sample.output("bam"), sample.output("bam.csi" if genome.needs_csi else "bam.bai"), threads)

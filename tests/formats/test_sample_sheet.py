@@ -68,6 +68,7 @@ def test_manifests(tmp_path, separator):
         (CLEAN.replace("\nb,", "\n..,"), "line 3: the name '..'"),
         (CLEAN.replace("b.fq", ""), "line 3: fastq_1 is empty"),
         (CLEAN.partition("\n")[2], "line 1: 5 cells, and no header"),
+        ("My plate\na.fq\n", "line 1: there is no file 'My'. If this is a title"),
         ("x/a.fq\ny/a.fq\n", "line 2: these files and those on line 1 both give the name a"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
