@@ -1,14 +1,14 @@
-"""Call variants from one sample's RNA-seq reads: STAR in two passes, then GATK."""
+"""Call variants from RNA-seq reads or alignments, of one sample or a cohort: STAR in two passes, then GATK."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from mpirna.cli.parsing import parse
 from mpirna.cli.ranks import open_job
-from mpirna.workflows.options import CallOptions
+from mpirna.workflows.call_options import CallOptions
 
 if TYPE_CHECKING:
-    from mpirna.workflows.calling import Calls
+    from mpirna.workflows.gathering import Calls
 
 
 def main(arguments: Sequence[str]) -> "Calls":

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mpirna.cli.parsing import parse
 from mpirna.cli.ranks import open_job
-from mpirna.workflows.options import flag
+from mpirna.workflows.flags import flag
 
 
 @dataclass

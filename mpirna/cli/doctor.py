@@ -18,7 +18,7 @@ from mpirna.tools.gatk_program import GatkProgram
 from mpirna.tools.launcher import Launcher
 from mpirna.tools.plugins import Setup, installed, load_plugin
 from mpirna.tools.star import StarProgram
-from mpirna.workflows.options import flag
+from mpirna.workflows.flags import flag
 
 HUMAN_INDEX_BYTES = 32 << 30
 

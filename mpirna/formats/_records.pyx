@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint8_t, uintptr_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, strcmp
 
-from mpirna.formats.bam_layout cimport REVERSE, Record, bases_of, end_of, tags_of
+from mpirna.formats.bam_layout cimport REVERSE, Record, after_tag, bases_of, end_of, name_of, tags_of
 
 import numpy as np
 
@@ -31,6 +31,44 @@ def find_offsets(const uint8_t[::1] data):
     if corrupt:
         raise ValueError("corrupt BAM record")
     return np.array(offsets[:count + 1])
+
+
+cdef bint looks_real(const Record* record, int contig_count) noexcept nogil:
+    """Of bytes that reach as far as their size field says."""
+    cdef int64_t needed = 32 + record.name_length + 4 * record.cigar_length + (3 * <int64_t>record.length + 1) // 2
+    cdef const uint8_t* tag
+    cdef int i
+    if record.length < 0 or record.name_length < 2 or record.size < needed or name_of(record)[record.name_length - 1]:
+        return False
+    if not (-1 <= record.contig < contig_count and -1 <= record.mate_contig < contig_count):
+        return False
+    for i in range(record.name_length - 1):
+        if <uint8_t>name_of(record)[i] < 32:
+            return False
+    tag = tags_of(record)
+    while tag and tag != end_of(record):
+        tag = after_tag(tag, end_of(record))
+    return tag != NULL
+
+
+def guess_first_offset(const uint8_t[::1] data, int contig_count):
+    """The first place from which records follow one another, or the data's length."""
+    cdef int64_t size = data.shape[0], start, at
+    cdef int found
+    cdef const Record* record
+    for start in range(size):
+        at, found = start, 0
+        while found < 8 and at + <int64_t>sizeof(Record) <= size:
+            record = <const Record*>&data[at]
+            if at + 4 + record.size > size:
+                break
+            if not looks_real(record, contig_count):
+                found = 0
+                break
+            at, found = at + 4 + record.size, found + 1
+        if found:
+            return start
+    return size
 
 
 def copy_records(const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] new_offsets):

@@ -1,5 +1,6 @@
 """BAM files as streams of raw record batches."""
 
+import shutil
 import struct
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import IO
 import numpy as np
 import pysam
 from isal import igzip, isal_zlib
+from pysam.utils import SamtoolsError
 
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
@@ -94,9 +96,27 @@ def index_bam(path: Path, index: Path, threads: int = 1) -> None:
     )
 
 
+def part_paths(bam: Path, count: int) -> list[Path]:
+    return [bam.with_name(f"{bam.name}.part{number}") for number in range(count)]
+
+
+def join_blocks(bam: Path, parts: Iterable[Path], index: Path, threads: int) -> None:
+    """Move the parts' blocks to the end of `bam`, which has its header already, and index it."""
+    with bam.open("ab") as out:
+        for path in parts:
+            with path.open("rb") as blocks:
+                shutil.copyfileobj(blocks, out)
+            path.unlink()
+        out.write(END_OF_FILE)
+    index_bam(bam, index, threads)
+
+
 def convert_to_bam(alignments: Path, bam: Path) -> list[tuple[str, int]]:
     """From SAM or BAM. Returns the header's contigs with their lengths."""
-    pysam.view("-u", "--no-PG", "-o", str(bam), str(alignments), catch_stdout=False)
+    try:
+        pysam.view("-u", "--no-PG", "-o", str(bam), str(alignments), catch_stdout=False)
+    except SamtoolsError as error:
+        raise ValueError("its output is missing, or is not a whole SAM or BAM file.") from error
     with pysam.AlignmentFile(str(bam)) as file:
         return list(zip(file.references, file.lengths, strict=True))
 

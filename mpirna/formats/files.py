@@ -15,7 +15,8 @@ from mpirna.errors import MpirnaError
 from mpirna.formats.zstd import ZstdError
 
 BLOCK_BYTES = 1 << 20
-_READ_ERRORS = (EOFError, OSError, zlib.error, cast(type[Exception], IsalError), lzma.LZMAError, ZstdError)
+INFLATE_ERROR = cast(type[Exception], IsalError)
+_READ_ERRORS = (EOFError, OSError, zlib.error, INFLATE_ERROR, lzma.LZMAError, ZstdError)
 
 
 @contextmanager
@@ -51,3 +52,9 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def identity_of(path: Path) -> dict[str, object]:
+    """Enough to tell that a file is another, or has changed, without reading it."""
+    status = path.stat()
+    return {"path": str(path.resolve()), "bytes": status.st_size, "modified": status.st_mtime}

@@ -19,7 +19,8 @@ LONGEST_CONTIG = 2**31 - 2
 
 _HEADER = re.compile(rb">([^\n]*)\n")
 _VALID_NAME = re.compile(r"[0-9A-Za-z!#$%&+./:;?@^_|~-][0-9A-Za-z!#$%&*+./:;=?@^_|~-]*")
-_TO_ACGTN = bytes(byte if byte in b"ACGT" else ord("N") for byte in bytes(range(256)).upper())
+_TO_UPPER = bytes(range(256)).upper()
+_TO_ACGTN = bytes(byte if byte in b"ACGT" else ord("N") for byte in _TO_UPPER)
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ class Genome:
         """One past the last site."""
         return int(self.starts[-1] + self.lengths[-1])
 
+    @cached_property
+    def start_of(self) -> dict[bytes, int]:
+        """Each contig's first site, by its name as files spell it."""
+        return dict(zip((name.encode() for name in self.names), self.starts.tolist(), strict=True))
+
     @property
     def needs_csi(self) -> bool:
         return bool(self.lengths.max() > LONGEST_BAI_CONTIG)
@@ -58,6 +64,11 @@ class Genome:
         """Positions that hang over a contig's edge count as that edge."""
         sites: Ints = self.starts[contigs] + np.clip(positions, 0, self.lengths[contigs] - 1)
         return sites
+
+    def place_of(self, site: int) -> str:
+        """As users write it. A site between contigs counts as part of the one before."""
+        contig = max(0, int(self.contigs_at(np.array([site]))[0]))
+        return f"{self.names[contig]}:{max(0, site - self.starts[contig]) + 1}"
 
     def contigs_at(self, sites: Ints) -> Ints:
         return np.searchsorted(self.starts, sites, side="right") - 1
@@ -92,14 +103,17 @@ def contig_names(source: Path) -> list[str]:
     return [name for name, bases in _read_pieces(source) if bases is None]
 
 
-def write_genome(source: Path, fasta: Path, extras: Sequence[Path] = ()) -> Genome:
-    """Copy a user's FASTA files to `fasta` in clean form, with the index and dictionary that GATK needs."""
+def write_genome(source: Path, fasta: Path, extras: Sequence[Path] = (), keep_codes: bool = False) -> Genome:
+    """Copy a user's FASTA files to `fasta` in clean form, with the index and dictionary that GATK needs.
+
+    CRAM files can be decoded only if `keep_codes` leaves the IUPAC codes as they are.
+    """
     starts: dict[str, int] = {}
     lengths: dict[str, int] = {}
     with fasta.open("wb") as out:
         for path in (source, *extras):
             own = []
-            for name, bases in _read_pieces(path):
+            for name, bases in _read_pieces(path, _TO_UPPER if keep_codes else _TO_ACGTN):
                 if bases is None:
                     if name in starts:
                         raise MpirnaError(f"{path}: two contigs are named {name}. Remove or rename one.")
@@ -128,7 +142,7 @@ def _check_lengths(source: Path, lengths: dict[str, int]) -> None:
             )
 
 
-def _read_pieces(source: Path) -> Iterator[tuple[str, bytes | None]]:
+def _read_pieces(source: Path, letters: bytes = _TO_ACGTN) -> Iterator[tuple[str, bytes | None]]:
     """(name, None) where a contig starts, then (name, bases) for each piece of it."""
     name = ""
     for block in line_blocks(source):
@@ -139,7 +153,7 @@ def _read_pieces(source: Path) -> Iterator[tuple[str, bytes | None]]:
                 if not _VALID_NAME.fullmatch(name):
                     raise MpirnaError(f"{source}: BAM and VCF do not allow the contig name {name!r}. Rename it.")
                 yield name, None
-            elif bases := piece.translate(_TO_ACGTN, b" \t\r\n"):
+            elif bases := piece.translate(letters, b" \t\r\n"):
                 if not name:
                     raise MpirnaError(f"{source}, line 1: no '>' header. Name a FASTA file.")
                 yield name, bases

@@ -17,7 +17,7 @@ from mpirna.formats.genome import Genome, contig_mismatch
 
 _VCF_START = re.compile(rb"\s*(##fileformat=VCF|#CHROM\t)")
 _CONTIG_LINE = re.compile(rb"^##contig=<(?=(?:.*,)?ID=([^,>\n]+))(?=(?:.*,)?length=(\d+))", re.MULTILINE)
-_OTHER_BUILD = "Use known sites that were made for the same build of the genome."
+_OTHER_BUILD = "Use a file that was made for the same build of the genome."
 _TOLERATED_DISAGREEMENT = 0.05
 
 
@@ -44,19 +44,19 @@ def store_bytes(genome: Genome) -> int:
     return genome.size // 4 + 1
 
 
-def read_known_sites(vcfs: Sequence[Path], genome: Genome, store: Path) -> list[str]:
+def read_known_sites(vcfs: Sequence[Path], genome: Genome, store: Path, flag: str = "--known-sites") -> list[str]:
     """Write the sites of all `vcfs` to `store`, and return warnings."""
     with atomic(store) as partial:
         with partial.open("wb") as out:
             # A full disk must fail here, and not as a bus error in the mapping.
             os.posix_fallocate(out.fileno(), 0, store_bytes(genome))
         bits = np.memmap(partial, np.uint8, "r+")
-        warnings = [warning for vcf in vcfs for warning in _mark_vcf(vcf, genome, bits)]
+        warnings = [warning for vcf in vcfs for warning in _mark_vcf(vcf, genome, bits, flag)]
         bits.flush()
     return warnings
 
 
-def _mark_vcf(vcf: Path, genome: Genome, bits: Bytes) -> list[str]:
+def _mark_vcf(vcf: Path, genome: Genome, bits: Bytes, flag: str) -> list[str]:
     marker = SiteMarker(bits, genome)
     lengths: dict[str, int] = {}
     warnings: list[str] = []
@@ -65,20 +65,28 @@ def _mark_vcf(vcf: Path, genome: Genome, bits: Bytes) -> list[str]:
             block = block.removeprefix(b"\xef\xbb\xbf")
             if block.strip() and not _VCF_START.match(block):
                 raise MpirnaError(
-                    f"{vcf}, line 1: no '##fileformat=VCF' header. --known-sites takes VCF files; "
+                    f"{vcf}, line 1: no '##fileformat=VCF' header. {flag} takes VCF files; "
                     "convert BCF with 'bcftools view'."
                 )
         if not marker.records:
-            lengths |= {name.decode(errors="replace"): int(n) for name, n in _CONTIG_LINE.findall(block)}
+            lengths |= declared_lengths(block)
         in_header = not marker.records
         if fault := marker.mark_lines(block):
             raise MpirnaError(f"{vcf}, line {marker.lines:,}: {fault}. Repair the line or fetch the file again.")
         if in_header and marker.records:
-            warnings += _check_lengths(vcf, lengths, genome)
-    return warnings + _check_records(vcf, marker, genome)
+            warnings += check_declared_lengths(vcf, lengths, genome)
+    return warnings + _check_records(vcf, marker, genome, flag)
 
 
-def _check_lengths(vcf: Path, declared: dict[str, int], genome: Genome) -> list[str]:
+def is_vcf(path: Path) -> bool:
+    return bool(_VCF_START.match(next(line_blocks(path), b"")))
+
+
+def declared_lengths(header: bytes) -> dict[str, int]:
+    return {name.decode(errors="replace"): int(length) for name, length in _CONTIG_LINE.findall(header)}
+
+
+def check_declared_lengths(vcf: Path, declared: dict[str, int], genome: Genome) -> list[str]:
     """Builds differ in most contigs. Releases of one build differ in a few, such as the mitochondrion."""
     shared = [(name, n) for name, n in zip(genome.names, genome.lengths.tolist(), strict=True) if name in declared]
     differing = [(name, length) for name, length in shared if declared[name] != length]
@@ -88,15 +96,12 @@ def _check_lengths(vcf: Path, declared: dict[str, int], genome: Genome) -> list[
     problem = f"{vcf}: contig {name} has {declared[name]:,} bases there, but {length:,} in the genome."
     if 2 * len(differing) > len(shared):
         raise MpirnaError(f"{problem} {_OTHER_BUILD}")
-    return [f"{problem} Its known sites may be misplaced."]
+    return [f"{problem} Its sites may be misplaced."]
 
 
-def _check_records(vcf: Path, marker: SiteMarker, genome: Genome) -> list[str]:
+def _check_records(vcf: Path, marker: SiteMarker, genome: Genome, flag: str) -> list[str]:
     if not marker.records:
-        raise MpirnaError(
-            f"{vcf}: the file holds no variants, so every true variant would count as an error. "
-            "Give real known sites, or leave out --known-sites to skip recalibration."
-        )
+        raise MpirnaError(f"{vcf}: the file holds no variants. Give one with real sites, or leave out {flag}.")
     if marker.foreign == marker.records:
         raise MpirnaError(f"{vcf}: {contig_mismatch(marker.foreign_names, genome)}")
     misfits = marker.disagreeing + marker.outside

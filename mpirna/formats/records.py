@@ -1,8 +1,9 @@
 """A batch of raw BAM records, the unit that kernels and shuffles work on."""
 
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +16,7 @@ ORDINAL_BITS = 16
 PAIRED, UNMAPPED, MATE_UNMAPPED, REVERSE = 0x1, 0x4, 0x8, 0x10
 SECOND, SECONDARY, QC_FAIL, DUPLICATE, SUPPLEMENTARY = 0x80, 0x100, 0x200, 0x400, 0x800
 
+_SHAPE = struct.Struct("<II")
 HEAD = np.dtype(
     [
         ("size", "<i4"),
@@ -40,35 +42,41 @@ class Records:
     data: Bytes
     offsets: Ints
     ordinals: Ints
+    template_numbers: Ints | None = None
+    """For records of a file in which mates lie apart, so that their ordinals cannot tell their template."""
 
     @classmethod
-    def parse(cls, data: Bytes, ordinals: Ints | None = None) -> Self:
+    def parse(cls, data: Bytes, ordinals: Ints | None = None, template_numbers: Ints | None = None) -> Self:
         """The whole records at the start of `data`. Without ordinals each counts as its own template."""
         offsets = _records.find_offsets(data)
         if ordinals is None:
             ordinals = np.arange(len(offsets) - 1, dtype=np.int64) << ORDINAL_BITS
-        return cls(data[: offsets[-1]], offsets, ordinals)
+        return cls(data[: offsets[-1]], offsets, ordinals, template_numbers)
 
     @classmethod
     def join(cls, batches: Sequence["Records"]) -> Self:
         data = np.concatenate([np.empty(0, np.uint8), *(batch.data for batch in batches)])
-        return cls.parse(data, np.concatenate([np.empty(0, np.int64), *(b.ordinals for b in batches)]))
+        ordinals = np.concatenate([np.empty(0, np.int64), *(batch.ordinals for batch in batches)])
+        numbered = any(batch.template_numbers is not None for batch in batches)
+        return cls.parse(data, ordinals, np.concatenate([batch.templates for batch in batches]) if numbered else None)
 
     @classmethod
     def from_bytes(cls, packed: bytes) -> Self:
-        count = int.from_bytes(packed[:8], "little")
-        ordinals = np.frombuffer(packed, np.int64, count, offset=8)
-        return cls.parse(np.frombuffer(bytearray(memoryview(packed)[8 + 8 * count :]), np.uint8), ordinals)
+        count, columns = _SHAPE.unpack_from(packed)
+        numbers = np.frombuffer(packed, np.int64, columns * count, _SHAPE.size).reshape(columns, count)
+        data = bytearray(memoryview(packed)[_SHAPE.size + numbers.nbytes :])
+        return cls.parse(np.frombuffer(data, np.uint8), *numbers)
 
     def to_bytes(self) -> bytes:
-        return b"".join([len(self).to_bytes(8, "little"), self.ordinals.data, self.data.data])
+        columns = [column.data for column in (self.ordinals, self.template_numbers) if column is not None]
+        return b"".join([_SHAPE.pack(len(self), len(columns)), *columns, self.data.data])
 
     def __len__(self) -> int:
         return len(self.ordinals)
 
     @property
     def templates(self) -> Ints:
-        return self.ordinals >> ORDINAL_BITS
+        return self.ordinals >> ORDINAL_BITS if self.template_numbers is None else self.template_numbers
 
     def heads(self) -> Rows:
         """A copy of every record's fixed fields, as rows of `HEAD`."""
@@ -76,16 +84,20 @@ class Records:
 
     def slice(self, start: int, stop: int) -> "Records":
         offsets = self.offsets[start : stop + 1]
-        return Records(self.data[offsets[0] : offsets[-1]], offsets - offsets[0], self.ordinals[start:stop])
+        return self._part(self.data[offsets[0] : offsets[-1]], offsets - offsets[0], np.s_[start:stop])
 
     def take(self, which: Ints | Mask) -> "Records":
         starts = self.offsets[:-1][which]
         offsets = np.concatenate([[0], np.cumsum(self.offsets[1:][which] - starts)])
-        return Records(_records.copy_records(self.data, starts, offsets), offsets, self.ordinals[which])
+        return self._part(_records.copy_records(self.data, starts, offsets), offsets, which)
+
+    def _part(self, data: Bytes, offsets: Ints, which: Any) -> "Records":
+        numbers = None if self.template_numbers is None else self.template_numbers[which]
+        return Records(data, offsets, self.ordinals[which], numbers)
 
     def without_bases(self) -> "Records":
         """As if SEQ and QUAL were '*'."""
-        return Records.parse(_records.copy_without_bases(self.data, self.offsets), self.ordinals)
+        return Records.parse(_records.copy_without_bases(self.data, self.offsets), self.ordinals, self.template_numbers)
 
     def set_duplicate_flags(self, duplicate: Mask) -> None:
         high_byte = self.offsets[:-1] + HEAD.fields["flag"][1] + 1  # type: ignore[index]

@@ -10,7 +10,7 @@ LONGEST_SAMPLE_NAME = 200
 
 
 def name_from_files(reads: Sequence[Path]) -> str:
-    stem = re.sub(r"(\.(fastq|fq|txt))?(\.(gz|bgz|bz2|xz|zst))?$", "", reads[0].name, flags=re.IGNORECASE)
+    stem = re.sub(r"(\.(fastq|fq|txt|bam|cram))?(\.(gz|bgz|bz2|xz|zst))?$", "", reads[0].name, flags=re.IGNORECASE)
     return re.sub(r"[._-]R?1(_001)?$" if len(reads) == 2 else r"[._-]R1(_001)?$", "", stem) or "sample"
 
 

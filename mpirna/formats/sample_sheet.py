@@ -4,8 +4,9 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from mpirna.errors import MpirnaError, Problems
@@ -16,9 +17,12 @@ STRANDEDNESS = ("auto", "unstranded", "forward", "reverse")
 LARGEST_SHEET_BYTES = 64 << 20
 _SEPARATORS = ",;\t"
 _LINES_BEFORE_HEADER = 20
-_OUR_COLUMNS = {name.replace("_", ""): name for name in ("sample", "fastq_1", "fastq_2", "strandedness")}
+_INPUT_COLUMNS = ("fastq_1", "bam", "cram")
+_OUR_COLUMNS = {
+    name.replace("_", ""): name for name in ("sample", *_INPUT_COLUMNS, "fastq_2", "bai", "crai", "strandedness")
+}
 _LANE_COLUMNS = ("library", "platform")
-_SHAPE = "A sheet has the columns sample,fastq_1,fastq_2, and a manifest one or two FASTQ files a line."
+_SHAPE = "A sheet has the columns sample,fastq_1,fastq_2 or sample,bam, and a manifest one or two FASTQ files a line."
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class LaneEntry:
     files: tuple[Path, ...]
     library: str = ""
     platform: str = ""
+    is_aligned: bool = False
+    """Whether the one file is BAM or CRAM."""
 
 
 @dataclass
@@ -35,6 +41,18 @@ class SampleEntry:
     strandedness: str = "auto"
     notes: dict[str, list[str]] = field(default_factory=dict)
     """The distinct values in each of the sheet's other columns."""
+
+    @property
+    def files(self) -> list[Path]:
+        return [file for lane in self.lanes for file in lane.files]
+
+    @cached_property
+    def input_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.files)
+
+    @property
+    def is_aligned(self) -> bool:
+        return self.lanes[0].is_aligned
 
 
 def read_sample_sheet(path: Path, problems: Problems) -> list[SampleEntry]:
@@ -88,7 +106,8 @@ def _sheet_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]] |
         rows = _cells(text, separator)
         for _, (line, titles) in zip(range(_LINES_BEFORE_HEADER), rows, strict=False):
             columns = [_column(title) for title in titles]
-            if (lacking := {"sample", "fastq_1"}.difference(columns)) == set():
+            present = {"fastq_1" if column in _INPUT_COLUMNS else column for column in columns}
+            if (lacking := {"sample", "fastq_1"} - present) == set():
                 return _named(path, line, columns, rows)
             if len(lacking) == 1:
                 nearest = nearest or f"{path}, line {line:,}: the header has no column '{lacking.pop()}'. {_SHAPE}"
@@ -130,9 +149,13 @@ def _manifest_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]
 
 
 def _files_of(row: dict[str, str], folder: Path) -> tuple[Path, ...]:
-    if not row["fastq_1"]:
-        raise MpirnaError("fastq_1 is empty. Name the sample's reads there.")
-    names: Sequence[str] = [name for name in (row["fastq_1"], row.get("fastq_2")) if name]
+    filled = [column for column in (*_INPUT_COLUMNS, "fastq_2") if row.get(column)]
+    if filled in ([], ["fastq_2"]):
+        empty = " and ".join(column for column in _INPUT_COLUMNS if column in row)
+        raise MpirnaError(f"{empty} {'are' if ' ' in empty else 'is'} empty. Name the sample's reads there.")
+    if len(filled) > 1 and filled != ["fastq_1", "fastq_2"]:
+        raise MpirnaError(f"both {filled[0]} and {filled[-1 if len(filled) == 2 else 1]} are filled. Clear one.")
+    names = [row[column] for column in filled]
     if not "".join(names).isprintable():
         raise MpirnaError("a file's name holds a control character. Check the quotation marks.")
     return tuple(folder / os.path.expanduser(name) for name in names)
@@ -145,13 +168,16 @@ def _add_lane(samples: dict[str, SampleEntry], row: dict[str, str], files: tuple
     if strandedness not in STRANDEDNESS:
         raise MpirnaError(f"the strandedness is {row['strandedness']!r}. Write one of {', '.join(STRANDEDNESS)}.")
     sample = samples.setdefault(name, SampleEntry(name))
+    is_aligned = not row.get("fastq_1")
+    if sample.lanes and sample.is_aligned != is_aligned:
+        raise MpirnaError(f"sample {name} has both FASTQ files and alignments. Keep one kind, or use two names.")
     if sample.lanes and len(sample.lanes[0].files) != len(files):
         raise MpirnaError(f"sample {name} has both paired and single-end rows. Give them different names.")
     if strandedness != "auto":
         if sample.strandedness not in ("auto", strandedness):
             raise MpirnaError(f"sample {name} is {strandedness} here but {sample.strandedness} above. Choose one.")
         sample.strandedness = strandedness
-    sample.lanes.append(LaneEntry(files, *(row.get(column, "") for column in _LANE_COLUMNS)))
+    sample.lanes.append(LaneEntry(files, row.get("library", ""), row.get("platform", ""), is_aligned))
     for column, value in row.items():
         if column not in _OUR_COLUMNS.values():
             values = sample.notes.setdefault(column, [])

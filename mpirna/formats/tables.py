@@ -24,13 +24,13 @@ class CountMatrix:
     counts: Ints
 
 
-def write_counts_csv(path: Path, matrix: CountMatrix) -> None:
+def write_counts_csv(path: Path, matrix: CountMatrix, id_column: str = "gene_id") -> None:
     """Genes by samples."""
     order = np.argsort(matrix.genes, kind="stable")
     edges = np.cumsum([0, *np.bincount(matrix.genes, minlength=len(matrix.gene_ids))]).tolist()
     zeros = np.full(len(matrix.sample_names), "0", object)
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerow(["gene_id", *map(_as_text, matrix.sample_names)])
+        csv.writer(file, lineterminator="\n").writerow([id_column, *map(_as_text, matrix.sample_names)])
         first_cell = csv.writer(file, lineterminator="," if len(zeros) else "")
         for gene, (start, stop) in zip(matrix.gene_ids, pairwise(edges), strict=True):
             row, places = zeros.copy(), order[start:stop]

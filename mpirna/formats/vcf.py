@@ -1,13 +1,20 @@
-"""VCF files: the calls that a shard owns, and the sample's indexed file."""
+"""VCF files as lines: a shard's, which fit in memory, and whole samples' and cohorts', which are streamed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import pysam
+from isal import igzip
 
+from mpirna.formats.arrays import Ints
+from mpirna.formats.bam import BLOCK_BYTES, END_OF_FILE, write_blocks
 from mpirna.formats.genome import Genome
+
+_COMPRESSION_LEVEL = 2
 
 
 @dataclass(frozen=True)
@@ -20,27 +27,63 @@ class Vcf:
         lines = path.read_bytes().splitlines(keepends=True)
         return cls([line for line in lines if line[:1] == b"#"], [line for line in lines if line[:1] != b"#"])
 
-    def write(self, path: Path) -> None:
-        path.write_bytes(b"".join([*self.header, *self.records]))
-
     def within(self, sites: range, genome: Genome) -> "Vcf":
-        starts = dict(zip((name.encode() for name in genome.names), genome.starts.tolist(), strict=True))
-        places = (record.split(b"\t", 2) for record in self.records)
-        inside = (starts[contig] + int(position) - 1 in sites for contig, position, _ in places)
-        return Vcf(self.header, [record for record, keep in zip(self.records, inside, strict=True) if keep])
+        return Vcf(self.header, [record for record in self.records if site_of(record, genome) in sites])
 
-    def labelled(self, sample: str, notes: Sequence[str]) -> "Vcf":
-        """With more header lines, and with the sample's name in UTF-8, which GATK does not write."""
-        columns = b"\t".join([*self.header[-1].split(b"\t")[:9], sample.encode()]) + b"\n"
-        return Vcf([*self.header[:-1], *(f"{note}\n".encode() for note in notes), columns], self.records)
 
-    def passing(self) -> int:
-        return sum(record.split(b"\t", 7)[6] == b"PASS" for record in self.records)
+def site_of(record: bytes, genome: Genome) -> int:
+    contig, position, _ = record.split(b"\t", 2)
+    return genome.start_of[contig] + int(position) - 1
 
-    def write_indexed(self, path: Path, csi: bool) -> None:
-        """Write `path`, which ends in .gz, and its index."""
-        self.write(path.with_suffix(""))
-        pysam.tabix_index(str(path.with_suffix("")), preset="vcf", csi=csi, force=True)
+
+def labelled(header: Sequence[bytes], samples: Sequence[str], notes: Sequence[str] = ()) -> list[bytes]:
+    """With more lines, and with the samples' names in UTF-8, which GATK does not write."""
+    columns = b"\t".join([*header[-1].split(b"\t")[:9], *map(str.encode, samples)]) + b"\n"
+    return [*header[:-1], *(f"{note}\n".encode() for note in notes), columns]
+
+
+def header_of(path: Path) -> list[bytes]:
+    """Of a compressed file."""
+    with igzip.open(path, "rb") as lines:
+        return list(takewhile(lambda line: line.startswith(b"#"), lines))
+
+
+def sites_in(path: Path, genome: Genome) -> Ints:
+    """Of the records of a compressed file."""
+    with igzip.open(path, "rb") as lines:
+        return np.array([site_of(line, genome) for line in lines if not line.startswith(b"#")], np.int64)
+
+
+def records_overlapping(path: Path, sites: Ints, genome: Genome) -> Iterator[bytes]:
+    """Of a file that `write_indexed` made. No two of the intervals may be on one contig."""
+    with pysam.TabixFile(str(path), index=f"{path}{index_suffix(genome)}", encoding="utf-8") as file:
+        present = set(file.contigs)
+        for interval, contig in zip(sites, genome.contigs_at(sites[:, 0]).tolist(), strict=True):
+            if genome.names[contig] in present:
+                start, end = (interval - genome.starts[contig]).tolist()
+                yield from (f"{line}\n".encode() for line in file.fetch(genome.names[contig], start, end))
+
+
+def index_suffix(genome: Genome) -> str:
+    return ".csi" if genome.needs_csi else ".tbi"
+
+
+def write_indexed(path: Path, lines: Iterable[bytes], genome: Genome) -> None:
+    """Write `path`, which ends in .gz, and its index."""
+    write_compressed(path, lines)
+    pysam.tabix_index(str(path), preset="vcf", csi=genome.needs_csi, force=True)
+
+
+def write_compressed(path: Path, parts: Iterable[bytes]) -> None:
+    with path.open("wb") as out:
+        waiting = bytearray()
+        for part in parts:
+            waiting += part
+            if whole := len(waiting) // BLOCK_BYTES * BLOCK_BYTES:
+                write_blocks(out, bytes(waiting[:whole]), _COMPRESSION_LEVEL)
+                del waiting[:whole]
+        write_blocks(out, bytes(waiting), _COMPRESSION_LEVEL)
+        out.write(END_OF_FILE)
 
 
 def alleles_in(path: Path, info_flag: str | None = None) -> Iterator[tuple[str, int, str, str]]:

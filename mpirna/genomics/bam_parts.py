@@ -10,7 +10,8 @@ import numpy as np
 
 from mpirna.formats.arrays import Ints
 from mpirna.formats.genome import Genome
-from mpirna.formats.records import Records
+from mpirna.formats.records import ORDINAL_BITS, Records
+from mpirna.genomics import _evidence
 
 KEYS_PER_PART = 200
 _TEMPLATE_BITS = 24
@@ -30,13 +31,19 @@ def parts_of(records: Records, genome: Genome, plan: Ints) -> Ints:
     return np.searchsorted(plan, _keys(records, genome), side="right")
 
 
+def numbered_by_name(records: Records, limit: int) -> Records:
+    """With ordinals from the reads' names, for records that have lost their place in the input."""
+    numbers = _evidence.name_hashes(records.data, records.offsets) % np.uint64(limit)
+    return Records(records.data, records.offsets, numbers.astype(np.int64) << ORDINAL_BITS)
+
+
 def _stride(part_records: int) -> int:
     return part_records // KEYS_PER_PART | 1
 
 
 def _keys(records: Records, genome: Genome) -> Ints:
-    """Numbers that never fall along the sorted BAM: the site, then the template number in thousands."""
+    """Numbers that never fall along the sorted BAM: the site, then the place in the input in thousands."""
     heads = records.heads()
     sites = np.where(heads["contig"] < 0, genome.size, genome.sites(heads["contig"], heads["position"]))
-    keys: Ints = sites << _TEMPLATE_BITS | np.minimum(records.templates >> 10, (1 << _TEMPLATE_BITS) - 1)
+    keys: Ints = sites << _TEMPLATE_BITS | np.minimum(records.ordinals >> ORDINAL_BITS + 10, (1 << _TEMPLATE_BITS) - 1)
     return keys

@@ -50,6 +50,12 @@ def tally(records: Records, groups: Sequence[ReadGroup]) -> Ints:
     return np.stack([np.bincount(libraries[kind], minlength=library_count) for kind in kinds], axis=1)
 
 
+def duplicate_share(tallies: Ints) -> float:
+    """Of all libraries' mapped primary records."""
+    lone, mates, _, _, lone_duplicates, mate_duplicates = tallies.sum(axis=0).tolist()
+    return float((lone_duplicates + mate_duplicates) / max(lone + mates, 1))
+
+
 def metrics_text(groups: Sequence[ReadGroup], tallies: Ints, optical: Ints, sample: str) -> str:
     rows = map(_metrics_of, libraries_of(groups), tallies.tolist(), optical.tolist())
     lines = [

@@ -1,6 +1,7 @@
 """The genes that are counted: the matrix's rows, and where they lie."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,6 +69,16 @@ class Genes:
                 raise MpirnaError(f"--extra-fasta: {name} is also a gene in the GTF. Rename the sequence.")
             self.exons[name, "+"] = np.array([[len(self.ids), 0, lengths[name]]], np.int64)
             self._add(name, name, name, SPIKE_IN_BIOTYPE)
+
+    def exon_by_exon(self) -> "Genes":
+        """With each distinct exon of each gene as a gene of its own, named GENE:CONTIG:START-END:STRAND."""
+        rows = sorted((tuple(row), place) for place, own in self.exons.items() for row in own.tolist())
+        exons, spans = Genes(), defaultdict(list)
+        for number, ((gene, start, end), (contig, strand)) in enumerate(rows):
+            exons.ids.append(f"{self.ids[gene]}:{contig}:{start + 1}-{end}:{strand}")
+            spans[contig, strand].append((number, start, end))
+        exons.exons = {place: np.array(own, np.int64) for place, own in spans.items()}
+        return exons
 
     def numbers_on(self, contigs: Collection[str]) -> dict[str, int]:
         """The number of each gene that has an exon on one of these contigs."""

@@ -19,6 +19,24 @@ def clipped(intervals: Ints, bounds: range) -> Ints:
     return kept
 
 
+def intersection(ours: Ints, theirs: Ints) -> Ints:
+    """Of two sets of merged intervals. The work grows with `ours`, and with what it meets of `theirs`."""
+    first = np.searchsorted(theirs[:, 1], ours[:, 0], side="right")
+    counts = np.searchsorted(theirs[:, 0], ours[:, 1]) - first
+    own = np.repeat(np.arange(len(ours)), counts)
+    met = theirs[first[own] + np.arange(len(own)) - (np.cumsum(counts) - counts)[own]]
+    return np.column_stack([np.maximum(ours[own, 0], met[:, 0]), np.minimum(ours[own, 1], met[:, 1])])
+
+
+def without(ours: Ints, theirs: Ints) -> Ints:
+    """Of two sets of merged intervals."""
+    return intersection(ours, np.concatenate([[-1], theirs.ravel(), [np.iinfo(np.int64).max]]).reshape(-1, 2))
+
+
+def whole(genome: Genome) -> Ints:
+    return np.column_stack([genome.starts, genome.starts + genome.lengths])
+
+
 def overlapping(starts: Ints, ends: Ints, intervals: Ints) -> Mask:
     """Which of the (start, end) overlap any of the merged `intervals`."""
     return np.searchsorted(intervals[:, 1], starts, side="right") < np.searchsorted(intervals[:, 0], ends)

@@ -27,7 +27,11 @@ def check_records(records: Records, genome: Genome | None = None) -> None:
 
 def group_numbers(records: Records, groups: Sequence[ReadGroup]) -> Ints:
     """The place in `groups` of each record's read group."""
-    ids = [group.id.encode() + b"\0" for group in groups]
+    return find_groups(records, [group.id for group in groups])
+
+
+def find_groups(records: Records, group_ids: Sequence[str]) -> Ints:
+    ids = [group_id.encode() + b"\0" for group_id in group_ids]
     id_starts = np.cumsum([0, *map(len, ids)])[:-1]
     numbers = _record_checks.find_groups(records.data, records.offsets[:-1], b"".join(ids), id_starts)
     if (numbers < 0).any():

@@ -13,7 +13,7 @@ from mpirna.genomics.alignments import extents_of
 from mpirna.genomics.candidates import Depth, candidate_windows
 
 # HaplotypeCaller's defaults.
-LOWEST_MAPQ, NO_MAPQ = 20, 255
+LOWEST_MAPQ = 20
 READS_PER_START = 50
 LONGEST_ASSEMBLY_REGION = 300
 ASSEMBLY_PADDING = 100
@@ -52,7 +52,8 @@ class ExactSelection(Selection):
     def usable(self, records: Records) -> Mask:
         heads = records.heads()
         unfiltered = heads["flag"] & (UNMAPPED | SECONDARY | QC_FAIL | DUPLICATE) == 0
-        usable: Mask = unfiltered & (heads["mapq"] >= LOWEST_MAPQ) & (heads["mapq"] != NO_MAPQ)
+        # STAR's 255 counts, since splitting turns it into 60.
+        usable: Mask = unfiltered & (heads["mapq"] >= LOWEST_MAPQ)
         return usable
 
     def collect(self, batches: Iterable[Records]) -> Records:

@@ -6,12 +6,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mpirna.formats.arrays import Ints
+from mpirna.formats.arrays import Ints, Mask
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
+from mpirna.genomics import intervals
 from mpirna.genomics.alignments import extents_of
 from mpirna.genomics.cuts import BIN_BITS, costs_between, cut_evenly, gap_edges
-from mpirna.genomics.selection import Selection
+from mpirna.genomics.selection import ASSEMBLY_PADDING, LONGEST_ASSEMBLY_REGION, Selection
 
 HALO = 2000
 """How far past a cut among reads a shard looks, since assembly regions shift near an interval's edge."""
@@ -19,6 +20,24 @@ GAP_MARGIN_BINS = 2
 STRETCH = 1.5
 COST_OF_A_COVERED_BIN = 4
 """In reads. HaplotypeCaller spends time on every covered position, however shallow."""
+
+
+class Requested:
+    """The sites at which the user wants calls."""
+
+    def __init__(self, sites: Ints) -> None:
+        self.sites, reach = sites, LONGEST_ASSEMBLY_REGION + ASSEMBLY_PADDING
+        self._nearby = intervals.merged(sites[:, 0] - reach, sites[:, 1] + reach)
+
+    def can_use(self, pieces: Records, genome: Genome) -> Mask:
+        extents = extents_of(pieces, genome)
+        return intervals.overlapping(extents.start, extents.end, self._nearby)
+
+    def only_nearby(self, per_bin: NDArray[np.uint32]) -> NDArray[np.uint32]:
+        starts = np.flatnonzero(per_bin) << BIN_BITS
+        kept = per_bin.copy()
+        kept[starts[~intervals.overlapping(starts, starts + (1 << BIN_BITS), self._nearby)] >> BIN_BITS] = 0
+        return kept
 
 
 class Shard(NamedTuple):
@@ -43,6 +62,9 @@ class Shards:
         halos = np.where(np.isin(edges, gaps), 0, HALO)
         halos[[0, -1]] = 0
         return cls(edges << BIN_BITS, halos, costs_between(costs, edges))
+
+    def __len__(self) -> int:
+        return len(self.costs)
 
     def __getitem__(self, number: int) -> Shard:
         start, end = self.edges[number : number + 2].tolist()

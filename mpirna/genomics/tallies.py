@@ -23,6 +23,14 @@ def by_sample(records: Records) -> Iterator[tuple[int, Records]]:
     return ((int(samples[start]), own.slice(start, stop)) for start, stop in pairwise(edges))
 
 
+def of_sample(sample: int, records: Records) -> Records:
+    """A sample's batch of whole templates, numbered as in a run of many."""
+    templates, places = records.templates, np.arange(len(records))
+    within = places - np.maximum.accumulate(places * (templates != np.roll(templates, 1)))
+    ordinals = (sample << READ_BITS | templates) << ORDINAL_BITS | np.minimum(within, (1 << ORDINAL_BITS) - 1)
+    return Records(records.data, records.offsets, ordinals)
+
+
 class Totals:
     """Named columns with a row per sample."""
 
@@ -36,9 +44,14 @@ class Totals:
                 self.columns[name] = np.zeros(self._samples, np.int64)
             np.add.at(self.columns[name], np.asarray(samples), np.asarray(column, np.int64))
 
-    def merge(self, other: Self) -> Self:
-        self.add(np.arange(self._samples), other.columns)
-        return self
+    def merge(self, other: Self) -> "Totals":
+        merged = Totals(self._samples)
+        for part in (self, other):
+            merged.add(np.arange(self._samples), part.columns)
+        return merged
+
+    def row(self, sample: int) -> dict[str, int]:
+        return {name: int(column[sample]) for name, column in self.columns.items()}
 
 
 class SparseCounts:

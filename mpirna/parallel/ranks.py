@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 SHORTEST_SLEEP, LONGEST_SLEEP = 5e-5, 0.01
 OBJECT_TAG = 0
+SHORTEST_SPARE_SECONDS = 0.1
 
 
 class PeerFailedError(Exception):
@@ -25,6 +26,8 @@ class Alarms:
         self.comm = MPI.COMM_WORLD.Dup()
         self.chores: list[Callable[[], bool]] = []
         """What other ranks need from this one while it waits. Each says whether a transfer is under way."""
+        self.spare_time: Callable[[], object] = bool
+        """Polled while this rank has nothing to do but wait for others."""
         self._background: list[Future[Any]] = []
 
     def in_background(self, work: Callable[[], T]) -> Future[T]:
@@ -59,17 +62,30 @@ class Ranks:
         started = time.monotonic()
         while True:
             self.alarms.check()
-            transfers = [chore() for chore in self.alarms.chores]
+            transfers = [chore() for chore in list(self.alarms.chores)]
             if condition():
                 return
             pause = 0 if any(transfers) or is_transferring() else min((time.monotonic() - started) / 20, LONGEST_SLEEP)
             time.sleep(max(pause, SHORTEST_SLEEP))
 
+    def wait_for_peers(self, condition: Callable[[], object]) -> None:
+        """For a wait that leaves this rank's core idle."""
+        spare_from = time.monotonic() + SHORTEST_SPARE_SECONDS
+
+        def holds() -> bool:
+            if condition():
+                return True
+            if time.monotonic() > spare_from:
+                self.alarms.spare_time()
+            return False
+
+        self.wait_until(holds)
+
     def finish_transfer(self, request: MPI.Request) -> None:
         self.wait_until(request.Test, is_transferring=lambda: True)
 
     def barrier(self) -> None:
-        self.wait_until(self.comm.Ibarrier().Test)
+        self.wait_for_peers(self.comm.Ibarrier().Test)
 
     def allgather(self, value: T) -> list[T]:
         return self.combine([value], operator.add)
@@ -102,7 +118,7 @@ class Ranks:
                 meanwhile()
             return arrived.Test()
 
-        self.wait_until(has_arrived)
+        self.wait_for_peers(has_arrived)
         return cast(T, self._broadcast(result, by))
 
     # mpi4py's collectives on objects block, so a rank inside one would never hear that a peer has failed.

@@ -58,7 +58,7 @@ class Scatter(Generic[T]):
     def _ask(self, reader: int) -> T | None:
         comm = self._world.comm
         comm.send(self._stopped, reader, REQUEST)
-        self._world.wait_until(lambda: comm.Iprobe(reader, ITEM))
+        self._world.wait_for_peers(lambda: comm.Iprobe(reader, ITEM))
         return cast(T | None, comm.recv(source=reader, tag=ITEM))
 
     def _take(self) -> T | None:

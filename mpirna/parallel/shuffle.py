@@ -73,7 +73,7 @@ def _exchange(world: World, outgoing: list[bytearray], incoming: list[bytearray]
     done = exhausted and not any(outgoing)
     offers = np.array([(count, done) for count in sending], np.int64)
     answers = np.empty_like(offers)
-    world.wait_until(world.comm.Ialltoall(offers, answers).Test)
+    world.wait_for_peers(world.comm.Ialltoall(offers, answers).Test)
     receiving = answers[:, 0]
     received = np.empty(receiving.sum(), np.uint8)
     world.finish_transfer(

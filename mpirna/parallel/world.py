@@ -14,6 +14,7 @@ from mpirna.parallel.ranks import LONGEST_SLEEP, Alarms, PeerFailedError, Ranks
 T = TypeVar("T")
 
 FAILURE_PATIENCE_SECONDS = 15
+COUNTERS = 8
 
 
 class Node(Ranks):
@@ -21,31 +22,35 @@ class Node(Ranks):
 
     def __init__(self, comm: MPI.Intracomm, alarms: Alarms) -> None:
         super().__init__(comm, alarms)
-        self._counter = MPI.Win.Allocate_shared(8 if self.is_first else 0, 8, comm=comm)
-        if self.is_first:
-            self._fetch_and(MPI.REPLACE, 0)
-        self._queue_start = 0
+        self._counters = MPI.Win.Allocate_shared(8 * COUNTERS * self.is_first, 8, comm=comm)
         self.cores = frozenset[int]().union(*comm.allgather(os.sched_getaffinity(0)))
         """The cores that any of the node's ranks may use."""
 
-    def share_out(self, tasks: Sequence[T]) -> Iterator[tuple[int, T]]:
+    def share_out(self, tasks: Sequence[T], takes_part: bool = True) -> Iterator[tuple[int, T]]:
         """Each (place, task) to whichever rank asks first. All ranks pass the same list and exhaust it."""
-        self.barrier()
-        start = self._queue_start
-        # Every rank draws one number past the end.
-        self._queue_start += len(tasks) + self.size
-        return self._draw(tasks, start)
+        self.reset_counter(0)
+        return self._drawn(tasks) if takes_part else iter(())
 
-    def _draw(self, tasks: Sequence[T], start: int) -> Iterator[tuple[int, T]]:
-        while (place := self._fetch_and(MPI.SUM, 1) - start) < len(tasks):
+    def _drawn(self, tasks: Sequence[T]) -> Iterator[tuple[int, T]]:
+        while (place := self.draw(0)) < len(tasks):
             self.alarms.check()
             yield place, tasks[place]
 
-    def _fetch_and(self, operation: MPI.Op, operand: int) -> int:
+    def reset_counter(self, counter: int) -> None:
+        self.barrier()
+        if self.is_first:
+            self._fetch_and(MPI.REPLACE, 0, counter)
+        self.barrier()
+
+    def draw(self, counter: int) -> int:
+        """The next number, counting from zero, which no other rank of the node gets."""
+        return self._fetch_and(MPI.SUM, 1, counter)
+
+    def _fetch_and(self, operation: MPI.Op, operand: int, counter: int) -> int:
         before = np.zeros(1, np.int64)
-        self._counter.Lock(0, MPI.LOCK_SHARED)
-        self._counter.Fetch_and_op(np.array([operand], np.int64), before, 0, op=operation)
-        self._counter.Unlock(0)
+        self._counters.Lock(0, MPI.LOCK_SHARED)
+        self._counters.Fetch_and_op(np.array([operand], np.int64), before, 0, counter, operation)
+        self._counters.Unlock(0)
         return int(before[0])
 
 

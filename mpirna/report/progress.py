@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -19,8 +19,14 @@ SECONDS_BEFORE_ESTIMATE = 2
 class Progress:
     """Shows nothing. It is what every rank but the first has."""
 
-    def plan(self, shares: Mapping[str, float], log: Path) -> None:
-        """`shares` are the stages' expected shares of the run, in order."""
+    def plan(self, shares: Mapping[str, float], log: Path, sizes: Mapping[str, int] | None = None) -> None:
+        """`shares` are the stages' expected shares of the work, in order. Samples with `sizes` each go through all."""
+
+    def focus_on(self, sample: str) -> None:
+        """Updates from now on are of this sample."""
+
+    def skip(self, samples: Iterable[str]) -> None:
+        pass
 
     def say(self, message: str) -> None:
         pass
@@ -39,30 +45,43 @@ class ShownProgress(Progress):
     def __init__(self) -> None:
         self._started = self._last_line = time.monotonic()
         self._shares: Mapping[str, float] = {}
-        self._stage = ""
+        self._stage = self._sample = ""
+        self._sizes: dict[str, int] = {}
+        self._done: dict[str, float] = {}
         self._log: Path | None = None
         self._bar: Bar | None = None
         self._work_started: float | None = None
 
-    def plan(self, shares: Mapping[str, float], log: Path) -> None:
+    def plan(self, shares: Mapping[str, float], log: Path, sizes: Mapping[str, int] | None = None) -> None:
         self.close()
+        self._sizes, self._sample, self._done = dict(sizes or {"": 1}), "", {}
         self._shares, self._log, self._work_started = shares, log, None
         if _on_terminal():
-            columns = [TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()]
+            columns = [TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()]
             console = Console(stderr=True, force_terminal=True)
             self._bar = Bar(*columns, TextColumn("{task.fields[left]}"), console=console, transient=True)
             self._bar.add_task("", total=1, left="")
             self._bar.start()
 
+    def focus_on(self, sample: str) -> None:
+        self._sample = sample
+
+    def skip(self, samples: Iterable[str]) -> None:
+        for sample in samples:
+            del self._sizes[sample]
+
     def say(self, message: str) -> None:
         self._line(message, shown=True)
 
     def update(self, stage: str, done: float) -> None:
-        if stage not in self._shares:
+        if stage not in self._shares or self._sample not in self._sizes:
             return
         now, shares = time.monotonic(), list(self._shares.values())
         place = list(self._shares).index(stage)
-        overall = (sum(shares[:place]) + done * shares[place]) / sum(shares)
+        reached = self._sizes[self._sample] * (sum(shares[:place]) + done * shares[place])
+        self._done[self._sample] = max(reached, self._done.get(self._sample, 0))
+        overall = sum(self._done.values()) / sum(shares) / sum(self._sizes.values())
+        stage = f"{self._sample}, {stage}" if len(self._sizes) > 1 else stage
         self._work_started = self._work_started or now
         left = ""
         if overall > 0.01 and now - self._work_started > SECONDS_BEFORE_ESTIMATE:

@@ -32,22 +32,24 @@ class Task:
 class Trace:
     def __init__(self, rank: int, read_usage: Callable[[], Usage]) -> None:
         self.tasks: list[Task] = []
+        self._counted = Task("", "", rank, 0)
         self._rank, self._read_usage, self._origin = rank, read_usage, time.monotonic()
 
     def now(self) -> float:
         return time.monotonic() - self._origin
 
     @contextmanager
-    def task(self, stage: str, name: str = "") -> Iterator[Task]:
+    def task(self, stage: str, name: str = "", on_the_side: bool = False) -> Iterator[Task]:
         task, before = Task(stage, name, self._rank, self.now()), self._read_usage()
         self.tasks.append(task)
+        self._counted = self._counted if on_the_side else task
         yield task
         cpu, task.rank_memory, task.tool_memory = self._read_usage()
         task.end, task.cpu = self.now(), max(cpu - before.cpu, 0.0)
 
     def count(self, size: int) -> None:
-        """Add to the size of the task under way."""
-        self.tasks[-1].size += size
+        """Add to the size of the task under way, not counting those on the side."""
+        self._counted.size += size
 
 
 def write_trace(path: Path, tasks: Sequence[Task], node_of_rank: Sequence[int]) -> None:

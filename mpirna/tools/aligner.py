@@ -36,6 +36,8 @@ class Aligner(Tool, ABC):
     """So many reads or pairs share a call."""
     keeps_unmapped: ClassVar[bool] = True
     """Whether counters and kept BAM files get unmapped reads, as they would from the tool's default output."""
+    max_intron_option: ClassVar[str | None] = None
+    """What --max-intron becomes."""
 
     @abstractmethod
     def build_index(

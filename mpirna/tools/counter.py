@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from mpirna.formats.arrays import Ints
+from mpirna.formats.bam import unsorted_header, write_bam
+from mpirna.formats.genome import Genome
 from mpirna.tools.plugins import Tool
 
 
@@ -50,6 +52,14 @@ class Counter(BaseCounter, ABC):
 
     @abstractmethod
     def count(self, call: CounterCall) -> Counts: ...
+
+    def try_arguments(self, gtf: Path, genome: Genome) -> None:
+        """The program would otherwise refuse the user's arguments only after the first alignments."""
+        folder = self.work_folder()
+        write_bam(folder / "none.bam", unsorted_header(genome), [])
+        with gtf.open() as lines:
+            (folder / "genes.gtf").write_text(lines.readline())
+        self.count(CounterCall(folder, ["none.bam"], "genes.gtf", False, "unstranded"))
 
 
 class AlignerCounter(BaseCounter, ABC):

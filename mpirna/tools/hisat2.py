@@ -20,6 +20,7 @@ _REBUILD = "Build one with 'mpirna index --aligner hisat2'."
 class Hisat2(Aligner):
     program = "hisat2"
     how_to_get = "Install it (Debian: apt install hisat2)"
+    max_intron_option = "--max-intronlen"
     refused: ClassVar = {
         "-s --skip -u --upto --qupto --non-deterministic --novel-splicesite-outfile": CHUNK_DEPENDENT,
         "-x -1 -2 -U -S -p --threads -f -r -c --qseq --sra-acc --phred64 --solexa-quals --int-quals --no-unal "

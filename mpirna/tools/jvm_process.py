@@ -15,7 +15,9 @@ import jpype
 _TOOLS = {
     "ApplyBQSR": "tools.walkers.bqsr.ApplyBQSR",
     "BaseRecalibrator": "tools.walkers.bqsr.BaseRecalibrator",
+    "CombineGVCFs": "tools.walkers.CombineGVCFs",
     "GatherBQSRReports": "tools.walkers.bqsr.GatherBQSRReports",
+    "GenotypeGVCFs": "tools.walkers.GenotypeGVCFs",
     "HaplotypeCaller": "tools.walkers.haplotypecaller.HaplotypeCaller",
     "IndexFeatureFile": "tools.IndexFeatureFile",
     "SplitNCigarReads": "tools.walkers.rnaseq.SplitNCigarReads",

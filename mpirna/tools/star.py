@@ -22,7 +22,7 @@ from mpirna.formats.star_index import StarIndex
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.tools import shared_memory
 from mpirna.tools.aligner import Aligner, AlignerCall
-from mpirna.tools.launcher import Launcher, Word
+from mpirna.tools.launcher import Child, Launcher, Word
 from mpirna.tools.locate import find_program
 from mpirna.tools.plugins import Setup
 from mpirna.tools.star_mapper import Mapper
@@ -75,6 +75,9 @@ class Star(Aligner):
     program = "STAR"
     how_to_get = HOW_TO_GET
     keeps_unmapped = False
+    max_intron_option = "--alignIntronMax"
+    sparsity = 1
+    """Of an index that it builds."""
 
     def __init__(self, setup: Setup) -> None:
         check_extra_arguments(setup.arguments)
@@ -92,7 +95,14 @@ class Star(Aligner):
     def build_index(
         self, genome: Genome, gtf: Path | None, read_length: int, out: Path, cores: Collection[int]
     ) -> None:
-        arguments = ["--runMode", "genomeGenerate", "--genomeFastaFiles", "genome.fa"]
+        arguments = [
+            "--runMode",
+            "genomeGenerate",
+            "--genomeFastaFiles",
+            "genome.fa",
+            "--genomeSAsparseD",
+            str(self.sparsity),
+        ]
         arguments += ["--limitGenomeGenerateRAM", str(int(psutil.virtual_memory().available * 0.8))]
         folder = self.work_folder(index=out)
         (folder / "genome.fa").symlink_to(genome.fasta)
@@ -101,14 +111,15 @@ class Star(Aligner):
             arguments += ["--sjdbGTFfile", "genes.gtf", "--sjdbOverhang", str(read_length - 1)]
         self._run([*arguments, *size_parameters(genome, read_length)], folder, cores)
 
-    def insert_junctions(self, base: StarIndex, table: Path, out: Path, cores: Collection[int]) -> None:
-        """Write to `out` the index that STAR's own two-pass mode builds in memory."""
+    def start_insertion(self, base: StarIndex, table: Path, cores: Collection[int]) -> tuple[Child, Path]:
+        """Start to write the index that STAR's own two-pass mode builds in memory. Returns its folder too."""
         folder = self.work_folder(index=base.folder, junctions=table)
         limit = base.junction_count + table.read_bytes().count(b"\n") + 1
-        arguments = ["--sjdbFileChrStartEnd", "junctions", "--sjdbInsertSave", "All"]
-        arguments += ["--limitSjdbInsertNsj", str(limit), "--readFilesIn", "/dev/null", "--outSAMtype", "None"]
-        self._run([*arguments, *self.arguments], folder, cores)
-        (folder / "_STARgenome").rename(out)
+        command: list[Word] = [self.path, "--genomeDir", "index", "--runThreadN", str(len(cores))]
+        command += ["--sjdbFileChrStartEnd", "junctions", "--sjdbInsertSave", "All", "--limitSjdbInsertNsj", str(limit)]
+        command += ["--readFilesIn", "/dev/null", "--outSAMtype", "None", *self.arguments]
+        child = self.setup.launcher.start("STAR", command, self.setup.log, cwd=folder, cores=cores)
+        return child, folder / "_STARgenome"
 
     def check_index(self, folder: Path, genome: Genome, gtf: Path | None) -> list[str]:
         index = StarIndex.checked(folder, genome, self.index_version)

@@ -2,10 +2,11 @@
 
 import operator
 import pickle
+import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
@@ -20,92 +21,87 @@ from mpirna.formats.star_index import StarIndex
 from mpirna.formats.star_log import StarCounts, UniqueBases
 from mpirna.genomics.alignments import unique_bases_of
 from mpirna.genomics.junctions import Junctions
-from mpirna.genomics.selection import Selection
-from mpirna.genomics.survey import Survey
+from mpirna.parallel.backlog import Errand, Steps
 from mpirna.parallel.broadcast import broadcast_folder
 from mpirna.tools.star import Star
 from mpirna.tools.star_mapper import UNFILTERED_JUNCTIONS, Mapper
+from mpirna.workflows.alignments import AlignmentKeeper, Alignments
 from mpirna.workflows.intake import Intake
 from mpirna.workflows.job import Job
+from mpirna.workflows.options import ReadOptions
 from mpirna.workflows.reference import loaded_index
 from mpirna.workflows.routing import Store
 from mpirna.workflows.sample import Sample
+from mpirna.workflows.study import Study
 
 
 @dataclass
-class KeptReads:
-    """The chunks that the first pass saw, and their totals over all ranks."""
+class SentReads:
+    """What a pass was given, over all ranks."""
 
-    chunks: Store
+    chunks: Store | None = None
+    """If they are kept for the second pass, which otherwise reads the files again."""
     count: int = 0
     bases: int = 0
-
-
-@dataclass(frozen=True)
-class Alignments:
-    """Batches of whole templates in input order, each on the node that aligned it."""
-
-    batches: Store
-    survey: Survey
+    dropped: int = 0
+    fault: str = ""
 
 
 @dataclass(frozen=True)
 class TwoPassAligner:
+    """A pass returns None if it failed its sample."""
+
     star: Star
     index: StarIndex
     genome: Genome
-    intake: Intake
-    chunk_reads: int
+    study: Study
+    options: ReadOptions
     job: Job
 
-    def find_junctions(self, sample: Sample) -> KeptReads:
+    def first_index(self) -> AbstractContextManager[Path]:
+        return loaded_index(self.index.folder, None, self.star, self.job)
+
+    def find_junctions(self, sample: Sample, index_view: Path, keep_reads: bool) -> SentReads | None:
         """Scatter the reads and run the first pass. Its junction table goes to the sample's outputs."""
-        job, chunks, sums = self.job, Store(self.job, "reads"), np.zeros(2, np.int64)
+        reads = SentReads(Store(self.job, f"reads-{sample.number}") if keep_reads else None)
+        counts = self._map(sample, index_view, "pass 1", lambda mapper: self._scatter(sample, reads, mapper, "pass 1"))
+        return reads if self._is_whole(sample, counts, reads) else None
 
-        def feed(mapper: Mapper) -> None:
-            with self.intake.scattered(read_chunks(sample.lanes, self.chunk_reads)) as arriving:
-                for chunk, reads in arriving:
-                    job.progress.update("pass 1", chunk.progress)
-                    with job.trace.task("pass 1", str(chunk.first_template)) as task:
-                        mapper.feed(reads.mates)
-                        task.size = reads.count
-                        sums[:] += reads.count, reads.bases
-                        chunks.put(pickle.dumps((reads.count, reads.mates)))
-                        job.world.wait_until(mapper.has_taken_chunk)
+    def insert_junctions(self, table: Path) -> Errand | None:
+        """The first rank starts to write the second pass's index, and may do other work meanwhile."""
+        job = self.job
 
-        with loaded_index(self.index.folder, None, self.star, job) as view:
-            counts = self._map(sample, view, "pass 1", feed, None, sample.output("pass1.SJ.out.tab"))
-        kept = KeptReads(chunks, *job.world.combine(sums, np.add).tolist())
-        if self.intake.script:
-            if not kept.count:
-                raise MpirnaError(f"--preprocess {self.intake.script}: it left no reads. Check the script.")
-            job.progress.say(f"Pre-processing left {kept.count:,} reads or pairs")
-        self._check_total(counts, kept)
-        return kept
+        def steps() -> Steps:
+            job.progress.update("insert junctions", 0)
+            with job.trace.task("insert junctions", on_the_side=True) as task:
+                task.size = self.index.memory_bytes
+                child, folder = self.star.start_insertion(self.index, table, job.world.node.cores)
+                yield child.has_finished
+                folder.rename(job.node_scratch / "second-pass")
+                shutil.rmtree(folder.parent)
+
+        return Errand(steps(), job.world) if job.world.is_first else None
 
     @contextmanager
-    def index_with_junctions(self, sample: Sample, meanwhile: Callable[[], None]) -> Iterator[Path]:
-        """The first rank inserts the first pass's junctions, and every node loads the new index."""
+    def second_index(self, insertion: Errand | None, meanwhile: Callable[[], object]) -> Iterator[Path]:
+        """Every node loads the new index."""
         job, folder = self.job, self.job.node_scratch / "second-pass"
-
-        def insert() -> None:
-            job.trace.count(self.index.memory_bytes)
-            self.star.insert_junctions(self.index, sample.output("pass1.SJ.out.tab"), folder, job.world.node.cores)
-
-        job.world.once(job.traced("insert junctions", insert), meanwhile)
+        job.world.once(lambda: job.world.wait_until(insertion.is_done) if insertion else None, meanwhile)
         meanwhile()  # The first rank's turn, beside the second pass.
         job.traced("send index", lambda: broadcast_folder(job.world, folder))()
         with loaded_index(folder, None, self.star, job) as view:
             job.world.node.once(StarIndex(folder).drop_large_files)
             yield view
+        job.world.node.once(lambda: shutil.rmtree(folder))
 
-    def align(self, sample: Sample, reads: KeptReads, index_view: Path, selection: Selection) -> Alignments:
+    def align(self, sample: Sample, reads: SentReads, index_view: Path, keeper: AlignmentKeeper) -> Alignments | None:
         """The second pass. Its junction table and STAR's log go to the sample's outputs."""
         job, began = self.job, time.time()
-        batches, survey = Store(job, "alignments"), Survey.empty(self.genome)
         unique = [unique_bases_of(Records.join([]))]
 
         def feed(mapper: Mapper) -> None:
+            if not reads.chunks:
+                return self._scatter(sample, reads, mapper, "pass 2")
             for count, mates in map(pickle.loads, reads.chunks.share_out("pass 2", last_use=True)):
                 job.trace.count(count)
                 mapper.feed(mates)
@@ -113,16 +109,39 @@ class TwoPassAligner:
 
         def keep(bam: IO[bytes]) -> None:
             for records in unstamped(read_bam(bam, job.limits.batch_bytes), sample.groups):
-                survey.add(records, self.genome, selection, job.limits.part_records)
                 unique.append(unique_bases_of(records))
-                batches.put(records.to_bytes())
+                keeper.add(records)
 
-        counts = self._map(sample, index_view, "pass 2", feed, keep, sample.output("SJ.out.tab"))
-        self._check_total(counts, reads)
+        counts = self._map(sample, index_view, "pass 2", feed, keep)
+        alignments = keeper.of_all_ranks(reads.count, reads.dropped)
+        if not self._is_whole(sample, counts, reads):
+            alignments.batches.discard()
+            return None
         totals = UniqueBases(*job.world.combine(np.sum(unique, axis=0), np.add).tolist())
         log = counts.log_text(reads.bases, totals, time.time() - job.trace.now(), began)
         job.world.once(lambda: sample.output("Log.final.out").write_text(log))
-        return Alignments(batches, job.world.combine(survey, operator.add))
+        return alignments
+
+    def _scatter(self, sample: Sample, sent: SentReads, mapper: Mapper, stage: str) -> None:
+        job, intake, sums = self.job, Intake(self.job, self.options.preprocess), np.zeros(3, np.int64)
+        lanes = [replace(lane, group=number) for number, lane in enumerate(sample.lanes)]
+        with intake.scattered(read_chunks(lanes, self.options.chunk_reads)) as arriving:
+            for chunk, reads in arriving:
+                job.progress.update(stage, chunk.progress)
+                with job.trace.task(stage, str(chunk.first_template)) as task:
+                    mapper.feed(reads.mates)
+                    task.size = reads.count
+                    sums += reads.count, reads.bases, reads.dropped
+                    if sent.chunks:
+                        sent.chunks.put(pickle.dumps((reads.count, reads.mates)))
+                    job.world.wait_until(mapper.has_taken_chunk)
+        sent.count, sent.bases, sent.dropped = job.world.combine(sums, np.add).tolist()
+        if intake.faults:
+            sent.fault = intake.faults[0][1]
+        elif intake.script and not sent.count:
+            sent.fault = f"--preprocess {intake.script}: it left no reads. Check the script."
+        elif intake.script:
+            job.progress.say(f"{sample.name}: pre-processing left {sent.count:,} reads or pairs")
 
     def _map(
         self,
@@ -130,8 +149,7 @@ class TwoPassAligner:
         index_view: Path,
         stage: str,
         feed: Callable[[Mapper], None],
-        read_output: Callable[[IO[bytes]], None] | None,
-        junction_table: Path,
+        read_output: Callable[[IO[bytes]], None] | None = None,
     ) -> StarCounts:
         """One pass over this rank's chunks. Returns the counts of all ranks, and writes their junctions."""
         world, names = self.job.world, self.genome.names
@@ -140,13 +158,22 @@ class TwoPassAligner:
         feed(mapper)
         with self.job.trace.task(stage, "end"):
             mapper.finish()
-        junctions = world.combine(Junctions.parse((folder / "SJ.out.tab").read_text(), names), operator.add)
-        world.once(lambda: junction_table.write_text(junctions.filtered(self.index.contig_starts).text(names)))
-        return world.combine(StarCounts.parse((folder / "Log.final.out").read_text()), operator.add)
+        junctions = Junctions.parse((folder / "SJ.out.tab").read_text(), names)
+        counts = StarCounts.parse((folder / "Log.final.out").read_text())
+        shutil.rmtree(folder)
+        junctions = world.combine(junctions, operator.add)
+        table = sample.output("SJ.out.tab" if read_output else "pass1.SJ.out.tab")
+        world.once(lambda: table.write_text(junctions.filtered(self.index.contig_starts).text(names)))
+        return world.combine(counts, operator.add)
 
-    def _check_total(self, counts: StarCounts, reads: KeptReads) -> None:
-        if counts.input_reads != reads.count:
+    def _is_whole(self, sample: Sample, counts: StarCounts, reads: SentReads) -> bool:
+        if reads.fault:
+            self.study.fail(sample.number, reads.fault)
+            if reads.chunks:
+                reads.chunks.discard()
+        elif counts.input_reads != reads.count:
             raise MpirnaError(
                 f"STAR was sent {reads.count:,} reads but counted {counts.input_reads:,}. "
                 f"Check that {self.star.path} is a working STAR."
             )
+        return not reads.fault

@@ -38,28 +38,27 @@ class SampleAligner:
     genome: Genome
     study: Study
     counting: Counting
+    inputs: Totals
     options: CountOptions
     job: Job
 
     def __post_init__(self) -> None:
-        entries = self.study.entries
-        self.inputs = Totals(len(entries), "input_reads", "dropped_reads")
-        self._groups = [group for entry in entries for group in read_groups(entry)]
-        self._intake = Intake(
-            self.job,
-            self.options.preprocess,
-            self.options.keep_going,
-            lambda chunk: f"sample {entries[chunk.first_template >> READ_BITS].name}: ",
-        )
+        self._groups = [own[0] for entry in self.study.entries for own in read_groups(entry)]
+        self._intake = Intake(self.job, self.options.preprocess, self.options.keep_going)
+        self.show: Callable[[str, float], None] = self.job.progress.update
 
-    def align_first_reads(self) -> Iterator[AlignedReads]:
-        """This rank's share of the alignments."""
-        return self._align_samples(FIRST_READS, self.study.samples, head_chunks)
+    def align_first_reads(self, numbers: Iterable[int]) -> Iterator[AlignedReads]:
+        """This rank's share of the alignments of those of these samples that have FASTQ files."""
+        return self._align_samples(FIRST_READS, self._with_fastq(numbers), head_chunks)
 
-    def align_other_reads(self) -> Iterator[AlignedReads]:
+    def align_other_reads(self, numbers: Iterable[int]) -> Iterator[AlignedReads]:
         seen = self.job.world.combine(self.inputs.columns["input_reads"], np.add)
-        longer = {n: s for n, s in self.study.samples.items() if len(s.lanes) > 1 or seen[n] == INSPECTED_READS}
+        longer = {n: s for n, s in self._with_fastq(numbers).items() if len(s.lanes) > 1 or seen[n] == INSPECTED_READS}
         return self._align_samples(OTHER_READS, longer, tail_chunks)
+
+    def _with_fastq(self, numbers: Iterable[int]) -> dict[int, Sample]:
+        samples = self.study.samples
+        return {number: samples[number] for number in numbers if number in samples and samples[number].lanes}
 
     def _align_samples(self, stage: str, chosen: Mapping[int, Sample], cut: Cut) -> Iterator[AlignedReads]:
         # A tool call takes paired or single reads, never both.
@@ -68,13 +67,13 @@ class SampleAligner:
             if readers := min(len(samples), self.job.world.size):
                 with self._intake.scattered(self._read(samples, readers, cut), readers) as chunks:
                     yield from self._align(stage, chunks, mates)
-        for template, message in self._intake.faults:
-            self.study.fail(template >> READ_BITS, message)
+            for template, message in self._intake.faults:
+                self.study.fail(template >> READ_BITS, message)
 
     def _read(self, samples: Mapping[int, Sample], readers: int, cut: Cut) -> Iterator[Chunk]:
         """The samples that fall to this rank, the largest first. Other ranks take chunks when theirs run out."""
         numbers = list(samples)
-        sizes = [1 + sum(file.stat().st_size for lane in samples[n].lanes for file in lane.files) for n in numbers]
+        sizes = [1 + self.study.entries[n].input_bytes for n in numbers]
         own = assign_nodes(sizes, [1] * readers)[self.job.world.rank]
         done, total = 0, sum(sizes[place] for place in own)
         for place in own:
@@ -112,7 +111,7 @@ class SampleAligner:
             sample = chunk.first_template >> READ_BITS
             self.inputs.add(sample, {"input_reads": reads.count + reads.dropped, "dropped_reads": reads.dropped})
             balance["sent"] += reads.count
-            job.progress.update(stage, chunk.progress)
+            self.show(stage, chunk.progress)
             with job.trace.task(stage, self.study.entries[sample].name) as task:
                 task.size = reads.count
                 yield reads

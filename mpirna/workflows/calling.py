@@ -1,40 +1,34 @@
-"""HaplotypeCaller on shards, and the gathering and filtering of its calls."""
+"""HaplotypeCaller on shards, each a task that a rank can do on the side."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+import shutil
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from mpirna import __version__
 from mpirna.errors import MpirnaError
 from mpirna.formats.arrays import Ints
-from mpirna.formats.bam import index_bam, sorted_header, write_bam
+from mpirna.formats.bam import ReadGroup, convert_to_bam, index_bam, read_bam, sorted_header, write_bam
+from mpirna.formats.call_journal import CallJournal, CallWriter, Found
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
 from mpirna.formats.vcf import Vcf
-from mpirna.genomics.intervals import bed_text
+from mpirna.genomics.intervals import bed_text, intersection
+from mpirna.genomics.record_checks import check_records, group_numbers
 from mpirna.genomics.selection import Selection
-from mpirna.genomics.shards import Shards
+from mpirna.genomics.shards import Requested, Shards
 from mpirna.genomics.survey import Survey
+from mpirna.parallel.backlog import Steps
 from mpirna.parallel.shuffle import Buckets
-from mpirna.tools.gatk import Gatk
+from mpirna.tools.gatk import Gatk, pair_hmm_in
 from mpirna.workflows.job import Job
 from mpirna.workflows.prepare import Prepared
 from mpirna.workflows.routing import drain_records, shuffle_records
 from mpirna.workflows.sample import Sample
 
-
-@dataclass(frozen=True)
-class ShardCalls:
-    vcf: Vcf
-    pair_hmm: str
-
-
-@dataclass(frozen=True)
-class Calls:
-    count: int
-    passing: int
-    pair_hmm: list[str]
+Waits = Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -42,74 +36,97 @@ class Caller:
     gatk: Gatk
     genome: Genome
     selection: Selection
-    extra_arguments: Sequence[str]
+    requested: Requested
+    region_step: Path | None
     job: Job
 
-    def plan(self, sample: Sample, survey: Survey) -> Shards:
-        if not survey.piece_ends.any():
-            raise MpirnaError(
-                f"{sample.lanes[0].files[0]}: no read maps uniquely, so there is nothing to call. "
-                "Is the genome that of the reads' organism?"
-            )
-        limits = self.job.limits
-        return Shards.plan(survey.piece_ends, self.selection, limits.shard_cost, limits.fewest_shard_bins)
+    def plan(self, survey: Survey, journal: Path, is_wanted: bool) -> Shards:
+        """A shard that is not wanted, or is in the journal already, costs nothing."""
+        limits, piece_ends = self.job.limits, self.requested.only_nearby(survey.piece_ends)
+        shards = Shards.plan(piece_ends, self.selection, limits.shard_cost, limits.fewest_shard_bins)
+        done = self.job.world.once(lambda: set(CallJournal(journal).stretches))
+        costs = [cost * (is_wanted and shards[n].owned not in done) for n, cost in enumerate(shards.costs)]
+        return replace(shards, costs=costs)
 
-    def send_to_shards(self, shards: Shards, batches: Iterable[Records]) -> Buckets:
+    def send_to_shards(self, sample: Sample, shards: Shards, batches: Iterable[Records]) -> Buckets:
         def route(pieces: Records) -> tuple[Records, Ints]:
-            return shards.route(pieces.take(self.selection.usable(pieces)), self.genome)
+            usable = self.selection.usable(pieces) & self.requested.can_use(pieces, self.genome)
+            copies, numbers = shards.route(pieces.take(usable), self.genome)
+            wanted = np.array(shards.costs)[numbers] > 0
+            return (copies, numbers) if wanted.all() else (copies.take(wanted), numbers[wanted])
 
-        return shuffle_records(self.job, "shards", batches, route, shards.costs)
+        return shuffle_records(self.job, f"shards-{sample.number}", batches, route, shards.costs)
 
-    def call(
-        self, sample: Sample, shards: Shards, prepared: Prepared, first_task: Callable[[], None]
-    ) -> dict[int, ShardCalls]:
-        """The calls of the shards that this rank took. One rank does `first_task` before it joins in."""
-        job, calls = self.job, {}
-        queue = job.tasks("call", prepared.shards.numbers, lambda number: self._place_of(shards[number].owned))
-        if job.world.is_first:
-            first_task()
-        for number in queue:
-            shard = shards[number]
-            pieces = self.selection.collect(drain_records(prepared.shards, number))
-            pieces, windows = self.selection.focus(pieces, self.genome, shard.owned, shard.seen)
-            job.trace.count(len(pieces))
-            if len(pieces) and (bed := bed_text(windows, self.genome)):
-                pieces = prepared.recalibrate(pieces.in_htsjdk_order())
-                found = self._run(sample, pieces, bed)
-                calls[number] = ShardCalls(found.vcf.within(shard.owned, self.genome), found.pair_hmm)
-        return calls
+    def tasks(self, sample: Sample, shards: Shards, prepared: Prepared, journal: Path) -> list[Callable[[], Steps]]:
+        """This node's, the costliest first."""
+        writer, selection, genome = CallWriter(journal), self.selection, self.genome
 
-    def gather(self, sample: Sample, calls: dict[int, ShardCalls]) -> Calls:
-        """Filtering comes after gathering, because the cluster filter looks at neighbours."""
-        job = self.job
-        # A rank that has called has a JVM running.
-        by = int(np.argmax(job.world.allgather(bool(calls))))
-        gathered = {number: found for part in job.world.gather(calls, by) for number, found in part.items()}
+        def call_shard(number: int) -> Steps:
+            shard, found = shards[number], Found()
+            with self.job.trace.task("call", genome.place_of(shard.owned.start), on_the_side=True) as task:
+                pieces = selection.collect(drain_records(prepared.shards, number))
+                if self.region_step and len(pieces):
+                    pieces = prepared.recalibrate(pieces.in_htsjdk_order())
+                    pieces = yield from self._user_step(self.region_step, sample.groups, pieces, task.name)
+                pieces, windows = selection.focus(pieces, genome, shard.owned, shard.seen)
+                task.size = len(pieces)
+                if len(pieces) and (bed := bed_text(intersection(windows, self.requested.sites), genome)):
+                    pieces = pieces.in_htsjdk_order()
+                    pieces = pieces if self.region_step else prepared.recalibrate(pieces)
+                    found = yield from self._call(sample.groups, pieces, bed, "shard")
+                writer.add(shard.owned, replace(found, calls=found.calls.within(shard.owned, genome)))
 
-        def filter_and_write() -> Calls:
-            parts = [gathered[number] for number in sorted(gathered)]
-            # With nothing to call there must still be a header.
-            parts = parts or [self._run(sample, Records.join([]), f"{self.genome.names[0]}\t0\t1\n")]
-            raw, filtered = job.rank_scratch / "raw.vcf", job.rank_scratch / "filtered.vcf"
-            Vcf(parts[0].vcf.header, [record for part in parts for record in part.vcf.records]).write(raw)
-            self.gatk.filter(raw, filtered)
-            notes = [f"##mpirnaVersion={__version__}", f"##mpirnaCalling={self.selection.mode}"]
-            vcf = Vcf.read(filtered).labelled(sample.name, notes)
-            vcf.write_indexed(sample.output("vcf.gz"), self.genome.needs_csi)
-            job.trace.count(len(vcf.records))
-            return Calls(len(vcf.records), vcf.passing(), sorted({part.pair_hmm for part in parts}))
+        return [partial(call_shard, number) for number in prepared.shards.numbers if shards.costs[number]]
 
-        return job.world.once(job.traced("filter", filter_and_write), by=by)
+    def call_nothing(self, sample: Sample, journal: Path) -> None:
+        """With nothing to call there must still be a header."""
 
-    def _run(self, sample: Sample, pieces: Records, bed: str) -> ShardCalls:
-        bam, intervals, vcf = (self.job.rank_scratch / f"shard.{suffix}" for suffix in ("bam", "bed", "vcf"))
-        write_bam(bam, sorted_header(self.genome, sample.groups), [pieces])
-        index_bam(bam, bam.with_suffix(".bam.csi" if self.genome.needs_csi else ".bai"))
+        def steps() -> Steps:
+            found = yield from self._call(sample.groups, Records.join([]), f"{self.genome.names[0]}\t0\t1\n", "nothing")
+            CallWriter(journal).add(range(0), found)
+
+        for condition in steps():
+            self.job.world.wait_until(condition)
+
+    def _call(self, groups: Sequence[ReadGroup], pieces: Records, bed: str, name: str) -> Generator[Waits, None, Found]:
+        gatk, stem = self.gatk, self.job.rank_scratch / name
+        bam, intervals, called, genotyped = (
+            stem.with_suffix(suffix) for suffix in (".bam", ".bed", ".1.vcf", ".2.vcf")
+        )
+        self._write_indexed(bam, groups, pieces)
         intervals.write_text(bed)
-        pair_hmm = self.gatk.call(bam, intervals, vcf, self.extra_arguments)
-        return ShardCalls(Vcf.read(vcf), pair_hmm)
+        yield (task := gatk.call(bam, intervals, called)).is_done
+        pair_hmm = pair_hmm_in(task.output or "")
+        if not gatk.choices.gvcf:
+            return Found(Vcf.read(called), pair_hmm=pair_hmm)
+        yield gatk.genotype(called, genotyped).is_done
+        return Found(Vcf.read(genotyped), Vcf.read(called), pair_hmm)
 
-    def _place_of(self, sites: range) -> str:
-        site = max(sites.start, int(self.genome.starts[0]))
-        contig = int(self.genome.contigs_at(np.array([site]))[0])
-        return f"{self.genome.names[contig]}:{site - self.genome.starts[contig] + 1}"
+    def _user_step(
+        self, script: Path, groups: Sequence[ReadGroup], pieces: Records, place: str
+    ) -> Generator[Waits, None, Records]:
+        job, genome, folder = self.job, self.genome, self.job.rank_scratch / "step"
+        folder.mkdir()
+        for suffix in (".fa", ".fa.fai", ".dict"):
+            (folder / f"genome{suffix}").symlink_to(genome.fasta.with_suffix(suffix))
+        self._write_indexed(folder / "in.bam", groups, pieces)
+        label, command = (
+            f"--region-step {script}, from {place}",
+            [str(script.absolute()), "in.bam", "out.bam", "genome.fa"],
+        )
+        yield job.launcher.start(f"{label},", command, job.log_of("region-step"), cwd=folder).has_finished
+        try:
+            contigs = convert_to_bam(folder / "out.bam", folder / "plain.bam")
+            if contigs != list(zip(genome.names, genome.lengths.tolist(), strict=True)):
+                raise MpirnaError("its output has other contigs than its input.")
+            pieces = Records.parse(Records.join(list(read_bam(folder / "plain.bam"))).data)
+            check_records(pieces, genome)
+            group_numbers(pieces, groups)
+        except (MpirnaError, ValueError) as error:
+            raise MpirnaError(f"{label}: {error} It must write a BAM file to its second argument.") from error
+        shutil.rmtree(folder)
+        return pieces.take(self.selection.usable(pieces))
+
+    def _write_indexed(self, bam: Path, groups: Sequence[ReadGroup], pieces: Records) -> None:
+        write_bam(bam, sorted_header(self.genome, groups), [pieces])
+        index_bam(bam, bam.with_suffix(".bam.csi" if self.genome.needs_csi else ".bai"))

@@ -2,95 +2,132 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import partial
 
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.genome import Genome
-from mpirna.formats.known_sites import KnownSites, read_known_sites
-from mpirna.formats.sample_sheet import LaneEntry, SampleEntry
+from mpirna.formats.known_sites import KnownSites
+from mpirna.formats.sample_sheet import SampleEntry
 from mpirna.formats.star_index import StarIndex
-from mpirna.genomics.selection import choose_selection
-from mpirna.tools.star import Star
+from mpirna.genomics.genes import Genes
+from mpirna.genomics.reference_blocks import Stitcher
+from mpirna.genomics.selection import Selection, choose_selection
+from mpirna.tools.gatk import Gatk
 from mpirna.workflows.align import TwoPassAligner
+from mpirna.workflows.alignments import AlignmentKeeper
+from mpirna.workflows.call_counts import FragmentCounter
+from mpirna.workflows.call_options import CallOptions
+from mpirna.workflows.call_settings import checkpoints_of
 from mpirna.workflows.calling import Caller
-from mpirna.workflows.intake import Intake, check_inputs
+from mpirna.workflows.checkpoints import Checkpoints
+from mpirna.workflows.gathering import Gatherer
+from mpirna.workflows.importing import Importer
+from mpirna.workflows.intake import check_script
 from mpirna.workflows.job import Job
-from mpirna.workflows.options import CallOptions
+from mpirna.workflows.output_folder import OutputFolder
 from mpirna.workflows.programs import make_tool, start_gatk, warn_of_binding
 from mpirna.workflows.reference import find_index, load_reference
-from mpirna.workflows.sample import Sample
+from mpirna.workflows.sites import editing_sites, indexed_dbsnp, requested_sites, start_known_sites
+from mpirna.workflows.sources import StarSource
+from mpirna.workflows.study import Study, inspect_study, read_entries
+from mpirna.workflows.warm_up import WarmUp
 
 GZIP_RATIO = 3.5
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    aligner: TwoPassAligner
-    caller: Caller
+    """A part is None if the run has no use for it."""
+
+    genome: Genome
+    importer: Importer
+    star: StarSource | None
+    keeper: Callable[[], AlignmentKeeper]
+    engine: Gatk | None
+    """The stock tools, if they prepare the reads."""
     known_sites: Callable[[], KnownSites | None]
-    """Waits for the known sites, which are read while the first pass runs."""
+    counter: FragmentCounter | None
+    caller: Caller | None
+    gatherer: Gatherer | None
+    checkpoints: Checkpoints
     versions: dict[str, str]
 
 
-def input_files(options: CallOptions) -> list[Path]:
-    return [*options.reference_files(), *options.reads, *(options.known_sites or [])]
+def check_cohort(options: CallOptions, out: OutputFolder, job: Job) -> Study:
+    def read_inputs() -> tuple[list[SampleEntry], Genes]:
+        problems, genes = Problems(), Genes()
+        entries = read_entries(options, problems)
+        check_script("--region-step", options.region_step, problems)
+        if options.counts and options.gtf and options.gtf.exists():
+            with problems.noting():
+                counter = make_tool("counter", "featurecounts", options, job)
+                genes = Genes.read(options.gtf, counter.feature_types, counter.attribute)
+        problems.raise_any()
+        return entries, genes
+
+    study = inspect_study(*job.world.once(job.traced("check", read_inputs)), options, out.staging, job)
+    empty = (sample for sample in study.samples.values() if sample.is_empty)
+    study.fail_all({s.number: f"{s.first_file}: the file holds no reads. Check the step that made it." for s in empty})
+    if old := [number for number, sample in study.samples.items() if sample.quality_offset == 64]:
+        job.progress.say(f"{study.names_of(old)}: the qualities are Phred+64, and are converted to Phred+33")
+    return study
 
 
-def check_sample(options: CallOptions, staging: Path, job: Job) -> Sample:
-    problems, entry = Problems(), SampleEntry(options.sample, [LaneEntry(tuple(options.reads))])
-    check_inputs(input_files(options), options.preprocess, problems)
-    problems.raise_any()
-    sample = job.world.once(lambda: Sample.inspect(entry, 0, options.quality_offset, staging))
-    if sample.lanes[0].is_empty:
-        raise MpirnaError(f"{options.reads[0]}: the file holds no reads. Check the step that made it.")
-    if sample.lanes[0].quality_offset == 64:
-        job.progress.say("The qualities are Phred+64, and are converted to Phred+33")
-    return sample
-
-
-def check_pipeline(options: CallOptions, job: Job) -> Pipeline:
-    star: Star = make_tool("aligner", "star", options, job)
+def check_pipeline(options: CallOptions, study: Study, out: OutputFolder, job: Job) -> Pipeline:
+    has_fastq = any(sample.lanes for sample in study.samples.values())
+    star = make_tool("aligner", "star", options, job) if has_fastq else None
     reference = load_reference(options, job)
-    genome = reference.genome
-    gatk, versions = start_gatk(options, genome, job)
-    warn_of_binding(options.threads_per_rank, job)
-    known_sites = _start_known_sites(options, genome, job)
-    if not options.index:
-        known_sites()  # A build is long, and a bad file should not wait for it.
-    index = StarIndex(find_index(options, reference, star, job))
-    job.world.node.once(lambda: _check_scratch(options, index, job))
+    genome, versions = reference.genome, {"STAR": star.version} if star else {}
+    importer = Importer(study, genome, options, options.counts, job)
     selection = choose_selection(str(options.calling), bool(options.haplotypecaller_args))
+    gatk = caller = gatherer = counter = index = source = None
+    if options.prepare == "gatk" or not options.stop_after:
+        gatk, gatk_versions = start_gatk(options, genome, job)
+        dbsnp = options.dbsnp and indexed_dbsnp(options.dbsnp, genome, gatk, job)
+        gatk, versions = replace(gatk, choices=options.gatk_choices(dbsnp)), versions | gatk_versions
+        caller, gatherer = (None, None) if options.stop_after else _calling(options, gatk, genome, selection, job)
+    if options.counts:
+        study.genes.add_spike_ins(reference.spike_ins)
+        counter = FragmentCounter(
+            tool := make_tool("counter", "featurecounts", options, job), study, genome, options, job
+        )
+        versions["featureCounts"] = job.world.once(lambda: tool.version)
+    warn_of_binding(options.threads_per_rank, job)
+    known_sites = start_known_sites(options, genome, job) if caller else lambda: None
+    if star:
+        if not options.index:
+            known_sites()  # A build is long, and a bad file should not wait for it.
+        index = StarIndex(find_index(options, reference, star, job))
+    job.plan_memory(index.memory_bytes if index else 0)
+    job.world.node.once(lambda: _check_scratch(study, index, job))
+    checkpoints = job.world.once(lambda: checkpoints_of(options, study, index, versions, job.limits, out.path))
+    keeper = partial(AlignmentKeeper, genome, selection, job)
+    if star and index:
+        warm_up = WarmUp(caller.gatk, index, job.rank_scratch) if caller else bool
+        source = StarSource(TwoPassAligner(star, index, genome, study, options, job), keeper, checkpoints, warm_up, job)
+    engine = gatk if options.prepare == "gatk" else None
     return Pipeline(
-        TwoPassAligner(star, index, genome, Intake(job, options.preprocess), options.chunk_reads, job),
-        Caller(gatk, genome, selection, options.haplotypecaller_args, job),
-        known_sites,
-        {"STAR": star.version, **versions},
+        genome, importer, source, keeper, engine, known_sites, counter, caller, gatherer, checkpoints, versions
     )
 
 
-def _start_known_sites(options: CallOptions, genome: Genome, job: Job) -> Callable[[], KnownSites | None]:
-    if not (vcfs := options.known_sites):
-        job.progress.say("No --known-sites, so base qualities are not recalibrated (BQSR is skipped)")
-        return lambda: None
-    node, store = job.world.node, job.node_scratch / "known-sites"
-    reading = job.world.alarms.in_background(lambda: read_known_sites(vcfs, genome, store) if node.is_first else [])
-
-    def wait() -> KnownSites:
-        node.wait_until(reading.done)
-        while reading.result():
-            job.progress.warn(reading.result().pop(0))
-        node.barrier()
-        return KnownSites.open(store)
-
-    return wait
+def _calling(
+    options: CallOptions, gatk: Gatk, genome: Genome, selection: Selection, job: Job
+) -> tuple[Caller, Gatherer]:
+    requested = requested_sites(options, genome, job)
+    editing = options.editing_sites and editing_sites(options.editing_sites, genome, job)
+    return (
+        Caller(gatk, genome, selection, requested, options.region_step, job),
+        Gatherer(gatk, genome, Stitcher(genome, requested.sites, options.ploidy), editing, selection.mode, job),
+    )
 
 
-def _check_scratch(options: CallOptions, index: StarIndex, job: Job) -> None:
-    """Refuses only a clear shortage: the second index must fit beside this node's share of the kept reads."""
-    kept_reads = sum(path.stat().st_size for path in options.reads) / GZIP_RATIO / len(job.world.nodes)
-    needed, free = index.memory_bytes + kept_reads, shutil.disk_usage(job.node_scratch).free
-    if free < needed:
+def _check_scratch(study: Study, index: StarIndex | None, job: Job) -> None:
+    """Refuses only a clear shortage: the second index must fit beside this node's share of the largest sample."""
+    largest = max((study.entries[number].input_bytes for number in study.samples), default=0)
+    needed = (index.memory_bytes if index else 0) + largest / GZIP_RATIO / len(job.world.nodes)
+    if (free := shutil.disk_usage(job.node_scratch).free) < needed:
         raise MpirnaError(
             f"{job.node_scratch.parent}: {free / 2**30:.1f} GiB are free, but scratch needs at least "
             f"{needed / 2**30:.1f} GiB. Choose another --scratch."

@@ -1,30 +1,32 @@
-"""`mpirna count`: from many samples' reads to one matrix of gene counts."""
+"""`mpirna count`: from many samples' reads or alignments to one matrix of gene counts."""
 
-import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
-from mpirna.errors import MpirnaError
-from mpirna.formats.h5ad import write_h5ad
-from mpirna.formats.tables import Column, CountMatrix, write_counts_csv, write_qc_csv
-from mpirna.formats.transcripts import ref_flat_text
+from mpirna.formats.tables import CountMatrix
 from mpirna.genomics.aligned_reads import AlignedReads
+from mpirna.genomics.tallies import Totals, of_sample
 from mpirna.tools.aligner import Aligner
 from mpirna.tools.counter import AlignerCounter, Counter
 from mpirna.workflows.align_samples import FIRST_READS, OTHER_READS, SampleAligner
-from mpirna.workflows.counting import Counting, RnaMetrics
+from mpirna.workflows.count_check import check_study, count_settings, start_rna_metrics
+from mpirna.workflows.count_checkpoints import CountCheckpoints
+from mpirna.workflows.counting import Counting
+from mpirna.workflows.importing import Importer
 from mpirna.workflows.job import Job
 from mpirna.workflows.kept_bams import KeptBams
 from mpirna.workflows.options import CountOptions
-from mpirna.workflows.output_folder import OutputFolder, describe_file
-from mpirna.workflows.programs import make_tool, start_gatk, warn_of_binding
+from mpirna.workflows.output_folder import OutputFolder, describe_inputs
+from mpirna.workflows.programs import make_tool, warn_of_binding
 from mpirna.workflows.quality import Quality
-from mpirna.workflows.reference import Reference, find_index, load_reference, loaded_index
-from mpirna.workflows.study import Study, check_study
+from mpirna.workflows.reference import find_index, load_reference, loaded_index
+from mpirna.workflows.sample import Sample
+from mpirna.workflows.study import Study
+from mpirna.workflows.tables import write_gene_tables
 
 BYTES_OF_FIRST_READS = 800_000
 """Roughly, in a gzip file. It serves the estimate of time left."""
@@ -37,102 +39,143 @@ class Counted:
     reads: int
 
 
-def count_genes(aligner: SampleAligner, quality: Quality, counting: Counting, bams: KeptBams | None, job: Job) -> None:
-    def take(alignments: Iterable[AlignedReads]) -> None:
-        for reads in alignments:
-            quality.add(reads)
-            records = reads.records if aligner.aligner.keeps_unmapped else reads.records.take(reads.is_mapped)
-            counting.add(records)
-            if bams:
-                bams.add(records)
+@dataclass(frozen=True)
+class GeneCounter:
+    study: Study
+    aligner: SampleAligner | None
+    importer: Importer
+    quality: Quality
+    counting: Counting
+    bams: KeptBams | None
+    checkpoints: CountCheckpoints
+    job: Job
 
-    take(aligner.align_first_reads())
-    # Counting needs strandedness, which all samples' first reads decide together.
-    counting.decide(quality.decide_strandedness(aligner.options.strandedness))
-    take(aligner.align_other_reads())
+    def count_genes(self, finished: dict[int, str], strandedness_flag: str | None) -> None:
+        """`finished` are the samples of earlier runs, with the strandedness that they were counted with."""
+        study, job = self.study, self.job
+        fresh = [number for number in study.samples if number not in finished]
+        self._align_first_reads(fresh)
+        for sample, records in self.importer.glimpses(self._aligned(fresh)):
+            self.quality.add_evidence(np.full(len(records), sample.number), AlignedReads(records))
+        # Counting needs strandedness, which all samples' first reads decide together.
+        strandedness = self.quality.decide_strandedness(strandedness_flag)
+        self.counting.decide(strandedness)
+        if turned := [number for number, old in finished.items() if old != strandedness[number]]:
+            job.progress.say(f"{study.names_of(turned)}: the strandedness changed, so redoing alignment and counting")
+            self._align_first_reads(turned)
+        for wave in self._waves([*fresh, *turned]):
+            if self.aligner:
+                self._take(self.aligner.align_other_reads(wave))
+            batches = self.importer.templates(self._aligned(wave))
+            self._take((AlignedReads(of_sample(sample.number, records)) for sample, records in batches), True)
+            self._checkpoint(
+                {number: study.samples[number] for number in wave if number in study.samples}, strandedness
+            )
+        kept = [study.samples[number] for number in finished if number not in turned]
+        job.world.once(lambda: self.checkpoints.restore(kept, self._totals, self.counting.counts))
+        job.world.once(self.checkpoints.tidy)
+
+    @property
+    def _totals(self) -> dict[str, Totals]:
+        return self.quality.totals | {"counter": self.counting.counter_totals, "picard": self.counting.picard_totals}
+
+    def _aligned(self, numbers: Iterable[int]) -> list[Sample]:
+        return [sample for number in numbers if (sample := self.study.samples.get(number)) and sample.aligned]
+
+    def _align_first_reads(self, numbers: Sequence[int]) -> None:
+        if self.aligner:
+            self._take(self.aligner.align_first_reads(numbers))
+
+    def _take(self, alignments: Iterable[AlignedReads], is_imported: bool = False) -> None:
+        keeps_unmapped = is_imported or (self.aligner and self.aligner.aligner.keeps_unmapped)
+        for reads in alignments:
+            self.quality.add(reads, is_imported)
+            records = reads.records if keeps_unmapped else reads.records.take(reads.is_mapped)
+            self.counting.add(records)
+            if self.bams:
+                self.bams.add(records)
+            if is_imported:
+                self.counting.between_chunks()
+
+    def _waves(self, numbers: list[int]) -> Iterator[list[int]]:
+        """Groups of samples, each of which is some minutes' work and ends in a checkpoint."""
+        sizes = np.array([1 + self.study.entries[number].input_bytes for number in numbers], np.int64)
+        waves = (np.cumsum(sizes) - sizes) // (self.job.limits.wave_bytes * self.job.world.size)
+        for wave in np.unique(waves):
+            if self.aligner:
+                self.aligner.show = partial(
+                    self._show, sizes[waves < wave].sum(), sizes[waves == wave].sum(), sizes.sum()
+                )
+            yield np.array(numbers)[waves == wave].tolist()
+
+    def _show(self, before: int, size: int, total: int, stage: str, done: float) -> None:
+        self.job.progress.update(stage, (before + done * size) / total)
+
+    def _checkpoint(self, samples: dict[int, Sample], strandedness: Sequence[str]) -> None:
+        self.counting.gather()
+        if self.bams:
+            self.bams.write(samples, self.study.failed)
+        totals = {group: self.job.world.combine(own, Totals.merge) for group, own in self._totals.items()}
+
+        def record() -> None:
+            for number, sample in samples.items():
+                facts = {"strandedness": strandedness[number], "evidence": self.quality.evidence.row(number)}
+                rows = {group: own.row(number) for group, own in totals.items()}
+                self.checkpoints.record(sample, facts | {"totals": rows}, self.counting.counts)
+
+        self.job.world.once(record)
 
 
 def run_count(options: CountOptions, job: Job) -> Counted:
-    out = OutputFolder(options.out, "count", job)
+    out = OutputFolder(options.out, "count", options.force, job)
     study = check_study(options, out.staging, job)
-    out.plan(_stage_shares(study, options))
-    aligner: Aligner = make_tool("aligner", options.aligner, options, job)
+    out.plan(_stage_shares(study))
+    has_fastq = any(sample.lanes for sample in study.samples.values())
+    aligner: Aligner | None = make_tool("aligner", options.aligner, options, job) if has_fastq else None
     counter: Counter | AlignerCounter = make_tool("counter", options.counter, options, job)
     warn_of_binding(options.threads_per_rank, job)
     reference = load_reference(options, job)
     genome = reference.genome
+    importer = Importer(study, genome, options, True, job)
     study.genes.add_spike_ins(reference.spike_ins)
-    metrics, versions = _rna_metrics(options, reference, job) if options.rna_metrics else (None, {})
+    metrics, versions = start_rna_metrics(options, reference, job) if options.rna_metrics else (None, {})
     quality = Quality(study, reference, options.mito_contigs, aligner, job)
     counting = Counting(counter, metrics, study, genome, job)
     job.world.once(counting.try_arguments)
-    index = find_index(options, reference, aligner, job)
-    if isinstance(counter, AlignerCounter):
+    index = find_index(options, reference, aligner, job) if aligner else None
+    if index and isinstance(counter, AlignerCounter):
         counter.match_genes(index, study.genes.numbers_on(genome.names))
+    aligning = job.world.once(lambda: {aligner.program: aligner.version} if aligner else {})
+    versions |= job.world.once(lambda: {counter.program: counter.version})
+    settings = job.world.once(lambda: count_settings(options, index, versions, aligning))
+    checkpoints = CountCheckpoints(*settings, options.keep_bam, out)
+    finished = job.world.once(lambda: checkpoints.finished(study, quality.evidence, job))
 
-    bams = KeptBams(genome, job) if options.keep_bam else None
-    with loaded_index(index, options.gtf, aligner, job) as view:
-        sample_aligner = SampleAligner(aligner, view, genome, study, counting, options, job)
-        count_genes(sample_aligner, quality, counting, bams, job)
-        counts = counting.gathered()
-    matrix = counts.matrix({number: sample.name for number, sample in study.samples.items()}, study.genes.ids)
-    tools = {options.counter: counting.counter_totals, "picard": counting.picard_totals}
-    qc = quality.columns(sample_aligner.inputs, tools, matrix)
-    if bams:
-        bams.write(study, out.path / "samples")
-    result = job.world.once(job.traced("write matrix", lambda: _write_tables(matrix, qc, study, out, job)))
+    with ExitStack() as stack:
+        sample_aligner = None
+        if aligner and index:
+            view = stack.enter_context(loaded_index(index, options.gtf, aligner, job))
+            sample_aligner = SampleAligner(aligner, view, genome, study, counting, quality.inputs, options, job)
+        bams = KeptBams(genome, job) if options.keep_bam else None
+        counter_of_genes = GeneCounter(study, sample_aligner, importer, quality, counting, bams, checkpoints, job)
+        counter_of_genes.count_genes(finished, options.strandedness)
+    matrix = counting.counts.matrix({number: sample.name for number, sample in study.samples.items()}, study.genes.ids)
+    qc = quality.columns({options.counter: counting.counter_totals, "picard": counting.picard_totals}, matrix)
+    job.world.once(job.traced("write matrix", lambda: write_gene_tables(matrix, qc, study, out)))
+    result = job.world.once(lambda: _summary(matrix))
     job.progress.say(f"{result.reads:,} reads counted in {result.samples:,} samples: {out.path / 'counts.csv'}")
-    versions |= job.world.once(lambda: {tool.program: tool.version for tool in (aligner, counter)})
-    out.write_run_files({"tools": versions, "options": vars(options), "index": index} | _describe(options, study, job))
-    if study.failed:
-        failures = "".join(f"\n  - {message}" for message in list(study.failed.values())[:10])
-        job.world.barrier()
-        raise MpirnaError(
-            f"{len(study.failed):,} of the samples failed. qc.csv marks them; the rest are done.{failures}"
-        )
+    samples = {sample.name: {"quality_offset": sample.quality_offset} for sample in study.samples.values()}
+    description = {"tools": aligning | versions, "options": vars(options), "index": index, "samples": samples}
+    out.write_run_files(description | {"inputs": describe_inputs(options, study, job)})
+    study.raise_failures(job)
     return result
 
 
-def _rna_metrics(options: CountOptions, reference: Reference, job: Job) -> tuple[RnaMetrics, dict[str, str]]:
-    gatk, versions = start_gatk(options, reference.genome, job)
-    ref_flat = job.node_scratch / "genes.refflat"
-    job.world.node.once(lambda: ref_flat.write_text(ref_flat_text(options.gtf), encoding="utf-8"))
-    return partial(gatk.rna_metrics, ref_flat), versions
+def _summary(matrix: CountMatrix) -> Counted:
+    return Counted(len(matrix.sample_names), len(matrix.gene_ids), int(matrix.counts.sum()))
 
 
-def _stage_shares(study: Study, options: CountOptions) -> dict[str, float]:
-    sizes = np.array([sum(f.stat().st_size for lane in e.lanes for f in lane.files) for e in study.entries]) + 1
+def _stage_shares(study: Study) -> dict[str, float]:
+    sizes = np.array([entry.input_bytes for entry in study.entries]) + 1
     first = np.minimum(sizes, BYTES_OF_FIRST_READS).sum() / sizes.sum()
-    return {FIRST_READS: first, OTHER_READS: 1 - first, "sort BAM": 0.1 * options.keep_bam, "write matrix": 0.01}
-
-
-def _write_tables(matrix: CountMatrix, qc: Mapping[str, Column], study: Study, out: OutputFolder, job: Job) -> Counted:
-    genes, kept = study.genes, list(study.samples)
-    obs = {name: _rows(column, kept) for name, column in qc.items() if name not in ("sample", "status", "error")}
-    for title in dict.fromkeys(title for entry in study.entries for title in entry.notes):
-        name = title.replace("/", "_")  # HDF5 would take it for a path
-        while name in {*obs, "_index", "."}:
-            name = f"sheet_{name}"
-        obs[name] = [";".join(study.entries[number].notes[title]) for number in kept]
-    var: dict[str, Column] = {"name": genes.names, "contig": genes.contigs, "biotype": genes.biotypes}
-    # HDF5 needs file locks, which shared file systems may lack.
-    write_h5ad(job.rank_scratch / "counts.h5ad", matrix, obs, var | {"exon_length": genes.exon_lengths()})
-    shutil.move(job.rank_scratch / "counts.h5ad", out.staging)
-    write_counts_csv(out.staging / "counts.csv", matrix)
-    write_qc_csv(out.staging / "qc.csv", qc, study.failed)
-    for name in ("counts.h5ad", "qc.csv", "counts.csv"):
-        (out.staging / name).replace(out.path / name)
-    return Counted(len(kept), len(genes.ids), int(matrix.counts.sum()))
-
-
-def _rows(column: Column, rows: list[int]) -> Column:
-    return column[rows] if isinstance(column, np.ndarray) else [column[row] for row in rows]
-
-
-def _describe(options: CountOptions, study: Study, job: Job) -> dict[str, object]:
-    if not job.world.is_first:
-        return {}
-    reads = [file for entry in study.entries for lane in entry.lanes for file in lane.files]
-    files: list[Path] = [*options.reference_files(), *filter(None, [options.samples]), *reads]
-    samples = {sample.name: {"quality_offset": sample.lanes[0].quality_offset} for sample in study.samples.values()}
-    return {"inputs": [describe_file(path) for path in files], "samples": samples}
+    return {FIRST_READS: first, OTHER_READS: 1 - first, "write matrix": 0.01}

@@ -32,7 +32,9 @@ class Counting:
         self._counter, self._metrics, self._study, self._job = counter, metrics, study, job
         self.counter_totals, self.picard_totals = Totals(len(study.entries)), Totals(len(study.entries))
         self.aligner_arguments = counter.aligner_arguments if isinstance(counter, AlignerCounter) else ()
-        self._counts = SparseCounts()
+        self.counts, self._counts = SparseCounts(), SparseCounts()
+        """What the first rank has gathered, and what this rank has counted since."""
+        self._genome, self._paired = genome, {number: sample.is_paired for number, sample in study.samples.items()}
         self._strandedness: Sequence[str] = []
         self._undecided: list[tuple[int, Mapping[str, Counts]]] = []
         self._waiting: dict[int, int] = defaultdict(int)
@@ -44,13 +46,8 @@ class Counting:
         job.world.node.once(lambda: study.genes.write_numbered(self._gtf))
 
     def try_arguments(self) -> None:
-        """A counter would otherwise refuse the user's arguments only after the first alignments."""
         if isinstance(self._counter, Counter) and self._counter.arguments:
-            folder = self._counter.work_folder()
-            (folder / "none.bam").write_bytes(self._header.getvalue() + END_OF_FILE)
-            with self._gtf.open() as gtf:
-                (folder / "genes.gtf").write_text(gtf.readline())
-            self._counter.count(CounterCall(folder, ["none.bam"], "genes.gtf", False, "unstranded"))
+            self._counter.try_arguments(self._gtf, self._genome)
 
     def call_for(self, sample: int) -> int | None:
         """Which of the aligner's calls a sample's reads go to. None is the one that all share."""
@@ -88,21 +85,20 @@ class Counting:
         if self._strandedness:
             self._count_waiting(1 if sum(self._waiting.values()) >= self._limits.batch_reads else MOST_FILES)
 
-    def gathered(self) -> SparseCounts:
-        """All ranks' counts on the first, in bounded rounds."""
+    def gather(self) -> None:
+        """Count all that waits, and send the counts to the first rank, in bounded rounds."""
         self._count_waiting(1)
         blocks = ((0, np.append(sample, rows).tobytes()) for sample, rows in self._counts.of_sample.items())
-        bucket, everything = shuffle_blocks(self._job, "counts", blocks, [1.0]), SparseCounts()
+        bucket = shuffle_blocks(self._job, "counts", blocks, [1.0])
         self._counts = SparseCounts()
         for block in bucket.drain(0) if self._job.world.is_first else ():
             numbers = np.frombuffer(block, np.int64)
-            everything.add(int(numbers[0]), *numbers[1:].reshape(2, -1))
-        return everything
+            self.counts.add(int(numbers[0]), *numbers[1:].reshape(2, -1))
 
     def _count_waiting(self, fewest_files: int) -> None:
         kinds = defaultdict(list)
         for sample in self._waiting:
-            kinds[len(self._study.entries[sample].lanes[0].files) == 2, self._strandedness[sample]].append(sample)
+            kinds[self._paired[sample], self._strandedness[sample]].append(sample)
         for (paired, strandedness), samples in kinds.items():
             for at in range(0, len(samples) + 1 - fewest_files, MOST_FILES):
                 self._count(samples[at : at + MOST_FILES], paired, strandedness)

@@ -8,9 +8,10 @@ from mpirna.simulation.plate import Plate, simulate_plate
 from mpirna.simulation.sample import Recipe, SimulatedSample, simulate_sample
 from mpirna.simulation.toy_genome import write_toy_genome
 from mpirna.workflows.call import run_call
+from mpirna.workflows.call_options import CallOptions
 from mpirna.workflows.count import Counted, run_count
 from mpirna.workflows.job import Job
-from mpirna.workflows.options import CallOptions, CountOptions
+from mpirna.workflows.options import CountOptions
 
 RECIPE = Recipe(pairs=30_000)
 PLATE = Plate(cells=24, mean_pairs=1000)

@@ -3,7 +3,7 @@
 import operator
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,8 +23,12 @@ def check_inputs(files: Iterable[Path], script: Path | None, problems: Problems)
                 os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
             except OSError as error:
                 raise MpirnaError(f"{path}: {error.strerror}. Check the path.") from error
+    check_script("--preprocess", script, problems)
+
+
+def check_script(flag: str, script: Path | None, problems: Problems) -> None:
     if script and not (script.is_file() and os.access(script, os.X_OK)):
-        problems.append(MpirnaError(f"--preprocess {script}: not an executable file. Check the path, or chmod +x it."))
+        problems.append(MpirnaError(f"{flag} {script}: not an executable file. Check the path, or chmod +x it."))
 
 
 @dataclass
@@ -32,12 +36,9 @@ class Intake:
     job: Job
     script: Path | None
     keep_going: bool = False
-    label: Callable[[Chunk], str] = lambda _: ""
-    """What a message about the chunk starts with."""
+    """Whether the other chunks are still wanted after a bad one."""
     faults: list[tuple[int, str]] = field(default_factory=list)
-    """With `keep_going`: each bad chunk's first template and message, in order, on every rank."""
-    dropped: int = 0
-    """By the script, on this rank."""
+    """Each bad chunk's first template and message, in order, on every rank."""
 
     @contextmanager
     def scattered(self, source: Iterator[Chunk], readers: int = 1) -> Iterator[Iterator[tuple[Chunk, Reads]]]:
@@ -49,19 +50,16 @@ class Intake:
                 try:
                     reads = self._preprocessed(chunk, self.script) if self.script else chunk.checked()
                 except MpirnaError as error:
-                    faults.append((chunk.first_template, f"{self.label(chunk)}{error}"))
+                    faults.append((chunk.first_template, str(error)))
                     if not self.keep_going:
                         scatter.stop()
                 else:
-                    self.dropped += reads.dropped
                     yield chunk, reads
 
         with Scatter(self.job.world, source, readers) as scatter:
             yield good_chunks()
         # After one bad record every later chunk may look bad too, so the ranks agree on the first fault.
         self.faults += sorted(self.job.world.combine(faults, operator.add))
-        if self.faults and not self.keep_going:
-            raise MpirnaError(self.faults[0][1])
 
     def _preprocessed(self, chunk: Chunk, script: Path) -> Reads:
         given, job = chunk.checked(stamped=False), self.job

@@ -4,9 +4,12 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
+
+import psutil
 
 from mpirna.errors import MpirnaError
+from mpirna.parallel.backlog import Backlog
 from mpirna.parallel.world import World
 from mpirna.report.progress import Progress
 from mpirna.report.trace import Trace
@@ -15,6 +18,10 @@ from mpirna.tools.launcher import Launcher
 from mpirna.workflows.limits import Limits
 
 T = TypeVar("T")
+
+
+class MemoryPlan(NamedTuple):
+    fits_two_indexes: bool
 
 
 class Job:
@@ -31,6 +38,13 @@ class Job:
         world.barrier()
         self.meter = UsageMeter(launcher.process.pid)
         self.trace = Trace(world.rank, lambda: self.meter.read(launcher.last_start))
+        self.backlog = Backlog(world)
+        self.focus_on = progress.focus_on
+
+    def plan_memory(self, index_bytes: int) -> None:
+        self.memory = self.world.once(
+            lambda: MemoryPlan(2 * index_bytes + (3 << 30) * self.world.node.size < psutil.virtual_memory().total)
+        )
 
     def next_job(self) -> "Job":
         """For another command on the same ranks: it has scratch and a trace of its own."""

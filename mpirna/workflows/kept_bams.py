@@ -2,20 +2,21 @@
 
 import operator
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from itertools import accumulate
-from pathlib import Path
 
 import numpy as np
 
 from mpirna.formats.arrays import Ints
+from mpirna.formats.bam import join_blocks, part_paths
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
 from mpirna.genomics.bam_parts import parts_of, plan_parts, sample_keys
 from mpirna.genomics.tallies import READ_BITS, by_sample
 from mpirna.workflows.job import Job
 from mpirna.workflows.routing import Store
-from mpirna.workflows.sorted_bam import join_parts, part_paths, sort_parts
-from mpirna.workflows.study import Study
+from mpirna.workflows.sample import Sample
+from mpirna.workflows.sorted_bam import sort_parts, start_bam
 
 
 class KeptBams:
@@ -28,23 +29,28 @@ class KeptBams:
         part_records = self._job.limits.part_records
         self._keys += [(sample, sample_keys(own, self._genome, part_records)) for sample, own in by_sample(records)]
 
-    def write(self, study: Study, folder: Path) -> None:
-        job, genome, samples, keys = self._job, self._genome, study.samples, defaultdict(list)
-        for number, found in job.world.combine(self._keys, operator.add):
+    def write(self, samples: Mapping[int, Sample], failed: Collection[int]) -> None:
+        """Leaves these samples' files among their outputs. Other samples' records stay for a later call."""
+        job, genome, keys = self._job, self._genome, defaultdict(list)
+        for number, found in job.world.combine([pair for pair in self._keys if pair[0] in samples], operator.add):
             keys[number].append(found)
+        self._keys = [pair for pair in self._keys if pair[0] not in samples]
         plans = {number: plan_parts(keys[number], job.limits.part_records) for number in samples}
-        paths = {number: part_paths(samples[number], plan) for number, plan in plans.items()}
+        paths = {number: part_paths(samples[number].output("bam"), len(plan) + 1) for number, plan in plans.items()}
         firsts = dict(zip(paths, accumulate(map(len, paths.values()), initial=0), strict=False))
 
         def route(records: Records) -> tuple[Records, Ints]:
-            records = records.take(~np.isin(records.templates >> READ_BITS, list(study.failed)))
+            numbers = records.templates >> READ_BITS
+            if (later := ~np.isin(numbers, [*samples, *failed])).any():
+                self._batches.put(records.take(later).to_bytes())
+            records = records.take(np.isin(numbers, list(samples)))
             parts = [firsts[number] + parts_of(own, genome, plans[number]) for number, own in by_sample(records)]
             return records, np.concatenate([np.empty(0, np.int64), *parts])
 
         all_paths = [path for own in paths.values() for path in own]
         sort_parts(self._batches.records("shuffle BAM", last_use=True), route, all_paths, job)
-        job.world.barrier()
         for number in list(samples)[job.world.rank :: job.world.size]:
             with job.trace.task("join BAM", samples[number].name):
-                join_parts(samples[number], paths[number], genome)
-                samples[number].publish(folder / samples[number].name)
+                bam, index = start_bam(samples[number], "bam", genome)
+                join_blocks(bam, paths[number], index, 1)
+        job.world.barrier()

@@ -15,6 +15,10 @@ class Limits:
     round_bytes: int = 8 << 20
     part_records: int = 200_000
     duplicate_bucket_records: int = 500_000
+    piece_bytes: int = 4 << 20
+    """Of a BAM or CRAM file, read by one rank."""
+    wave_bytes: int = 500 << 20
+    """The input per rank that `count` takes between checkpoints."""
     ranks_per_node: int = 0
     """Cuts a machine into several nodes that share nothing. Zero leaves it whole."""
 
@@ -25,6 +29,8 @@ class Limits:
     shard_cost: int = 16_000
     fewest_shard_bins: int = 32
     """A shard cut among reads is at least this long, or its halos would be most of its work."""
+    joint_calls: int = 200
+    """A sample's calls in a region of joint genotyping, on average."""
 
     @classmethod
     def from_environment(cls) -> Self:

@@ -1,42 +1,21 @@
-"""The commands' options. Each field is a flag."""
+"""The options that commands share, and those of `index` and `count`. Each field is a flag."""
 
-import os
-import shlex
-from dataclasses import MISSING, dataclass, field, fields, make_dataclass
+from dataclasses import MISSING, dataclass, fields, make_dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from mpirna.errors import UsageError
 from mpirna.formats.fastq import LARGEST_CHUNK_READS
 from mpirna.formats.sample_names import check_sample_flag, name_from_files
 from mpirna.formats.sample_sheet import STRANDEDNESS
-from mpirna.tools import gatk, star
 from mpirna.tools.plugins import installed
+from mpirna.workflows.flags import arguments_for, flag, positive, spelled, switch
 
 T = TypeVar("T", bound="GenomeOptions")
 
 CHUNK_READS = 5000
 PREPROCESSED_CHUNK_READS = 50_000
 """A script starts anew for every chunk."""
-
-
-def flag(kind: Any, metavar: str | None, help: str, default: Any = None, **more: Any) -> Any:
-    return field(default=default, metadata={"type": kind, "metavar": metavar, "help": help, **more})
-
-
-def switch(help: str) -> Any:
-    return field(default=False, metadata={"help": help})
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
-
-
-def words(text: str) -> tuple[str, ...]:
-    """Tools run in scratch, so words that name files become absolute."""
-    return tuple(os.path.abspath(word) if os.path.isfile(word) else word for word in shlex.split(text))
 
 
 @dataclass(kw_only=True)
@@ -59,8 +38,11 @@ class GenomeOptions:
 class IndexOptions(GenomeOptions):
     aligner: str = flag(str.lower, "NAME", "star, hisat2 or a plug-in (default: star)", "star")
     read_length: int = flag(positive, "N", "the longest read; STAR's overhang is one less (default: 101)", 101)
+    sparse: int = flag(positive, "N", "keep every N-th suffix: a smaller and slower STAR index (default: 1)", 1)
 
     def __post_init__(self) -> None:
+        if self.sparse > 1 and self.aligner != "star":
+            raise UsageError(f"--sparse is for STAR's index, not {self.aligner}'s. Leave it out.")
         if not 2 <= self.read_length <= 650:
             raise UsageError("--read-length must be between 2 and 650, STAR's limit.")
 
@@ -68,7 +50,13 @@ class IndexOptions(GenomeOptions):
 @dataclass(kw_only=True)
 class ReadOptions(GenomeOptions):
     reads: list[Path] = flag(Path, "FASTQ", "one file, or the two of a pair, compressed or not", (), nargs="+")
+    bam: Path | None = flag(Path, "FILE", "alignments in BAM or CRAM, in place of --reads")
     sample: str = flag(str, "NAME", "the sample's name (default: from the first file's name)", "")
+    samples: Path | None = flag(Path, "SHEET", "a sheet of sample,fastq_1,fastq_2 or sample,bam, or a manifest")
+    strandedness: str | None = flag(str.lower, None, "for all counts (default: the sheet's)", choices=STRANDEDNESS)
+    keep_going: bool = switch("finish the other samples when one is bad")
+    force: bool = switch("start afresh, whatever an earlier run left in --out")
+    max_intron: int | None = flag(positive, "N", "the longest intron (default: the aligner's, about 500 kb)")
     index: Path | None = flag(Path, "DIR", "the aligner's index of the genome (default: build one in --index-cache)")
     index_cache: Path | None = flag(Path, "DIR", "where indexes are built and found again (default: OUT/index)")
     preprocess: Path | None = flag(Path, "SCRIPT", "an executable that rewrites a chunk's FASTQ files in place")
@@ -77,7 +65,7 @@ class ReadOptions(GenomeOptions):
     threads_per_rank: int = flag(positive, "N", "threads for each rank's tools (default: 1)", 1)
     gatk: str | None = flag(str, "PATH", "GATK's launcher or jar (default: $MPIRNA_GATK, PATH, install-gatk's)")
     java: str | None = flag(str, "PATH", "Java 17 or later (default: $MPIRNA_JAVA, then PATH)")
-    star_args: tuple[str, ...] = flag(words, "'ARGS'", "more arguments for STAR", ())
+    star_args: tuple[str, ...] = arguments_for("STAR")
 
     def __post_init__(self) -> None:
         if len(self.reads) > 2:
@@ -85,58 +73,39 @@ class ReadOptions(GenomeOptions):
         if self.chunk_reads > LARGEST_CHUNK_READS:
             raise UsageError(f"--chunk-reads can be {LARGEST_CHUNK_READS:,} at the most.")
         self.chunk_reads = self.chunk_reads or (PREPROCESSED_CHUNK_READS if self.preprocess else CHUNK_READS)
-        if self.reads:
-            self.sample = self.sample or name_from_files(self.reads)
+        if sum(map(bool, (self.reads, self.bam, self.samples))) != 1 or (self.samples and self.sample):
+            raise UsageError(
+                "name the input with one of --reads R1 [R2], --bam FILE and --samples SHEET. "
+                "--sample goes with the first two."
+            )
+        if not self.samples:
+            self.sample = self.sample or name_from_files([self.bam] if self.bam else self.reads)
             check_sample_flag(self.sample)
+        for name in ("preprocess", "max_intron", "star_args", "hisat2_args"):
+            if self.bam and getattr(self, name, None):
+                raise UsageError(f"{spelled(name)} has no effect on --bam, which is aligned already. Leave it out.")
 
     def reference_files(self) -> list[Path]:
         return [self.genome, *filter(None, [self.gtf]), *(self.extra_fasta or [])]
 
-
-@dataclass(kw_only=True)
-class CallOptions(ReadOptions):
-    known_sites: list[Path] | None = flag(Path, "VCF", "known variants; without any, BQSR is skipped", nargs="+")
-    prepare: str = flag(
-        str,
-        None,
-        "who marks duplicates, splits and recalibrates (default: native)",
-        "native",
-        choices=["native", "gatk"],
-    )
-    calling: str | None = flag(
-        str, None, "fast calls only near candidate sites, at bounded depth (default: fast)", choices=["fast", "exact"]
-    )
-    haplotypecaller_args: tuple[str, ...] = flag(words, "'ARGS'", "more arguments; implies --calling exact", ())
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.reads:
-            raise UsageError("name the sample's reads with --reads R1 [R2].")
-        if self.calling == "fast" and self.haplotypecaller_args:
-            raise UsageError("--calling fast cannot honour --haplotypecaller-args. Leave out one of them.")
-        self.calling = self.calling or ("exact" if self.haplotypecaller_args else "fast")
-        star.check_extra_arguments(self.star_args)
-        gatk.check_extra_arguments(self.haplotypecaller_args)
+    def other_files(self) -> list[Path]:
+        """Inputs beside the reference and the samples."""
+        return []
 
 
 @dataclass(kw_only=True)
 class CountOptions(ReadOptions):
     gtf: Path = flag(Path, "GTF", "the gene annotation, compressed or not", MISSING)
-    samples: Path | None = flag(Path, "SHEET", "a sheet with the columns sample,fastq_1,fastq_2, or a manifest")
     aligner: str = flag(str.lower, "NAME", "star, hisat2 or a plug-in (default: star)", "star")
     counter: str = flag(str.lower, "NAME", "featurecounts (the default), htseq, star or a plug-in", "featurecounts")
-    strandedness: str | None = flag(str.lower, None, "for all samples (default: the sheet's)", choices=STRANDEDNESS)
     mito_contigs: list[str] | None = flag(
         str, "NAME", "mitochondrial contigs (default: chrM, MT and the like)", nargs="+"
     )
     keep_bam: bool = switch("write each sample's sorted BAM")
     rna_metrics: bool = switch("add Picard's CollectRnaSeqMetrics totals to qc.csv")
-    keep_going: bool = switch("finish the other samples when one is bad")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if bool(self.reads) == bool(self.samples) or (self.samples and self.sample):
-            raise UsageError("name the input either with --samples SHEET, or with --reads R1 [R2] [--sample NAME].")
         for tool in {*installed("aligner"), *installed("counter")} - {self.aligner, self.counter}:
             if self.arguments_of(tool):
                 raise UsageError(f"--{tool}-args: this run uses {self.aligner} and {self.counter}, not {tool}.")
@@ -149,7 +118,7 @@ def with_plugin_flags(options: type[T], *kinds: str, arguments: bool) -> type[T]
         name = tool.replace("-", "_")
         more[name] = (str, flag(str, "PATH", f"{tool}'s program (default: $MPIRNA_{name.upper()}, then PATH)"))
         if arguments:
-            more[f"{name}_args"] = (str, flag(words, "'ARGS'", f"more arguments for {tool}", ()))
+            more[f"{name}_args"] = (str, arguments_for(tool))
     taken = {known.name for known in fields(options)}
     added = [(name, *rest) for name, rest in more.items() if name.isidentifier() and name not in taken]
     return make_dataclass(options.__name__, added, bases=(options,), kw_only=True)

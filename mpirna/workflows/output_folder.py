@@ -12,28 +12,41 @@ from mpirna.formats.files import atomic
 from mpirna.parallel.world import library_version
 from mpirna.report.trace import write_trace
 from mpirna.workflows.job import Job
+from mpirna.workflows.options import ReadOptions
+from mpirna.workflows.study import Study, input_files
 
 RUN_FORMAT_VERSION = 1
 
 
 class OutputFolder:
-    def __init__(self, path: Path, command: str, job: Job) -> None:
+    def __init__(self, path: Path, command: str, afresh: bool, job: Job) -> None:
         self.path, self._command, self._job = path.absolute(), command, job
-        self.staging = job.world.once(self._open)
+        self.state, self.local = self.path / ".mpirna", job.rank_scratch
+        """For checkpoints; and for HDF5, which needs file locks that shared file systems may lack."""
+        self.staging = job.world.once(lambda: self._open(afresh))
         """Results wait here until they are whole. It goes when the job ends."""
         job.launcher.remove_at_exit(self.staging)
         if not self.staging.exists():
             raise MpirnaError(f"{path}: not every node can see this folder. Put --out on a shared file system.")
 
-    def plan(self, stage_shares: Mapping[str, float]) -> None:
+    def plan(self, stage_shares: Mapping[str, float], sample_sizes: Mapping[str, int] | None = None) -> None:
         """The stages' expected shares of the run, in order. From here on messages also go to the log."""
-        self._job.progress.plan(stage_shares, self.path / "logs" / "mpirna.log")
+        self._job.progress.plan(stage_shares, self.path / "logs" / "mpirna.log", sample_sizes)
 
-    def _open(self) -> Path:
+    def publish(self, *names: str) -> None:
+        """Give these files of the staging folder their names, in place of all of an earlier run's."""
+        for name in reversed(names):
+            (self.path / name).unlink(missing_ok=True)
+        for name in names:
+            (self.staging / name).replace(self.path / name)
+
+    def _open(self, afresh: bool) -> Path:
         earlier = self.path / "run.json"
         if earlier.is_file() and f'"command": "{self._command}"' not in earlier.read_text(errors="replace"):
             raise MpirnaError(f"{self.path}: its run.json is not from 'mpirna {self._command}'. Choose another --out.")
-        staging = self._job.temporary_folder(self.path / ".mpirna", "staging-", "--out")
+        if afresh:
+            shutil.rmtree(self.state, ignore_errors=True)
+        staging = self._job.temporary_folder(self.state, "staging-", "--out")
         (self.path / "logs").mkdir(exist_ok=True)
         return staging
 
@@ -52,7 +65,6 @@ class OutputFolder:
         if not world.is_first:
             return
         node_of = {rank: number for number, ranks in enumerate(world.nodes) for rank in ranks}
-        # HDF5 needs file locks, which shared file systems may lack.
         write_trace(job.rank_scratch / "trace.h5", tasks, [node_of[rank] for rank in range(world.size)])
         with atomic(self.path / "trace.h5") as partial:
             shutil.copyfile(job.rank_scratch / "trace.h5", partial)
@@ -68,5 +80,7 @@ class OutputFolder:
         )
 
 
-def describe_file(path: Path) -> dict[str, object]:
-    return {"path": path.absolute(), "bytes": path.stat().st_size, "modified": int(path.stat().st_mtime)}
+def describe_inputs(options: ReadOptions, study: Study, job: Job) -> list[dict[str, object]]:
+    """For run.json, and so on the first rank alone."""
+    files = [*input_files(options, study.entries), *filter(None, [options.samples])] * job.world.is_first
+    return [{"path": f.absolute(), "bytes": f.stat().st_size, "modified": int(f.stat().st_mtime)} for f in files]

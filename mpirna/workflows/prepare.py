@@ -13,7 +13,9 @@ from mpirna.formats.records import Records
 from mpirna.genomics.duplicates import libraries_of
 from mpirna.parallel.shuffle import Buckets
 from mpirna.parallel.world import World
-from mpirna.workflows.align import Alignments
+from mpirna.workflows.alignments import Alignments
+
+SendToShards = Callable[[Iterable[Records]], Buckets]
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,6 @@ class Unprepared:
     groups: list[ReadGroup]
     genome: Genome
     known_sites: KnownSites | None
-    send_to_shards: Callable[[Iterable[Records]], Buckets]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 
@@ -10,33 +11,35 @@ import numpy as np
 from mpirna.formats.arrays import Ints
 from mpirna.formats.bam import read_bam, sorted_header, write_bam
 from mpirna.formats.known_sites import KnownSites
-from mpirna.formats.records import DUPLICATE, Records
+from mpirna.formats.records import DUPLICATE, UNMAPPED, Records
 from mpirna.genomics import intervals
 from mpirna.genomics.alignments import extents_of
 from mpirna.genomics.duplicates import libraries_of
 from mpirna.genomics.regions import Regions, add_to_tally, empty_tally
-from mpirna.parallel.shuffle import Buckets
 from mpirna.tools.gatk import Gatk
 from mpirna.workflows.job import Job
-from mpirna.workflows.prepare import Duplicates, Prepared, Unprepared
+from mpirna.workflows.prepare import Duplicates, Prepared, SendToShards, Unprepared
 from mpirna.workflows.routing import Store, drain_records, shuffle_records
 
 
-def prepare_with_gatk(sample: Unprepared, gatk: Gatk, job: Job) -> Prepared:
+def mark_with_gatk(sample: Unprepared, gatk: Gatk, job: Job) -> Duplicates:
+    tools, duplicates = _RegionTools(sample, gatk, job.rank_scratch / "region"), Duplicates.none_of(sample)
+    for _, records in _regions(sample, job):
+        tools.mark_duplicates(records, duplicates)
+    return duplicates.of_all_ranks(job.world)
+
+
+def prepare_with_gatk(sample: Unprepared, send_to_shards: SendToShards, gatk: Gatk, job: Job) -> Prepared:
     tools = _RegionTools(sample, gatk, job.rank_scratch / "region")
-    regions = _shuffle_to_regions(sample, job)
     duplicates, pieces, reports = Duplicates.none_of(sample), Store(job, "pieces"), {}
-    for region in job.tasks("prepare", regions.numbers):
-        records = Records.join(list(drain_records(regions, region))).in_star_order()
-        job.trace.count(len(records))
-        tools.clear()
+    for region, records in _regions(sample, job):
         marked = tools.mark_duplicates(records, duplicates)
         for batch in read_bam(tools.split(marked), job.limits.batch_bytes):
             pieces.put(batch.to_bytes())
-        if sample.known_sites and len(marked):
+        if sample.known_sites and (marked.heads()["flag"] & UNMAPPED == 0).any():
             reports[region] = tools.count_errors(marked, sample.known_sites)
     duplicates = duplicates.of_all_ranks(job.world)
-    shards = sample.send_to_shards(pieces.records("shuffle 2", last_use=True))
+    shards = send_to_shards(pieces.records("shuffle 2", last_use=True))
     if not sample.known_sites:
         return Prepared(duplicates, shards)
     # Rounding makes the gathered table depend on the order of its parts, so that is the regions' order.
@@ -45,19 +48,24 @@ def prepare_with_gatk(sample: Unprepared, gatk: Gatk, job: Job) -> Prepared:
     return Prepared(duplicates, shards, report, lambda pieces: tools.recalibrate(pieces, report))
 
 
-def _shuffle_to_regions(sample: Unprepared, job: Job) -> Buckets:
+def _regions(sample: Unprepared, job: Job) -> Iterator[tuple[int, Records]]:
+    """This rank's share, each sorted."""
     genome, alignments = sample.genome, sample.alignments
     tally = empty_tally(genome)
     for records in alignments.batches.records("plan regions"):
         add_to_tally(tally, records, genome)
     plan = Regions.plan(job.world.combine(tally, np.add), job.limits.region_records, job.limits.region_stretch)
-    return shuffle_records(
+    regions = shuffle_records(
         job,
         "regions",
         alignments.batches.records("shuffle 1"),
         lambda records: plan.route(records, genome, alignments.survey.has_lone_reads),
         plan.costs,
     )
+    for region in job.tasks("prepare", regions.numbers):
+        records = Records.join(list(drain_records(regions, region))).in_star_order()
+        job.trace.count(len(records))
+        yield region, records
 
 
 class _RegionTools:
@@ -74,6 +82,7 @@ class _RegionTools:
 
     def mark_duplicates(self, records: Records, found: Duplicates) -> Records:
         """The region's own records with their flags set. Its ghosts have served their purpose."""
+        self.clear()
         out, metrics = self._folder / "marked.bam", self._folder / "metrics.txt"
         self._gatk.mark_duplicates(self._as_bam(records), out, metrics)
         is_duplicate = Records.join(list(read_bam(out))).heads()["flag"] & DUPLICATE != 0
@@ -88,7 +97,7 @@ class _RegionTools:
     def count_errors(self, records: Records, known_sites: KnownSites) -> str:
         """The table of the region that was split last."""
         genome, bed, report = self._sample.genome, self._folder / "known.bed", self._folder / "recal.table"
-        extents = extents_of(records, genome)
+        extents = extents_of(records.take(records.heads()["flag"] & UNMAPPED == 0), genome)
         covered = intervals.merged(extents.start, extents.end).tolist()
         known = np.unique(np.concatenate([known_sites.intervals(start, end) for start, end in covered]), axis=0)
         bed.write_text(intervals.bed_text(known, genome))

@@ -14,13 +14,13 @@ from mpirna.genomics.recalibration import Recalibrator, count_errors, empty_coun
 from mpirna.genomics.splitting import split_reads
 from mpirna.parallel.shuffle import Block
 from mpirna.workflows.job import Job
-from mpirna.workflows.prepare import Duplicates, Prepared, Unprepared
+from mpirna.workflows.prepare import Duplicates, Prepared, SendToShards, Unprepared
 from mpirna.workflows.routing import by_bucket, shuffle_blocks
 
 
-def prepare_natively(sample: Unprepared, job: Job) -> Prepared:
+def prepare_natively(sample: Unprepared, send_to_shards: SendToShards, job: Job) -> Prepared:
     survey = sample.alignments.survey
-    duplicates = _find_duplicates(sample, job)
+    duplicates = mark_natively(sample, job)
     counts = empty_counts(sample.groups, survey.longest_read)
 
     def split_and_count(records: Records) -> Records:
@@ -30,7 +30,7 @@ def prepare_natively(sample: Unprepared, job: Job) -> Prepared:
             count_errors(pieces, sample.genome, sample.known_sites, sample.groups, counts)
         return pieces
 
-    shards = sample.send_to_shards(map(split_and_count, sample.alignments.batches.records("prepare")))
+    shards = send_to_shards(map(split_and_count, sample.alignments.batches.records("prepare")))
     if not sample.known_sites:
         return Prepared(duplicates, shards)
     with job.trace.task("recalibration table"):
@@ -44,7 +44,7 @@ def prepare_natively(sample: Unprepared, job: Job) -> Prepared:
     return Prepared(duplicates, shards, report, recalibrate)
 
 
-def _find_duplicates(sample: Unprepared, job: Job) -> Duplicates:
+def mark_natively(sample: Unprepared, job: Job) -> Duplicates:
     survey = sample.alignments.survey
     bucket_count = max(survey.records // job.limits.duplicate_bucket_records, job.world.size)
     batches = sample.alignments.batches.records("shuffle 1")

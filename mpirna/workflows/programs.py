@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from mpirna.errors import UsageError
 from mpirna.formats.genome import Genome
 from mpirna.tools.gatk import Gatk
 from mpirna.tools.gatk_program import GatkProgram
@@ -15,9 +16,12 @@ from mpirna.workflows.options import GenomeOptions, ReadOptions
 def make_tool(kind: str, name: str, options: GenomeOptions, job: Job) -> Any:
     """This rank's aligner or counter."""
     threads = options.threads_per_rank if isinstance(options, ReadOptions) else 1
-    program, arguments = options.program_of(name), options.arguments_of(name)
-    setup = Setup(name, job.launcher, job.node_scratch, job.log_of(name), program, arguments, threads)
-    return load_plugin(kind, name)(setup)
+    tool, program, arguments = load_plugin(kind, name), options.program_of(name), options.arguments_of(name)
+    if kind == "aligner" and isinstance(options, ReadOptions) and options.max_intron:
+        if not tool.max_intron_option or any(word.startswith(tool.max_intron_option) for word in arguments):
+            raise UsageError(f"--max-intron: {name} has no such option, or --{name}-args sets it too. Leave it out.")
+        arguments += (tool.max_intron_option, str(options.max_intron))
+    return tool(Setup(name, job.launcher, job.node_scratch, job.log_of(name), program, arguments, threads))
 
 
 def start_gatk(options: ReadOptions, genome: Genome, job: Job) -> tuple[Gatk, dict[str, str]]:

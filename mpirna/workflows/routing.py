@@ -33,6 +33,11 @@ class Store:
         listing = node.once(lambda: sorted(self._folder.iterdir(), key=lambda file: -file.stat().st_size))
         return (_load(file, last_use) for file in self._job.tasks(stage, listing, lambda file: file.name))
 
+    def discard(self) -> None:
+        self._job.world.node.barrier()
+        for file in self._folder.glob(f"*.{self._job.world.rank}"):
+            file.unlink()
+
     def records(self, stage: str, last_use: bool = False) -> Iterator[Records]:
         return (_counted(Records.from_bytes(batch), self._job) for batch in self.share_out(stage, last_use))
 

@@ -1,57 +1,128 @@
-"""A sample's reads, and the folder where its results wait until they are all there."""
+"""A sample's input, and the place where its results wait until they are whole."""
 
+import hashlib
 import re
-import shutil
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from mpirna.formats.alignment_file import AlignmentFile
 from mpirna.formats.bam import ReadGroup
+from mpirna.formats.bam_pieces import bam_spans
+from mpirna.formats.cram_pieces import cram_spans
 from mpirna.formats.fastq import Lane
+from mpirna.formats.files import identity_of
 from mpirna.formats.sample_sheet import SampleEntry
 
-OUTPUT_SUFFIXES = (
-    *("pass1.SJ.out.tab", "SJ.out.tab", "Log.final.out", "duplicates.txt", "recal.table"),
-    *("bam", "bam.bai", "bam.csi", "vcf.gz", "vcf.gz.tbi", "vcf.gz.csi"),
-)
+
+@dataclass(frozen=True)
+class AlignedLane:
+    file: AlignmentFile
+    groups: list[ReadGroup]
+    """Ours for each of the file's, or one if it has none."""
+    spans: list[range]
+    """The pieces that ranks read apart."""
+
+    @classmethod
+    def of(cls, file: AlignmentFile, groups: list[ReadGroup], piece_bytes: int) -> Self:
+        return cls(file, groups, (cram_spans if file.is_cram else bam_spans)(file, piece_bytes))
 
 
 @dataclass(frozen=True)
 class Sample:
     name: str
-    lanes: list[Lane]
-    groups: list[ReadGroup]
+    number: int
+    """Its place in the sheet."""
     staging: Path
     """What its results' paths start with. It is in the output folder, so every node can write there."""
+    identity: dict[str, object]
+    """What its results depend on, beside the options."""
+    groups: list[ReadGroup]
+    lanes: list[Lane] = field(default_factory=list)
+    aligned: list[AlignedLane] = field(default_factory=list)
+    """It has either `lanes` of FASTQ or these."""
 
     @classmethod
-    def inspect(cls, entry: SampleEntry, first_group: int, quality_offset: int | None, staging: Path) -> Self:
-        """Its lanes are the run's read groups from `first_group` on."""
-        lanes = [Lane.inspect(lane.files, n, quality_offset) for n, lane in enumerate(entry.lanes, first_group)]
-        return cls(entry.name, lanes, read_groups(entry), staging / str(first_group))
+    def inspect(
+        cls, entry: SampleEntry, number: int, first_group: int, offset: int | None, staging: Path, piece_bytes: int
+    ) -> Self:
+        """FASTQ lanes are the run's read groups from `first_group` on. `offset` is that of the qualities."""
+        files = [AlignmentFile.inspect(lane.files[0], offset) for lane in entry.lanes if lane.is_aligned]
+        groups = read_groups(entry, files)
+        all_groups = [group for own in groups for group in own]
+        identity: dict[str, object] = {
+            "its files": list(map(identity_of, entry.files)),
+            "its read groups": [group.header_line() for group in all_groups],
+            "--quality-offset": offset,
+        }
+        sample = cls(entry.name, number, staging / str(number), identity, all_groups)
+        if entry.is_aligned:
+            return replace(
+                sample, aligned=[AlignedLane.of(*pair, piece_bytes) for pair in zip(files, groups, strict=True)]
+            )
+        return replace(
+            sample, lanes=[Lane.inspect(lane.files, n, offset) for n, lane in enumerate(entry.lanes, first_group)]
+        )
+
+    @property
+    def key(self) -> str:
+        """For file names that hold none of the user's text."""
+        return hashlib.sha256(self.name.encode()).hexdigest()[:16]
+
+    @property
+    def first_file(self) -> Path:
+        return self.aligned[0].file.path if self.aligned else self.lanes[0].files[0]
+
+    @property
+    def is_paired(self) -> bool:
+        return any(lane.file.is_paired for lane in self.aligned) or any(len(lane.files) == 2 for lane in self.lanes)
+
+    @property
+    def is_empty(self) -> bool:
+        return all(lane.file.is_empty for lane in self.aligned) and all(lane.is_empty for lane in self.lanes)
+
+    @property
+    def quality_offset(self) -> int:
+        return self.aligned[0].file.quality_offset if self.aligned else self.lanes[0].quality_offset
+
+    def from_own_bam(self, bam: Path, piece_bytes: int) -> Self:
+        return replace(
+            self, lanes=[], aligned=[AlignedLane.of(AlignmentFile.inspect(bam, 33), self.groups, piece_bytes)]
+        )
 
     def output(self, suffix: str) -> Path:
         return Path(f"{self.staging}.{suffix}")
 
-    def publish(self, folder: Path) -> None:
-        """Move the results to their names in `folder`, in place of all those of an earlier run."""
+    def publish(self, suffixes: Iterable[str], folder: Path) -> list[Path]:
+        """Give those of these results that it has their names in `folder`."""
         folder.mkdir(parents=True, exist_ok=True)
-        for suffix in reversed(OUTPUT_SUFFIXES):
-            (folder / f"{self.name}.{suffix}").unlink(missing_ok=True)
-        for suffix in OUTPUT_SUFFIXES:
-            if self.output(suffix).exists():
-                shutil.move(self.output(suffix), folder / f"{self.name}.{suffix}")
+        made = [suffix for suffix in suffixes if self.output(suffix).exists()]
+        return [self.output(suffix).replace(folder / f"{self.name}.{suffix}") for suffix in made]
 
 
-def read_groups(entry: SampleEntry) -> list[ReadGroup]:
-    groups = []
-    for number, lane in enumerate(entry.lanes, 1):
-        unit = _plain(entry.name) + f".{number}" * (len(entry.lanes) > 1)
-        platform = _plain(lane.platform).upper() or ReadGroup.platform
-        groups.append(ReadGroup(unit, entry.name, _plain(lane.library or entry.name), unit, platform))
+def read_groups(entry: SampleEntry, files: Iterable[AlignmentFile] = ()) -> list[list[ReadGroup]]:
+    """For each lane. Those that its file has keep their fields, except where the sheet gives one."""
+    own_lines = [file.groups for file in files] or [[] for _ in entry.lanes]
+    libraries, units, ids = dict[str, str](), dict[str, str](), set[str]()
+    groups: list[list[ReadGroup]] = []
+    for number, (lane, lines) in enumerate(zip(entry.lanes, own_lines, strict=True), 1):
+        groups.append([])
+        for line in lines or [{"ID": _plain(entry.name) + f".{number}" * (len(entry.lanes) > 1)}]:
+            ids.add(name := _unused(re.sub(r"[^!-~]", "_", line["ID"]), ids))
+            library, unit = lane.library or line.get("LB") or entry.name, line.get("PU") or name
+            libraries.setdefault(library, _unused(_plain(library), libraries.values()))
+            units.setdefault(unit, _unused(_plain(unit), units.values()))
+            platform = _plain(lane.platform or line.get("PL", "")).upper() or ReadGroup.platform
+            groups[-1].append(ReadGroup(name, entry.name, libraries[library], units[unit], platform))
     return groups
 
 
 def _plain(text: str) -> str:
     """GATK matches read groups by these fields, and its tables cannot hold spaces or other alphabets."""
     return re.sub(r"[^\w.+-]", "_", text, flags=re.ASCII)
+
+
+def _unused(name: str, used: Iterable[str]) -> str:
+    taken = set(used)
+    return next(new for n in range(1, len(taken) + 2) if (new := name + f"-{n}" * (n > 1)) not in taken)

@@ -1,88 +1,100 @@
-"""Before any work: the tools, samples and genes of a `count` run, with all their problems in one list."""
+"""A run's samples: read from the command line or the sheet, and looked at before any work."""
 
 import operator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
+from typing import TypeVar
 
-from mpirna.errors import MpirnaError, Problems, UsageError
+from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.sample_sheet import LaneEntry, SampleEntry, read_sample_sheet
 from mpirna.genomics.genes import Genes
-from mpirna.tools.counter import AlignerCounter, BaseCounter
-from mpirna.tools.gatk_program import GatkProgram
 from mpirna.workflows.intake import check_inputs
 from mpirna.workflows.job import Job
-from mpirna.workflows.options import CountOptions
-from mpirna.workflows.programs import make_tool
+from mpirna.workflows.options import ReadOptions
 from mpirna.workflows.sample import Sample
+
+T = TypeVar("T")
 
 NAMES_IN_A_WARNING = 5
 
 
 @dataclass(frozen=True)
 class Study:
-    """A sample's number is its place in `entries`."""
+    """A sample's number is its place in `entries`. All ranks know of the same failures."""
 
     entries: list[SampleEntry]
     genes: Genes
-    samples: dict[int, Sample]
+    keep_going: bool
+    samples: dict[int, Sample] = field(default_factory=dict)
     """Those that have not failed."""
-    failed: dict[int, str]
+    failed: dict[int, str] = field(default_factory=dict)
 
-    def fail(self, number: int, message: str) -> None:
-        self.samples.pop(number, None)
-        self.failed.setdefault(number, message)
+    def fail(self, number: int, cause: object) -> None:
+        """Ends the run, unless it is to keep going."""
+        self.fail_all({number: cause})
+
+    def fail_all(self, causes: dict[int, object]) -> None:
+        for number, cause in sorted(causes.items()):
+            self.samples.pop(number, None)
+            self.failed.setdefault(number, f"sample {self.entries[number].name}: {cause}")
+        if not self.keep_going:
+            Problems(map(MpirnaError, self.failed.values())).raise_any()
+
+    def examine(self, look: Callable[[int], T], job: Job) -> dict[int, T]:
+        """The ranks share a look at each sample that has not failed. One for which it raises fails."""
+        world, found, causes = job.world, dict[int, T](), dict[int, object]()
+        for number in range(world.rank, len(self.entries), world.size):
+            world.alarms.check()
+            try:
+                found |= {} if number in self.failed else {number: look(number)}
+            except MpirnaError as error:
+                causes[number] = str(error)
+        self.fail_all(world.combine(causes, operator.or_))
+        return dict(sorted(world.combine(found, operator.or_).items()))
+
+    def names_of(self, numbers: list[int]) -> str:
+        names = ", ".join(self.entries[number].name for number in numbers[:NAMES_IN_A_WARNING])
+        more = len(numbers) - NAMES_IN_A_WARNING
+        return f"{names}{f' and {more:,} more' * (more > 0)}"
 
     def warn_about(self, numbers: list[int], what: str, job: Job) -> None:
         if numbers:
-            names = ", ".join(self.entries[number].name for number in numbers[:NAMES_IN_A_WARNING])
-            more = len(numbers) - NAMES_IN_A_WARNING
-            job.progress.warn(f"{names}{f' and {more:,} more' * (more > 0)}: {what}.")
+            job.progress.warn(f"{self.names_of(numbers)}: {what}.")
+
+    def raise_failures(self, job: Job) -> None:
+        """At the end of a run that kept going."""
+        if self.failed:
+            failures = "".join(f"\n  - {message}" for message in list(self.failed.values())[:10])
+            job.world.barrier()
+            raise MpirnaError(
+                f"{len(self.failed):,} of the samples failed. qc.csv marks them; the rest are done.{failures}"
+            )
 
 
-def check_study(options: CountOptions, staging: Path, job: Job) -> Study:
-    entries, genes = job.world.once(job.traced("check", lambda: _read_inputs(options, job)))
-    samples, failed = job.traced("check", lambda: _inspect(entries, options.quality_offset, staging, job))()
-    if not options.keep_going:
-        Problems(map(MpirnaError, failed.values())).raise_any()
-    return Study(entries, genes, samples, failed)
-
-
-def _read_inputs(options: CountOptions, job: Job) -> tuple[list[SampleEntry], Genes]:
-    problems, genes, counter = Problems(), Genes(), None
-    with problems.noting():
-        make_tool("aligner", options.aligner, options, job)
-    with problems.noting():
-        counter = make_tool("counter", options.counter, options, job)
-        if isinstance(counter, AlignerCounter) and counter.aligner != options.aligner:
-            raise UsageError(f"--counter {options.counter} needs --aligner {counter.aligner}, which keeps its counts.")
-    if options.rna_metrics:
-        with problems.noting():
-            GatkProgram.find(options.gatk, options.java, job.launcher)
-    entries = [SampleEntry(options.sample, [LaneEntry(tuple(options.reads))])] * bool(options.reads)
+def read_entries(options: ReadOptions, problems: Problems) -> list[SampleEntry]:
+    """It also checks that all input files are there."""
+    lane = LaneEntry((options.bam,), is_aligned=True) if options.bam else LaneEntry(tuple(options.reads))
+    entries = [SampleEntry(options.sample, [lane])] * bool(lane.files)
     if options.samples:
         with problems.noting():
             entries = read_sample_sheet(options.samples, problems)
-    reads = [file for entry in entries for lane in entry.lanes for file in lane.files]
-    check_inputs([*options.reference_files(), *reads], options.preprocess, problems)
-    if options.gtf.exists():
-        wanted = counter or BaseCounter
-        with problems.noting():
-            genes = Genes.read(options.gtf, wanted.feature_types, wanted.attribute)
-    problems.raise_any()
-    return entries, genes
+    check_inputs(input_files(options, entries), options.preprocess, problems)
+    return entries
 
 
-def _inspect(
-    entries: list[SampleEntry], quality_offset: int | None, staging: Path, job: Job
-) -> tuple[dict[int, Sample], dict[int, str]]:
-    """The ranks share the looking at every file's first reads."""
-    world, samples, failed = job.world, [], []
-    first_groups = [0, *accumulate(len(entry.lanes) for entry in entries)]
-    for number in range(world.rank, len(entries), world.size):
-        world.alarms.check()
-        try:
-            samples.append((number, Sample.inspect(entries[number], first_groups[number], quality_offset, staging)))
-        except MpirnaError as error:
-            failed.append((number, f"sample {entries[number].name}: {error}"))
-    return dict(sorted(world.combine(samples, operator.add))), dict(sorted(world.combine(failed, operator.add)))
+def input_files(options: ReadOptions, entries: list[SampleEntry]) -> list[Path]:
+    return [*options.reference_files(), *(file for entry in entries for file in entry.files), *options.other_files()]
+
+
+def inspect_study(entries: list[SampleEntry], genes: Genes, options: ReadOptions, staging: Path, job: Job) -> Study:
+    """Looks at every file's first reads."""
+    study, first_groups = Study(entries, genes, options.keep_going), [0, *accumulate(len(e.lanes) for e in entries)]
+
+    def inspect(number: int) -> Sample:
+        offset, piece_bytes = options.quality_offset, job.limits.piece_bytes
+        return Sample.inspect(entries[number], number, first_groups[number], offset, staging, piece_bytes)
+
+    study.samples.update(job.traced("check", lambda: study.examine(inspect, job))())
+    return study

@@ -11,6 +11,7 @@ from mpirna.formats.genome import write_genome
 from mpirna.formats.star_index import StarIndex
 from mpirna.simulation.individual import random_bases
 from mpirna.tools.gatk import Gatk
+from mpirna.tools.gatk_arguments import GatkChoices
 
 ROUNDS = 12
 SMALLEST_INDEX_BYTES = 100 << 20
@@ -23,7 +24,7 @@ class WarmUp:
 
     def __init__(self, gatk: Gatk, index: StarIndex, scratch: Path) -> None:
         self._folder = scratch / "warm-up"
-        self._gatk = replace(gatk, fasta=self._folder / "genome.fa")
+        self._gatk = replace(gatk, fasta=self._folder / "genome.fa", choices=GatkChoices())
         self._rounds_left = ROUNDS if gatk.jvm.stays_alive and index.memory_bytes >= SMALLEST_INDEX_BYTES else 0
 
     def __call__(self) -> None:
@@ -31,7 +32,7 @@ class WarmUp:
             if not self._folder.exists():
                 _write_sample(self._folder)
             bam, bed, vcf = (self._folder / name for name in ("reads.bam", "all.bed", "calls.vcf"))
-            self._gatk.jvm.submit("HaplotypeCaller", *self._gatk.calling_arguments(bam, bed, vcf, ()))
+            self._gatk.call(bam, bed, vcf)
             self._rounds_left -= 1
 
 

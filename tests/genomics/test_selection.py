@@ -21,7 +21,7 @@ def focus(mode, reference, lines):
 def test_only_extra_arguments_keep_what_haplotypecaller_filters_out(reference):
     kinds = [(0, 20), (0, 19), (0, 255), (256, 60), (512, 60), (1024, 60), (2048, 60)]
     records = reference.records([reference.line("r", 100, flag, mapq) for flag, mapq in kinds])
-    assert ExactSelection().usable(records).tolist() == [True, False, False, False, False, False, True]
+    assert ExactSelection().usable(records).tolist() == [True, False, True, False, False, False, True]
     assert Selection().usable(records).all()
 
 

@@ -1,0 +1,97 @@
+"""A user's BAM or CRAM file: what its header and first records say."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Self, cast
+
+import numpy as np
+import pysam
+
+from mpirna.errors import MpirnaError
+from mpirna.formats.arrays import Ints
+from mpirna.formats.fastq import GLANCED_READS
+from mpirna.formats.genome import Genome, contig_mismatch
+
+ALREADY_SPLIT = "its reads were already split at introns. Give the file from before SplitNCigarReads."
+_FLAGS_AND_QUALITIES = cast(list[str], [b"required_fields=0x402"])
+"""Of a CRAM record. They can be decoded without the reference."""
+_LOWEST_PHRED_64, _HIGHEST_PHRED_33 = 31, 50
+
+
+@dataclass(frozen=True)
+class AlignmentFile:
+    path: Path
+    is_cram: bool
+    groups: list[dict[str, str]]
+    """The fields of its @RG lines."""
+    contig_count: int
+    first_record: int
+    """In a BAM file, its virtual offset."""
+    is_paired: bool
+    is_empty: bool
+    quality_offset: int
+    """An aligner that took Phred+64 for Phred+33 stored qualities that are 31 too high."""
+
+    @classmethod
+    def inspect(cls, path: Path, quality_offset: int | None) -> Self:
+        with _opened(path) as file:
+            header, first_record = file.header.to_dict(), file.tell() if file.is_bam else 0
+            if not file.nreferences:
+                raise MpirnaError(f"{path}: its reads are not aligned. Convert it with 'samtools fastq'.")
+            records = list(islice(file.fetch(until_eof=True), GLANCED_READS))
+            is_cram, contig_count = file.is_cram, file.nreferences
+        if any("SplitNCigarReads" in f"{line.get('ID')} {line.get('PN')}" for line in header.get("PG", [])):
+            raise MpirnaError(f"{path}: {ALREADY_SPLIT}")
+        groups = header.get("RG", [])
+        if len(names := sorted({group["SM"] for group in groups if "SM" in group})) > 1:
+            raise MpirnaError(
+                f"{path}: its read groups are of several samples, such as {names[0]} and {names[1]}. "
+                "Split it with 'samtools split', and give each part its own row in the sheet."
+            )
+        qualities = b"".join(bytes(record.query_qualities or b"") for record in records) or b"\0"
+        looks_high = min(qualities) >= _LOWEST_PHRED_64 and max(qualities) > _HIGHEST_PHRED_33
+        is_paired = any(record.is_paired for record in records)
+        offset = quality_offset or (64 if looks_high else 33)
+        return cls(path, is_cram, groups, contig_count, first_record, is_paired, not records, offset)
+
+    def contig_numbers(self, genome: Genome) -> Ints:
+        """The genome's number for each of the file's contigs. A file for another reference is refused."""
+        with _opened(self.path) as file:
+            names, lengths = file.references, file.lengths
+        numbers = {name: number for number, name in enumerate(genome.names)}
+        if numbers.keys().isdisjoint(names):
+            raise MpirnaError(f"{self.path}: {contig_mismatch(names, genome)}")
+        for name, length in zip(names, lengths, strict=True):
+            ours = int(genome.lengths[numbers[name]]) if name in numbers else 0
+            if ours != length:
+                raise MpirnaError(
+                    f"{self.path}: contig {name} has {length:,} bases there, but "
+                    f"{f'{ours:,} in the genome' if ours else 'the genome lacks it'}. "
+                    "Give the --genome that the reads were aligned to."
+                )
+        return np.array([numbers[name] for name in names], np.int64)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pysam.AlignmentFile]:
+    # htslib would ask a public server for a reference that it cannot find, and print its own messages.
+    os.environ["REF_PATH"] = os.devnull
+    pysam.set_verbosity(0)
+    with path.open("rb") as raw:
+        if not raw.read(4).startswith((b"\x1f\x8b\x08\x04", b"CRAM")):
+            raise MpirnaError(f"{path}: not a BAM or CRAM file. Convert SAM with 'samtools view -b'.")
+    try:
+        with pysam.AlignmentFile(str(path.absolute()), check_sq=False, format_options=_FLAGS_AND_QUALITIES) as file:
+            if not (file.is_bam or file.is_cram):
+                raise MpirnaError(f"{path}: not a BAM or CRAM file. Convert SAM with 'samtools view -b'.")
+            yield file
+    except (OSError, ValueError) as error:
+        raise damaged(path, error) from error
+
+
+def damaged(path: Path, cause: object) -> MpirnaError:
+    return MpirnaError(f"{path}: the file is truncated or damaged ({cause}). Copy it again.")

@@ -1,0 +1,78 @@
+"""Append-only files of named entries. An entry that a crash cut short is ignored.
+
+An entry is a head, its name in UTF-8, and its zstd-compressed value. A later entry replaces one of the same name.
+"""
+
+import struct
+import time
+import uuid
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from mpirna.formats import zstd
+from mpirna.formats.files import atomic
+
+_HEAD = struct.Struct("<HQI")  # the lengths of the name and the value, and the CRC-32 of both
+_WHOLE = "0.journal"
+
+
+class JournalWriter:
+    """Each process of each run has a file of its own, since appending is not safe on shared file systems."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / f"{time.time_ns()}-{uuid.uuid4().hex[:12]}.journal"
+
+    def append(self, entries: Mapping[str, bytes]) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self._path.open("ab") as file:
+            file.writelines(_framed(name, value) for name, value in entries.items())
+
+
+class Journal(Mapping[str, bytes]):
+    """All entries in a folder. Values are read when they are asked for."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._files = folder, sorted(folder.glob("[!.]*.journal"))
+        self._places = {name: (path, at, size) for path in self._files for name, at, size in _entries_of(path)}
+
+    def __getitem__(self, name: str) -> bytes:
+        path, at, size = self._places[name]
+        with path.open("rb") as file:
+            file.seek(at)
+            return zstd.decompress(file.read(size))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def compact(self) -> Path:
+        """Leave one file, and return it. This object is of no use afterwards."""
+        whole = self._folder / _WHOLE
+        if others := [path for path in self._files if path != whole]:
+            with atomic(whole) as partial, partial.open("wb") as file:
+                file.writelines(_framed(name, value) for name, value in self.items())
+            for path in others:
+                path.unlink()
+        return whole
+
+
+def _framed(name: str, value: bytes) -> bytes:
+    body = name.encode() + zstd.squeeze(value)
+    return _HEAD.pack(len(name.encode()), len(body) - len(name.encode()), zlib.crc32(body)) + body
+
+
+def _entries_of(path: Path) -> Iterator[tuple[str, int, int]]:
+    """Each name, with the place and size of its value."""
+    end = path.stat().st_size
+    with path.open("rb") as file:
+        while len(head := file.read(_HEAD.size)) == _HEAD.size:
+            name_size, size, checksum = _HEAD.unpack(head)
+            if not 0 < size <= end - file.tell() or zlib.crc32(body := file.read(name_size + size)) != checksum:
+                return
+            yield body[:name_size].decode(), file.tell() - size, size

@@ -1,0 +1,88 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+"""Making another aligner's records like our own: their labels, and their order by name."""
+from libc.stdint cimport int64_t, uint8_t, uintptr_t
+from libc.stdlib cimport qsort
+from libc.string cimport memcmp, memcpy, strcmp, strlen
+
+from mpirna.formats.bam_layout cimport (
+    SUPPLEMENTARY, Record, after_tag, end_of, find_tag, name_of, qualities_of,
+)
+
+import numpy as np
+
+
+cdef inline uint8_t* put(uint8_t* out, const void* source, int64_t size) noexcept nogil:
+    return <uint8_t*>memcpy(out, source, size) + size
+
+
+def relabelled(
+    const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] contigs, const int64_t[::1] groups,
+    list group_ids, int quality_shift,
+):
+    """A copy with each record's RG tag from `groups`, its contigs renumbered, and its qualities lowered.
+
+    The records' contigs must be -1 or places in `contigs`.
+    """
+    tags = [b"RGZ" + group_id.encode() + b"\0" for group_id in group_ids]
+    cdef const uint8_t[::1] tag_text = b"".join(tags)
+    cdef const int64_t[::1] tag_starts = np.cumsum([0, *map(len, tags)])
+    copied = np.empty(data.shape[0] + starts.shape[0] * max(map(len, tags)) + 1, np.uint8)
+    cdef uint8_t[::1] out = copied
+    cdef uint8_t* end = &out[0]
+    cdef uint8_t* qualities
+    cdef const uint8_t* old
+    cdef const Record* record
+    cdef Record* copy
+    cdef int64_t i, j
+    with nogil:
+        for i in range(starts.shape[0]):
+            record, copy = <const Record*>&data[starts[i]], <Record*>end
+            old = find_tag(record, b"RG")
+            end = put(end, record, (old if old else end_of(record)) - <const uint8_t*>record)
+            if old:
+                old = after_tag(old, end_of(record))
+                end = put(end, old, end_of(record) - old)
+            end = put(end, &tag_text[tag_starts[groups[i]]], tag_starts[groups[i] + 1] - tag_starts[groups[i]])
+            copy.size = end - <uint8_t*>copy - 4
+            copy.contig = contigs[copy.contig] if copy.contig >= 0 else -1
+            copy.mate_contig = contigs[copy.mate_contig] if copy.mate_contig >= 0 else -1
+            qualities = qualities_of(copy)
+            if quality_shift and copy.length and qualities[0] != 0xFF:
+                for j in range(copy.length):
+                    qualities[j] = max(0, <int>qualities[j] - quality_shift)
+    return copied[:end - &out[0]]
+
+
+def has_split_piece(const uint8_t[::1] data, const int64_t[::1] starts):
+    """SplitNCigarReads links pieces by SA tags in which, unlike an aligner, it gives no edit distance."""
+    cdef const Record* record
+    cdef const uint8_t* tag
+    cdef int64_t i, size
+    for i in range(starts.shape[0]):
+        record = <const Record*>&data[starts[i]]
+        tag = find_tag(record, b"SA") if record.flag & SUPPLEMENTARY else NULL
+        if tag and tag[2] == b"Z":
+            size = strlen(<const char*>tag + 3)
+            if size >= 3 and memcmp(tag + size, b",*;", 3) == 0:
+                return True
+    return False
+
+
+cdef int by_name(const void* left, const void* right) noexcept nogil:
+    return strcmp(name_of((<const Record**>left)[0]), name_of((<const Record**>right)[0]))
+
+
+def name_numbers(const uint8_t[::1] data, const int64_t[::1] starts):
+    """A number for each record, which those of one name share."""
+    numbers = np.zeros(starts.shape[0], np.int64)
+    if starts.shape[0] == 0:
+        return numbers
+    cdef int64_t base = <int64_t><uintptr_t>&data[0], i
+    addresses, changes = np.asarray(starts) + base, np.zeros(starts.shape[0], np.int64)
+    cdef int64_t[::1] view = addresses, is_new = changes
+    with nogil:
+        qsort(&view[0], view.shape[0], sizeof(int64_t), by_name)
+        for i in range(1, view.shape[0]):
+            is_new[i] = by_name(&view[i - 1], &view[i]) != 0
+    numbers[np.searchsorted(starts, addresses - base)] = np.cumsum(changes)
+    return numbers

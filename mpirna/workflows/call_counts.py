@@ -1,0 +1,89 @@
+"""`call --gene-counts` and `--exon-counts`: featureCounts on batches of whole fragments, where they lie."""
+
+import shutil
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from mpirna.formats.arrays import Ints
+from mpirna.formats.bam import END_OF_FILE, unsorted_header, write_blocks, write_whole_records
+from mpirna.formats.genome import Genome
+from mpirna.genomics.aligned_reads import AlignedReads
+from mpirna.genomics.duplicates import flag_duplicates
+from mpirna.genomics.genes import Genes
+from mpirna.genomics.strandedness import Decision, ExonStrands, decide
+from mpirna.tools.counter import CounterCall
+from mpirna.tools.featurecounts import FeatureCounts
+from mpirna.workflows.alignments import Alignments
+from mpirna.workflows.call_options import CallOptions
+from mpirna.workflows.job import Job
+from mpirna.workflows.prepare import Duplicates
+from mpirna.workflows.sample import Sample
+from mpirna.workflows.study import Study
+
+GENES, EXONS = "genes", "exons"
+
+
+@dataclass(frozen=True)
+class _Level:
+    rows: Genes
+    counter: FeatureCounts
+
+
+class FragmentCounter:
+    def __init__(self, counter: FeatureCounts, study: Study, genome: Genome, options: CallOptions, job: Job) -> None:
+        self._study, self._genome, self._flag, self._job = study, genome, options.strandedness, job
+        self._needs_bases, self._strands = counter.needs_bases, ExonStrands(study.genes, genome)
+        self._levels = {GENES: _Level(study.genes, counter)} if options.gene_counts else {}
+        if options.exon_counts:
+            # A fragment counts for every exon that it touches, as with featureCounts -f -O.
+            setup = replace(counter.setup, arguments=[*counter.setup.arguments, "-O"])
+            self._levels[EXONS] = _Level(study.genes.exon_by_exon(), FeatureCounts(setup))
+        self.rows = {name: level.rows for name, level in self._levels.items()}
+        for name, rows in self.rows.items():
+            job.world.node.once(partial(rows.write_numbered, self._gtf(name)))
+        if counter.arguments:
+            job.world.once(lambda: counter.try_arguments(self._gtf(next(iter(self.rows))), genome))
+
+    def count(self, sample: Sample, alignments: Alignments, duplicates: Duplicates) -> tuple[dict[str, Ints], Decision]:
+        """The counts by level, and the strandedness that they were made with."""
+        job, decision = self._job, self._decide_strandedness(sample, alignments)
+        counts = {name: np.zeros(len(rows.ids), np.int64) for name, rows in self.rows.items()}
+        bam, waiting = job.rank_scratch / "uncounted.bam", 0
+        for records in alignments.batches.records("gather fragments"):
+            flag_duplicates(records, duplicates.bits)
+            with bam.open("ab") as file:
+                write_blocks(file, b"" if waiting else unsorted_header(self._genome))
+                write_whole_records(file, records if self._needs_bases else records.without_bases(), 0)
+            if (waiting := waiting + len(records)) >= 2 * FeatureCounts.batch_reads:
+                self._count_file(bam, sample, decision, counts)
+                waiting = 0
+        if waiting:
+            with job.trace.task("count"):
+                self._count_file(bam, sample, decision, counts)
+        return {name: job.world.combine(own, np.add) for name, own in counts.items()}, decision
+
+    def _decide_strandedness(self, sample: Sample, alignments: Alignments) -> Decision:
+        """From the sample alone, so that it is the same in any batch."""
+        evidence = np.zeros((2, 1), np.int64)
+        for records in alignments.batches.records("strandedness"):
+            evidence[:, 0] += [reads.sum() for reads in self._strands.evidence(AlignedReads(records)).values()]
+        given = self._flag or self._study.entries[sample.number].strandedness
+        (decision,) = decide([given], "flag" if self._flag else "sheet", *self._job.world.combine(evidence, np.add))
+        self._study.warn_about([sample.number] * bool(decision.doubt), decision.doubt, self._job)
+        return decision
+
+    def _count_file(self, bam: Path, sample: Sample, decision: Decision, counts: dict[str, Ints]) -> None:
+        with bam.open("ab") as file:
+            file.write(END_OF_FILE)
+        for name, level in self._levels.items():
+            folder = level.counter.work_folder(bam=bam, gtf=self._gtf(name))
+            found = level.counter.count(CounterCall(folder, ["bam"], "gtf", sample.is_paired, decision.strandedness))
+            counts[name][found.genes] += found.table[:, 0]
+            shutil.rmtree(folder)
+        bam.unlink()
+
+    def _gtf(self, level: str) -> Path:
+        return self._job.node_scratch / f"{level}.gtf"

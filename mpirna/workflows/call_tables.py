@@ -1,0 +1,62 @@
+"""What `call` writes about all samples together: qc.csv and the matrices of counts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mpirna.formats.tables import Column, CountMatrix, write_counts_csv, write_qc_csv
+from mpirna.genomics.genes import Genes
+from mpirna.genomics.tallies import SparseCounts
+from mpirna.workflows.call_counts import EXONS, GENES
+from mpirna.workflows.checkpoints import Checkpoints
+from mpirna.workflows.output_folder import OutputFolder
+from mpirna.workflows.study import Study
+from mpirna.workflows.tables import write_gene_tables
+
+_TEXT_FACTS = ("layout", "strandedness", "strandedness_source")
+_NUMBER_FACTS = (
+    *("input_reads", "dropped_reads", "uniquely_mapped", "multi_mapped", "unmapped", "duplicate_share"),
+    *("calls", "passing_calls", "counted_reads", "genes_detected"),
+)
+
+
+def write_call_tables(
+    study: Study,
+    facts: Mapping[int, Mapping[str, Any]],
+    rows: Mapping[str, Genes],
+    checkpoints: Checkpoints,
+    out: OutputFolder,
+) -> None:
+    """`facts` are by sample, and `rows` by the level of counts."""
+    qc = _qc_columns(study, facts)
+    if EXONS in rows:
+        write_counts_csv(out.staging / "exon_counts.csv", _matrix(study, EXONS, rows, checkpoints), "exon_id")
+        out.publish("exon_counts.csv")
+    if GENES in rows:
+        write_gene_tables(_matrix(study, GENES, rows, checkpoints), qc, study, out)
+    else:
+        write_qc_csv(out.staging / "qc.csv", qc, study.failed)
+        out.publish("qc.csv")
+
+
+def _qc_columns(study: Study, facts: Mapping[int, Mapping[str, Any]]) -> dict[str, Column]:
+    numbers = range(len(study.entries))
+    rows = [facts.get(number, {}) for number in numbers]
+    columns: dict[str, Column] = {
+        "sample": [entry.name for entry in study.entries],
+        "status": ["failed" if number in study.failed else "ok" for number in numbers],
+    }
+    for name in (_TEXT_FACTS[0], *_NUMBER_FACTS, *_TEXT_FACTS[1:]):
+        if any(name in row for row in rows):
+            values = [row.get(name, "" if name in _TEXT_FACTS else 0) for row in rows]
+            columns[name] = values if name in _TEXT_FACTS else np.array(values)
+    return columns | {"error": [study.failed.get(number, "").replace("\n", " ") for number in numbers]}
+
+
+def _matrix(study: Study, level: str, rows: Mapping[str, Genes], checkpoints: Checkpoints) -> CountMatrix:
+    counts = SparseCounts()
+    for number, sample in study.samples.items():
+        with np.load(checkpoints.counts_of(sample)) as stored:
+            counts.add(number, np.arange(len(rows[level].ids)), stored[level])
+    return counts.matrix({number: sample.name for number, sample in study.samples.items()}, rows[level].ids)

@@ -1,0 +1,96 @@
+"""Each sample's alignments in turn: from STAR's two passes, from the user's files, or from an earlier run's BAM."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mpirna.workflows.align import SentReads, TwoPassAligner
+from mpirna.workflows.alignments import AlignmentKeeper, Alignments
+from mpirna.workflows.checkpoints import FIRST_PASS, Checkpoints
+from mpirna.workflows.importing import Importer
+from mpirna.workflows.job import Job
+from mpirna.workflows.sample import Sample
+from mpirna.workflows.study import Study
+
+Aligned = Iterator[tuple[Sample, Alignments]]
+"""Samples that fail are left out."""
+
+
+def imported(
+    samples: Sequence[Sample], importer: Importer, keeper: Callable[[], AlignmentKeeper], study: Study, job: Job
+) -> Aligned:
+    for sample in samples:
+        job.focus_on(sample.name)
+        kept = keeper()
+        for _, records in importer.templates([sample]):
+            kept.add(records)
+        if sample.number not in study.failed:
+            yield sample, kept.of_all_ranks()
+
+
+@dataclass(frozen=True)
+class StarSource:
+    aligner: TwoPassAligner
+    keeper: Callable[[], AlignmentKeeper]
+    checkpoints: Checkpoints
+    warm_up: Callable[[], object]
+    job: Job
+
+    def one_by_one(self, samples: Sequence[Sample]) -> Aligned:
+        """With memory for two indexes, the next sample's first pass runs while junctions are inserted."""
+        ahead: dict[int, SentReads | None] = {}
+        for sample, following in zip(samples, [*samples[1:], None], strict=False):
+            if not (reads := ahead.pop(sample.number) if sample.number in ahead else self._first_pass(sample)):
+                continue
+            self.job.focus_on(sample.name)
+            insertion = self.aligner.insert_junctions(self.checkpoints.junctions_of(sample))
+            if following and self.job.memory.fits_two_indexes:
+                ahead[following.number] = self._first_pass(following)
+            with self.aligner.second_index(insertion, self.warm_up if len(samples) == 1 else bool) as index:
+                alignments = self._second_pass(sample, reads, index)
+            if alignments:
+                yield sample, alignments
+
+    def pool_junctions(self, samples: Sequence[Sample]) -> str:
+        """Run all samples' first passes, and return a digest of their junctions."""
+        job, study = self.job, self.aligner.study
+        if lacking := job.world.once(lambda: [s.number for s in samples if not self.checkpoints.holds(s, FIRST_PASS)]):
+            with self.aligner.first_index() as index:
+                for number in lacking:
+                    self._find_junctions(study.samples[number], index, keep_reads=False)
+
+        def pool() -> str:
+            tables = (self.checkpoints.junctions_of(sample) for sample in samples if sample.number in study.samples)
+            sites = {line.rsplit(b"\t", 5)[0] for table in tables for line in table.read_bytes().splitlines()}
+            self._pooled_table.write_bytes(text := b"".join(site + b"\n" for site in sorted(sites)))
+            return hashlib.sha256(text).hexdigest()
+
+        return job.world.once(pool)
+
+    def on_pooled_index(self, samples: Sequence[Sample]) -> Aligned:
+        if samples:
+            with self.aligner.second_index(self.aligner.insert_junctions(self._pooled_table), self.warm_up) as index:
+                for sample in samples:
+                    if alignments := self._second_pass(sample, SentReads(), index):
+                        yield sample, alignments
+
+    @property
+    def _pooled_table(self) -> Path:
+        return self.job.rank_scratch / "pooled.SJ.out.tab"
+
+    def _first_pass(self, sample: Sample) -> SentReads | None:
+        if self.job.world.once(lambda: self.checkpoints.holds(sample, FIRST_PASS)):
+            return SentReads()
+        with self.aligner.first_index() as index:
+            return self._find_junctions(sample, index, keep_reads=True)
+
+    def _find_junctions(self, sample: Sample, index: Path, keep_reads: bool) -> SentReads | None:
+        self.job.focus_on(sample.name)
+        if reads := self.aligner.find_junctions(sample, index, keep_reads):
+            self.job.world.once(lambda: self.checkpoints.keep_junctions(sample))
+        return reads
+
+    def _second_pass(self, sample: Sample, reads: SentReads, index: Path) -> Alignments | None:
+        self.job.focus_on(sample.name)
+        return self.aligner.align(sample, reads, index, self.keeper())
