@@ -2,10 +2,11 @@
 # The serial pipeline: stock tools, one after another. It is the yardstick for mpirna's results and speed,
 # and shares no code with it.
 #
-# usage: serial.sh GENOME.fa STAR_INDEX SAMPLE OUT R1 [R2]
+# usage: serial.sh GENOME.fa STAR_INDEX SAMPLE OUT (R1 [R2] | SORTED.bam)
 #   GENOME.fa needs its .fai and .dict. From the environment:
 #   GATK (the gatk command), THREADS (1), KNOWN_SITES (an indexed VCF; none skips BQSR),
-#   QUALITY_OFFSET (33), HAPLOTYPECALLER_ARGS
+#   QUALITY_OFFSET (33), STAR_ARGS, HAPLOTYPECALLER_ARGS,
+#   READ_GROUPS (as for STAR, if R1 and R2 are lists of lanes), GVCF (if set, it ends with OUT/calls.g.vcf.gz)
 # OUT/steps.tsv gets each step's wall, user and system seconds.
 set -euo pipefail
 genome=$1 index=$2 sample=$3 out=$4
@@ -27,15 +28,19 @@ gatk() {
     step "$1" command "${GATK:-gatk}" --java-options "-Xmx4g $collector -Djava.io.tmpdir=$out/tmp" "$@"
 }
 
-unzip=()
-[[ $1 != *.gz ]] || unzip=(--readFilesCommand zcat)
-step STAR STAR --runThreadN "$threads" --genomeDir "$index" --readFilesIn "$@" "${unzip[@]}" \
-    --twopassMode Basic --outSAMmapqUnique 60 --outQSconversionAdd $((33 - ${QUALITY_OFFSET:-33})) \
-    --outSAMtype BAM SortedByCoordinate --limitBAMsortRAM 4000000000 --outFileNamePrefix "$out/" \
-    --outSAMattrRGline "ID:$sample" "SM:$sample" "LB:$sample" PL:ILLUMINA "PU:$sample"
+sorted=$1
+if [[ $1 != *.bam ]]; then
+    sorted=$out/Aligned.sortedByCoord.out.bam
+    read -ra groups <<<"${READ_GROUPS:-ID:$sample SM:$sample LB:$sample PL:ILLUMINA PU:$sample}"
+    read -ra extra <<<"${STAR_ARGS:-}"
+    [[ $1 != *.gz ]] || extra+=(--readFilesCommand zcat)
+    step STAR STAR --runThreadN "$threads" --genomeDir "$index" --readFilesIn "$@" "${extra[@]}" \
+        --twopassMode Basic --outSAMmapqUnique 60 --outQSconversionAdd $((33 - ${QUALITY_OFFSET:-33})) \
+        --outSAMtype BAM SortedByCoordinate --limitBAMsortRAM 4000000000 --outFileNamePrefix "$out/" \
+        --outSAMattrRGline "${groups[@]}"
+fi
 
-gatk MarkDuplicates -I "$out/Aligned.sortedByCoord.out.bam" -O "$out/marked.bam" -M "$out/duplicates.txt" \
-    --CREATE_INDEX true
+gatk MarkDuplicates -I "$sorted" -O "$out/marked.bam" -M "$out/duplicates.txt" --CREATE_INDEX true
 gatk SplitNCigarReads -R "$genome" -I "$out/marked.bam" -O "$out/split.bam"
 prepared=$out/split.bam
 if [ -n "${KNOWN_SITES:-}" ]; then
@@ -44,7 +49,10 @@ if [ -n "${KNOWN_SITES:-}" ]; then
     prepared=$out/recalibrated.bam
 fi
 read -ra extra <<<"${HAPLOTYPECALLER_ARGS:-}"
-gatk HaplotypeCaller -R "$genome" -I "$prepared" -O "$out/raw.vcf.gz" --native-pair-hmm-threads "$threads" \
+called=$out/raw.vcf.gz
+[ -z "${GVCF:-}" ] || called=$out/calls.g.vcf.gz extra+=(-ERC GVCF)
+gatk HaplotypeCaller -R "$genome" -I "$prepared" -O "$called" --native-pair-hmm-threads "$threads" \
     --dont-use-soft-clipped-bases --standard-min-confidence-threshold-for-calling 20 "${extra[@]}"
+[ -z "${GVCF:-}" ] || exit 0
 gatk VariantFiltration -R "$genome" -V "$out/raw.vcf.gz" -O "$out/calls.vcf.gz" --window 35 --cluster 3 \
     --filter-name FS --filter "FS > 30.0" --filter-name QD --filter "QD < 2.0"

@@ -1,3 +1,4 @@
+import ctypes
 import os
 from pathlib import Path
 
@@ -6,9 +7,9 @@ from hypothesis import settings
 
 from mpirna.formats.genome import Genome
 from mpirna.simulation.plate import Plate, simulate_plate
-from mpirna.tools.gatk_install import installed_command
-from mpirna.tools.locate import chosen_path
+from tests.once import made_once
 from tests.pipelines import Dataset, PublicData
+from tests.quick_jvm import quick_gatk
 from tests.studies import Study, public_studies, rows_of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -19,29 +20,44 @@ os.environ |= {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    # Looking for other networks takes a start longer than all the rest.
+    "OMPI_MCA_pml": "ob1",
 }
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
+CLONE_NEWIPC = 0x08000000
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Tests look for leaked shared memory, and so must not see another worker's.
+    assert ctypes.CDLL(None).unshare(CLONE_NEWIPC) == 0, "only root can run the tests in parallel"
 
 
 @pytest.fixture(scope="session")
-def gatk():
-    path = chosen_path("gatk", None) or installed_command()
-    assert path.exists(), "GATK is missing: run bin/setup"
-    return path
+def shared_folder(tmp_path_factory):
+    """One for all workers."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
 
 @pytest.fixture(scope="session")
-def public_data(gatk, tmp_path_factory):
+def gatk(pytestconfig):
+    command, options = quick_gatk(pytestconfig.cache.mkdir("gatk"))
+    os.environ["MPIRNA_JAVA_OPTIONS"] = options
+    return command
+
+
+@pytest.fixture(scope="session")
+def public_data(gatk, shared_folder):
     if not PUBLIC_DATA.exists() and not os.environ.get("CI"):
         pytest.skip("left out: it needs the public data in ../shared/data")
     assert PUBLIC_DATA.exists(), f"{PUBLIC_DATA} is missing"
-    return PublicData(PUBLIC_DATA, tmp_path_factory.mktemp("public"), gatk)
+    return PublicData(PUBLIC_DATA, shared_folder, gatk)
 
 
 @pytest.fixture(scope="session")
-def toy(gatk, tmp_path_factory):
-    return Dataset.simulated(tmp_path_factory.mktemp("toy"), gatk)
+def toy(gatk, shared_folder):
+    return Dataset.simulated(shared_folder / "toy", gatk)
 
 
 @pytest.fixture(scope="session")
@@ -52,6 +68,8 @@ def studies(public_data):
 @pytest.fixture(scope="session")
 def plate(toy):
     """Four small cells on the toy genome."""
-    genome = Genome.open(toy.work / "clean.fa")
-    sheet = simulate_plate(genome, toy.gtf, Plate(cells=4, mean_pairs=900, size_sigma=0.3), toy.work)
-    return Study(toy, {name: [toy.work / file for file in files] for name, *files in rows_of(sheet)[1:]})
+    genome, cells = Genome.open(toy.work / "clean.fa"), Plate(cells=4, mean_pairs=900, size_sigma=0.3)
+    folder = made_once(
+        toy.work / "plate", lambda out: simulate_plate(genome, toy.gtf, cells, out).rename(out / "sheet")
+    )
+    return Study(toy, {name: [folder / file for file in files] for name, *files in rows_of(folder / "sheet")[1:]})

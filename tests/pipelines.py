@@ -4,7 +4,7 @@ import gzip
 import json
 import os
 import subprocess
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -13,13 +13,13 @@ import pysam
 from xopen import xopen
 
 from mpirna.formats.genome import write_genome
-from mpirna.simulation.sample import Recipe, simulate_sample
+from mpirna.report.trace import read_trace
+from mpirna.simulation.sample import Recipe, SimulatedSample, simulate_sample
 from mpirna.simulation.toy_genome import write_toy_genome
+from tests.once import made_once, name_for
 
 ROOT = Path(__file__).parents[1]
 MPIRNA = ROOT / "bin" / "mpirna"
-# The runs are short, and the JVM's slower compiler would not repay its time.
-QUICK_JVM = "-XX:TieredStopAtLevel=1"
 
 
 def command(ranks, *arguments):
@@ -27,7 +27,7 @@ def command(ranks, *arguments):
 
 
 def environment(limits=None, **variables):
-    return os.environ | {"MPIRNA_LIMITS": json.dumps(limits or {}), "MPIRNA_JAVA_OPTIONS": QUICK_JVM} | variables
+    return os.environ | {"MPIRNA_LIMITS": json.dumps(limits or {})} | variables
 
 
 def mpirna(ranks, *arguments, limits=None, check=True, **variables):
@@ -41,6 +41,22 @@ def mpirna(ranks, *arguments, limits=None, check=True, **variables):
     )
     assert not check or result.returncode == 0, result.stderr
     return result
+
+
+def run_stock(*words, cwd=None, **variables):
+    """A stock tool, or a script of them."""
+    variables = os.environ | {"JAVA_TOOL_OPTIONS": os.environ.get("MPIRNA_JAVA_OPTIONS", "")} | variables
+    done = subprocess.run(list(map(str, words)), cwd=cwd, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def refusal(ranks, *arguments, status=1, **more):
+    """The one message of a run that fails."""
+    result = mpirna(ranks, *arguments, check=False, **more)
+    assert (result.returncode, result.stderr.count("mpirna: error:")) == (status, 1), result.stderr
+    assert "Traceback" not in result.stderr
+    return result.stderr.partition("mpirna: error: ")[2]
 
 
 def vcf_records(path):
@@ -64,6 +80,24 @@ class Output:
     def __getitem__(self, suffix):
         return self.folder / "samples" / self.sample / f"{self.sample}.{suffix}"
 
+    def of(self, sample):
+        return Output(self.folder, self.messages, sample)
+
+    def stages(self):
+        return {task.stage for task in read_trace(self.folder / "trace.h5")}
+
+
+def run_once(work, ranks, *arguments, limits=None, **variables):
+    """Each distinct run is made once. It returns the output folder and the messages."""
+
+    def run(folder):
+        (folder / "messages").write_text(
+            mpirna(ranks, *arguments, "--out", folder / "out", limits=limits, **variables).stderr
+        )
+
+    folder = made_once(work / name_for("run", ranks, arguments, limits or {}), run)
+    return folder / "out", (folder / "messages").read_text()
+
 
 @dataclass
 class Dataset:
@@ -74,70 +108,65 @@ class Dataset:
     reads: list
     known_sites: Path | None = None
     quality_offset: int = 33
-    _outputs: dict = field(default_factory=dict)
 
     @classmethod
     def simulated(cls, work, gatk):
         """Paired reads, some of whose mates are short junk, so that lone reads lie among the pairs."""
-        fasta, gtf = work / "toy.fa", work / "toy.gtf"
-        write_toy_genome(fasta, work / "all.gtf", gtf, seed=5)
-        sample = simulate_sample(write_genome(fasta, work / "clean.fa"), work / "all.gtf", Recipe(8000, 5), work)
-        lines = gzip.decompress(sample.reads[1].read_bytes()).split(b"\n")
-        for record in np.random.default_rng(5).choice(8000, 600):
-            lines[4 * record + 1], lines[4 * record + 3] = b"N" * 12, b"#" * 12
-        sample.reads[1].write_bytes(gzip.compress(b"\n".join(lines), 1))
-        return cls(work, gatk, fasta, gtf, list(sample.reads), sample.known_sites)
+        fasta, gtf, sample = work / "toy.fa", work / "toy.gtf", SimulatedSample.at(work)
+
+        def simulate(_):
+            write_toy_genome(fasta, work / "all.gtf", gtf, seed=5)
+            simulate_sample(write_genome(fasta, work / "clean.fa"), work / "all.gtf", Recipe(8000, 5), work)
+            lines = gzip.decompress(sample.reads[1].read_bytes()).split(b"\n")
+            for record in np.random.default_rng(5).choice(8000, 600):
+                lines[4 * record + 1], lines[4 * record + 3] = b"N" * 12, b"#" * 12
+            sample.reads[1].write_bytes(gzip.compress(b"\n".join(lines), 1))
+
+        return cls(made_once(work, simulate), gatk, fasta, gtf, list(sample.reads), sample.known_sites)
 
     @cached_property
     def index(self):
-        mpirna(0, "index", "--genome", self.genome, "--gtf", self.gtf, "--out", self.work / "index")
-        return self.work / "index"
+        options = ["--genome", self.genome, "--gtf", self.gtf]
+        return made_once(self.work / "index", lambda out: mpirna(0, "index", *options, "--out", out))
 
     @cached_property
     def plain_genome(self):
-        path = self.work / "genome.fa"
-        with xopen(self.genome, "rb") as source:
-            path.write_bytes(source.read())
-        subprocess.run(["samtools", "faidx", path], check=True)
-        subprocess.run(["samtools", "dict", "-o", path.with_suffix(".dict"), path], check=True)
-        return path
+        def unpack(folder):
+            with xopen(self.genome, "rb") as source:
+                (folder / "genome.fa").write_bytes(source.read())
+            run_stock("samtools", "faidx", folder / "genome.fa")
+            run_stock("samtools", "dict", "-o", folder / "genome.dict", folder / "genome.fa")
 
-    @cached_property
+        return made_once(self.work / "plain", unpack) / "genome.fa"
+
+    @property
     def serial(self):
+        return self.serial_run(*self.reads)
+
+    def serial_run(self, *inputs, sample="S", index=None, **variables):
         """The output folder of the stock serial pipeline."""
-        out = self.work / "serial"
-        variables = {"GATK": str(self.gatk), "KNOWN_SITES": str(self.known_sites or "")}
-        variables |= {
-            "QUALITY_OFFSET": str(self.quality_offset),
-            "JAVA_TOOL_OPTIONS": QUICK_JVM,
-            "THREADS": "2",
-        }
-        script = [ROOT / "benchmarks" / "serial.sh", self.plain_genome, self.index, "S", out, *self.reads]
-        subprocess.run(script, env=os.environ | variables, check=True)
-        return out
+        settings = {"GATK": str(self.gatk), "KNOWN_SITES": str(self.known_sites or "")}
+        settings |= {"QUALITY_OFFSET": str(self.quality_offset)} | variables
+        script = [ROOT / "benchmarks" / "serial.sh", self.plain_genome, index or self.index, sample]
+        name = name_for("serial", inputs, sample, index, settings)
+        return made_once(self.work / name, lambda out: run_stock(*script, out, *inputs, **settings))
+
+    def stock_gatk(self, tool, *arguments, cwd):
+        run_stock(self.gatk, tool, "-R", self.plain_genome, *arguments, cwd=cwd)
+
+    @property
+    def reference(self):
+        known = ["--known-sites", self.known_sites] if self.known_sites else []
+        return ["--genome", self.genome, "--gtf", self.gtf, "--index", self.index, *known]
 
     def arguments(self, out):
-        known = ["--known-sites", self.known_sites] if self.known_sites else []
-        inputs = [
-            "--genome",
-            self.genome,
-            "--gtf",
-            self.gtf,
-            "--index",
-            self.index,
-            "--reads",
-            *self.reads,
-            *known,
-        ]
-        return ["call", *inputs, "--sample", "S", "--out", out]
+        return ["call", *self.reference, "--reads", *self.reads, "--sample", "S", "--out", out]
 
     def call(self, ranks, *options, **limits):
-        """Each distinct run is made once."""
-        key = (ranks, options, tuple(limits.items()))
-        if key not in self._outputs:
-            out = self.work / f"out{len(self._outputs)}"
-            self._outputs[key] = Output(out, mpirna(ranks, *self.arguments(out), *options, limits=limits).stderr)
-        return self._outputs[key]
+        """The data set's reads, unless `options` name others."""
+        inputs = [] if {"--samples", "--reads", "--bam"} & set(options) else ["--reads", *self.reads]
+        inputs += [] if "--samples" in options else ["--sample", "S"]
+        return Output(*run_once(self.work, ranks, "call", *self.reference, *inputs, *options, limits=limits))
 
 
 class PublicData(dict):
@@ -157,7 +186,7 @@ class PublicData(dict):
             ("yeast", "genome.fa.gz", "genes.gtf.gz", "*.txt", None, 64),
         ]:
             folder = root / name
-            (work / name).mkdir()
+            (work / name).mkdir(exist_ok=True)
             known = known_sites and folder / known_sites
             self[name] = Dataset(
                 work / name, gatk, folder / genome, folder / gtf, sorted(folder.glob(reads)), known, offset

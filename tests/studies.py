@@ -2,15 +2,15 @@
 
 import csv
 import os
-import subprocess
 import sysconfig
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from xopen import xopen
 
-from tests.pipelines import ROOT, Dataset, mpirna
+from tests.once import made_once, name_for
+from tests.pipelines import ROOT, Dataset, mpirna, run_once, run_stock
 
 PATH = f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"
 
@@ -71,26 +71,22 @@ class Study:
     data: Dataset
     samples: dict
     strandedness: str = "unstranded"
-    _done: dict = field(default_factory=dict)
 
     @cached_property
     def gtf(self):
-        path = self.data.work / "plain.gtf"
         with xopen(self.data.gtf, "rb") as source:
-            path.write_bytes(source.read())
-        return path
+            return self._file("genes.gtf", lambda path: path.write_bytes(source.read()))
 
     @cached_property
     def hisat2_index(self):
-        out = self.data.work / "hisat2"
-        mpirna(0, "index", "--aligner", "hisat2", "--genome", self.data.genome, "--out", out)
-        return out
+        options = ["--aligner", "hisat2", "--genome", self.data.genome]
+        return made_once(self.data.work / "hisat2", lambda out: mpirna(0, "index", *options, "--out", out))
 
     @cached_property
     def splice_sites(self):
-        path = self.data.work / "splice_sites.txt"
-        path.write_bytes(subprocess.check_output(["hisat2_extract_splice_sites.py", self.gtf]))
-        return path
+        return self._file(
+            "splice_sites", lambda path: path.write_text(run_stock("hisat2_extract_splice_sites.py", self.gtf))
+        )
 
     def index(self, aligner):
         return self.hisat2_index if aligner == "hisat2" else self.data.index
@@ -103,14 +99,14 @@ class Study:
             settings |= {"QUALITY_OFFSET": str(self.data.quality_offset)}
             settings |= {"SPLICE_SITES": str(self.splice_sites)} if aligner == "hisat2" else {}
             script = [ROOT / "benchmarks/serial_count.sh", self.index(aligner), self.gtf, out, *reads]
-            subprocess.run(script, env=os.environ | settings | variables, check=True)
-            return Serial(out, strandedness)
+            run_stock(*script, **settings | variables)
 
-        return self._once((*reads, aligner, counters, strandedness, *variables.items()), run)
+        name = name_for("serial-count", reads, aligner, counters, strandedness, variables)
+        return Serial(made_once(self.data.work / name, run), strandedness)
 
     @cached_property
     def sheet(self):
-        return write_sheet(self.data.work / "sheet.csv", self.samples.items())
+        return self._file("sheet.csv", lambda path: write_sheet(path, self.samples.items()))
 
     def arguments(self, out, aligner="star"):
         reference = ["--genome", self.data.genome, "--gtf", self.data.gtf, "--index", self.index(aligner)]
@@ -118,18 +114,12 @@ class Study:
 
     def count(self, ranks, *options, aligner="star", **limits):
         """The study's samples, unless `options` name others."""
-        inputs = [] if {"--samples", "--reads"} & set(options) else ["--samples", self.sheet]
+        inputs = [] if {"--samples", "--reads", "--bam"} & set(options) else ["--samples", self.sheet]
+        arguments = [*self.arguments(None, aligner)[:-2], *inputs, *options]
+        return Counted(*run_once(self.data.work, ranks, *arguments, limits=limits, PATH=PATH))
 
-        def run(out):
-            arguments = [*self.arguments(out, aligner), *inputs, *options]
-            return Counted(out, mpirna(ranks, *arguments, limits=limits, PATH=PATH).stderr)
-
-        return self._once((ranks, options, aligner, *limits.items()), run)
-
-    def _once(self, key, run):
-        if key not in self._done:
-            self._done[key] = run(self.data.work / f"count{len(self._done)}")
-        return self._done[key]
+    def _file(self, name, write):
+        return made_once(self.data.work / f"with-{name}", lambda folder: write(folder / name)) / name
 
 
 def write_sheet(path, rows, header=("sample", "fastq_1", "fastq_2")):

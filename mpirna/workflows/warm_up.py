@@ -30,13 +30,13 @@ class WarmUp:
     def __call__(self) -> None:
         if self._rounds_left and self._gatk.jvm.is_idle():
             if not self._folder.exists():
-                _write_sample(self._folder)
+                write_made_up_sample(self._folder)
             bam, bed, vcf = (self._folder / name for name in ("reads.bam", "all.bed", "calls.vcf"))
             self._gatk.call(bam, bed, vcf)
             self._rounds_left -= 1
 
 
-def _write_sample(folder: Path) -> None:
+def write_made_up_sample(folder: Path) -> None:
     folder.mkdir()
     rng = np.random.default_rng(0)
     reference = random_bases(LENGTH, rng)
@@ -45,7 +45,7 @@ def _write_sample(folder: Path) -> None:
     (folder / "raw.fa").write_bytes(b">c\n" + reference.tobytes())
     write_genome(folder / "raw.fa", folder / "genome.fa")
     (folder / "all.bed").write_text(f"c\t0\t{LENGTH}\n")
-    text = f"@HD\tVN:1.6\tSO:coordinate\n@SQ\tSN:c\tLN:{LENGTH}\n@RG\tID:g\tSM:g\n"
+    text = f"@HD\tVN:1.6\tSO:coordinate\n@SQ\tSN:c\tLN:{LENGTH}\n@RG\tID:g\tSM:g\tPL:ILLUMINA\n"
     with pysam.AlignmentFile(str(folder / "reads.bam"), "wb", text=text) as bam:
         for number, start in enumerate(np.sort(rng.integers(1, LENGTH - READ_LENGTH, READS))):
             bases = (other if number % 2 else reference)[start - 1 :][:READ_LENGTH].tobytes().decode()

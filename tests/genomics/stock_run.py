@@ -1,8 +1,5 @@
 """An awkward sample, prepared by the stock tools."""
 
-import os
-import subprocess
-
 import pysam
 
 from benchmarks.native_steps import sam_lines
@@ -11,6 +8,7 @@ from mpirna.formats.genome import write_genome
 from mpirna.formats.known_sites import KnownSites, read_known_sites
 from tests.genomics.awkward_reads import GROUPS, AwkwardSample
 from tests.genomics.sam_records import lines_of, records_of
+from tests.pipelines import run_stock
 
 
 class StockRun:
@@ -31,15 +29,7 @@ class StockRun:
         self.run("ApplyBQSR -I split.bam --bqsr-recal-file recal.table -O recalibrated.bam")
 
     def run(self, command):
-        options = "-Xmx2g -XX:+UseSerialGC -XX:TieredStopAtLevel=1"
-        done = subprocess.run(
-            [self.gatk, "--java-options", options, *command.split()],
-            cwd=self.folder,
-            env=os.environ | {"NO_GCE_CHECK": "true"},
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, done.stderr
+        run_stock(self.gatk, "--java-options", "-Xmx2g -XX:+UseSerialGC", *command.split(), cwd=self.folder)
 
     def count_errors(self, known_sites, table):
         self.run(

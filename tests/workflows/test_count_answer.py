@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 import warnings
 from collections import defaultdict
 
@@ -10,7 +9,7 @@ import anndata
 import pysam
 import pytest
 
-from tests.pipelines import QUICK_JVM, bam_records, environment
+from tests.pipelines import bam_records, run_stock
 from tests.studies import rows_of
 
 COUNTERS = {"star": "featurecounts htseq star", "hisat2": "featurecounts htseq"}
@@ -137,9 +136,9 @@ def test_picard_totals_are_those_of_the_whole_sample(studies, gatk, tmp_path, da
     ours = study.count(2, "--reads", *study.samples[sample], "--sample", sample, *options)
     (tmp_path / "flat").write_text("".join(ref_flat(study.gtf)))
     pysam.sort("-o", str(tmp_path / "sorted.bam"), str(serial(studies, data, sample).folder / "Aligned.out.bam"))
-    picard = [gatk, "--java-options", QUICK_JVM, "CollectRnaSeqMetrics", "-I", "sorted.bam", "--REF_FLAT", "flat"]
+    picard = [gatk, "CollectRnaSeqMetrics", "-I", "sorted.bam", "--REF_FLAT", "flat"]
     picard += ["-O", "metrics", "--STRAND_SPECIFICITY", "SECOND_READ_TRANSCRIPTION_STRAND"]
-    subprocess.run(picard, cwd=tmp_path, env=environment(), check=True, capture_output=True)
+    run_stock(*picard, cwd=tmp_path)
     names, values = (tmp_path / "metrics").read_text().partition("RnaSeqMetrics\n")[2].lower().splitlines()[:2]
     theirs, totals = dict(zip(names.split("\t"), values.split("\t"), strict=True)), ours.totals(sample, "picard")
     assert totals == {name: int(theirs[name]) for name in totals}

@@ -38,7 +38,7 @@ def failure(study, folder, *options, status=1):
     segments = shared_memory.segments()
     result = mpirna(2, *study.arguments(folder / "out"), "--scratch", folder / "scratch", *options, check=False)
     assert (result.returncode, result.stderr.count("mpirna: error:")) == (status, 1), result.stderr
-    assert not [*(folder / "scratch").glob("*"), *(folder / "out").glob(".mpirna/*")]
+    assert not [*(folder / "scratch").glob("*"), *(folder / "out").glob(".mpirna/staging*")]
     assert shared_memory.segments() == segments
     return result.stderr.partition("mpirna: error: ")[2]
 

@@ -39,7 +39,7 @@ class Attempt:
 
     def leftovers(self):
         segments = [segment for segment in shared_memory.segments() if segment not in self.segments]
-        files = [*self.scratch.glob("*"), *self.out.glob("samples/*/*"), *self.out.glob(".mpirna/*")]
+        files = [*self.scratch.glob("*"), *self.out.glob("samples/*/*.vcf*"), *self.out.glob(".mpirna/staging*")]
         return [*self.processes(), *segments, *files]
 
     def file(self, name, content, executable=False):

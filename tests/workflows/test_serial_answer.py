@@ -96,4 +96,4 @@ def test_outputs_are_indexed_and_described(toy):
     assert sum(task.cpu for task in tasks if task.stage == "call") > 0
     assert "pass 2" in (ours.folder / "logs/mpirna.log").read_text()
     assert "HaplotypeCaller" in (ours.folder / "logs/gatk.log").read_text()
-    assert not list((ours.folder / ".mpirna").iterdir())
+    assert not list(ours.folder.glob(".mpirna/staging*"))

@@ -1,0 +1,54 @@
+"""Most of the tests' time would go into starting JVMs. An archive of GATK's classes cuts a start to a third."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from contextlib import closing
+
+from mpirna.tools.gatk_program import GatkProgram
+from mpirna.tools.launcher import Launcher
+from mpirna.workflows.warm_up import write_made_up_sample
+from tests.once import made_once, name_for
+
+# The runs are short, and the JVM's slower compiler would not repay its time.
+OPTIONS = "-XX:TieredStopAtLevel=1 -Xlog:cds=off"
+_TOOLS = [
+    "MarkDuplicates -I reads.bam -O marked.bam -M metrics",
+    "SplitNCigarReads -R genome.fa -I reads.bam -O split.bam",
+    "HaplotypeCaller -R genome.fa -I reads.bam -L all.bed -ERC GVCF -O g.vcf.gz",
+    "CombineGVCFs -R genome.fa -V g.vcf.gz -O combined.vcf",
+    "GenotypeGVCFs -R genome.fa -V combined.vcf -O calls.vcf",
+    "IndexFeatureFile -I calls.vcf",
+    "VariantFiltration -R genome.fa -V calls.vcf -O filtered.vcf --filter-name QD --filter QD<2.0",
+    "BaseRecalibrator -R genome.fa -I reads.bam --known-sites calls.vcf -O table",
+    "ApplyBQSR -I reads.bam --bqsr-recal-file table -O recalibrated.bam",
+]
+
+
+def quick_gatk(cache):
+    """The stock `gatk` command, and the options with which any JVM on its class path starts quickly."""
+    with closing(Launcher()) as launcher:
+        program = GatkProgram.find(None, None, launcher)
+    if not program.java:
+        return program.path, OPTIONS
+    java, class_path = program.java.library.parents[2] / "bin/java", os.pathsep.join(map(str, program.class_path))
+
+    def fill(folder):
+        write_made_up_sample(folder / "sample")
+        jvm = [sys.executable, "-m", "mpirna.tools.jvm_process", program.java.library, class_path, *OPTIONS.split()]
+        requests = "".join(json.dumps(tool.split()) + "\n" for tool in _TOOLS)
+        run = {"cwd": folder / "sample", "capture_output": True, "text": True, "check": True}
+        done = subprocess.run([*jvm, "-XX:DumpLoadedClassList=classes"], input=requests, **run)
+        assert done.stdout.split() == ["1"] * len(_TOOLS), done.stderr
+        archive = ["-XX:SharedClassListFile=classes", "-XX:SharedArchiveFile=../classes.jsa"]
+        subprocess.run([java, "-Xshare:dump", *archive, "-cp", class_path], **run)
+        (folder / "gatk").write_text(
+            '#!/bin/sh\nif [ "$1" = --java-options ]; then options=$2; shift 2; fi\n'
+            f'exec {shlex.quote(str(java))} $options -cp {shlex.quote(class_path)} org.broadinstitute.hellbender.Main "$@"\n'
+        )
+        (folder / "gatk").chmod(0o755)
+
+    folder = made_once(cache / name_for("jvm", program, program.class_path[0].stat().st_mtime), fill)
+    return folder / "gatk", f"{OPTIONS} -XX:SharedArchiveFile={folder / 'classes.jsa'}"
