@@ -12,6 +12,7 @@ import numpy as np
 import pysam
 from xopen import xopen
 
+from benchmarks.concordance import Comparison
 from mpirna.formats.genome import write_genome
 from mpirna.report.trace import read_trace
 from mpirna.simulation.sample import Recipe, SimulatedSample, simulate_sample
@@ -69,6 +70,41 @@ def bam_records(path):
     with pysam.AlignmentFile(str(path)) as bam:
         lines = [record.to_string().split("\t") for record in bam]
     return [(*fields[:11], *sorted(tag for tag in fields[11:] if tag[:2] != "PG")) for fields in lines]
+
+
+def metrics_rows(path):
+    return path.read_text().partition("DuplicationMetrics\n")[2].partition("\n\n")[0].strip()
+
+
+def assert_same_records(one, other, texts=("pass1.SJ.out.tab", "SJ.out.tab", "duplicates.txt")):
+    assert vcf_records(one["vcf.gz"]) == vcf_records(other["vcf.gz"]) != []
+    assert bam_records(one["bam"]) == bam_records(other["bam"])
+    for suffix in texts:
+        assert one[suffix].read_text() == other[suffix].read_text()
+
+
+def assert_concordant(serial_vcf, our_vcf):
+    comparison = Comparison.of(serial_vcf, our_vcf)
+    assert comparison.shared
+    assert comparison.union - len(comparison.shared) <= max(1, comparison.union // 100), comparison
+
+
+def lines_of(path):
+    return gzip.decompress(path.read_bytes()).splitlines(keepends=True)
+
+
+def part(reads, folder, name, start, stop):
+    """Some reads of a pair of files, as plain files."""
+    paths = [folder / f"{name}_{mate}.fq" for mate in range(len(reads))]
+    for path, source in zip(paths, reads, strict=True):
+        path.write_bytes(b"".join(lines_of(source)[4 * start : 4 * stop]))
+    return paths
+
+
+def script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
 
 
 @dataclass

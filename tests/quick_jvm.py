@@ -44,10 +44,9 @@ def quick_gatk(cache):
         assert done.stdout.split() == ["1"] * len(_TOOLS), done.stderr
         archive = ["-XX:SharedClassListFile=classes", "-XX:SharedArchiveFile=../classes.jsa"]
         subprocess.run([java, "-Xshare:dump", *archive, "-cp", class_path], **run)
-        (folder / "gatk").write_text(
-            '#!/bin/sh\nif [ "$1" = --java-options ]; then options=$2; shift 2; fi\n'
-            f'exec {shlex.quote(str(java))} $options -cp {shlex.quote(class_path)} org.broadinstitute.hellbender.Main "$@"\n'
-        )
+        main = shlex.join(["-cp", class_path, "org.broadinstitute.hellbender.Main"])
+        options = 'if [ "$1" = --java-options ]; then options=$2; shift 2; fi'
+        (folder / "gatk").write_text(f'#!/bin/sh\n{options}\nexec {shlex.quote(str(java))} $options {main} "$@"\n')
         (folder / "gatk").chmod(0o755)
 
     folder = made_once(cache / name_for("jvm", program, program.class_path[0].stat().st_mtime), fill)

@@ -38,6 +38,22 @@ def test_extra_arguments_may_start_with_a_dash_and_imply_exact():
 
 
 @pytest.mark.parametrize(
+    ("arguments", "implied"),
+    [
+        ("--gvcf", ("native", "exact", True)),
+        ("--joint", ("native", "exact", True)),
+        ("--ploidy 1", ("native", "exact", False)),
+        ("--ploidy 2 --min-confidence 30", ("native", "fast", False)),
+        ("--min-confidence 10", ("native", "exact", False)),
+        ("--splitncigarreads-args --do-not-fix-overhangs", ("gatk", "fast", False)),
+    ],
+)
+def test_what_options_imply(arguments, implied):
+    options = call_options(*arguments.split())
+    assert (options.prepare, options.calling, options.gvcf) == implied
+
+
+@pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["--samp", "x"], "unrecognized"),
@@ -49,6 +65,15 @@ def test_extra_arguments_may_start_with_a_dash_and_imply_exact():
         (["--star-args", "--outMultimapperOrder Random"], "chunking"),
         (["--haplotypecaller-args", "-L chr1"], "sets -L itself"),
         (["--haplotypecaller-args", "--min-pruning 1", "--calling", "fast"], "cannot honour"),
+        (["--gvcf", "--calling", "fast"], "fast cannot honour --gvcf"),
+        (["--ploidy", "4", "--calling", "fast"], "fast cannot honour --ploidy"),
+        (["--applybqsr-args", "-x", "--prepare", "native"], "native cannot honour --applybqsr-args"),
+        (["--markduplicates-args", "--REMOVE_DUPLICATES true"], "sets --REMOVE_DUPLICATES itself"),
+        (["--joint", "--haplotypecaller-args", "-ploidy 4"], "with --ploidy alone"),
+        (["--stop-after", "align", "--joint"], "no effect"),
+        (["--gene-counts"], "needs --gtf"),
+        (["--bam", "x.bam"], "one of"),
+        (["--max-fs", "nan"], "max-fs"),
     ],
 )
 def test_refused_command_lines(arguments, cause):

@@ -12,13 +12,16 @@ from tests.pipelines import run_stock
 
 
 class StockRun:
-    def __init__(self, gatk, folder, seed, longest_read):
+    def __init__(self, gatk, folder, seed, longest_read, with_mate_cigars=True):
         self.gatk, self.folder, self.longest_read = gatk, folder, longest_read
         sample = AwkwardSample(seed, longest_read)
         (folder / "given.fa").write_text(sample.fasta())
         (folder / "known.vcf").write_text(sample.vcf())
         self.genome = write_genome(folder / "given.fa", folder / "genome.fa")
-        self.records = records_of(sample.templates(molecules=2000), self.genome, folder)
+        templates = sample.templates(molecules=2000)
+        if not with_mate_cigars:
+            templates = [[line.partition("\tMC:Z:")[0] for line in lines] for lines in templates]
+        self.records = records_of(templates, self.genome, folder)
         vcf = pysam.tabix_index(str(folder / "known.vcf"), preset="vcf", keep_original=True)
         read_known_sites([folder / "known.vcf"], self.genome, folder / "known")
         self.known = KnownSites.open(folder / "known")

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.concordance import Comparison
 from mpirna.report.trace import read_trace
-from tests.pipelines import bam_records, vcf_records
+from tests.pipelines import assert_same_records, bam_records, vcf_records
 
 # Regions and shards so small that they end inside genes, and rounds smaller than one block.
 TINY = {
@@ -18,15 +18,7 @@ TINY = {
     "shard_cost": 600,
     "fewest_shard_bins": 2,
 }
-TEXT_OUTPUTS = ("pass1.SJ.out.tab", "SJ.out.tab", "duplicates.txt")
 ENGINES = {"native": (), "gatk": ("--prepare", "gatk", "--calling", "exact")}
-
-
-def assert_same_records(one, other):
-    assert vcf_records(one["vcf.gz"]) == vcf_records(other["vcf.gz"]) != []
-    assert bam_records(one["bam"]) == bam_records(other["bam"])
-    for suffix in TEXT_OUTPUTS:
-        assert one[suffix].read_text() == other[suffix].read_text()
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -12,26 +12,8 @@ import pytest
 
 from mpirna.simulation.individual import random_bases
 from mpirna.tools import shared_memory
-from tests.pipelines import ROOT, mpirna, vcf_records
+from tests.pipelines import ROOT, lines_of, mpirna, part, script, vcf_records
 from tests.studies import PATH, Counted, write_sheet
-
-
-def lines_of(path):
-    return gzip.decompress(path.read_bytes()).splitlines(keepends=True)
-
-
-def part(reads, folder, name, start, stop):
-    """Some reads of a pair of files, as plain files."""
-    paths = [folder / f"{name}_{mate}.fq" for mate in range(len(reads))]
-    for path, source in zip(paths, reads, strict=True):
-        path.write_bytes(b"".join(lines_of(source)[4 * start : 4 * stop]))
-    return paths
-
-
-def script(path, text):
-    path.write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
-    return path
 
 
 def failure(study, folder, *options, status=1):

@@ -5,9 +5,8 @@ import json
 import pysam
 import pytest
 
-from benchmarks.concordance import Comparison
 from mpirna.report.trace import read_trace
-from tests.pipelines import bam_records, vcf_records
+from tests.pipelines import assert_concordant, bam_records, metrics_rows, vcf_records
 
 NAMES = ["toy", "gm12878", "airway", "fly", "yeast"]
 
@@ -17,16 +16,6 @@ def data(request):
     if request.param == "toy":
         return request.getfixturevalue("toy")
     return request.getfixturevalue("public_data")[request.param]
-
-
-def assert_concordant(data, output):
-    comparison = Comparison.of(data.serial / "calls.vcf.gz", output["vcf.gz"])
-    assert comparison.shared
-    assert comparison.union - len(comparison.shared) <= max(1, comparison.union // 100), comparison
-
-
-def metrics_rows(path):
-    return path.read_text().partition("DuplicationMetrics\n")[2].partition("\n\n")[0].strip()
 
 
 def test_junction_tables_are_byte_identical(data):
@@ -56,12 +45,12 @@ def test_recalibration_table_is_the_stock_tools_or_skipped_aloud(data):
 
 
 def test_fast_calls_agree(data):
-    assert_concordant(data, data.call(2))
+    assert_concordant(data.serial / "calls.vcf.gz", data.call(2)["vcf.gz"])
 
 
 def test_stock_preparation_and_exact_calls_agree(data):
     ours = data.call(2, "--prepare", "gatk", "--calling", "exact")
-    assert_concordant(data, ours)
+    assert_concordant(data.serial / "calls.vcf.gz", ours["vcf.gz"])
     assert bam_records(ours["bam"]) == bam_records(data.serial / "marked.bam")
     assert metrics_rows(ours["duplicates.txt"]) == metrics_rows(data.serial / "duplicates.txt")
     assert "##mpirnaCalling=exact" in str(pysam.VariantFile(str(ours["vcf.gz"])).header)

@@ -1,0 +1,60 @@
+import gzip
+
+import pytest
+
+from mpirna.errors import MpirnaError
+from mpirna.formats.bed import read_bed
+from mpirna.formats.genome import write_genome
+
+CLEAN = "chr1\t0\t10\nchr2\t5\t6\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    (tmp_path / "given.fa").write_text(f">chr1\n{'A' * 20}\n>chr2\n{'C' * 20}\n")
+    genome = write_genome(tmp_path / "given.fa", tmp_path / "genome.fa")
+
+    def read(content):
+        (tmp_path / "x.bed").write_bytes(content if isinstance(content, bytes) else content.encode())
+        rows, warnings = read_bed(tmp_path / "x.bed", genome)
+        return (rows - genome.starts[genome.contigs_at(rows[:, :1])]).tolist(), warnings
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        gzip.compress(CLEAN.encode()),
+        "\ufeff" + CLEAN.replace("\n", "\r\n").strip(),
+        CLEAN.replace("\t", "  "),
+        CLEAN.replace("\t", ";") + ";;\n",
+        "My targets\n\nchrom,start,end\n" + CLEAN.replace("\t", ","),
+        "track name=x\n# a note\n" + CLEAN.replace("\n", "\tname\t0\t+\n"),
+    ],
+)
+def test_files_as_people_save_them(read, content):
+    assert read(content) == ([[0, 10], [5, 6]], [])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "no intervals"),
+        (CLEAN.replace("chr", ""), "'chr' prefix"),
+        ("chr1:1-10\n" + CLEAN, "line 1: not a contig, a start and an end"),
+        (CLEAN + "chr1\t1e3\t2e3\n", "line 3: not a contig"),
+        ("@HD\tVN:1.6\nchr1\t1\t10\t+\tx\n", "line 1: not a contig"),
+        ("chr1\t7\t7\n", "counts from zero"),
+        ("chr1\t0\t21\n", "chr1 has 20 bases"),
+    ],
+)
+def test_refusals(read, content, cause):
+    with pytest.raises(MpirnaError, match=cause):
+        read(content)
+
+
+def test_contigs_that_the_genome_lacks_are_left_out_aloud(read):
+    rows, (warning,) = read(CLEAN + "chrUn\t0\t5\n")
+    assert (len(rows), "such as chrUn" in warning) == (2, True)
