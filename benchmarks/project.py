@@ -46,9 +46,7 @@ class Replay:
     def stages(self, setting: Setting) -> dict[str, float]:
         reads, genome = setting.pairs / self.pairs, setting.index_bytes / self.index_bytes
         load = self._seconds("load index") / 2 * genome
-        insertion = self._seconds("insert junctions") * genome
-        if setting.index_bytes >= HUMAN_INDEX_BYTES:
-            insertion = max(insertion, SHORTEST_HUMAN_INSERTION)
+        insertion = self._insertion(setting)
         # One node reads a piece while the others write the last. Each is taken to be as slow as loading.
         sending = load + setting.index_bytes / setting.network_bytes_per_second
         aligning = _finish_time(self._lengths("pass 1", reads), [0.0] * setting.cores)
@@ -65,6 +63,23 @@ class Replay:
         stages["call" if calling > joining else "call (joining the BAM)"] = calling
         stages["filter"] = self._seconds("filter") * min(reads, genome)
         return stages
+
+    def batch_seconds(self, samples: int, setting: Setting) -> float:
+        """With memory for two indexes: junctions go in beside the next first pass, and calling fills idle time."""
+        stages, cores, scale = self.stages(setting), setting.cores, setting.pairs / self.pairs
+        genome = setting.index_bytes / self.index_bytes
+        calling = next(seconds for stage, seconds in stages.items() if stage.startswith("call"))
+        first_pass = next(seconds for stage, seconds in stages.items() if stage.startswith("pass 1"))
+        in_step = sum(stages.values()) - calling - self._seconds("check") * genome
+        in_step -= min(self._insertion(setting), first_pass)
+        # In core-seconds. The insertion uses all cores of a node in bursts, and is taken to need two.
+        work = scale * sum(map(self._seconds, ("pass 1", *QUEUES, "call", "join BAM"))) + 2 * self._insertion(setting)
+        each = max(in_step, work / cores, self._seconds("join BAM") * scale)
+        return sum(stages.values()) + (samples - 1) * each
+
+    def _insertion(self, setting: Setting) -> float:
+        seconds = self._seconds("insert junctions") * setting.index_bytes / self.index_bytes
+        return max(seconds, SHORTEST_HUMAN_INSERTION * (setting.index_bytes >= HUMAN_INDEX_BYTES))
 
     def _on_nodes(self, stage: str, scale: float, setting: Setting, first_rank_busy: float = 0) -> float:
         """Nodes own tasks by cost, and each node's ranks take them in turn as they come free."""
@@ -106,6 +121,7 @@ def main() -> None:
     parser.add_argument("--network", type=float, default=5e9, help="bytes a second per node")
     parser.add_argument("--serial", type=float, required=True, help="the serial pipeline's seconds on the input")
     parser.add_argument("--pairs", type=float, default=175e6)
+    parser.add_argument("--samples", type=int, default=9, help="in a batch")
     parser.add_argument("--cores", type=int, nargs="+", default=[20, 40, 160, 640])
     options = parser.parse_args()
     replay = Replay(read_trace(options.trace))
@@ -114,13 +130,16 @@ def main() -> None:
         predicted = sum(replay.stages(replace(setting, cores=measured.ranks)).values())
         print(f"check, {measured.ranks} rank(s): predicted {predicted:.0f} s, measured {measured.wall:.0f} s")
     for cores in options.cores:
-        stages = replay.stages(replace(setting, cores=cores, pairs=options.pairs, index_bytes=HUMAN_INDEX_BYTES))
+        real = replace(setting, cores=cores, pairs=options.pairs, index_bytes=HUMAN_INDEX_BYTES)
+        stages = replay.stages(real)
         total, serial = sum(stages.values()), options.serial * options.pairs / replay.pairs
         print(
             f"projection, {cores} cores: {total / 60:.0f} min, {serial / total:.0f} times the serial pipeline's speed; "
             f"longest stage: {max(stages, key=stages.get)}"
         )
         print("  " + ", ".join(f"{stage} {seconds:.0f} s" for stage, seconds in stages.items()))
+        batch = replay.batch_seconds(options.samples, real)
+        print(f"  {options.samples} samples: {batch / 60:.0f} min, {options.samples * serial / batch:.0f} times")
 
 
 if __name__ == "__main__":

@@ -131,12 +131,15 @@ def test_orphans_secondaries_far_mates_and_old_flags_go_as_in_the_stock_tools(ga
 
 
 def test_stars_own_sorted_file_with_mapq_255_and_phred_64_gives_the_calls_of_the_reads(toy, tmp_path):
-    with pysam.AlignmentFile(str(toy.serial / "Aligned.sortedByCoord.out.bam")) as bam:
-        with pysam.AlignmentFile(str(tmp_path / "in.bam"), "wb", template=bam) as out:
-            for record in bam:
-                record.mapping_quality = 255 if record.mapping_quality == 60 else record.mapping_quality
-                record.query_qualities = [quality + 31 for quality in record.query_qualities]
-                out.write(record)
+    sorted_bam = str(toy.serial / "Aligned.sortedByCoord.out.bam")
+    with (
+        pysam.AlignmentFile(sorted_bam) as bam,
+        pysam.AlignmentFile(str(tmp_path / "in.bam"), "wb", template=bam) as out,
+    ):
+        for record in bam:
+            record.mapping_quality = 255 if record.mapping_quality == 60 else record.mapping_quality
+            record.query_qualities = [quality + 31 for quality in record.query_qualities]
+            out.write(record)
     ours = toy.call(2, "--bam", tmp_path / "in.bam")
     assert "the qualities are Phred+64" in ours.messages
     assert vcf_records(ours["vcf.gz"]) == vcf_records(toy.call(2)["vcf.gz"])

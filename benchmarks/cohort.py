@@ -1,0 +1,98 @@
+"""Six samples of unequal size on two cores: as one batch, as six runs, and through the serial pipeline."""
+
+import argparse
+import gzip
+import shutil
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.concordance import Comparison
+from benchmarks.measure import Measurement, measure
+from benchmarks.workloads import MPIRNA, Workload, made_once, prepare_workload
+from mpirna.genomics.intervals import merged
+from mpirna.report.trace import read_trace
+from mpirna.tools.gatk_install import installed_command
+from mpirna.tools.locate import chosen_path
+
+CORES = 2
+PAIRS = {"a": 250_000, "b": 80_000, "c": 350_000, "d": 40_000, "e": 170_000, "f": 110_000}
+"""They are cut from B1."""
+
+
+def cut_samples(b1: Workload, folder: Path) -> None:
+    for mate, path in enumerate(b1.reads, 1):
+        with gzip.open(path) as lines:
+            for name, pairs in PAIRS.items():
+                (folder / f"{name}_{mate}.fq.gz").write_bytes(gzip.compress(b"".join(islice(lines, 4 * pairs)), 4))
+    rows = "".join(f"{name},{name}_1.fq.gz,{name}_2.fq.gz\n" for name in PAIRS)
+    (folder / "sheet.csv").write_text(f"sample,fastq_1,fastq_2\n{rows}")
+
+
+def fresh(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return folder
+
+
+def run_mpirna(b1: Workload, out: Path, *inputs: object) -> Measurement:
+    command = ["mpirun", "-np", CORES, *MPIRNA, "call", "--genome", b1.genome, "--index", b1.index, *inputs]
+    command += ["--known-sites", b1.known_sites, "--out", fresh(out), "--scratch", out / "scratch"]
+    return measure(command, out / "scratch", out / "console.log", CORES, {})
+
+
+def run_serial(b1: Workload, samples: Path, out: Path) -> Measurement:
+    """Two at a time, the largest first."""
+    (fresh(out) / "names").write_text("\n".join(sorted(PAIRS, key=PAIRS.get, reverse=True)))
+    command = ["xargs", "-a", out / "names", "-P", CORES, "-I", "{}", Path(__file__).with_name("serial.sh")]
+    command += [b1.genome, b1.index, "{}", out / "{}", samples / "{}_1.fq.gz", samples / "{}_2.fq.gz"]
+    variables = {"GATK": str(chosen_path("gatk", None) or installed_command()), "KNOWN_SITES": str(b1.known_sites)}
+    return measure(command, out / "none", out / "console.log", CORES, variables)
+
+
+def seconds_in_tasks(trace: Path) -> float:
+    """Summed over ranks. A rank's tasks that overlap count once."""
+    spans = np.array([(task.rank, task.start, task.end) for task in read_trace(trace)])
+    return sum(np.diff(merged(*spans[spans[:, 0] == rank, 1:].T)).sum() for rank in range(CORES))
+
+
+def records_of(out: Path, name: str) -> list[bytes]:
+    with gzip.open(out / "samples" / name / f"{name}.vcf.gz") as lines:
+        return [line for line in lines if not line.startswith(b"#")]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="a folder for inputs and outputs")
+    parser.add_argument("--batch-only", action="store_true")
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared/data")
+    options = parser.parse_args()
+    work = options.work.absolute()
+    b1, runs = prepare_workload("b1", options.data, work), work / "runs" / "cohort"
+    samples = made_once(work / "cohort", lambda folder: cut_samples(b1, folder))
+
+    batch = run_mpirna(b1, runs / "batch", "--samples", samples / "sheet.csv")
+    print(
+        f"batch: {batch.wall:.0f} s; ranks in a task {seconds_in_tasks(runs / 'batch/trace.h5') / CORES / batch.wall:.1%}"
+        f" of the time, cores in use {batch.cpu / CORES / batch.wall:.1%}; memory {batch.memory / 1e9:.1f} GB, "
+        f"scratch {batch.scratch / 1e9:.2f} GB",
+        flush=True,
+    )
+    if options.batch_only:
+        return
+    alone = [run_mpirna(b1, runs / name, "--reads", *sorted(samples.glob(f"{name}_?.fq.gz"))) for name in PAIRS]
+    same = sum(records_of(runs / name, name) == records_of(runs / "batch", name) for name in PAIRS)
+    wall, cpu = sum(run.wall for run in alone), sum(run.cpu for run in alone)
+    print(f"six runs: {wall:.0f} s, {wall / batch.wall:.2f} times the batch's; cores in use {cpu / CORES / wall:.1%}")
+    print(f"  {same} of {len(PAIRS)} samples have the batch's VCF records", flush=True)
+    serial = run_serial(b1, samples, runs / "serial")
+    print(f"serial, two at a time: {serial.wall:.0f} s, {serial.wall / batch.wall:.2f} times the batch's")
+    print(f"  cores in use {serial.cpu / CORES / serial.wall:.1%}")
+    for name in PAIRS:
+        ours = runs / "batch" / "samples" / name / f"{name}.vcf.gz"
+        print(f"  {name}: {Comparison.of(runs / 'serial' / name / 'calls.vcf.gz', ours)}")
+
+
+if __name__ == "__main__":
+    main()
