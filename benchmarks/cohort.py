@@ -73,9 +73,10 @@ def main() -> None:
     samples = made_once(work / "cohort", lambda folder: cut_samples(b1, folder))
 
     batch = run_mpirna(b1, runs / "batch", "--samples", samples / "sheet.csv")
+    busy = seconds_in_tasks(runs / "batch/trace.h5") / CORES / batch.wall
     print(
-        f"batch: {batch.wall:.0f} s; ranks in a task {seconds_in_tasks(runs / 'batch/trace.h5') / CORES / batch.wall:.1%}"
-        f" of the time, cores in use {batch.cpu / CORES / batch.wall:.1%}; memory {batch.memory / 1e9:.1f} GB, "
+        f"batch: {batch.wall:.0f} s; ranks in a task {busy:.1%} of the time, "
+        f"cores in use {batch.cpu / CORES / batch.wall:.1%}; memory {batch.memory / 1e9:.1f} GB, "
         f"scratch {batch.scratch / 1e9:.2f} GB",
         flush=True,
     )

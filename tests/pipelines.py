@@ -4,12 +4,14 @@ import gzip
 import json
 import os
 import subprocess
+import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pysam
+import pytest
 from xopen import xopen
 
 from benchmarks.concordance import Comparison
@@ -21,6 +23,10 @@ from tests.once import made_once, name_for
 
 ROOT = Path(__file__).parents[1]
 MPIRNA = ROOT / "bin" / "mpirna"
+
+
+def thorough(*values):
+    return pytest.param(*values, marks=pytest.mark.thorough)
 
 
 def command(ranks, *arguments):
@@ -58,6 +64,13 @@ def refusal(ranks, *arguments, status=1, **more):
     assert (result.returncode, result.stderr.count("mpirna: error:")) == (status, 1), result.stderr
     assert "Traceback" not in result.stderr
     return result.stderr.partition("mpirna: error: ")[2]
+
+
+def eventually(condition, seconds=60, pause=0.1):
+    deadline = time.monotonic() + seconds
+    while not (holds := condition()) and time.monotonic() < deadline:
+        time.sleep(pause)
+    return holds
 
 
 def vcf_records(path):

@@ -11,8 +11,12 @@ if TYPE_CHECKING:
     from mpirna.workflows.gathering import Calls
 
 
+def options_from(arguments: Sequence[str]) -> CallOptions:
+    return parse(CallOptions, "call", __doc__, arguments)
+
+
 def main(arguments: Sequence[str]) -> "Calls":
-    options = parse(CallOptions, "call", __doc__, arguments)
+    options = options_from(arguments)
     with open_job(options.scratch) as job:
         from mpirna.workflows.call import run_call
 

@@ -11,8 +11,12 @@ if TYPE_CHECKING:
     from mpirna.workflows.count import Counted
 
 
+def options_from(arguments: Sequence[str]) -> CountOptions:
+    return parse(with_plugin_flags(CountOptions, "aligner", "counter", arguments=True), "count", __doc__, arguments)
+
+
 def main(arguments: Sequence[str]) -> "Counted":
-    options = parse(with_plugin_flags(CountOptions, "aligner", "counter", arguments=True), "count", __doc__, arguments)
+    options = options_from(arguments)
     with open_job(options.scratch) as job:
         from mpirna.workflows.count import run_count
 

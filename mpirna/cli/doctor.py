@@ -1,26 +1,44 @@
-"""Check the MPI library, the tools and this machine's limits, and say how to fix what is wrong."""
+"""Check the MPI library, the tools and the limits of this machine or, under a launcher, of every node."""
 
+import operator
 import os
 import re
 import shutil
+import socket
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-
-import psutil
+from typing import TYPE_CHECKING, NamedTuple
 
 from mpirna.cli.parsing import parse
+from mpirna.cli.ranks import open_job
 from mpirna.errors import MpirnaError
+from mpirna.parallel.environment import launched_ranks
 from mpirna.tools import shared_memory
 from mpirna.tools.gatk_program import GatkProgram
 from mpirna.tools.launcher import Launcher
+from mpirna.tools.machine import is_in_memory, memory_limit, scratch_base
 from mpirna.tools.plugins import Setup, installed, load_plugin
 from mpirna.tools.star import StarProgram
 from mpirna.workflows.flags import flag
 
+if TYPE_CHECKING:
+    from mpirna.workflows.job import Job
+
 HUMAN_INDEX_BYTES = 32 << 30
+SLOWEST_INFINIBAND = 2e9
+"""Bytes a second."""
+
+
+class Finding(NamedTuple):
+    verdict: str
+    subject: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.verdict:8}{self.subject}: {self.text}"
 
 
 @dataclass
@@ -28,31 +46,59 @@ class DoctorOptions:
     star: str | None = flag(str, "PATH", "the STAR program to check")
     gatk: str | None = flag(str, "PATH", "GATK's launcher or jar")
     java: str | None = flag(str, "PATH", "the Java to check")
+    scratch: Path | None = flag(Path, "DIR", "the scratch folder to check")
 
 
 def main(arguments: Sequence[str]) -> None:
     options = parse(DoctorOptions, "doctor", __doc__, arguments)
-    with closing(Launcher()) as launcher:
-        checks: dict[str, Callable[[], str]] = {
-            "MPI": lambda: _mpi(launcher),
-            "STAR": lambda: _star(options, launcher),
-            "GATK": lambda: _gatk(options, launcher),
-            "Shared memory": _shared_memory,
-            "Memory": _memory,
-        }
-        for kind in ("aligner", "counter"):
-            checks |= {
-                f"{name} ({kind})": partial(_plugin, kind, name, launcher) for name in installed(kind) if name != "star"
-            }
-        failed = []
-        for name, check in checks.items():
-            try:
-                print(f"ok      {name}: {check()}")
-            except MpirnaError as error:
-                print(f"FAILED  {name}: {error}")
-                failed.append(name)
-    if failed:
+    if launched_ranks() == 1:
+        with closing(Launcher()) as launcher:
+            findings = _examine(options, launcher)
+        print("\n".join(map(str, findings)))
+    else:
+        with open_job(options.scratch) as job:
+            findings = _examine_all_nodes(options, job)
+            job.world.once(lambda: print("\n".join(map(str, findings)), flush=True))
+    if failed := [finding.subject for finding in findings if finding.verdict == "FAILED"]:
         raise MpirnaError(f"mpirna cannot run until this is fixed: {', '.join(failed)}.")
+
+
+def _examine(options: DoctorOptions, launcher: Launcher) -> list[Finding]:
+    checks: dict[str, Callable[[], str]] = {
+        "MPI": lambda: _mpi(launcher),
+        "STAR": lambda: _star(options, launcher),
+        "GATK": lambda: _gatk(options, launcher),
+        "Shared memory": _shared_memory,
+        "Memory": _memory,
+        "Scratch": lambda: _scratch(scratch_base(options.scratch)),
+    }
+    for kind in ("aligner", "counter"):
+        checks |= {
+            f"{name} ({kind})": partial(_plugin, kind, name, launcher) for name in installed(kind) if name != "star"
+        }
+    findings = []
+    for name, check in checks.items():
+        try:
+            findings.append(Finding("ok", name, check()))
+        except MpirnaError as error:
+            findings.append(Finding("FAILED", name, str(error)))
+    return findings
+
+
+def _examine_all_nodes(options: DoctorOptions, job: "Job") -> list[Finding]:
+    from mpirna.parallel.bandwidth import bytes_per_second
+
+    world = job.world
+    own = [(socket.gethostname(), _examine(options, job.launcher))] if world.node.is_first else []
+    nodes = world.combine(own, operator.add)
+    findings = [finding._replace(subject=f"{host}: {finding.subject}") for host, found in nodes for finding in found]
+    has_infiniband = any(Path("/sys/class/infiniband").glob("*"))
+    for other, speed in bytes_per_second(world).items():
+        is_slow = has_infiniband and speed < SLOWEST_INFINIBAND
+        note = ", too slow for this node's InfiniBand. MPI may have fallen back to TCP: see docs/clusters.md" * is_slow
+        subject = f"Network from {nodes[0][0]} to {nodes[other][0]}"
+        findings.append(Finding("SLOW" if is_slow else "ok", subject, f"{speed / 1e9:.2f} GB/s{note}"))
+    return findings
 
 
 def _mpi(launcher: Launcher) -> str:
@@ -92,17 +138,22 @@ def _plugin(kind: str, name: str, launcher: Launcher) -> str:
 
 
 def _shared_memory() -> str:
-    if (limit := shared_memory.largest_segment()) >= HUMAN_INDEX_BYTES:
+    if shared_memory.is_allowed(HUMAN_INDEX_BYTES):
         return "the kernel's limits allow a human index"
-    message = (
-        f"the kernel allows {limit / 2**30:.1f} GiB, and a human index needs 32. As root: "
-        f"sysctl kernel.shmmax={2 * HUMAN_INDEX_BYTES} kernel.shmall={2 * HUMAN_INDEX_BYTES // 4096}"
+    return (
+        "a human index is not allowed, so with one each node runs a single STAR with all its cores. To allow it, "
+        f"as root: sysctl kernel.shmmax={2 * HUMAN_INDEX_BYTES} kernel.shmall={2 * HUMAN_INDEX_BYTES // 4096}"
     )
-    if limit < 1 << 30:
-        raise MpirnaError(message)
-    return message
 
 
 def _memory() -> str:
-    total = psutil.virtual_memory().total / 2**30
+    total = memory_limit() / 2**30
     return f"{total:.0f} GiB. A node needs the index's size (32 GiB for human), and up to 3 GiB for each rank."
+
+
+def _scratch(base: Path) -> str:
+    folder = next(folder for folder in (base.absolute(), *base.absolute().parents) if folder.exists())
+    if not os.access(folder, os.W_OK):
+        raise MpirnaError(f"{folder} cannot be written. Choose another --scratch.")
+    in_memory = ", on a tmpfs, which counts as memory" * is_in_memory(folder)
+    return f"{shutil.disk_usage(folder).free / 2**30:.0f} GiB free in {base}{in_memory}"

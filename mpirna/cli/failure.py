@@ -15,6 +15,8 @@ def describe(error: BaseException, debug: bool) -> tuple[int, str]:
         status, message = INTERRUPTED, "interrupted."
     elif isinstance(error, OSError) and error.strerror:
         message = f"{error.filename or 'a file in --scratch or --out'}: {error.strerror}."
+    elif any(type(cause).__module__.startswith(("botocore", "aiohttp", "s3fs")) for cause in (error, error.__cause__)):
+        message = f"S3: {error}. Check the bucket, the credentials and the network."
     else:
         message = f"a fault in mpirna ({error!r}). Run again with --debug, and report what it prints."
     return status, "".join(traceback.format_exception(error) if debug else []) + f"mpirna: error: {message}"

@@ -7,8 +7,12 @@ from mpirna.cli.ranks import open_job
 from mpirna.workflows.options import IndexOptions, with_plugin_flags
 
 
+def options_from(arguments: Sequence[str]) -> IndexOptions:
+    return parse(with_plugin_flags(IndexOptions, "aligner", arguments=False), "index", __doc__, arguments)
+
+
 def main(arguments: Sequence[str]) -> None:
-    options = parse(with_plugin_flags(IndexOptions, "aligner", arguments=False), "index", __doc__, arguments)
+    options = options_from(arguments)
     with open_job(options.scratch) as job:
         from mpirna.workflows.index import run_index
 

@@ -10,12 +10,15 @@ from mpirna.cli.ranks import fail_on_every_rank
 from mpirna.errors import UsageError
 
 COMMANDS = {
-    "call": "call variants from RNA-seq reads",
+    "call": "call variants from RNA-seq reads or alignments",
     "count": "count reads per gene for many samples or cells",
     "index": "build an aligner's index",
     "demo": "call variants and count genes on small simulated samples",
     "doctor": "check MPI, the tools and this machine's limits",
-    "install-gatk": "fetch GATK into the user's cache",
+    "install-gatk": "fetch GATK, or unpack a release of it",
+    "submit": "size and submit a SLURM job for call, count or index",
+    "launch": "run a command inside a SLURM job, which requeues at its time limit",
+    "clean": "remove what this user's killed jobs left on this node",
 }
 USAGE = "\n".join(
     [

@@ -1,15 +1,16 @@
 """Starting and ending this process as one of a job's ranks."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from mpirna.errors import MpirnaError
-from mpirna.parallel.environment import launched_ranks
+from mpirna.parallel.environment import is_launched, launched_ranks
 from mpirna.workflows.limits import Limits
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def open_job(scratch: Path | None) -> Iterator["Job"]:
         launcher = Launcher()
         cleanups.callback(launcher.close)
         world = _world()
+        from mpirna.parallel.watchdog import Watchdog
         from mpirna.workflows.job import Job
 
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -46,7 +48,11 @@ def open_job(scratch: Path | None) -> Iterator["Job"]:
                     f"{launched_ranks()} copies were started, but MPI sees {world.size}. Use the mpirun of the "
                     "library that 'mpirna doctor' names, or srun --mpi=pmix."
                 )
-            yield Job(world, launcher, progress, Limits.from_environment(), scratch)
+            limits = Limits.from_environment()
+            cleanups.callback(Watchdog(world, limits.silence_seconds).stop)
+            if is_launched():
+                world.alarms.chores.append(partial(_check_parent, os.getppid()))
+            yield Job(world, launcher, progress, limits, scratch, cleanups)
             world.barrier()
         except (Exception, KeyboardInterrupt) as error:
             # Before the clean-up, or other ranks would trip over it and report that as the failure.
@@ -54,6 +60,12 @@ def open_job(scratch: Path | None) -> Iterator["Job"]:
                 signal.signal(number, signal.SIG_IGN)
             world.agree_on_failure(error)
             raise
+
+
+def _check_parent(launcher: int) -> bool:
+    if os.getppid() != launcher:
+        raise MpirnaError("the program that started the ranks has ended.")
+    return False
 
 
 def fail_on_every_rank(error: BaseException, status: int, explain: Callable[[], None]) -> NoReturn:

@@ -1,6 +1,8 @@
 """A user's BAM or CRAM file: what its header and first records say."""
 
+import json
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,13 +14,17 @@ import numpy as np
 import pysam
 
 from mpirna.errors import MpirnaError
+from mpirna.formats import zstd
 from mpirna.formats.arrays import Ints
+from mpirna.formats.bam import END_OF_FILE
 from mpirna.formats.fastq import GLANCED_READS
 from mpirna.formats.genome import Genome, contig_mismatch
+from mpirna.formats.locations import is_remote
 
 ALREADY_SPLIT = "its reads were already split at introns. Give the file from before SplitNCigarReads."
 _FLAGS_AND_QUALITIES = cast(list[str], [b"required_fields=0x402"])
 """Of a CRAM record. They can be decoded without the reference."""
+_REMOTE_HEAD_BYTES = 32 << 20
 _LOWEST_PHRED_64, _HIGHEST_PHRED_33 = 31, 50
 
 
@@ -29,6 +35,8 @@ class AlignmentFile:
     groups: list[dict[str, str]]
     """The fields of its @RG lines."""
     contig_count: int
+    contigs: bytes
+    """Their names and lengths, compressed, since every rank holds those of all files."""
     first_record: int
     """In a BAM file, its virtual offset."""
     is_paired: bool
@@ -44,6 +52,7 @@ class AlignmentFile:
                 raise MpirnaError(f"{path}: its reads are not aligned. Convert it with 'samtools fastq'.")
             records = list(islice(file.fetch(until_eof=True), GLANCED_READS))
             is_cram, contig_count = file.is_cram, file.nreferences
+            contigs = zstd.squeeze(json.dumps([file.references, file.lengths]).encode())
         if any("SplitNCigarReads" in f"{line.get('ID')} {line.get('PN')}" for line in header.get("PG", [])):
             raise MpirnaError(f"{path}: {ALREADY_SPLIT}")
         groups = header.get("RG", [])
@@ -56,12 +65,11 @@ class AlignmentFile:
         looks_high = min(qualities) >= _LOWEST_PHRED_64 and max(qualities) > _HIGHEST_PHRED_33
         is_paired = any(record.is_paired for record in records)
         offset = quality_offset or (64 if looks_high else 33)
-        return cls(path, is_cram, groups, contig_count, first_record, is_paired, not records, offset)
+        return cls(path, is_cram, groups, contig_count, contigs, first_record, is_paired, not records, offset)
 
     def contig_numbers(self, genome: Genome) -> Ints:
         """The genome's number for each of the file's contigs. A file for another reference is refused."""
-        with _opened(self.path) as file:
-            names, lengths = file.references, file.lengths
+        names, lengths = json.loads(zstd.decompress(self.contigs))
         numbers = {name: number for number, name in enumerate(genome.names)}
         if numbers.keys().isdisjoint(names):
             raise MpirnaError(f"{self.path}: {contig_mismatch(names, genome)}")
@@ -85,12 +93,29 @@ def _opened(path: Path) -> Iterator[pysam.AlignmentFile]:
         if not raw.read(4).startswith((b"\x1f\x8b\x08\x04", b"CRAM")):
             raise MpirnaError(f"{path}: not a BAM or CRAM file. Convert SAM with 'samtools view -b'.")
     try:
-        with pysam.AlignmentFile(str(path.absolute()), check_sq=False, format_options=_FLAGS_AND_QUALITIES) as file:
+        with (
+            _on_disk(path) as name,
+            pysam.AlignmentFile(name, check_sq=False, format_options=_FLAGS_AND_QUALITIES) as file,
+        ):
             if not (file.is_bam or file.is_cram):
                 raise MpirnaError(f"{path}: not a BAM or CRAM file. Convert SAM with 'samtools view -b'.")
             yield file
     except (OSError, ValueError) as error:
         raise damaged(path, error) from error
+
+
+@contextmanager
+def _on_disk(path: Path) -> Iterator[str]:
+    """The file, or for one on S3 its start and its closing block."""
+    if not is_remote(path):
+        yield str(path.absolute())
+        return
+    with path.open("rb") as raw, tempfile.NamedTemporaryFile(prefix="mpirna-") as copy:
+        copy.write(raw.read(_REMOTE_HEAD_BYTES))
+        raw.seek(max(raw.tell(), path.stat().st_size - len(END_OF_FILE)))
+        copy.write(raw.read())
+        copy.flush()
+        yield copy.name
 
 
 def damaged(path: Path, cause: object) -> MpirnaError:

@@ -37,8 +37,10 @@ def read_cram_piece(file: AlignmentFile, span: range, fasta: Path, scratch: Path
     with file.path.open("rb") as stream, tempfile.TemporaryDirectory(dir=scratch) as folder:
         cram, bam = Path(folder, "piece.cram"), Path(folder, "piece.bam")
         _skip_header(stream)
-        header = os.pread(stream.fileno(), stream.tell(), 0)
-        cram.write_bytes(header + os.pread(stream.fileno(), len(span), span.start))
+        with cram.open("wb") as out:
+            for part in (range(stream.tell()), span):
+                stream.seek(part.start)
+                out.write(stream.read(len(part)))
         try:
             pysam.view("-u", "--no-PG", "-T", str(fasta), "-o", str(bam), str(cram), catch_stdout=False)
         except SamtoolsError as error:

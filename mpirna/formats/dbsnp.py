@@ -10,6 +10,7 @@ from mpirna.errors import MpirnaError
 from mpirna.formats.files import line_blocks
 from mpirna.formats.genome import Genome, contig_mismatch
 from mpirna.formats.known_sites import check_declared_lengths, declared_lengths, is_vcf
+from mpirna.formats.locations import is_remote
 from mpirna.formats.vcf import write_compressed
 
 _CONTIG = re.compile(rb"^([^#\t\n]+)\t", re.MULTILINE)
@@ -30,7 +31,7 @@ def link_or_copy_dbsnp(vcf: Path, genome: Genome, folder: Path) -> tuple[Path, b
             contigs.update(dict.fromkeys(name.decode(errors="replace") for name in set(_CONTIG.findall(block))))
             yield _EMPTY_LINE.sub(b"", block.replace(b"\r", b""))
 
-    if is_indexed := index.is_file() and not genome.needs_csi:
+    if is_indexed := not is_remote(vcf) and index.is_file() and not genome.needs_csi:
         local.symlink_to(vcf.absolute())
         Path(f"{local}.tbi").symlink_to(index.absolute())
         with pysam.TabixFile(str(local)) as file:

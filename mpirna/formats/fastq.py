@@ -1,6 +1,5 @@
 """FASTQ files as chunks of bytes: cut by one reader, and checked by whoever receives them."""
 
-import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -14,7 +13,7 @@ import numpy as np
 from mpirna.errors import MpirnaError
 from mpirna.formats import _fastq
 from mpirna.formats.bam import ReadGroup
-from mpirna.formats.files import BLOCK_BYTES, open_input
+from mpirna.formats.files import BLOCK_BYTES, open_with_source
 from mpirna.formats.records import ORDINAL_BITS, Records
 
 GLANCED_READS, INSPECTED_READS = 1000, 10_000
@@ -41,7 +40,7 @@ class Lane:
         for file in files:
             if file.exists() and not file.is_file():
                 raise MpirnaError(f"{file}: not a regular file. Save the reads to a FASTQ file first.")
-        if len(files) == 2 and all(map(Path.exists, files)) and files[0].samefile(files[1]):
+        if len(files) == 2 and all(file.exists() for file in files) and files[0].samefile(files[1]):
             raise MpirnaError(f"{files[0]}: given as both mates. Name the R2 file second, or none for single-end.")
         qualities, count, sizes = b"", 0, [GLANCED_READS, INSPECTED_READS - GLANCED_READS]
         with closing(_chunks([cls(tuple(files), group, 33)], [sizes])) as chunks:
@@ -146,12 +145,12 @@ class _Cutter:
 
 def _blocks(path: Path) -> Iterator[tuple[bytes, float]]:
     """Each with the share of the file that has been read."""
-    with open_input(path) as stream:
+    with open_with_source(path) as (stream, source):
         size = max(path.stat().st_size, 1)
         while block := stream.read(BLOCK_BYTES):
             if len(block) >= LONGEST_LINE and b"\n" not in block:
                 raise MpirnaError(f"{path}: a line is longer than {LONGEST_LINE:,} bytes. Is this a FASTQ file?")
-            yield block, os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size
+            yield block, source.tell() / size
 
 
 def _range_of(qualities: bytes) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """Reading users' files, whatever their compression, and writing ours whole or not at all."""
 
+import io
 import lzma
 import zlib
 from codecs import BOM_UTF8
@@ -22,18 +23,33 @@ _READ_ERRORS = (EOFError, OSError, zlib.error, INFLATE_ERROR, lzma.LZMAError, Zs
 @contextmanager
 def open_input(path: Path) -> Iterator[IO[bytes]]:
     """Open a user's file. Failures to read it become a message that names it."""
+    with open_with_source(path) as (stream, _):
+        yield stream
+
+
+@contextmanager
+def open_with_source(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    """As `open_input`, with the compressed stream too."""
     try:
-        with xopen(path, "rb", threads=0) as stream:
+        with io.BufferedReader(path.open("rb"), BLOCK_BYTES) as source, xopen(source, "rb", threads=0) as stream:
             head = stream.peek(BLOCK_BYTES)  # type: ignore[attr-defined]
             if b"\n" not in head and b"\r" in head.rstrip(b"\r"):
                 raise MpirnaError(f"{path}: its lines end in CR alone. Save it with Unix or Windows line endings.")
             if head.startswith(BOM_UTF8):
                 stream.read(len(BOM_UTF8))
-            yield stream
+            yield stream, source
     except _READ_ERRORS as error:
-        if isinstance(error, OSError) and error.errno:
-            raise MpirnaError(f"{error.filename or path}: {error.strerror}. Check the path.") from error
-        raise MpirnaError(f"{path}: the file is truncated or damaged ({error}). Copy it again.") from error
+        raise unreadable(path, error) from error
+
+
+def unreadable(path: Path, error: BaseException) -> MpirnaError:
+    if isinstance(error, FileNotFoundError):
+        return MpirnaError(f"{error.filename or path}: No such file or directory. Check the path.")
+    if isinstance(error, OSError) and error.errno:
+        return MpirnaError(f"{error.filename or path}: {error.strerror}. Check the path.")
+    if isinstance(error, PermissionError):
+        return MpirnaError(f"{path}: access is denied ({error}). Check the credentials.")
+    return MpirnaError(f"{path}: the file is truncated or damaged ({error}). Copy it again.")
 
 
 def line_blocks(path: Path) -> Iterator[bytes]:

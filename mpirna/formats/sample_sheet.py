@@ -11,6 +11,8 @@ from pathlib import Path
 
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.fastq import MOST_LANES
+from mpirna.formats.files import unreadable
+from mpirna.formats.locations import is_remote, location
 from mpirna.formats.sample_names import name_from_files, name_problem
 
 STRANDEDNESS = ("auto", "unstranded", "forward", "reverse")
@@ -68,7 +70,7 @@ def read_sample_sheet(path: Path, problems: Problems) -> list[SampleEntry]:
     for line, row in rows:
         with problems.noting(f"{path}, line {line:,}: "):
             files = _files_of(row, path.parent)
-            for file in map(os.path.realpath, files):
+            for file in (str(file.resolve()) for file in files):
                 if lines_of.setdefault(file, line) != line:
                     raise MpirnaError(f"{file} is on line {lines_of[file]:,} too. Name each file once.")
             _add_lane(samples, row, files)
@@ -82,7 +84,7 @@ def _text_of(path: Path) -> str:
     except UnicodeDecodeError as error:
         raise MpirnaError(f"{path}: not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8'.") from error
     except OSError as error:
-        raise MpirnaError(f"{path}: {error.strerror}. Check the path.") from error
+        raise unreadable(path, error) from error
     if len(text) > LARGEST_SHEET_BYTES:
         raise MpirnaError(f"{path}: larger than {LARGEST_SHEET_BYTES >> 20} MiB. Is this a sample sheet?")
     return text
@@ -133,11 +135,11 @@ def _manifest_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]
         if not (content := raw.strip()).strip(_SEPARATORS) or content.startswith("#"):
             continue
         separator = next((mark for mark in "\t,;" if mark in content), " ")
-        is_one_file = os.path.exists(path.parent / content)
+        is_one_file = _is_there(path.parent / content)
         files = [content] if is_one_file else [cell for _, row in _cells(content, separator) for cell in row if cell]
         if not 0 < len(files) <= 2:
             raise MpirnaError(f"{path}, line {line:,}: {len(files)} cells, and no header above them. {_SHAPE}")
-        if "." not in content and not os.path.exists(path.parent / files[0]):
+        if "." not in content and not _is_there(path.parent / files[0]):
             raise MpirnaError(f"{path}, line {line:,}: there is no file {files[0]!r}. If this is a title, remove it.")
         name = name_from_files([Path(file) for file in files])
         if lines_of.setdefault(name, line) != line:
@@ -146,6 +148,10 @@ def _manifest_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]
                 f"{name}. Use a sheet with the columns sample,fastq_1,fastq_2."
             )
         yield line, dict(zip(["sample", "fastq_1", "fastq_2"], [name, *files], strict=False))
+
+
+def _is_there(path: Path) -> bool:
+    return path.exists() if is_remote(path) else os.path.exists(path)
 
 
 def _files_of(row: dict[str, str], folder: Path) -> tuple[Path, ...]:
@@ -158,7 +164,7 @@ def _files_of(row: dict[str, str], folder: Path) -> tuple[Path, ...]:
     names = [row[column] for column in filled]
     if not "".join(names).isprintable():
         raise MpirnaError("a file's name holds a control character. Check the quotation marks.")
-    return tuple(folder / os.path.expanduser(name) for name in names)
+    return tuple(path if is_remote(path := location(name)) else folder / os.path.expanduser(name) for name in names)
 
 
 def _add_lane(samples: dict[str, SampleEntry], row: dict[str, str], files: tuple[Path, ...]) -> None:

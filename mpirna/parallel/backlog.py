@@ -68,18 +68,18 @@ class Backlog:
             show(min(1, batch.taken / (len(batch.tasks) + 1)))
             self._take_next()
             is_left = self.takes_part and batch.taken < len(batch.tasks)
-            return not is_left and not (self._working_on == name and self._is_busy())
+            return not is_left and not (self._working_on == name and not self.is_idle())
 
         self._world.wait_until(is_through)
         del self._batches[name]
         self._world.barrier()
 
-    def _is_busy(self) -> bool:
-        return self._errand is not None and not self._errand.is_done()
+    def is_idle(self) -> bool:
+        return self._errand is None or self._errand.is_done()
 
     def _take_next(self) -> None:
         for name, batch in self._batches.items():
-            if self.takes_part and not self._is_busy() and batch.taken < len(batch.tasks):
+            if self.takes_part and self.is_idle() and batch.taken < len(batch.tasks):
                 place = self._world.node.draw(batch.counter)
                 batch.taken = place + 1
                 if place < len(batch.tasks):

@@ -37,9 +37,9 @@ class Alarms:
     def check(self) -> None:
         if self.comm.Iprobe():
             raise PeerFailedError
-        for future in self._background:
-            if future.done():
-                future.result()
+        for future in [future for future in self._background if future.done()]:
+            self._background.remove(future)
+            future.result()
 
 
 class Ranks:
@@ -67,6 +67,10 @@ class Ranks:
                 return
             pause = 0 if any(transfers) or is_transferring() else min((time.monotonic() - started) / 20, LONGEST_SLEEP)
             time.sleep(max(pause, SHORTEST_SLEEP))
+
+    def pause(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        self.wait_until(lambda: time.monotonic() > end)
 
     def wait_for_peers(self, condition: Callable[[], object]) -> None:
         """For a wait that leaves this rank's core idle."""

@@ -20,11 +20,11 @@ class Scatter(Generic[T]):
     """The first `readers` ranks each read their own `source`, and the others' is never read.
 
     Iterating gives a rank its own items, and then those that other readers have left. Readers work too,
-    and serve the others whenever they wait, until the `with` block ends.
+    and serve the others whenever they wait, until the `with` block ends. A rank that takes no part gets nothing.
     """
 
-    def __init__(self, world: World, source: Iterator[T], readers: int = 1) -> None:
-        self._world, self._readers = world, readers
+    def __init__(self, world: World, source: Iterator[T], readers: int = 1, takes_part: bool = True) -> None:
+        self._world, self._readers, self._takes_part = world, readers, takes_part
         self._read_next = lambda: next(source, None)
         # A reader feeds every rank, so it is not held to the core that this rank may be bound to.
         self._reader = ThreadPoolExecutor(1, initializer=os.sched_setaffinity, initargs=(0, world.node.cores))
@@ -57,13 +57,13 @@ class Scatter(Generic[T]):
 
     def _ask(self, reader: int) -> T | None:
         comm = self._world.comm
-        comm.send(self._stopped, reader, REQUEST)
+        comm.send((self._stopped, self._takes_part), reader, REQUEST)
         self._world.wait_for_peers(lambda: comm.Iprobe(reader, ITEM))
         return cast(T | None, comm.recv(source=reader, tag=ITEM))
 
     def _take(self) -> T | None:
         self._world.wait_until(lambda: self._upcoming[0].done())
-        return self._pop()
+        return self._pop() if self._takes_part else None
 
     def _pop(self) -> T | None:
         if self._stopped:
@@ -74,8 +74,9 @@ class Scatter(Generic[T]):
     def _serve(self) -> bool:
         comm, asker = self._world.comm, MPI.Status()
         while self._askers_left and self._upcoming[0].done() and comm.Iprobe(tag=REQUEST):
-            self._stopped |= comm.recv(tag=REQUEST, status=asker)
-            item = self._pop()
+            has_stopped, takes_part = comm.recv(tag=REQUEST, status=asker)
+            self._stopped |= has_stopped
+            item = self._pop() if takes_part else None
             self._sends.append(comm.isend(item, asker.source, ITEM))
             self._askers_left -= item is None
         self._sends = [send for send in self._sends if not send.Test()]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -24,6 +24,11 @@ class AlignerCall:
     genome: Genome
     mates: int
     more_arguments: Sequence[str] = ()
+
+
+def index_files(index: Path) -> list[Path]:
+    """HISAT2's index may be named by the start of its files' names."""
+    return sorted(filter(Path.is_file, index.iterdir() if index.is_dir() else index.parent.glob(f"{index.name}.*")))
 
 
 class Aligner(Tool, ABC):
@@ -61,6 +66,17 @@ class Aligner(Tool, ABC):
     def open_index(self, folder: Path, gtf: Path | None) -> Path:
         """Once per node: the folder that calls get as `index`."""
         return folder
+
+    def memory_bytes(self, folder: Path) -> int:
+        """What the index takes of a node's memory."""
+        return sum(file.stat().st_size for file in index_files(folder))
+
+    def can_share(self, index_bytes: int) -> bool:
+        """Whether this node lets ranks share the index. If not, the first gets `work_alone`."""
+        return True
+
+    def work_alone(self, cores: Collection[int]) -> None:
+        self.setup = replace(self.setup, threads=len(cores), cores=cores)
 
     def segment_keys(self, index: Path) -> list[int]:
         """The System V shared memory that `load_index` fills. It is removed however the job ends."""

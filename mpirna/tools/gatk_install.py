@@ -1,22 +1,25 @@
-"""Installing GATK from its makers' Maven artifact."""
+"""Installing GATK from its makers' Maven artifact, or from a release that the user brings."""
 
+import re
 import shutil
 import subprocess
 import tempfile
+import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
 
-from mpirna.errors import MpirnaError
+from mpirna.errors import MpirnaError, UsageError
 
 VERSION = "4.6.2.0"
 
 # The excluded modules serve Spark's file formats, and some of them are not published where GATK is.
-_PROJECT = f"""<project>
+_PROJECT = """<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>mpirna</groupId><artifactId>install-gatk</artifactId><version>1</version>
   <dependencies><dependency>
-    <groupId>org.broadinstitute</groupId><artifactId>gatk</artifactId><version>{VERSION}</version>
+    <groupId>org.broadinstitute</groupId><artifactId>gatk</artifactId><version>@VERSION@</version>
     <exclusions>
       <exclusion><groupId>org.apache.orc</groupId><artifactId>*</artifactId></exclusion>
       <exclusion><groupId>com.fasterxml.jackson.module</groupId><artifactId>*</artifactId></exclusion>
@@ -25,43 +28,75 @@ _PROJECT = f"""<project>
 </project>
 """
 
-_COMMAND = f"""#!/usr/bin/env bash
+_COMMAND = """#!/usr/bin/env bash
 # usage: gatk [--java-options "OPTIONS"] TOOL ARGUMENTS
-lib=$(dirname "$(readlink -f "$0")")/lib
+here=$(dirname "$(readlink -f "$0")")
 options=()
 if [ "$1" = --java-options ]; then
     read -ra options <<<"$2"
     shift 2
 fi
-exec "${{MPIRNA_JAVA:-java}}" -Dsamjdk.use_async_io_write_samtools=true -Dsamjdk.compression_level=2 \\
-    "${{options[@]}}" -cp "$lib/gatk-{VERSION}.jar:$lib/*" org.broadinstitute.hellbender.Main "$@"
+exec "${MPIRNA_JAVA:-java}" -Dsamjdk.use_async_io_write_samtools=true -Dsamjdk.compression_level=2 \\
+    "${options[@]}" -cp "@CLASS_PATH@" org.broadinstitute.hellbender.Main "$@"
 """
 
 
 def installed_command() -> Path:
-    """Where `install_gatk` puts the `gatk` command."""
-    return platformdirs.user_cache_path("mpirna") / f"gatk-{VERSION}" / "gatk"
+    """The `gatk` command in the user's cache: the default version's, or else the latest there."""
+    default = _folder_for(None, VERSION) / "gatk"
+    return default if default.exists() else max(default.parents[1].glob("gatk-*/gatk"), default=default)
 
 
-def install_gatk() -> Path:
-    command = installed_command()
-    if command.exists():
-        return command
-    if not shutil.which("mvn"):
-        raise MpirnaError("Maven (mvn) is not on PATH. Install it (Debian: apt install maven).")
-    command.parent.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial.", dir=command.parent.parent) as work:
-        Path(work, "pom.xml").write_text(_PROJECT)
-        maven = ["mvn", "--batch-mode", "--quiet", f"-Dmaven.repo.local={work}/repository"]
+def install_gatk(prefix: Path | None = None, version: str = VERSION) -> Path:
+    if not re.fullmatch(r"4(\.\d+){3}", version):
+        raise UsageError(f"--release {version}: not a version of GATK 4, such as {VERSION}.")
+
+    def fetch(folder: Path) -> None:
+        if not shutil.which("mvn"):
+            raise MpirnaError("Maven (mvn) is not on PATH. Install it (Debian: apt install maven), or use --zip.")
+        (folder.parent / "pom.xml").write_text(_PROJECT.replace("@VERSION@", version))
+        maven = ["mvn", "--batch-mode", "--quiet", "-Dmaven.repo.local=repository"]
         maven += ["dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=gatk/lib"]
-        result = subprocess.run(maven, cwd=work, capture_output=True, text=True)
+        result = subprocess.run(maven, cwd=folder.parent, capture_output=True, text=True)
         if result.returncode:
             raise MpirnaError(
-                f"Maven could not fetch GATK {VERSION}. Check the network, or name your own GATK with --gatk.\n"
+                f"Maven could not fetch GATK {version}. Check the network, or bring a release for --zip.\n"
                 + (result.stdout + result.stderr)[:1500]
             )
-        script = Path(work, "gatk", "gatk")
-        script.write_text(_COMMAND)
-        script.chmod(0o755)
-        script.parent.rename(command.parent)
-    return command
+
+    return _install(_folder_for(prefix, version), fetch, f"$here/lib/gatk-{version}.jar:$here/lib/*")
+
+
+def unpack_release(release: Path, prefix: Path | None = None) -> Path:
+    """Only its jar is taken."""
+    try:
+        with zipfile.ZipFile(release) as archive:
+            jars = (re.fullmatch(r"(?:.*/)?(gatk-package-([\w.-]+)-local\.jar)", name) for name in archive.namelist())
+            if not (jar := next(filter(None, jars), None)):
+                raise MpirnaError(f"{release}: it has no gatk-package-VERSION-local.jar. Give a release of GATK 4.")
+
+            def unpack(folder: Path) -> None:
+                with archive.open(jar[0]) as source, (folder / jar[1]).open("wb") as out:
+                    shutil.copyfileobj(source, out)
+
+            return _install(_folder_for(prefix, jar[2]), unpack, f"$here/{jar[1]}")
+    except zipfile.BadZipFile as error:
+        raise MpirnaError(f"{release}: not a whole zip file ({error}). Copy it again.") from error
+
+
+def _folder_for(prefix: Path | None, version: str) -> Path:
+    return (prefix or platformdirs.user_cache_path("mpirna")).absolute() / f"gatk-{version}"
+
+
+def _install(folder: Path, fill: Callable[[Path], None], class_path: str) -> Path:
+    """The folder appears only when it is whole."""
+    if not (folder / "gatk").exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial.", dir=folder.parent) as work:
+            script = Path(work, "gatk", "gatk")
+            script.parent.mkdir()
+            fill(script.parent)
+            script.write_text(_COMMAND.replace("@CLASS_PATH@", class_path))
+            script.chmod(0o755)
+            script.parent.rename(folder)
+    return folder / "gatk"

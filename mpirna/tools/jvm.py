@@ -2,13 +2,15 @@
 
 import json
 import os
+import re
 import sys
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from mpirna.tools.gatk_program import GatkProgram, Java
-from mpirna.tools.launcher import Child, Launcher, is_readable
+from mpirna.tools.launcher import Child, Launcher, ToolError, is_readable
 
 HEAP_GIB = 2
 
@@ -19,6 +21,7 @@ class JvmTask:
     command: list[str]
     output: str | None = None
     """What it printed, once it is done."""
+    has_crashed: bool = False
 
     def is_done(self) -> bool:
         """Raises if it failed, or a task before it."""
@@ -39,6 +42,7 @@ class Jvm:
         self._options += ["-Dsamjdk.use_async_io_write_samtools=false", "-Dsamjdk.compression_level=1"]
         # GATK makes this path absolute and then a URI, which breaks if it holds a space.
         self._options += ["-Djava.io.tmpdir=/proc/self/cwd", "-XX:+UseTransparentHugePages", "-XX:-UsePerfData"]
+        self._options += ["-XX:+ExitOnOutOfMemoryError", "-XX:-CreateCoredumpOnCrash"]
         self._options += os.environ.get("MPIRNA_JAVA_OPTIONS", "").split()
         self._child: Child | None = None
         self._queue: deque[JvmTask] = deque()
@@ -64,12 +68,20 @@ class Jvm:
         return os.path.relpath(word, self._scratch) if isinstance(word, Path) else word
 
     def is_idle(self) -> bool:
-        """Moves the queue on. Raises if a tool failed."""
+        """Moves the queue on. Raises if a tool failed, or crashed for the second time."""
         if self._child and self._queue and self._has_ended_task(self._child):
             self._queue.popleft().output = self._child.output()
             if self._queue:
                 self._begin(self._queue[0])
         return not self._queue
+
+    def stop(self) -> None:
+        """Free its memory. The next task starts it again."""
+        self.launcher.wait(self.is_idle)
+        if self.stays_alive and (child := self._child):
+            self._forget()
+            with suppress(ToolError):
+                self.launcher.wait(child.has_finished)
 
     def _begin(self, task: JvmTask) -> None:
         name = f"GATK {task.command[0]}"
@@ -83,22 +95,44 @@ class Jvm:
             self._child = self.launcher.start(name, wrapper, self._log, cwd=self._scratch)
 
     def _has_ended_task(self, child: Child) -> bool:
-        if not self.stays_alive:
-            return child.has_finished()
-        if is_readable(self._answers) and (answer := os.read(self._answers, 2)):
+        if self.stays_alive and is_readable(self._answers) and (answer := os.read(self._answers, 2)):
+            self.launcher.check_room()
             if answer != b"1\n":
                 raise child.failure(f"{child.name} failed")
             return True
-        if child.has_finished():
-            raise child.failure(f"{child.name} ended its JVM")
-        return False
+        try:
+            if child.has_finished() and self.stays_alive:
+                raise child.failure(f"{child.name} ended its JVM")
+            return child.has_finished()
+        except ToolError as error:
+            self._retry(self._queue[0], error, "OutOfMemoryError" in child.output())
+            return False
+
+    def _retry(self, task: JvmTask, error: ToolError, ran_out: bool) -> None:
+        if task.has_crashed:
+            raise error
+        task.has_crashed = True
+        if ran_out:
+            number, unit = re.findall(r"-Xmx(\d+)(\w?)", " ".join(self._options))[-1]
+            heap = max(2 * HEAP_GIB << 30, 2 * int(number) << 10 * " kmgt".index(unit.lower() or " "))
+            self._options.append(f"-Xmx{heap >> 20}m")
+        self.launcher.warn_of_retry(f"GATK {task.command[0]} ran out of heap, and gets more" if ran_out else error)
+        if self.stays_alive:
+            self._forget()
+        self._begin(task)
+
+    def _forget(self) -> None:
+        """A JVM that is still alive ends when its requests do."""
+        for fd in (self._requests, self._own_end, self._answers):
+            os.close(fd)
+        self._child = None
 
     def _start(self, java: Java) -> Child:
         # This end of the requests stays open too, so that writing to a dead JVM is no error of its own.
-        requests, self._requests = os.pipe()
+        self._own_end, self._requests = os.pipe()
         self._answers, answers = os.pipe()
         command = [sys.executable, "-P", "-m", "mpirna.tools.jvm_process", str(java.library)]
         command += [os.pathsep.join(map(str, self._program.class_path)), *self._options]
         return self.launcher.start(
-            "GATK", command, self._log, cwd=self._scratch, stdin=os.dup(requests), stdout=answers
+            "GATK", command, self._log, cwd=self._scratch, stdin=os.dup(self._own_end), stdout=answers
         )

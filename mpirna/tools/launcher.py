@@ -11,9 +11,12 @@ import tempfile
 import time
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from mpirna.errors import MpirnaError
+from mpirna.tools.leftovers import clean_up_after_killed_jobs, records_folder
 
+T = TypeVar("T")
 Word = str | Path | int
 """A word of a command. An integer stands for the path of that one of the command's input pipes."""
 Wait = Callable[[Callable[[], object]], None]
@@ -28,21 +31,34 @@ _TOOL_VARIABLES = {
 }
 
 
+class ToolError(MpirnaError):
+    """A program ended badly."""
+
+
 class Child:
-    def __init__(self, name: str, status_pipe: int, log: Path) -> None:
-        self.name, self._status_pipe, self._log = name, status_pipe, log
+    def __init__(self, name: str, status_pipe: int, log: Path, check_room: Callable[[], None]) -> None:
+        self.name, self._status_pipe, self._log, self._check_room = name, status_pipe, log, check_room
         self._log_start = log.stat().st_size
         self._status: int | None = None
+
+    def has_ended(self) -> bool:
+        """Well or badly."""
+        return self._status is not None or is_readable(self._status_pipe)
 
     def has_finished(self) -> bool:
         """Whether it has ended. Raises if it ended badly."""
         if self._status is None and is_readable(self._status_pipe):
             self._status = int(os.read(self._status_pipe, 16) or -signal.SIGKILL)
             os.close(self._status_pipe)
+            self._check_room()
         if self._status:
             how = f"exit status {self._status}" if self._status > 0 else signal.Signals(-self._status).name
             raise self.failure(f"{self.name} failed ({how})")
         return self._status is not None
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self._status)
 
     def begin_task(self, name: str) -> None:
         """For a child that does one task after another: failures from now on are this task's."""
@@ -53,16 +69,17 @@ class Child:
             log.seek(self._log_start)
             return log.read().decode(errors="replace")
 
-    def failure(self, summary: str) -> MpirnaError:
+    def failure(self, summary: str) -> ToolError:
         lines = [line for line in self.output().splitlines() if line.strip() and not line.startswith("\tat ")]
         tail = "".join(f"\n    {line[:400]}" for line in lines[-LOG_TAIL_LINES:])
-        return MpirnaError(f"{summary}. Its last words:{tail}" if tail else f"{summary} without a word.")
+        return ToolError(f"{summary}. Its last words:{tail}" if tail else f"{summary} without a word.")
 
 
 class Launcher:
     """Make it before MPI starts. Then set `wait` to the job's way of waiting."""
 
     def __init__(self) -> None:
+        records_folder()  # Here, where its refusal becomes a message.
         self._connection, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         environment = {name: value for name, value in os.environ.items() if not name.startswith(_MPI_PREFIXES)}
         with theirs:
@@ -74,6 +91,8 @@ class Launcher:
                 start_new_session=True,
             )
         self.wait: Wait = _sleep_until
+        self.check_room: Callable[[], None] = lambda: None
+        """Raises if what a program has just written may not be whole."""
         self.last_start = time.monotonic()
         self._folders: list[str] = []
 
@@ -92,7 +111,7 @@ class Launcher:
         """Start a program whose messages are appended to `log`. The descriptors given are closed here."""
         status, status_writer = os.pipe()
         log_fd = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-        child = Child(name, status, log)
+        child = Child(name, status, log, self.check_room)
         fds = [status_writer, os.open(os.devnull, os.O_RDONLY) if stdin is None else stdin]
         fds += [os.dup(log_fd) if stdout is None else stdout, log_fd, *inputs]
         self._send({"command": command, "cwd": cwd, "cores": sorted(cores)}, fds)
@@ -115,6 +134,18 @@ class Launcher:
         self.wait(child.has_finished)
         return child.output()
 
+    def with_retry(self, work: Callable[[], T]) -> T:
+        """`work` runs a program, and can be done again."""
+        try:
+            return work()
+        except ToolError as error:
+            self.warn_of_retry(error)
+        return work()
+
+    def warn_of_retry(self, error: object) -> None:
+        """On any rank, since the others cannot know of it."""
+        print(f"Warning: {str(error).partition('. Its last words')[0]}. Trying once more", file=sys.stderr, flush=True)
+
     def ask(self, name: str, command: Sequence[Word]) -> str:
         """What a short command prints."""
         with tempfile.NamedTemporaryFile(prefix="mpirna-") as log:
@@ -124,17 +155,21 @@ class Launcher:
         self._folders.append(str(folder))
         self._send({"folders": self._folders})
 
-    def guard_segments(self, keys: Sequence[int]) -> None:
+    def guard_segments(self, keys: Sequence[int], ids: Sequence[int] = ()) -> None:
         """These shared memory segments, in place of any named before, are removed when the rank ends."""
-        self._send({"segment_keys": keys})
+        self._send({"segment_keys": keys, "segment_ids": ids})
 
     def close(self) -> None:
         """End all children, and remove the segments and folders."""
         self._connection.close()
-        self.process.wait()
+        if self.process.wait():
+            list(clean_up_after_killed_jobs())
 
     def _send(self, request: dict[str, object], fds: Sequence[int] = ()) -> None:
-        socket.send_fds(self._connection, [json.dumps(request, default=str).encode()], fds)
+        try:
+            socket.send_fds(self._connection, [json.dumps(request, default=str).encode()], fds)
+        except ConnectionError as error:
+            raise KeyboardInterrupt from error  # Only a signal ends the launcher before its rank.
 
 
 def is_readable(fd: int) -> bool:

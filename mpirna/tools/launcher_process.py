@@ -5,16 +5,16 @@ It starts before MPI does, because forking a process that has registered InfiniB
 
 import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
 import sys
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from mpirna.tools import shared_memory
+from mpirna.tools.leftovers import Record, RecordFile, start_time_of
 
 LONGEST_MESSAGE = 1 << 18
 CANNOT_START = 127
@@ -23,8 +23,7 @@ CANNOT_START = 127
 class Supervisor:
     def __init__(self) -> None:
         self.children: list[subprocess.Popen[bytes]] = []
-        self.folders: list[str] = []
-        self.segment_keys: list[int] = []
+        self.record, self.file = Record(), RecordFile()
 
     def serve(self, connection: socket.socket) -> None:
         while True:
@@ -34,8 +33,9 @@ class Supervisor:
             request = json.loads(message)
             if "command" in request:
                 self.start(request, *fds)
-            self.folders = request.get("folders", self.folders)
-            self.segment_keys = request.get("segment_keys", self.segment_keys)
+            else:
+                self.record = replace(self.record, **request)
+            self.file.write(self.record)
 
     def start(self, request: dict[str, Any], status: int, stdin: int, stdout: int, log: int, *inputs: int) -> None:
         """An integer in the command stands for that one of `inputs`. The exit status is written to `status`."""
@@ -57,7 +57,8 @@ class Supervisor:
             _report(status, CANNOT_START)
         else:
             self.children = [child, *(other for other in self.children if other.returncode is None)]
-            threading.Thread(target=lambda: _report(status, child.wait()), daemon=True).start()
+            self.record.children = {str(own.pid): start_time_of(own.pid) for own in self.children}
+            threading.Thread(target=lambda: _report(status, _end_of(child)), daemon=True).start()
         os.sched_setaffinity(0, own_cores)
         for fd in (stdin, stdout, log, *inputs):
             os.close(fd)
@@ -68,9 +69,16 @@ class Supervisor:
                 with suppress(ProcessLookupError):
                     os.killpg(child.pid, signal.SIGKILL)
                 child.wait()
-        shared_memory.remove(self.segment_keys)
-        for folder in self.folders:
-            shutil.rmtree(folder, ignore_errors=True)
+        list(self.record.remove_all())
+        self.file.remove()
+
+
+def _end_of(child: subprocess.Popen[bytes]) -> int:
+    """A wrapper that is killed would leave its program running."""
+    with suppress(ChildProcessError, ProcessLookupError):
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        os.killpg(child.pid, signal.SIGKILL)
+    return child.wait()
 
 
 def _report(status: int, code: int) -> None:
@@ -81,9 +89,11 @@ def _report(status: int, code: int) -> None:
 
 def main() -> None:
     supervisor, connection = Supervisor(), socket.socket(fileno=int(sys.argv[1]))
-    signal.signal(signal.SIGTERM, lambda *_: connection.shutdown(socket.SHUT_RD))
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: connection.shutdown(socket.SHUT_RD))
     try:
-        supervisor.serve(connection)
+        with suppress(ConnectionResetError):
+            supervisor.serve(connection)
     finally:
         supervisor.clean_up()
 

@@ -29,6 +29,8 @@ class Setup:
     program: str | None = None
     arguments: Sequence[str] = ()
     threads: int = 1
+    cores: Collection[int] = ()
+    """If it may use other cores than its rank's."""
 
 
 class Tool:
@@ -75,8 +77,9 @@ class Tool:
         return folder
 
     def run(self, command: Sequence[Word], folder: Path, cores: Collection[int] = ()) -> str:
-        """Run a command in `folder`, and return what it printed. If it fails, so does the job."""
-        return self.setup.launcher.run(Path(str(command[0])).name, command, self.setup.log, cwd=folder, cores=cores)
+        """Run a command in `folder`, and return what it printed. If it fails twice, so does the job."""
+        launcher, name = self.setup.launcher, Path(str(command[0])).name
+        return launcher.with_retry(lambda: launcher.run(name, command, self.setup.log, cwd=folder, cores=cores))
 
 
 def _stands_for(word: str, option: str) -> bool:

@@ -6,7 +6,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-IPC_RMID = 0
+IPC_RMID, IPC_SET, IPC_STAT = range(3)
+IPC_PRIVATE, SHM_NORESERVE = 0, 0o10000
+_MODE_OFFSET = 20
+"""In struct shmid_ds, after the key and four ids."""
+_LIBC = ctypes.CDLL(None)
 
 
 class Segment(NamedTuple):
@@ -17,7 +21,8 @@ class Segment(NamedTuple):
 
 
 def segments() -> list[Segment]:
-    rows = (line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()[1:])
+    table = Path("/proc/sysvipc/shm")  # A kernel without System V IPC lacks it.
+    rows = (line.split() for line in (table.read_text() if table.exists() else "").splitlines()[1:])
     return [Segment(int(row[0]), int(row[1]), int(row[3]), int(row[9])) for row in rows]
 
 
@@ -25,14 +30,21 @@ def ids_of(keys: Collection[int]) -> list[int]:
     return sorted(segment.id for segment in segments() if segment.key in keys)
 
 
-def remove(keys: Collection[int]) -> None:
-    for segment in segments():
-        if segment.key in keys and segment.creator == os.geteuid():
-            ctypes.CDLL(None).shmctl(segment.id, IPC_RMID, None)
+def remove(keys: Collection[int], ids: Collection[int] = ()) -> list[Segment]:
+    """This user's segments with these keys and, if any are given, these ids. Returns them."""
+    ours = [s for s in segments() if s.key in keys and s.creator == os.geteuid() and (s.id in ids or not ids)]
+    return [segment for segment in ours if _LIBC.shmctl(segment.id, IPC_RMID, None) == 0]
 
 
-def largest_segment() -> int:
-    """The most bytes that the kernel allows in one segment."""
-    kernel = Path("/proc/sys/kernel")
-    total = int((kernel / "shmall").read_text()) * os.sysconf("SC_PAGE_SIZE")
-    return min(int((kernel / "shmmax").read_text()), total)
+def make_private(segment_id: int) -> None:
+    """STAR lets every user read and write its segments."""
+    status = ctypes.create_string_buffer(256)
+    if _LIBC.shmctl(segment_id, IPC_STAT, status) == 0:
+        ctypes.c_uint16.from_buffer(status, _MODE_OFFSET).value = 0o600
+        _LIBC.shmctl(segment_id, IPC_SET, status)
+
+
+def is_allowed(size: int) -> bool:
+    """Whether a segment of that size can be made. It takes no memory, as it is never touched."""
+    segment_id = _LIBC.shmget(IPC_PRIVATE, ctypes.c_size_t(size), 0o600 | SHM_NORESERVE)
+    return bool(segment_id >= 0 and _LIBC.shmctl(segment_id, IPC_RMID, None) == 0)

@@ -3,14 +3,13 @@
 import ctypes
 import math
 import re
+import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Self
-
-import psutil
 
 from mpirna.errors import MpirnaError, UsageError
 from mpirna.formats.arrays import Mask
@@ -24,6 +23,7 @@ from mpirna.tools import shared_memory
 from mpirna.tools.aligner import Aligner, AlignerCall
 from mpirna.tools.launcher import Child, Launcher, Word
 from mpirna.tools.locate import find_program
+from mpirna.tools.machine import memory_limit
 from mpirna.tools.plugins import Setup
 from mpirna.tools.star_mapper import Mapper
 
@@ -77,7 +77,9 @@ class Star(Aligner):
     keeps_unmapped = False
     max_intron_option = "--alignIntronMax"
     sparsity = 1
-    """Of an index that it builds."""
+    memory: int | None = None
+    """These two are for building an index."""
+    is_shared = True
 
     def __init__(self, setup: Setup) -> None:
         check_extra_arguments(setup.arguments)
@@ -103,7 +105,7 @@ class Star(Aligner):
             "--genomeSAsparseD",
             str(self.sparsity),
         ]
-        arguments += ["--limitGenomeGenerateRAM", str(int(psutil.virtual_memory().available * 0.8))]
+        arguments += ["--limitGenomeGenerateRAM", str(int((self.memory or memory_limit()) * 0.8))]
         folder = self.work_folder(index=out)
         (folder / "genome.fa").symlink_to(genome.fasta)
         if gtf:
@@ -123,13 +125,6 @@ class Star(Aligner):
 
     def check_index(self, folder: Path, genome: Genome, gtf: Path | None) -> list[str]:
         index = StarIndex.checked(folder, genome, self.index_version)
-        needed = f"The index needs {index.memory_bytes / 2**30:.1f} GiB"
-        if index.memory_bytes > shared_memory.largest_segment():
-            raise MpirnaError(
-                f"{needed} of shared memory, more than the kernel allows. Raise kernel.shmmax and shmall."
-            )
-        if index.memory_bytes > psutil.virtual_memory().total:
-            raise MpirnaError(f"{needed}, more memory than this node has. Use a larger node.")
         if gtf and not index.gene_ids:
             return [f"{folder} was built without an annotation, so --gtf has no effect on alignment."]
         return []
@@ -141,13 +136,33 @@ class Star(Aligner):
             if not shared_memory.ids_of(self.segment_keys(view)):
                 return view
 
+    def memory_bytes(self, folder: Path) -> int:
+        return StarIndex(folder).memory_bytes
+
+    def can_share(self, index_bytes: int) -> bool:
+        # The second pass's index is a little larger.
+        return shared_memory.is_allowed(int(1.05 * index_bytes))
+
+    def work_alone(self, cores: Collection[int]) -> None:
+        super().work_alone(cores)
+        self.is_shared = False
+
     def segment_keys(self, index: Path) -> list[int]:
         """STAR keys the index by its folder's inode, and a counter of its users by the next number."""
         inode = index.stat().st_ino
         return [ctypes.c_int32(inode).value, ctypes.c_int32(inode + 1).value]
 
     def load_index(self, index: Path) -> None:
-        self._run(["--genomeLoad", "LoadAndExit", "--outSAMtype", "None"], self.work_folder(index=index), ())
+        def load() -> None:
+            # A loader that was killed leaves a segment for which the next would wait.
+            shared_memory.remove(self.segment_keys(index))
+            command = [self.path, "--genomeDir", "index", "--genomeLoad", "LoadAndExit", "--outSAMtype", "None"]
+            self.setup.launcher.run("STAR", [*map(str, command)], self.setup.log, cwd=folder)
+
+        if self.is_shared:
+            folder = self.work_folder(index=index)
+            self.setup.launcher.with_retry(load)
+            shutil.rmtree(folder)
 
     def command(self, reads: Sequence[Word], output: str) -> Sequence[Word]:
         """`output` is the kind that goes to the standard output: Log or BAM_Unsorted."""
@@ -157,7 +172,7 @@ class Star(Aligner):
             "--genomeDir",
             "index",
             "--genomeLoad",
-            "LoadAndKeep",
+            "LoadAndKeep" if self.is_shared else "NoSharedMemory",
             "--readFilesIn",
             *reads,
         ]

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from mpirna.tools.launcher import Word
+from mpirna.tools.launcher import ToolError, Word
 from mpirna.tools.plugins import Setup
 
 PIPE_BYTES = 1 << 19
@@ -25,6 +25,10 @@ UNFILTERED_JUNCTIONS = (
     *("--outSJfilterDistToOtherSJmin", *"0000"),
     *("--outSJfilterIntronMaxVsReadN", "2000000000"),
 )
+
+
+class MapperError(ToolError):
+    """The reads that it was fed are lost, so all ranks must do the pass again."""
 
 
 class Mapper:
@@ -44,7 +48,9 @@ class Mapper:
         self._writes: list[Future[None]] = []
         output, stdout = _pipe() if read_bam else (None, None)
         readers = [reader for reader, _ in inputs]
-        self._child = setup.launcher.start("STAR", command, setup.log, cwd=folder, stdout=stdout, inputs=readers)
+        self._child = setup.launcher.start(
+            "STAR", command, setup.log, cwd=folder, stdout=stdout, inputs=readers, cores=setup.cores
+        )
         self._reading = self._threads.submit(_read, output, read_bam)
 
     def feed(self, fastqs: Sequence[bytes]) -> None:
@@ -52,14 +58,22 @@ class Mapper:
         self._writes = [self._threads.submit(_write, *pair) for pair in zip(self._inputs, fastqs, strict=True)]
 
     def has_taken_chunk(self) -> bool:
-        self._has_finished()
+        """A STAR that has crashed takes every chunk, so that the pass ends in order on all ranks."""
+        with suppress(ToolError):
+            self._has_finished()
         return all(write.done() for write in self._writes)
 
     def finish(self) -> None:
         for pipe in self._inputs:
             with suppress(BrokenPipeError):
                 pipe.close()
-        self._wait(self._has_finished)
+        try:
+            self._wait(self._has_finished)
+        except ToolError as error:
+            if not self._child.has_failed:
+                raise
+            self._threads.shutdown()
+            raise MapperError(error) from error
         self._reading.result()
         self._threads.shutdown()
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import IO
 
@@ -23,8 +24,9 @@ from mpirna.genomics.alignments import unique_bases_of
 from mpirna.genomics.junctions import Junctions
 from mpirna.parallel.backlog import Errand, Steps
 from mpirna.parallel.broadcast import broadcast_folder
+from mpirna.tools.launcher import ToolError
 from mpirna.tools.star import Star
-from mpirna.tools.star_mapper import UNFILTERED_JUNCTIONS, Mapper
+from mpirna.tools.star_mapper import UNFILTERED_JUNCTIONS, Mapper, MapperError
 from mpirna.workflows.alignments import AlignmentKeeper, Alignments
 from mpirna.workflows.intake import Intake
 from mpirna.workflows.job import Job
@@ -33,6 +35,9 @@ from mpirna.workflows.reference import loaded_index
 from mpirna.workflows.routing import Store
 from mpirna.workflows.sample import Sample
 from mpirna.workflows.study import Study
+
+GetMapper = Callable[[], Mapper]
+"""A rank starts its STAR when it gets its first chunk."""
 
 
 @dataclass
@@ -49,7 +54,7 @@ class SentReads:
 
 @dataclass(frozen=True)
 class TwoPassAligner:
-    """A pass returns None if it failed its sample."""
+    """A pass returns None if it failed its sample, and raises MapperError on all ranks if a STAR crashed."""
 
     star: Star
     index: StarIndex
@@ -64,7 +69,9 @@ class TwoPassAligner:
     def find_junctions(self, sample: Sample, index_view: Path, keep_reads: bool) -> SentReads | None:
         """Scatter the reads and run the first pass. Its junction table goes to the sample's outputs."""
         reads = SentReads(Store(self.job, f"reads-{sample.number}") if keep_reads else None)
-        counts = self._map(sample, index_view, "pass 1", lambda mapper: self._scatter(sample, reads, mapper, "pass 1"))
+        if reads.chunks:
+            reads.chunks.discard()  # Of an attempt that failed.
+        counts = self._map(sample, index_view, "pass 1", partial(self._scatter, sample, reads, "pass 1"))
         return reads if self._is_whole(sample, counts, reads) else None
 
     def insert_junctions(self, table: Path) -> Errand | None:
@@ -75,8 +82,17 @@ class TwoPassAligner:
             job.progress.update("insert junctions", 0)
             with job.trace.task("insert junctions", on_the_side=True) as task:
                 task.size = self.index.memory_bytes
-                child, folder = self.star.start_insertion(self.index, table, job.world.node.cores)
-                yield child.has_finished
+                for is_last in (False, True):
+                    child, folder = self.star.start_insertion(self.index, table, job.world.node.cores)
+                    yield child.has_ended
+                    try:
+                        child.has_finished()
+                        break
+                    except ToolError as error:
+                        if is_last:
+                            raise
+                        job.launcher.warn_of_retry(error)
+                        shutil.rmtree(folder.parent)
                 folder.rename(job.node_scratch / "second-pass")
                 shutil.rmtree(folder.parent)
 
@@ -90,7 +106,8 @@ class TwoPassAligner:
         meanwhile()  # The first rank's turn, beside the second pass.
         job.traced("send index", lambda: broadcast_folder(job.world, folder))()
         with loaded_index(folder, None, self.star, job) as view:
-            job.world.node.once(StarIndex(folder).drop_large_files)
+            if self.star.is_shared:
+                job.world.node.once(StarIndex(folder).drop_large_files)
             yield view
         job.world.node.once(lambda: shutil.rmtree(folder))
 
@@ -99,13 +116,13 @@ class TwoPassAligner:
         job, began = self.job, time.time()
         unique = [unique_bases_of(Records.join([]))]
 
-        def feed(mapper: Mapper) -> None:
+        def feed(mapper: GetMapper) -> None:
             if not reads.chunks:
-                return self._scatter(sample, reads, mapper, "pass 2")
-            for count, mates in map(pickle.loads, reads.chunks.share_out("pass 2", last_use=True)):
+                return self._scatter(sample, reads, "pass 2", mapper)
+            for count, mates in map(pickle.loads, reads.chunks.share_out("pass 2", True, job.roles.aligns)):
                 job.trace.count(count)
-                mapper.feed(mates)
-                job.world.wait_until(mapper.has_taken_chunk)
+                mapper().feed(mates)
+                job.world.wait_until(mapper().has_taken_chunk)
 
         def keep(bam: IO[bytes]) -> None:
             for records in unstamped(read_bam(bam, job.limits.batch_bytes), sample.groups):
@@ -122,19 +139,19 @@ class TwoPassAligner:
         job.world.once(lambda: sample.output("Log.final.out").write_text(log))
         return alignments
 
-    def _scatter(self, sample: Sample, sent: SentReads, mapper: Mapper, stage: str) -> None:
+    def _scatter(self, sample: Sample, sent: SentReads, stage: str, mapper: GetMapper) -> None:
         job, intake, sums = self.job, Intake(self.job, self.options.preprocess), np.zeros(3, np.int64)
         lanes = [replace(lane, group=number) for number, lane in enumerate(sample.lanes)]
         with intake.scattered(read_chunks(lanes, self.options.chunk_reads)) as arriving:
             for chunk, reads in arriving:
                 job.progress.update(stage, chunk.progress)
                 with job.trace.task(stage, str(chunk.first_template)) as task:
-                    mapper.feed(reads.mates)
+                    mapper().feed(reads.mates)
                     task.size = reads.count
                     sums += reads.count, reads.bases, reads.dropped
                     if sent.chunks:
                         sent.chunks.put(pickle.dumps((reads.count, reads.mates)))
-                    job.world.wait_until(mapper.has_taken_chunk)
+                    job.world.wait_until(mapper().has_taken_chunk)
         sent.count, sent.bases, sent.dropped = job.world.combine(sums, np.add).tolist()
         if intake.faults:
             sent.fault = intake.faults[0][1]
@@ -148,19 +165,26 @@ class TwoPassAligner:
         sample: Sample,
         index_view: Path,
         stage: str,
-        feed: Callable[[Mapper], None],
+        feed: Callable[[GetMapper], None],
         read_output: Callable[[IO[bytes]], None] | None = None,
     ) -> StarCounts:
         """One pass over this rank's chunks. Returns the counts of all ranks, and writes their junctions."""
         world, names = self.job.world, self.genome.names
         folder, arguments = self.star.work_folder(index=index_view), [*UNFILTERED_JUNCTIONS, "--outSAMmapqUnique", "60"]
-        mapper = self.star.start(folder, len(sample.lanes[0].files), arguments, read_output)
+        junctions, counts, crashes = Junctions.parse("", names), StarCounts(), []
+        mapper = cache(partial(self.star.start, folder, len(sample.lanes[0].files), arguments, read_output))
         feed(mapper)
-        with self.job.trace.task(stage, "end"):
-            mapper.finish()
-        junctions = Junctions.parse((folder / "SJ.out.tab").read_text(), names)
-        counts = StarCounts.parse((folder / "Log.final.out").read_text())
+        try:
+            if mapper.cache_info().currsize:
+                with self.job.trace.task(stage, "end"):
+                    mapper().finish()
+                junctions = Junctions.parse((folder / "SJ.out.tab").read_text(), names)
+                counts = StarCounts.parse((folder / "Log.final.out").read_text())
+        except MapperError as error:
+            crashes.append(str(error))
         shutil.rmtree(folder)
+        if crashes := world.combine(crashes, operator.add):
+            raise MapperError(crashes[0])
         junctions = world.combine(junctions, operator.add)
         table = sample.output("SJ.out.tab" if read_output else "pass1.SJ.out.tab")
         world.once(lambda: table.write_text(junctions.filtered(self.index.contig_starts).text(names)))

@@ -1,7 +1,8 @@
 """One pass of any aligner over many samples, whose reads share its calls."""
 
+import operator
 import shutil
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.tallies import READ_BITS, Totals
 from mpirna.parallel.placement import assign_nodes
 from mpirna.tools.aligner import Aligner, AlignerCall
+from mpirna.tools.star_mapper import MapperError
 from mpirna.workflows.counting import Counting
 from mpirna.workflows.intake import Intake
 from mpirna.workflows.job import Job
@@ -65,8 +67,15 @@ class SampleAligner:
         for mates in (2, 1):
             samples = {number: sample for number, sample in chosen.items() if len(sample.lanes[0].files) == mates}
             if readers := min(len(samples), self.job.world.size):
+                crashes = []
                 with self._intake.scattered(self._read(samples, readers, cut), readers) as chunks:
-                    yield from self._align(stage, chunks, mates)
+                    try:
+                        yield from self._align(stage, chunks, mates)
+                    except MapperError as error:
+                        crashes.append(str(error))
+                        deque(chunks, maxlen=0)
+                if crashes := self.job.world.combine(crashes, operator.add):
+                    raise MapperError(crashes[0])
             for template, message in self._intake.faults:
                 self.study.fail(template >> READ_BITS, message)
 

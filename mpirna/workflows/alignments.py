@@ -28,6 +28,7 @@ class AlignmentKeeper:
     def __init__(self, genome: Genome, selection: Selection, job: Job) -> None:
         self._genome, self._selection, self._job = genome, selection, job
         self._batches, self._survey, self._reads = Store(job, "alignments"), Survey.empty(genome), np.zeros(3, np.int64)
+        self._batches.discard()  # Of an attempt that failed.
 
     def add(self, records: Records) -> None:
         self._survey.add(records, self._genome, self._selection, self._job.limits.part_records)

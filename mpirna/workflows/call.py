@@ -20,13 +20,14 @@ from mpirna.workflows.sources import Aligned, imported
 from mpirna.workflows.study import Study
 
 
-def call_variants(runs: Mapping[int, SampleRun], aligned: Aligned) -> None:
+def call_variants(runs: Mapping[int, SampleRun], aligned: Aligned, out: OutputFolder) -> None:
     """A sample's shards are called whenever a rank would idle, and at the latest once the next one is prepared."""
     earlier = None
     for sample, alignments in aligned:
         runs[sample.number].start(alignments)
         if earlier:
             earlier.finish()
+            out.upload()
         earlier = runs[sample.number]
     if earlier:
         earlier.finish()
@@ -34,7 +35,7 @@ def call_variants(runs: Mapping[int, SampleRun], aligned: Aligned) -> None:
 
 def run_call(options: CallOptions, job: Job) -> Calls:
     """Returns the totals over all samples."""
-    out = OutputFolder(options.out, "call", options.force, job)
+    out = OutputFolder(options, "call", job)
     study = check_cohort(options, out, job)
     out.plan(_stage_shares(options), {sample.name: study.entries[n].input_bytes for n, sample in study.samples.items()})
     pipeline = check_pipeline(options, study, out, job)
@@ -45,7 +46,7 @@ def run_call(options: CallOptions, job: Job) -> Calls:
     for run in runs.values():
         if run.remaining == [stages.FILTERING]:
             run.gather()
-    call_variants(runs, _callable(_alignments(runs, options, study, pipeline, job), study, pipeline))
+    call_variants(runs, _callable(_alignments(runs, options, study, pipeline, job), study, pipeline), out)
     for run in (runs[number] for number in study.failed if number in runs):
         job.world.once(partial(pipeline.checkpoints.retire, run.sample, run.remaining))
     if options.joint and pipeline.gatherer and study.samples:

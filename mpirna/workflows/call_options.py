@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from mpirna.errors import UsageError
+from mpirna.formats.locations import location
 from mpirna.tools import star
 from mpirna.tools.gatk_arguments import (
     CONFIDENCE,
@@ -33,7 +34,7 @@ _NEEDS = {
 
 @dataclass(kw_only=True)
 class CallOptions(ReadOptions):
-    known_sites: list[Path] | None = flag(Path, "VCF", "known variants; without any, BQSR is skipped", nargs="+")
+    known_sites: list[Path] | None = flag(location, "VCF", "known variants; without any, BQSR is skipped", nargs="+")
     junctions: str = flag(
         str, None, "whose junctions the second pass uses (default: sample)", "sample", choices=["sample", "pooled"]
     )
@@ -51,10 +52,10 @@ class CallOptions(ReadOptions):
     exon_counts: bool = switch("count fragments per exon, into exon_counts.csv")
     keep_recalibrated: bool = switch("also write the split and recalibrated reads")
 
-    intervals: Path | None = flag(Path, "BED", "call only here")
-    exclude: Path | None = flag(Path, "BED", "do not call here")
-    dbsnp: Path | None = flag(Path, "VCF", "variants whose IDs the calls get")
-    editing_sites: Path | None = flag(Path, "FILE", "BED or VCF; calls there get the filter RnaEditing")
+    intervals: Path | None = flag(location, "BED", "call only here")
+    exclude: Path | None = flag(location, "BED", "do not call here")
+    dbsnp: Path | None = flag(location, "VCF", "variants whose IDs the calls get")
+    editing_sites: Path | None = flag(location, "FILE", "BED or VCF; calls there get the filter RnaEditing")
     region_step: Path | None = flag(Path, "SCRIPT", "run before each calling task as SCRIPT IN.bam OUT.bam FASTA")
 
     ploidy: int = flag(positive, "N", "chromosome sets; other than 2 implies --calling exact (default: 2)", 2)

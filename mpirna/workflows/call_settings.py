@@ -9,7 +9,7 @@ from mpirna.workflows import checkpoints as stages
 from mpirna.workflows.call_options import CallOptions
 from mpirna.workflows.checkpoints import Checkpoints
 from mpirna.workflows.limits import Limits
-from mpirna.workflows.settings import file_settings, flag_settings
+from mpirna.workflows.settings import flag_settings, index_settings
 from mpirna.workflows.study import Study
 
 
@@ -26,7 +26,7 @@ def checkpoints_of(
     settings = {
         stages.FIRST_PASS: flags("preprocess star_args max_intron")
         | version("STAR")
-        | file_settings("the index", index.folder / "SA" if index else None),
+        | index_settings(options.index, index.folder if index else None),
         stages.ALIGNMENT: flags("junctions"),
         stages.DUPLICATES: flags("prepare markduplicates_args") | version("GATK", by_gatk),
     }

@@ -14,6 +14,7 @@ from mpirna.genomics.genes import Genes
 from mpirna.genomics.reference_blocks import Stitcher
 from mpirna.genomics.selection import Selection, choose_selection
 from mpirna.tools.gatk import Gatk
+from mpirna.tools.star import Star
 from mpirna.workflows.align import TwoPassAligner
 from mpirna.workflows.alignments import AlignmentKeeper
 from mpirna.workflows.call_counts import FragmentCounter
@@ -21,16 +22,17 @@ from mpirna.workflows.call_options import CallOptions
 from mpirna.workflows.call_settings import checkpoints_of
 from mpirna.workflows.calling import Caller
 from mpirna.workflows.checkpoints import Checkpoints
+from mpirna.workflows.entries import check_script, read_entries
 from mpirna.workflows.gathering import Gatherer
 from mpirna.workflows.importing import Importer
-from mpirna.workflows.intake import check_script
 from mpirna.workflows.job import Job
+from mpirna.workflows.memory import SCRATCH_PER_INPUT_BYTE, Needs
 from mpirna.workflows.output_folder import OutputFolder
 from mpirna.workflows.programs import make_tool, start_gatk, warn_of_binding
 from mpirna.workflows.reference import find_index, load_reference
 from mpirna.workflows.sites import editing_sites, indexed_dbsnp, requested_sites, start_known_sites
 from mpirna.workflows.sources import StarSource
-from mpirna.workflows.study import Study, inspect_study, read_entries
+from mpirna.workflows.study import Study, inspect_study
 from mpirna.workflows.warm_up import WarmUp
 
 GZIP_RATIO = 3.5
@@ -99,8 +101,7 @@ def check_pipeline(options: CallOptions, study: Study, out: OutputFolder, job: J
         if not options.index:
             known_sites()  # A build is long, and a bad file should not wait for it.
         index = StarIndex(find_index(options, reference, star, job))
-    job.plan_memory(index.memory_bytes if index else 0)
-    job.world.node.once(lambda: _check_scratch(study, index, job))
+    _plan_memory_and_scratch(options, study, genome, star, index, bool(gatk), job)
     checkpoints = job.world.once(lambda: checkpoints_of(options, study, index, versions, job.limits, out.path))
     keeper = partial(AlignmentKeeper, genome, selection, job)
     if star and index:
@@ -123,10 +124,26 @@ def _calling(
     )
 
 
-def _check_scratch(study: Study, index: StarIndex | None, job: Job) -> None:
-    """Refuses only a clear shortage: the second index must fit beside this node's share of the largest sample."""
-    largest = max((study.entries[number].input_bytes for number in study.samples), default=0)
-    needed = (index.memory_bytes if index else 0) + largest / GZIP_RATIO / len(job.world.nodes)
+def _plan_memory_and_scratch(
+    options: CallOptions,
+    study: Study,
+    genome: Genome,
+    star: Star | None,
+    index: StarIndex | None,
+    has_jvms: bool,
+    job: Job,
+) -> None:
+    sizes = sorted(study.entries[number].input_bytes // len(job.world.nodes) for number in study.samples)
+    index_bytes = index.memory_bytes if index else 0
+    # Scratch holds the second index and the two samples in flight.
+    scratch = index_bytes + genome.size + SCRATCH_PER_INPUT_BYTE * sum(sizes[-2:])
+    is_batch = len(sizes) > 1 and options.junctions == "sample"
+    job.roles.assign(Needs(index_bytes, job.world.node.size, has_jvms, True, scratch), options.memory, star, is_batch)
+    job.world.node.once(lambda: _check_scratch(index_bytes + sum(sizes[-1:]) / GZIP_RATIO, job))
+
+
+def _check_scratch(needed: float, job: Job) -> None:
+    """Refuses only a clear shortage."""
     if (free := shutil.disk_usage(job.node_scratch).free) < needed:
         raise MpirnaError(
             f"{job.node_scratch.parent}: {free / 2**30:.1f} GiB are free, but scratch needs at least "

@@ -40,6 +40,7 @@ _STAGES = {
     CALLING: _Stage("calls", RECALIBRATION),
     FILTERING: _Stage("filters", CALLING, "g.vcf.gz g.vcf.gz.tbi g.vcf.gz.csi vcf.gz vcf.gz.tbi vcf.gz.csi"),
 }
+SAMPLE_SUFFIXES = [suffix for stage in _STAGES.values() for suffix in stage.outputs.split()]
 
 
 class Remaining(NamedTuple):

@@ -1,9 +1,10 @@
 """`mpirna count`: from many samples' reads or alignments to one matrix of gene counts."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from mpirna.genomics.tallies import Totals, of_sample
 from mpirna.tools.aligner import Aligner
 from mpirna.tools.counter import AlignerCounter, Counter
 from mpirna.workflows.align_samples import FIRST_READS, OTHER_READS, SampleAligner
-from mpirna.workflows.count_check import check_study, count_settings, start_rna_metrics
+from mpirna.workflows.count_check import check_study, count_settings, plan_count, start_rna_metrics
 from mpirna.workflows.count_checkpoints import CountCheckpoints
 from mpirna.workflows.counting import Counting
 from mpirna.workflows.importing import Importer
@@ -21,9 +22,9 @@ from mpirna.workflows.job import Job
 from mpirna.workflows.kept_bams import KeptBams
 from mpirna.workflows.options import CountOptions
 from mpirna.workflows.output_folder import OutputFolder, describe_inputs
-from mpirna.workflows.programs import make_tool, warn_of_binding
+from mpirna.workflows.programs import make_tool, twice_if_need_be, warn_of_binding
 from mpirna.workflows.quality import Quality
-from mpirna.workflows.reference import find_index, load_reference, loaded_index
+from mpirna.workflows.reference import load_reference, loaded_index
 from mpirna.workflows.sample import Sample
 from mpirna.workflows.study import Study
 from mpirna.workflows.tables import write_gene_tables
@@ -127,7 +128,7 @@ class GeneCounter:
 
 
 def run_count(options: CountOptions, job: Job) -> Counted:
-    out = OutputFolder(options.out, "count", options.force, job)
+    out = OutputFolder(options, "count", job)
     study = check_study(options, out.staging, job)
     out.plan(_stage_shares(study))
     has_fastq = any(sample.lanes for sample in study.samples.values())
@@ -139,31 +140,42 @@ def run_count(options: CountOptions, job: Job) -> Counted:
     importer = Importer(study, genome, options, True, job)
     study.genes.add_spike_ins(reference.spike_ins)
     metrics, versions = start_rna_metrics(options, reference, job) if options.rna_metrics else (None, {})
-    quality = Quality(study, reference, options.mito_contigs, aligner, job)
-    counting = Counting(counter, metrics, study, genome, job)
-    job.world.once(counting.try_arguments)
-    index = find_index(options, reference, aligner, job) if aligner else None
-    if index and isinstance(counter, AlignerCounter):
-        counter.match_genes(index, study.genes.numbers_on(genome.names))
+    bams = partial(KeptBams, genome, job) if options.keep_bam else lambda: None
+
+    def start_tallies() -> tuple[Quality, Counting]:
+        return Quality(study, reference, options.mito_contigs, aligner, job), Counting(
+            counter, metrics, study, genome, job
+        )
+
+    first_tallies = start_tallies()
+    job.world.once(first_tallies[1].try_arguments)
+    index = plan_count(options, study, reference, aligner, counter, job)
     aligning = job.world.once(lambda: {aligner.program: aligner.version} if aligner else {})
     versions |= job.world.once(lambda: {counter.program: counter.version})
     settings = job.world.once(lambda: count_settings(options, index, versions, aligning))
-    checkpoints = CountCheckpoints(*settings, options.keep_bam, out)
-    finished = job.world.once(lambda: checkpoints.finished(study, quality.evidence, job))
 
-    with ExitStack() as stack:
-        sample_aligner = None
-        if aligner and index:
-            view = stack.enter_context(loaded_index(index, options.gtf, aligner, job))
-            sample_aligner = SampleAligner(aligner, view, genome, study, counting, quality.inputs, options, job)
-        bams = KeptBams(genome, job) if options.keep_bam else None
-        counter_of_genes = GeneCounter(study, sample_aligner, importer, quality, counting, bams, checkpoints, job)
-        counter_of_genes.count_genes(finished, options.strandedness)
+    def attempt(view: Path | None, is_first: bool) -> tuple[Quality, Counting]:
+        """A second one goes on from the last checkpoint."""
+        quality, counting = first_tallies if is_first else start_tallies()
+        checkpoints = CountCheckpoints(*settings, options.keep_bam, out)
+        finished = job.world.once(lambda: checkpoints.finished(study, quality.evidence, job))
+        own = (
+            SampleAligner(aligner, view, genome, study, counting, quality.inputs, options, job)
+            if aligner and view
+            else None
+        )
+        GeneCounter(study, own, importer, quality, counting, bams(), checkpoints, job).count_genes(
+            finished, options.strandedness
+        )
+        return quality, counting
+
+    with loaded_index(index, options.gtf, aligner, job) if aligner and index else nullcontext() as view:
+        quality, counting = twice_if_need_be(partial(attempt, view), job)
     matrix = counting.counts.matrix({number: sample.name for number, sample in study.samples.items()}, study.genes.ids)
     qc = quality.columns({options.counter: counting.counter_totals, "picard": counting.picard_totals}, matrix)
     job.world.once(job.traced("write matrix", lambda: write_gene_tables(matrix, qc, study, out)))
     result = job.world.once(lambda: _summary(matrix))
-    job.progress.say(f"{result.reads:,} reads counted in {result.samples:,} samples: {out.path / 'counts.csv'}")
+    job.progress.say(f"{result.reads:,} reads counted in {result.samples:,} samples: {options.out / 'counts.csv'}")
     samples = {sample.name: {"quality_offset": sample.quality_offset} for sample in study.samples.values()}
     description = {"tools": aligning | versions, "options": vars(options), "index": index, "samples": samples}
     out.write_run_files(description | {"inputs": describe_inputs(options, study, job)})

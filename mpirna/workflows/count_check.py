@@ -9,15 +9,18 @@ from mpirna.formats.markers import Settings
 from mpirna.formats.sample_sheet import SampleEntry
 from mpirna.formats.transcripts import ref_flat_text
 from mpirna.genomics.genes import Genes
+from mpirna.tools.aligner import Aligner
 from mpirna.tools.counter import AlignerCounter, BaseCounter
 from mpirna.tools.gatk_program import GatkProgram
 from mpirna.workflows.counting import RnaMetrics
+from mpirna.workflows.entries import read_entries
 from mpirna.workflows.job import Job
+from mpirna.workflows.memory import SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE, Needs
 from mpirna.workflows.options import CountOptions
 from mpirna.workflows.programs import make_tool, start_gatk
-from mpirna.workflows.reference import Reference
-from mpirna.workflows.settings import file_settings, flag_settings
-from mpirna.workflows.study import Study, inspect_study, read_entries
+from mpirna.workflows.reference import Reference, find_index
+from mpirna.workflows.settings import flag_settings, index_settings
+from mpirna.workflows.study import Study, inspect_study
 
 
 def check_study(options: CountOptions, staging: Path, job: Job) -> Study:
@@ -32,6 +35,20 @@ def start_rna_metrics(options: CountOptions, reference: Reference, job: Job) -> 
     return partial(gatk.rna_metrics, ref_flat), versions
 
 
+def plan_count(
+    options: CountOptions, study: Study, reference: Reference, aligner: Aligner | None, counter: BaseCounter, job: Job
+) -> Path | None:
+    """Find the index, if one is needed, and share out the memory."""
+    index = find_index(options, reference, aligner, job) if aligner else None
+    if index and isinstance(counter, AlignerCounter):
+        counter.match_genes(index, study.genes.numbers_on(reference.genome.names))
+    index_bytes = aligner.memory_bytes(index) if aligner and index else 0
+    ranks, reads = job.world.node.size, sum(entry.input_bytes for entry in study.entries)
+    scratch = reference.genome.size + min(ranks * SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE * reads)
+    job.roles.assign(Needs(index_bytes, ranks, options.rna_metrics, False, scratch), options.memory, aligner)
+    return index
+
+
 def count_settings(
     options: CountOptions, index: Path | None, counting: Mapping[str, str], aligning: Mapping[str, str]
 ) -> tuple[Settings, Settings]:
@@ -43,9 +60,7 @@ def count_settings(
 
     common = flag_settings(options, "genome extra_fasta gtf mito_contigs rna_metrics") | of_tool("counter", counting)
     of_fastq = flag_settings(options, "preprocess max_intron") | of_tool("aligner", aligning)
-    # HISAT2's index may be named by the start of its files' names.
-    files = sorted(index.iterdir() if index.is_dir() else index.parent.glob(f"{index.name}.*")) if index else []
-    return common, of_fastq | file_settings("the index", max(files, key=lambda file: file.stat().st_size, default=None))
+    return common, of_fastq | index_settings(options.index, index)
 
 
 def _read_inputs(options: CountOptions, job: Job) -> tuple[list[SampleEntry], Genes]:

@@ -40,6 +40,7 @@ class Counting:
         self._waiting: dict[int, int] = defaultdict(int)
         self._limits = counter if isinstance(counter, Counter) else Counter
         self._folder, self._gtf = job.rank_scratch / "uncounted", job.node_scratch / "genes.gtf"
+        shutil.rmtree(self._folder, ignore_errors=True)  # Of an attempt that failed.
         self._folder.mkdir()
         self._header = BytesIO()
         write_blocks(self._header, unsorted_header(genome))

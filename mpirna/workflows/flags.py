@@ -1,7 +1,9 @@
 """How a field of an options class says what flag it is."""
 
 import os
+import re
 import shlex
+from argparse import ArgumentTypeError
 from dataclasses import field
 from typing import Any
 
@@ -28,6 +30,13 @@ def threshold(text: str) -> float:
     if not 0 <= float(text) < 1e9:
         raise ValueError(text)
     return float(text)
+
+
+def size(text: str) -> int:
+    """Such as 64G or 1.5TB. As in SLURM, units are powers of 1024."""
+    if not (found := re.fullmatch(r"\s*(\d+\.?\d*)\s*([KMGT])(I?B)?\s*", text.upper())):
+        raise ArgumentTypeError(f"{text!r} is not a size with a unit, such as 64G")
+    return int(float(found[1]) * 1024 ** (1 + "KMGT".index(found[2])))
 
 
 def words(text: str) -> tuple[str, ...]:

@@ -1,6 +1,9 @@
 """`mpirna index`."""
 
+from pathlib import Path
+
 from mpirna.errors import MpirnaError
+from mpirna.formats.locations import is_remote, upload
 from mpirna.tools.star import Star
 from mpirna.workflows.job import Job
 from mpirna.workflows.options import IndexOptions
@@ -16,5 +19,13 @@ def run_index(options: IndexOptions, job: Job) -> None:
     if isinstance(aligner, Star):
         aligner.sparsity = options.sparse
     reference = load_reference(options, job)
-    job.world.once(lambda: build_index(reference, options.read_length, out, aligner, job))
+    local = job.rank_scratch / "index" if is_remote(out) else out
+    job.world.once(lambda: build_index(reference, options.read_length, local, aligner, job))
+    if is_remote(out):
+        job.world.once(lambda: _upload_folder(local, out))
     job.progress.say(f"Done. Use it with --index {options.out}")
+
+
+def _upload_folder(local: Path, remote: Path) -> None:
+    for file in local.iterdir():
+        upload(file, remote / file.name)

@@ -1,34 +1,17 @@
 """Reads on their way to an aligner: scattered, checked, and pre-processed by the user's script."""
 
 import operator
-import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mpirna.errors import MpirnaError, Problems
+from mpirna.errors import MpirnaError
 from mpirna.formats.fastq import Chunk, Reads
 from mpirna.formats.mates import rewritten_reads
 from mpirna.parallel.scatter import Scatter
 from mpirna.workflows.job import Job
-
-
-def check_inputs(files: Iterable[Path], script: Path | None, problems: Problems) -> None:
-    """That the files are there to be read. What they hold is checked later."""
-    for path in files:
-        with problems.noting():
-            try:
-                os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
-            except OSError as error:
-                raise MpirnaError(f"{path}: {error.strerror}. Check the path.") from error
-    check_script("--preprocess", script, problems)
-
-
-def check_script(flag: str, script: Path | None, problems: Problems) -> None:
-    if script and not (script.is_file() and os.access(script, os.X_OK)):
-        problems.append(MpirnaError(f"{flag} {script}: not an executable file. Check the path, or chmod +x it."))
 
 
 @dataclass
@@ -56,7 +39,7 @@ class Intake:
                 else:
                     yield chunk, reads
 
-        with Scatter(self.job.world, source, readers) as scatter:
+        with Scatter(self.job.world, source, readers, self.job.roles.aligns) as scatter:
             yield good_chunks()
         # After one bad record every later chunk may look bad too, so the ranks agree on the first fault.
         self.faults += sorted(self.job.world.combine(faults, operator.add))

@@ -1,12 +1,12 @@
 """What every stage works with: the ranks, the launcher, scratch, the trace and progress."""
 
-import os
+import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple, TypeVar
-
-import psutil
+from typing import TypeVar
 
 from mpirna.errors import MpirnaError
 from mpirna.parallel.backlog import Backlog
@@ -15,40 +15,51 @@ from mpirna.report.progress import Progress
 from mpirna.report.trace import Trace
 from mpirna.report.usage import UsageMeter
 from mpirna.tools.launcher import Launcher
+from mpirna.tools.leftovers import clean_up_after_killed_jobs
+from mpirna.tools.machine import scratch_base
 from mpirna.workflows.limits import Limits
+from mpirna.workflows.roles import Roles
 
 T = TypeVar("T")
 
-
-class MemoryPlan(NamedTuple):
-    fits_two_indexes: bool
+FEWEST_FREE_BYTES = 4 << 20
+SECONDS_BETWEEN_LOOKS = 0.1
 
 
 class Job:
     def __init__(
-        self, world: World, launcher: Launcher, progress: Progress, limits: Limits, scratch: Path | None
+        self,
+        world: World,
+        launcher: Launcher,
+        progress: Progress,
+        limits: Limits,
+        scratch: Path | None,
+        at_exit: ExitStack,
     ) -> None:
-        self.world, self.launcher, self.progress, self.limits = world, launcher, progress, limits
+        self.world, self.launcher, self.progress, self.limits, self.at_exit = world, launcher, progress, limits, at_exit
         launcher.wait = world.wait_until
-        base = scratch or os.environ.get("SLURM_TMPDIR") or os.environ.get("TMPDIR") or "/tmp"
-        self.node_scratch = world.node.once(lambda: self.temporary_folder(Path(base), "mpirna-", "--scratch"))
+        if removed := world.node.once(lambda: list(clean_up_after_killed_jobs())):
+            progress.say(f"Removed what a killed job left on this node: {', '.join(removed)}")
+        self.node_scratch = world.node.once(
+            lambda: self.temporary_folder(scratch_base(scratch), "mpirna-", "--scratch")
+        )
         launcher.remove_at_exit(self.node_scratch)
         self.rank_scratch = self.node_scratch / f"rank{world.rank}"
         self.rank_scratch.mkdir()
+        self._next_look = 0.0
+        launcher.check_room = self._check_room
+        world.alarms.chores.append(self._watch_room)
+        at_exit.callback(world.alarms.chores.remove, self._watch_room)
         world.barrier()
         self.meter = UsageMeter(launcher.process.pid)
         self.trace = Trace(world.rank, lambda: self.meter.read(launcher.last_start))
         self.backlog = Backlog(world)
+        self.roles = Roles(world, self.backlog, progress, self.node_scratch)
         self.focus_on = progress.focus_on
-
-    def plan_memory(self, index_bytes: int) -> None:
-        self.memory = self.world.once(
-            lambda: MemoryPlan(2 * index_bytes + (3 << 30) * self.world.node.size < psutil.virtual_memory().total)
-        )
 
     def next_job(self) -> "Job":
         """For another command on the same ranks: it has scratch and a trace of its own."""
-        return Job(self.world, self.launcher, self.progress, self.limits, self.node_scratch.parent)
+        return Job(self.world, self.launcher, self.progress, self.limits, self.node_scratch.parent, self.at_exit)
 
     def temporary_folder(self, parent: Path, prefix: str, flag: str) -> Path:
         """A private folder that is removed when this rank ends, however it ends."""
@@ -64,9 +75,12 @@ class Job:
         """This rank's part of OUT/logs/TOOL.log."""
         return self.rank_scratch / f"{tool}.log"
 
-    def tasks(self, stage: str, items: Sequence[T], name: Callable[[T], str] = str) -> Iterator[T]:
+    def tasks(
+        self, stage: str, items: Sequence[T], name: Callable[[T], str] = str, takes_part: bool = True
+    ) -> Iterator[T]:
         """This rank's share of its node's `items`, taken one at a time as it becomes free."""
-        return self._traced(stage, self.world.node.share_out(items), len(items), name)
+        queue = self.world.node.share_out(items, takes_part and self.roles.works)
+        return self._traced(stage, queue, len(items), name)
 
     def _traced(self, stage: str, queue: Iterable[tuple[int, T]], count: int, name: Callable[[T], str]) -> Iterator[T]:
         for place, item in queue:
@@ -83,3 +97,14 @@ class Job:
                 return work()
 
         return task
+
+    def _watch_room(self) -> bool:
+        if time.monotonic() > self._next_look:
+            self._next_look = time.monotonic() + SECONDS_BETWEEN_LOOKS
+            self._check_room()
+        return False
+
+    def _check_room(self) -> None:
+        """STAR and GATK can lose what they write to a full disk, and still report success."""
+        if shutil.disk_usage(self.node_scratch.parent).free < FEWEST_FREE_BYTES:
+            raise MpirnaError(f"{self.node_scratch.parent}: No space left on device. Choose a larger --scratch.")

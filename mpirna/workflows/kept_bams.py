@@ -23,6 +23,7 @@ class KeptBams:
     def __init__(self, genome: Genome, job: Job) -> None:
         self._genome, self._job, self._batches = genome, job, Store(job, "alignments")
         self._keys: list[tuple[int, Ints]] = []
+        self._batches.discard()  # Of an attempt that failed.
 
     def add(self, records: Records) -> None:
         self._batches.put(records.to_bytes())

@@ -19,6 +19,10 @@ class Limits:
     """Of a BAM or CRAM file, read by one rank."""
     wave_bytes: int = 500 << 20
     """The input per rank that `count` takes between checkpoints."""
+    beat_seconds: float = 2
+    """How often a job shows that it still uses its output folder."""
+    silence_seconds: float = 300
+    """A node that is not heard from for this long is taken to be lost."""
     ranks_per_node: int = 0
     """Cuts a machine into several nodes that share nothing. Zero leaves it whole."""
 

@@ -6,10 +6,12 @@ from typing import TypeVar
 
 from mpirna.errors import UsageError
 from mpirna.formats.fastq import LARGEST_CHUNK_READS
+from mpirna.formats.locations import is_remote, location
+from mpirna.formats.markers import digest_of
 from mpirna.formats.sample_names import check_sample_flag, name_from_files
 from mpirna.formats.sample_sheet import STRANDEDNESS
 from mpirna.tools.plugins import installed
-from mpirna.workflows.flags import arguments_for, flag, positive, spelled, switch
+from mpirna.workflows.flags import arguments_for, flag, positive, size, spelled, switch
 
 T = TypeVar("T", bound="GenomeOptions")
 
@@ -20,11 +22,12 @@ PREPROCESSED_CHUNK_READS = 50_000
 
 @dataclass(kw_only=True)
 class GenomeOptions:
-    genome: Path = flag(Path, "FASTA", "the reference genome, compressed or not", MISSING)
-    gtf: Path | None = flag(Path, "GTF", "the gene annotation, compressed or not")
-    extra_fasta: list[Path] | None = flag(Path, "FASTA", "spike-ins or transgenes, to add to the genome", nargs="+")
-    out: Path = flag(Path, "DIR", "the folder to write", MISSING)
+    genome: Path = flag(location, "FASTA", "the reference genome, compressed or not", MISSING)
+    gtf: Path | None = flag(location, "GTF", "the gene annotation, compressed or not")
+    extra_fasta: list[Path] | None = flag(location, "FASTA", "spike-ins or transgenes, to add to the genome", nargs="+")
+    out: Path = flag(location, "DIR", "the folder to write", MISSING)
     scratch: Path | None = flag(Path, "DIR", "each node's temporary files (default: $SLURM_TMPDIR, $TMPDIR, /tmp)")
+    memory: int | None = flag(size, "SIZE", "what the job may use of each node, such as 64G (default: its limit)")
     star: str | None = flag(str, "PATH", "the STAR program (default: $MPIRNA_STAR, then PATH)")
 
     def program_of(self, tool: str) -> str | None:
@@ -49,16 +52,19 @@ class IndexOptions(GenomeOptions):
 
 @dataclass(kw_only=True)
 class ReadOptions(GenomeOptions):
-    reads: list[Path] = flag(Path, "FASTQ", "one file, or the two of a pair, compressed or not", (), nargs="+")
-    bam: Path | None = flag(Path, "FILE", "alignments in BAM or CRAM, in place of --reads")
+    reads: list[Path] = flag(location, "FASTQ", "one file, or the two of a pair, compressed or not", (), nargs="+")
+    bam: Path | None = flag(location, "FILE", "alignments in BAM or CRAM, in place of --reads")
     sample: str = flag(str, "NAME", "the sample's name (default: from the first file's name)", "")
-    samples: Path | None = flag(Path, "SHEET", "a sheet of sample,fastq_1,fastq_2 or sample,bam, or a manifest")
+    samples: Path | None = flag(location, "SHEET", "a sheet of sample,fastq_1,fastq_2 or sample,bam, or a manifest")
     strandedness: str | None = flag(str.lower, None, "for all counts (default: the sheet's)", choices=STRANDEDNESS)
     keep_going: bool = switch("finish the other samples when one is bad")
     force: bool = switch("start afresh, whatever an earlier run left in --out")
     max_intron: int | None = flag(positive, "N", "the longest intron (default: the aligner's, about 500 kb)")
-    index: Path | None = flag(Path, "DIR", "the aligner's index of the genome (default: build one in --index-cache)")
+    index: Path | None = flag(
+        location, "DIR", "the aligner's index of the genome (default: build one in --index-cache)"
+    )
     index_cache: Path | None = flag(Path, "DIR", "where indexes are built and found again (default: OUT/index)")
+    work_dir: Path | None = flag(Path, "DIR", "with --out s3://, where results wait (default: ./mpirna-work)")
     preprocess: Path | None = flag(Path, "SCRIPT", "an executable that rewrites a chunk's FASTQ files in place")
     quality_offset: int | None = flag(int, None, "Phred+33 or +64 (default: from the first reads)", choices=[33, 64])
     chunk_reads: int = flag(positive, "N", "reads or pairs in a chunk (default: 5000; with --preprocess 50000)", 0)
@@ -70,6 +76,11 @@ class ReadOptions(GenomeOptions):
     def __post_init__(self) -> None:
         if len(self.reads) > 2:
             raise UsageError(f"--reads takes one file or the two of a pair, not {len(self.reads)}.")
+        if self.work_dir and not is_remote(self.out):
+            raise UsageError("--work-dir is for --out s3://. Leave it out.")
+        for name in ("scratch", "index_cache", "work_dir", "preprocess", "region_step"):
+            if str(getattr(self, name, "")).lower().startswith("s3:/"):
+                raise UsageError(f"{spelled(name)} cannot be on S3. Give a path on disk.")
         if self.chunk_reads > LARGEST_CHUNK_READS:
             raise UsageError(f"--chunk-reads can be {LARGEST_CHUNK_READS:,} at the most.")
         self.chunk_reads = self.chunk_reads or (PREPROCESSED_CHUNK_READS if self.preprocess else CHUNK_READS)
@@ -88,6 +99,11 @@ class ReadOptions(GenomeOptions):
     def reference_files(self) -> list[Path]:
         return [self.genome, *filter(None, [self.gtf]), *(self.extra_fasta or [])]
 
+    @property
+    def local_out(self) -> Path:
+        """The folder that the run writes, from which results for S3 are uploaded."""
+        return (self.work_dir or Path("mpirna-work")) / digest_of(str(self.out)) if is_remote(self.out) else self.out
+
     def other_files(self) -> list[Path]:
         """Inputs beside the reference and the samples."""
         return []
@@ -95,7 +111,7 @@ class ReadOptions(GenomeOptions):
 
 @dataclass(kw_only=True)
 class CountOptions(ReadOptions):
-    gtf: Path = flag(Path, "GTF", "the gene annotation, compressed or not", MISSING)
+    gtf: Path = flag(location, "GTF", "the gene annotation, compressed or not", MISSING)
     aligner: str = flag(str.lower, "NAME", "star, hisat2 or a plug-in (default: star)", "star")
     counter: str = flag(str.lower, "NAME", "featurecounts (the default), htseq, star or a plug-in", "featurecounts")
     mito_contigs: list[str] | None = flag(

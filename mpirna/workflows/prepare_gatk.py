@@ -62,7 +62,7 @@ def _regions(sample: Unprepared, job: Job) -> Iterator[tuple[int, Records]]:
         lambda records: plan.route(records, genome, alignments.survey.has_lone_reads),
         plan.costs,
     )
-    for region in job.tasks("prepare", regions.numbers):
+    for region in job.tasks("prepare", regions.numbers, takes_part=job.roles.runs_jvm):
         records = Records.join(list(drain_records(regions, region))).in_star_order()
         job.trace.count(len(records))
         yield region, records

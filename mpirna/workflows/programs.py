@@ -1,7 +1,8 @@
 """The outside programs of a run, set up from its options."""
 
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from mpirna.errors import UsageError
 from mpirna.formats.genome import Genome
@@ -9,8 +10,12 @@ from mpirna.tools.gatk import Gatk
 from mpirna.tools.gatk_program import GatkProgram
 from mpirna.tools.jvm import Jvm
 from mpirna.tools.plugins import Setup, load_plugin
+from mpirna.tools.star import Star
+from mpirna.tools.star_mapper import MapperError
 from mpirna.workflows.job import Job
 from mpirna.workflows.options import GenomeOptions, ReadOptions
+
+T = TypeVar("T")
 
 
 def make_tool(kind: str, name: str, options: GenomeOptions, job: Job) -> Any:
@@ -21,7 +26,10 @@ def make_tool(kind: str, name: str, options: GenomeOptions, job: Job) -> Any:
         if not tool.max_intron_option or any(word.startswith(tool.max_intron_option) for word in arguments):
             raise UsageError(f"--max-intron: {name} has no such option, or --{name}-args sets it too. Leave it out.")
         arguments += (tool.max_intron_option, str(options.max_intron))
-    return tool(Setup(name, job.launcher, job.node_scratch, job.log_of(name), program, arguments, threads))
+    made = tool(Setup(name, job.launcher, job.node_scratch, job.log_of(name), program, arguments, threads))
+    if isinstance(made, Star):
+        made.memory = options.memory
+    return made
 
 
 def start_gatk(options: ReadOptions, genome: Genome, job: Job) -> tuple[Gatk, dict[str, str]]:
@@ -33,10 +41,29 @@ def start_gatk(options: ReadOptions, genome: Genome, job: Job) -> tuple[Gatk, di
             "Name the jar with --gatk to save that time."
         )
     threads = options.threads_per_rank
-    gatk = Gatk(Jvm(program, job.launcher, job.rank_scratch, job.log_of("gatk"), threads), genome.fasta, threads)
+    job.roles.jvm = Jvm(program, job.launcher, job.rank_scratch, job.log_of("gatk"), threads)
+    gatk = Gatk(job.roles.jvm, genome.fasta, threads)
     return gatk, {"GATK": program.version} | ({"Java": program.java.version} if program.java else {})
 
 
 def warn_of_binding(threads: int, job: Job) -> None:
-    if threads > (cores := len(os.sched_getaffinity(0))):
-        job.progress.warn(f"{threads} threads share {cores} core(s) in a rank. Start mpirun with --bind-to none.")
+    node = job.world.node
+    for own, ranks, cores in job.world.allgather((len(os.sched_getaffinity(0)), node.size, len(node.cores))):
+        if threads > own or ranks * threads > cores:
+            starved = (
+                f"{threads} threads share {own} core(s)" if threads > own else f"{ranks} ranks share {cores} core(s)"
+            )
+            return job.progress.warn(
+                f"{starved}, which slows the tools. Start no more threads than there are cores, and give mpirun "
+                "--bind-to none, or srun --cpus-per-task."
+            )
+
+
+def twice_if_need_be(attempt: Callable[[bool], T], job: Job) -> T:
+    """For work of all ranks that raises MapperError on all of them. `attempt` is told whether it is the first."""
+    try:
+        return attempt(True)
+    except MapperError as error:
+        if job.world.is_first:
+            job.launcher.warn_of_retry(error)
+    return attempt(False)

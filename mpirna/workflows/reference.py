@@ -11,9 +11,12 @@ from pathlib import Path
 from mpirna.errors import MpirnaError
 from mpirna.formats.annotation import check_annotation, write_exon_lines
 from mpirna.formats.genome import Genome, contig_names, write_genome
+from mpirna.formats.locations import download_folder, is_remote
 from mpirna.tools import shared_memory
 from mpirna.tools.aligner import Aligner
+from mpirna.tools.star import Star
 from mpirna.workflows.job import Job
+from mpirna.workflows.memory import INDEX_BYTES_PER_BASE, Needs
 from mpirna.workflows.options import GenomeOptions, ReadOptions
 
 DEFAULT_READ_LENGTH = 101
@@ -60,8 +63,15 @@ def build_index(reference: Reference, read_length: int, out: Path, aligner: Alig
 
 def find_index(options: ReadOptions, reference: Reference, aligner: Aligner, job: Job) -> Path:
     """The user's index, or the one in the cache that was built from these contents, or else a new one there."""
-    cache = options.index_cache or options.out / "index"
+    if isinstance(aligner, Star) and not options.index:
+        # Before a build that may take an hour.
+        size = int(INDEX_BYTES_PER_BASE * reference.genome.size)
+        job.roles.plan_for(Needs(size, job.world.node.size, has_jvms=False), options.memory)
+    cache = options.index_cache or options.local_out / "index"
     folder = (options.index or job.world.once(lambda: _cached_index(reference, cache, aligner, job))).absolute()
+    if is_remote(folder):
+        remote, folder = folder, job.node_scratch / "index"
+        job.world.node.once(job.traced("fetch index", lambda: download_folder(remote, folder)))
     for warning in job.world.node.once(lambda: aligner.check_index(folder, reference.genome, reference.gtf)):
         job.progress.warn(warning)
     return folder
@@ -101,9 +111,12 @@ def loaded_index(folder: Path, gtf: Path | None, aligner: Aligner, job: Job) -> 
     def load() -> list[int]:
         aligner.load_index(view)
         job.trace.count(sum(segment.size for segment in shared_memory.segments() if segment.key in keys))
+        for segment in shared_memory.ids_of(keys):
+            shared_memory.make_private(segment)
         return shared_memory.ids_of(keys)
 
     segments = node.once(job.traced("load index", load))
+    job.launcher.guard_segments(keys, segments)
     yield view
     if shared_memory.ids_of(keys) != segments:
         raise MpirnaError(

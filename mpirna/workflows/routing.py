@@ -26,20 +26,21 @@ class Store:
     def put(self, batch: bytes) -> None:
         (self._folder / f"{next(self._numbers)}.{self._job.world.rank}").write_bytes(zstd.squeeze(batch))
 
-    def share_out(self, stage: str, last_use: bool = False) -> Iterator[bytes]:
+    def share_out(self, stage: str, last_use: bool = False, takes_part: bool = True) -> Iterator[bytes]:
         """This rank's share of the node's batches, the largest first."""
         node = self._job.world.node
         node.barrier()
         listing = node.once(lambda: sorted(self._folder.iterdir(), key=lambda file: -file.stat().st_size))
-        return (_load(file, last_use) for file in self._job.tasks(stage, listing, lambda file: file.name))
+        return (_load(file, last_use) for file in self._job.tasks(stage, listing, lambda file: file.name, takes_part))
 
     def discard(self) -> None:
         self._job.world.node.barrier()
         for file in self._folder.glob(f"*.{self._job.world.rank}"):
             file.unlink()
 
-    def records(self, stage: str, last_use: bool = False) -> Iterator[Records]:
-        return (_counted(Records.from_bytes(batch), self._job) for batch in self.share_out(stage, last_use))
+    def records(self, stage: str, last_use: bool = False, takes_part: bool = True) -> Iterator[Records]:
+        batches = self.share_out(stage, last_use, takes_part)
+        return (_counted(Records.from_bytes(batch), self._job) for batch in batches)
 
 
 def _load(file: Path, last_use: bool) -> bytes:

@@ -2,9 +2,12 @@
 
 import os
 from pathlib import Path
+from typing import cast
 
 from mpirna.formats.files import identity_of
+from mpirna.formats.locations import is_remote
 from mpirna.formats.markers import Settings
+from mpirna.tools.aligner import index_files
 from mpirna.workflows.flags import spelled
 
 
@@ -13,8 +16,10 @@ def flag_settings(options: object, names: str) -> Settings:
     return {spelled(name): _described(getattr(options, name, None)) for name in names.split()}
 
 
-def file_settings(name: str, path: Path | None) -> Settings:
-    return {name: _described(path)}
+def index_settings(given: Path | None, used: Path | None) -> Settings:
+    """An index is known by its largest file. One from S3 is used as a copy."""
+    files = list(given.iterdir()) if given and is_remote(given) else index_files(used) if used else []
+    return {"the index": _described(max(files, key=lambda file: file.stat().st_size, default=None))}
 
 
 def _described(value: object) -> object:
@@ -22,4 +27,4 @@ def _described(value: object) -> object:
         return [_described(item) for item in value] or None
     if isinstance(value, str) and os.path.isabs(value) and os.path.isfile(value):
         return identity_of(Path(value))
-    return identity_of(value) if isinstance(value, Path) else value
+    return identity_of(cast(Path, value)) if hasattr(value, "stat") else value

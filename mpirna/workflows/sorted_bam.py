@@ -57,7 +57,7 @@ def sort_recalibrated(
         return records, parts_of(records, genome, plan)
 
     paths = part_paths(sample.output("recalibrated.bam"), len(plan) + 1)
-    sort_parts(pieces.records("recalibrate", last_use=True), route, paths, job, Records.in_htsjdk_order)
+    sort_parts(pieces.records("recalibrate", True, job.roles.runs_jvm), route, paths, job, Records.in_htsjdk_order)
     return len(paths)
 
 

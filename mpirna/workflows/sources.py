@@ -10,6 +10,7 @@ from mpirna.workflows.alignments import AlignmentKeeper, Alignments
 from mpirna.workflows.checkpoints import FIRST_PASS, Checkpoints
 from mpirna.workflows.importing import Importer
 from mpirna.workflows.job import Job
+from mpirna.workflows.programs import twice_if_need_be
 from mpirna.workflows.sample import Sample
 from mpirna.workflows.study import Study
 
@@ -41,14 +42,8 @@ class StarSource:
         """With memory for two indexes, the next sample's first pass runs while junctions are inserted."""
         ahead: dict[int, SentReads | None] = {}
         for sample, following in zip(samples, [*samples[1:], None], strict=False):
-            if not (reads := ahead.pop(sample.number) if sample.number in ahead else self._first_pass(sample)):
-                continue
-            self.job.focus_on(sample.name)
-            insertion = self.aligner.insert_junctions(self.checkpoints.junctions_of(sample))
-            if following and self.job.memory.fits_two_indexes:
-                ahead[following.number] = self._first_pass(following)
-            with self.aligner.second_index(insertion, self.warm_up if len(samples) == 1 else bool) as index:
-                alignments = self._second_pass(sample, reads, index)
+            with self.job.roles.beside_index():
+                alignments = self._both_passes(sample, following, ahead, self._warm_up if len(samples) == 1 else bool)
             if alignments:
                 yield sample, alignments
 
@@ -56,7 +51,7 @@ class StarSource:
         """Run all samples' first passes, and return a digest of their junctions."""
         job, study = self.job, self.aligner.study
         if lacking := job.world.once(lambda: [s.number for s in samples if not self.checkpoints.holds(s, FIRST_PASS)]):
-            with self.aligner.first_index() as index:
+            with job.roles.beside_index(), self.aligner.first_index() as index:
                 for number in lacking:
                     self._find_junctions(study.samples[number], index, keep_reads=False)
 
@@ -70,7 +65,11 @@ class StarSource:
 
     def on_pooled_index(self, samples: Sequence[Sample]) -> Aligned:
         if samples:
-            with self.aligner.second_index(self.aligner.insert_junctions(self._pooled_table), self.warm_up) as index:
+            aligner, table = self.aligner, self._pooled_table
+            with (
+                self.job.roles.beside_index(),
+                aligner.second_index(aligner.insert_junctions(table), self._warm_up) as index,
+            ):
                 for sample in samples:
                     if alignments := self._second_pass(sample, SentReads(), index):
                         yield sample, alignments
@@ -78,6 +77,26 @@ class StarSource:
     @property
     def _pooled_table(self) -> Path:
         return self.job.rank_scratch / "pooled.SJ.out.tab"
+
+    def _warm_up(self) -> None:
+        if self.job.roles.runs_jvm:
+            self.warm_up()
+
+    def _both_passes(
+        self,
+        sample: Sample,
+        following: Sample | None,
+        ahead: dict[int, SentReads | None],
+        meanwhile: Callable[[], object],
+    ) -> Alignments | None:
+        if not (reads := ahead.pop(sample.number) if sample.number in ahead else self._first_pass(sample)):
+            return None
+        self.job.focus_on(sample.name)
+        insertion = self.aligner.insert_junctions(self.checkpoints.junctions_of(sample))
+        if following and self.job.roles.fits_two_indexes:
+            ahead[following.number] = self._first_pass(following)
+        with self.aligner.second_index(insertion, meanwhile) as index:
+            return self._second_pass(sample, reads, index)
 
     def _first_pass(self, sample: Sample) -> SentReads | None:
         if self.job.world.once(lambda: self.checkpoints.holds(sample, FIRST_PASS)):
@@ -87,10 +106,15 @@ class StarSource:
 
     def _find_junctions(self, sample: Sample, index: Path, keep_reads: bool) -> SentReads | None:
         self.job.focus_on(sample.name)
-        if reads := self.aligner.find_junctions(sample, index, keep_reads):
+        if reads := twice_if_need_be(lambda _: self.aligner.find_junctions(sample, index, keep_reads), self.job):
             self.job.world.once(lambda: self.checkpoints.keep_junctions(sample))
         return reads
 
     def _second_pass(self, sample: Sample, reads: SentReads, index: Path) -> Alignments | None:
         self.job.focus_on(sample.name)
-        return self.aligner.align(sample, reads, index, self.keeper())
+
+        def attempt(is_first: bool) -> Alignments | None:
+            # The first attempt uses up the kept reads.
+            return self.aligner.align(sample, reads if is_first else SentReads(), index, self.keeper())
+
+        return twice_if_need_be(attempt, self.job)

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from mpirna.errors import MpirnaError, Problems
-from mpirna.formats.sample_sheet import LaneEntry, SampleEntry, read_sample_sheet
+from mpirna.formats.sample_sheet import SampleEntry
 from mpirna.genomics.genes import Genes
-from mpirna.workflows.intake import check_inputs
 from mpirna.workflows.job import Job
 from mpirna.workflows.options import ReadOptions
 from mpirna.workflows.sample import Sample
@@ -71,21 +70,6 @@ class Study:
             raise MpirnaError(
                 f"{len(self.failed):,} of the samples failed. qc.csv marks them; the rest are done.{failures}"
             )
-
-
-def read_entries(options: ReadOptions, problems: Problems) -> list[SampleEntry]:
-    """It also checks that all input files are there."""
-    lane = LaneEntry((options.bam,), is_aligned=True) if options.bam else LaneEntry(tuple(options.reads))
-    entries = [SampleEntry(options.sample, [lane])] * bool(lane.files)
-    if options.samples:
-        with problems.noting():
-            entries = read_sample_sheet(options.samples, problems)
-    check_inputs(input_files(options, entries), options.preprocess, problems)
-    return entries
-
-
-def input_files(options: ReadOptions, entries: list[SampleEntry]) -> list[Path]:
-    return [*options.reference_files(), *(file for entry in entries for file in entry.files), *options.other_files()]
 
 
 def inspect_study(entries: list[SampleEntry], genes: Genes, options: ReadOptions, staging: Path, job: Job) -> Study:

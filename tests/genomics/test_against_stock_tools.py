@@ -14,11 +14,12 @@ from mpirna.genomics.splitting import introns_of, merge_introns, split_reads
 from tests.genomics.awkward_reads import GROUPS, merge_soft_clips
 from tests.genomics.sam_records import cut_into_batches
 from tests.genomics.stock_run import StockRun
+from tests.pipelines import thorough
 
 in_any_batches = pytest.mark.parametrize("batch_count", [1, 37])
 
 
-@pytest.fixture(scope="module", params=[(1, 200), (2, 650)], ids=["short reads", "beyond 500 cycles"])
+@pytest.fixture(scope="module", params=[thorough((1, 200)), (2, 650)], ids=["short reads", "beyond 500 cycles"])
 def stock(request, gatk, tmp_path_factory):
     return StockRun(gatk, tmp_path_factory.mktemp("stock"), *request.param)
 

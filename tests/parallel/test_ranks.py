@@ -10,3 +10,12 @@ def test_shuffle_task_queue_and_scatter_lose_and_repeat_nothing(tmp_path, ranks,
     program = [sys.executable, "-m", "mpi4py", Path(__file__).with_name("rank_program.py"), tmp_path]
     result = subprocess.run(["mpirun", "-np", str(ranks), *program], capture_output=True, text=True, timeout=300)
     assert (result.returncode, result.stdout) == (0, f"{blocks}\n"), result.stderr
+
+
+def test_a_shuffle_of_over_2_gib_arrives_whole_in_bounded_memory(tmp_path):
+    program = [sys.executable, "-m", "mpi4py", Path(__file__).with_name("large_shuffle.py"), tmp_path]
+    result = subprocess.run(["mpirun", "-np", "2", *program], capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    size, peak_memory = map(int, result.stdout.split())
+    print(f"{size:,} bytes, with {peak_memory:,} of memory")
+    assert size > 2 << 30 > 10 * peak_memory

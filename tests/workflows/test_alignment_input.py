@@ -20,6 +20,7 @@ from tests.pipelines import (
     refusal,
     run_once,
     run_stock,
+    thorough,
     vcf_records,
 )
 from tests.studies import PATH, Counted, rows_of
@@ -69,7 +70,7 @@ def fly(public_data):
     return Dataset(folder, source.gatk, folder / "whole.fa", source.gtf, [])
 
 
-@pytest.mark.parametrize("name", ["paired", "single", "by-name", "cram"])
+@pytest.mark.parametrize("name", ["paired", "single", thorough("by-name"), thorough("cram")])
 def test_hisat2_files_agree_with_the_stock_tools(fly, name):
     options = ["--genome", fly.genome, "--samples", fly.work / "sheet.csv", "--intervals", fly.work / "real.bed"]
     ours = Output(*run_once(fly.work, 2, "call", *options, limits=SMALL_PIECES), name)
@@ -83,13 +84,17 @@ def test_hisat2_files_agree_with_the_stock_tools(fly, name):
 
     bam = made_once(fly.work / f"labelled-{name}", sort_and_label) / "in.bam"
     theirs = fly.serial_run(bam, index="none", HAPLOTYPECALLER_ARGS=f"-L {fly.work / 'real.bed'}")
+    for copy in ("by-name", "cram") * (name == "paired"):
+        assert [line.split()[:5] for line in vcf_records(ours.of(copy)["vcf.gz"])] == [
+            line.split()[:5] for line in vcf_records(ours["vcf.gz"])
+        ]
     order = sorted if name == "by-name" else list  # samtools breaks ties by strand
     assert order(bam_records(ours["bam"])) == order(bam_records(theirs / "marked.bam"))
     assert metrics_rows(ours["duplicates.txt"]) == metrics_rows(theirs / "duplicates.txt")
     assert_concordant(theirs / "calls.vcf.gz", ours["vcf.gz"])
 
 
-@pytest.mark.parametrize("counter", ["featurecounts", "htseq"])
+@pytest.mark.parametrize("counter", ["featurecounts", thorough("htseq")])
 def test_count_takes_them_too(fly, counter, tmp_path):
     options = ["--genome", fly.genome, "--gtf", fly.gtf, "--samples", fly.work / "sheet.csv", "--counter", counter]
     ours = Counted(*run_once(fly.work, 2, "count", *options, limits=SMALL_PIECES | {"wave_bytes": 600_000}, PATH=PATH))

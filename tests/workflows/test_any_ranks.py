@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.concordance import Comparison
 from mpirna.report.trace import read_trace
-from tests.pipelines import assert_same_records, bam_records, vcf_records
+from tests.pipelines import assert_same_records, bam_records, thorough, vcf_records
 
 # Regions and shards so small that they end inside genes, and rounds smaller than one block.
 TINY = {
@@ -13,7 +13,7 @@ TINY = {
     "round_bytes": 9_000,
     "part_records": 700,
     "duplicate_bucket_records": 1_500,
-    "region_records": 1_500,
+    "region_records": 3_500,
     "region_stretch": 1.1,
     "shard_cost": 600,
     "fewest_shard_bins": 2,
@@ -22,7 +22,9 @@ ENGINES = {"native": (), "gatk": ("--prepare", "gatk", "--calling", "exact")}
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize(("ranks", "chunk_reads", "ranks_per_node"), [(2, 5000, 0), (3, 173, 2), (7, 173, 3)])
+@pytest.mark.parametrize(
+    ("ranks", "chunk_reads", "ranks_per_node"), [thorough(2, 5000, 0), (3, 173, 2), thorough(7, 173, 3)]
+)
 def test_records_equal_those_of_one_rank(toy, engine, ranks, chunk_reads, ranks_per_node):
     one = toy.call(1, *ENGINES[engine], **TINY)
     many = toy.call(ranks, *ENGINES[engine], "--chunk-reads", chunk_reads, **TINY, ranks_per_node=ranks_per_node)
@@ -52,6 +54,7 @@ def test_threads_and_no_mpirun_change_nothing(toy):
     assert_same_records(toy.call(2), toy.call(0, "--threads-per-rank", 2, "--chunk-reads", 1000))
 
 
+@pytest.mark.thorough
 def test_more_ranks_than_work(public_data):
     fly = public_data["fly"]
     assert_same_records(fly.call(2), fly.call(20))

@@ -18,6 +18,7 @@ from tests.pipelines import (
     part,
     refusal,
     run_stock,
+    thorough,
     vcf_records,
 )
 from tests.studies import Counted, rows_of, write_sheet
@@ -45,7 +46,7 @@ def sheets(toy):
     return made_once(toy.work / "sheets", write)
 
 
-@pytest.mark.parametrize(("ranks", "ranks_per_node"), [(1, 0), (3, 2)])
+@pytest.mark.parametrize(("ranks", "ranks_per_node"), [thorough(1, 0), (3, 2)])
 def test_each_sample_of_a_batch_has_the_records_of_running_it_alone(toy, sheets, ranks, ranks_per_node):
     batch = toy.call(ranks, "--samples", sheets / "batch", "--chunk-reads", 700, ranks_per_node=ranks_per_node)
     assert_same_records(batch.of("S"), toy.call(2))

@@ -9,12 +9,14 @@ import anndata
 import pysam
 import pytest
 
-from tests.pipelines import bam_records, run_stock
+from tests.pipelines import bam_records, run_stock, thorough
 from tests.studies import rows_of
 
 COUNTERS = {"star": "featurecounts htseq star", "hisat2": "featurecounts htseq"}
 CASES = [("fly", aligner, counter) for aligner, counters in COUNTERS.items() for counter in counters.split()]
 CASES += [(name, "star", "featurecounts") for name in ("airway", "gm12878", "yeast")]
+ALWAYS = {("fly", "star", "featurecounts", 2), ("fly", "star", "star", 3), ("fly", "hisat2", "htseq", 2)}
+ALWAYS |= {("yeast", "star", "featurecounts", 2)}
 TINY_CHUNKS = {1: 1700, 2: 333, 3: 901}
 
 
@@ -55,8 +57,10 @@ def hisat2_totals(folder):
     return {name: re.search(rf"^ *(\d+) .*{line}", summary, re.MULTILINE)[1] for name, line in lines.items()}
 
 
-@pytest.mark.parametrize("ranks", TINY_CHUNKS)
-@pytest.mark.parametrize(("name", "aligner", "counter"), CASES)
+@pytest.mark.parametrize(
+    ("name", "aligner", "counter", "ranks"),
+    [(*case, ranks) if (*case, ranks) in ALWAYS else thorough(*case, ranks) for case in CASES for ranks in TINY_CHUNKS],
+)
 def test_counts_and_totals_are_the_serial_tools(studies, name, aligner, counter, ranks):
     ours = run(studies[name], ranks, aligner, counter)
     assert list(ours.counts) == list(studies[name].samples)
@@ -69,7 +73,11 @@ def test_counts_and_totals_are_the_serial_tools(studies, name, aligner, counter,
         assert (star_totals if aligner == "star" else hisat2_totals)(theirs.folder).items() <= qc.items()
         assert int(qc["counted_reads"]) == sum(counts.values()) > 1000
         assert int(qc["genes_detected"]) == sum(count > 0 for count in counts.values())
-    assert ours.qc == run(studies[name], 1, aligner, counter).qc
+
+
+@pytest.mark.parametrize(("name", "aligner", "counter"), [CASES[0], *(thorough(*case) for case in CASES[1:])])
+def test_qc_is_the_same_on_any_ranks(studies, name, aligner, counter):
+    assert run(studies[name], 2, aligner, counter).qc == run(studies[name], 3, aligner, counter).qc
 
 
 def test_mitochondrial_share_is_of_the_unique_reads_and_empty_without_such_a_contig(studies):
@@ -128,7 +136,7 @@ def ref_flat(gtf):
 
 
 @pytest.mark.parametrize(
-    ("data", "sample", "commonest"), [("fly", "s2", "utr_bases"), ("yeast", "yeast", "coding_bases")]
+    ("data", "sample", "commonest"), [("fly", "s2", "utr_bases"), thorough("yeast", "yeast", "coding_bases")]
 )
 def test_picard_totals_are_those_of_the_whole_sample(studies, gatk, tmp_path, data, sample, commonest):
     study = studies[data]

@@ -5,14 +5,13 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 from dataclasses import replace
 
 import psutil
 import pytest
 
 from mpirna.tools import shared_memory
-from tests.pipelines import command, environment, mpirna
+from tests.pipelines import command, environment, eventually, mpirna
 
 
 class Attempt:
@@ -27,6 +26,7 @@ class Attempt:
 
     def message(self, *options, status=1, **changes):
         result = mpirna(3, *self.arguments(*options, **changes), check=False, MPIRNA_TEST_RUN=str(self.folder))
+        self.messages = result.stderr
         assert result.returncode == status, result.stderr
         assert result.stderr.count("mpirna: error:") == 1, result.stderr
         assert "Traceback" not in result.stderr
@@ -107,6 +107,7 @@ def test_star_dies_in_the_second_pass(attempt):
     message = attempt.message("--star", attempt.star_with_fault("BAM_Unsorted", "echo out of luck >&2; exit 9"))
     assert "STAR failed (exit status 9)" in message
     assert "out of luck" in message
+    assert attempt.messages.count("Trying once more") == 1
 
 
 def test_gatk_fails(attempt):
@@ -115,23 +116,18 @@ def test_gatk_fails(attempt):
     assert "no-such-option" in message
 
 
-@pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_rank_is_killed_while_star_runs(attempt, signal_number):
     # The delay keeps the job in its first pass, with the index loaded.
     arguments = attempt.arguments("--star", attempt.star_with_fault("LoadAndKeep", "sleep 300"))
     variables = environment(MPIRNA_TEST_RUN=str(attempt.folder))
-    with subprocess.Popen(command(2, *arguments), env=variables, stderr=subprocess.PIPE, text=True) as job:
+    # A shell ignores SIGINT for what it runs in the background.
+    words = ["env", "--default-signal=INT", *command(2, *arguments)]
+    with subprocess.Popen(words, env=variables, stderr=subprocess.PIPE, text=True) as job:
         assert eventually(lambda: sum(p.info["cmdline"] == ["sleep", "300"] for p in attempt.processes()) == 2)
         assert shared_memory.segments() != attempt.segments
         os.kill(psutil.Process(job.pid).children()[0].pid, signal_number)
         messages = job.communicate(timeout=120)[1]
     assert job.returncode != 0
-    assert messages.count("mpirna: error: interrupted") == (signal_number == signal.SIGTERM)
+    assert messages.count("mpirna: error: interrupted") == (signal_number != signal.SIGKILL)
     assert eventually(lambda: not attempt.leftovers()), attempt.leftovers()
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.1)
-    return condition()

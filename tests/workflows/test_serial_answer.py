@@ -6,9 +6,9 @@ import pysam
 import pytest
 
 from mpirna.report.trace import read_trace
-from tests.pipelines import assert_concordant, bam_records, metrics_rows, vcf_records
+from tests.pipelines import assert_concordant, bam_records, metrics_rows, thorough, vcf_records
 
-NAMES = ["toy", "gm12878", "airway", "fly", "yeast"]
+NAMES = ["toy", "gm12878", *map(thorough, ["airway", "fly", "yeast"])]
 
 
 @pytest.fixture(params=NAMES)
@@ -48,6 +48,7 @@ def test_fast_calls_agree(data):
     assert_concordant(data.serial / "calls.vcf.gz", data.call(2)["vcf.gz"])
 
 
+@pytest.mark.thorough
 def test_stock_preparation_and_exact_calls_agree(data):
     ours = data.call(2, "--prepare", "gatk", "--calling", "exact")
     assert_concordant(data.serial / "calls.vcf.gz", ours["vcf.gz"])
@@ -56,6 +57,7 @@ def test_stock_preparation_and_exact_calls_agree(data):
     assert "##mpirnaCalling=exact" in str(pysam.VariantFile(str(ours["vcf.gz"])).header)
 
 
+@pytest.mark.thorough
 def test_filters_are_the_serial_ones(public_data):
     data = public_data["gm12878"]
     theirs, ours = (

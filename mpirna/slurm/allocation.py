@@ -1,0 +1,54 @@
+"""A job's life inside its allocation: start the ranks, requeue at the time limit, and leave the nodes clean."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from mpirna.errors import MpirnaError, UsageError
+from mpirna.slurm.commands import slurm
+
+_MPIRNA = (sys.executable, "-P", "-m", "mpirna")
+
+
+def run_in_allocation(launcher: str, mpi: str, most_requeues: int, words: Sequence[str]) -> int:
+    """`words` are a command and its options. Returns the exit status."""
+    if not (job := os.environ.get("SLURM_JOB_ID")):
+        raise UsageError("'mpirna launch' runs inside a SLURM job. Use 'mpirna submit', or a script in slurm/.")
+    if (restarts := int(os.environ.get("SLURM_RESTART_COUNT", 0))) > most_requeues:
+        raise MpirnaError(
+            f"job {job} was requeued {restarts} times, more than --max-requeues. Submit it again to go on."
+        )
+    words = [word for word in words if not (restarts and word == "--force")]
+    ranks = subprocess.Popen([*_launcher_words(launcher, mpi), *_MPIRNA, *words], stdin=subprocess.DEVNULL)
+    signals: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        signals.append(number)
+        ranks.terminate()
+
+    for number in (signal.SIGUSR1, signal.SIGTERM):
+        signal.signal(number, stop)
+    if (status := ranks.wait()) and signal.SIGTERM not in signals:
+        # srun kills a step outright, and with it the processes that would have cleaned up.
+        nodes = os.environ["SLURM_JOB_NUM_NODES"]
+        srun = ["srun", "--mpi=none", "--overlap", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
+        subprocess.run([*srun, *_MPIRNA, "clean"], stdin=subprocess.DEVNULL)
+        if signal.SIGUSR1 in signals:
+            if restarts == most_requeues:
+                raise MpirnaError(f"job {job} is out of time, and of --max-requeues. Submit it again to go on.")
+            print(
+                f"The time limit is near. Job {job} is requeued, and will go on from here.", file=sys.stderr, flush=True
+            )
+            slurm("scontrol", "requeue", job)
+    return status if status >= 0 else 128 - status
+
+
+def _launcher_words(launcher: str, mpi: str) -> list[str]:
+    if launcher == "mpirun":
+        tasks = os.environ.get("SLURM_NTASKS", "1")
+        return ["mpirun", "-np", tasks, "--bind-to", "none"]
+    # srun does not take --cpus-per-task from sbatch.
+    cpus = os.environ.get("SLURM_CPUS_PER_TASK", "1")
+    return ["srun", f"--mpi={mpi}", f"--cpus-per-task={cpus}", "--kill-on-bad-exit"]

@@ -1,0 +1,99 @@
+"""The record of what a rank has made on its node, by which that is removed however the rank ends.
+
+A launcher keeps its record locked, so one that can be locked is of a job that was killed outright.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+import signal
+import stat
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from mpirna.tools import shared_memory
+
+FORMAT_VERSION = 1
+
+
+def _namespaces() -> list[str]:
+    """Process and segment numbers mean something else in another container, or after a reboot."""
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return [boot, *(os.readlink(f"/proc/self/ns/{kind}") for kind in ("ipc", "pid"))]
+
+
+@dataclass
+class Record:
+    namespaces: list[str] = field(default_factory=_namespaces)
+    children: dict[str, str] = field(default_factory=dict)
+    """The time at which each started, by its process number. Each leads a process group."""
+    segment_keys: list[int] = field(default_factory=list)
+    segment_ids: list[int] = field(default_factory=list)
+    """Once they are known. Another program could get the same keys later."""
+    folders: list[str] = field(default_factory=list)
+
+    def remove_all(self) -> Iterator[str]:
+        """Says what it has removed."""
+        if self.namespaces == _namespaces():
+            for pid, started in self.children.items():
+                if start_time_of(int(pid)) == started:
+                    with suppress(ProcessLookupError):
+                        os.killpg(int(pid), signal.SIGKILL)
+                        yield f"process {pid}"
+            for segment in shared_memory.remove(self.segment_keys, self.segment_ids):
+                yield f"shared memory segment {segment.id} ({segment.size / 2**30:.1f} GiB)"
+        for folder in filter(os.path.exists, self.folders):
+            shutil.rmtree(folder, ignore_errors=True)
+            yield folder
+
+
+class RecordFile:
+    def __init__(self) -> None:
+        draft = records_folder() / f"{uuid.uuid4().hex}.new"
+        self._file = draft.open("w")
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+        self._path = draft.rename(draft.with_suffix(".json"))
+
+    def write(self, record: Record) -> None:
+        # A full disk must not stop the launcher, which has its own copy.
+        with suppress(OSError):
+            text = json.dumps({"format_version": FORMAT_VERSION, **asdict(record)}).encode()
+            os.pwrite(self._file.fileno(), text.ljust(os.fstat(self._file.fileno()).st_size), 0)
+
+    def remove(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+
+def records_folder() -> Path:
+    """Not under $TMPDIR or the home folder: the next job on the node must find it, and other nodes must not."""
+    folder = Path(os.environ.get("MPIRNA_RECORDS") or f"/tmp/mpirna-records-{os.geteuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != os.geteuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        raise PermissionError(1, "others can write there. Name a private folder in MPIRNA_RECORDS", str(folder))
+    return folder
+
+
+def clean_up_after_killed_jobs() -> Iterator[str]:
+    """Says what it has removed."""
+    boot, *containers = _namespaces()
+    for path in records_folder().glob("*.json"):
+        with suppress(BlockingIOError, FileNotFoundError), path.open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fields = json.loads(file.read() or json.dumps({"format_version": FORMAT_VERSION}))
+            if fields.pop("format_version") <= FORMAT_VERSION:
+                record = Record(**fields)
+                if record.namespaces[0] != boot or record.namespaces[1:] == containers:
+                    yield from record.remove_all()
+                    path.unlink()
+
+
+def start_time_of(pid: int) -> str:
+    """Empty if there is no such process."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19].decode()
+    return ""

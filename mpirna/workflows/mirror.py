@@ -1,0 +1,57 @@
+"""`--out s3://`: the run writes a folder on disk, and finished files are uploaded from there."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from mpirna.formats.files import atomic
+from mpirna.formats.locations import upload
+from mpirna.formats.markers import FORMAT_VERSION
+from mpirna.workflows.checkpoints import MERGED_OUTPUTS, SAMPLE_SUFFIXES
+from mpirna.workflows.job import Job
+from mpirna.workflows.lease import Lease
+
+
+class Mirror:
+    """For the first rank. S3 gives an object its name only when it is whole."""
+
+    def __init__(self, local: Path, remote: Path, job: Job) -> None:
+        self._local, self._remote, self._job = local, remote, job
+        self._manifest, leases = local / ".mpirna" / "uploaded.json", remote / ".mpirna" / "leases"
+        # The job that holds the working folder's lease is the only one that could use its name here.
+        name = local / ".mpirna" / "lease-name"
+        if not name.exists():
+            with atomic(name) as partial:
+                partial.write_text(uuid.uuid4().hex)
+        for path in Lease(leases / name.read_text(), lambda: leases.glob("*"), remote, job).dead:
+            path.unlink(missing_ok=True)
+
+    def update(self) -> None:
+        uploading = self._job.world.alarms.in_background(self._update)
+        self._job.world.wait_until(uploading.done)
+        uploading.result()
+
+    def _update(self) -> None:
+        uploaded = json.loads(self._manifest.read_text())["files"] if self._manifest.exists() else {}
+        files = {str(path.relative_to(self._local)): _stamp(path) for path in self._results()}
+        present = {str(path.relative_to(self._remote)) for path in self._remote.glob("**/*")}
+        current = {name for name, stamp in files.items() if uploaded.get(name) == stamp and name in present}
+        # Old results go first, so that none lies beside a new one.
+        samples = {Path(name).parent for name in files.keys() - current if name.startswith("samples/")}
+        ours = [*MERGED_OUTPUTS, *(f"{at}/{at.name}.{suffix}" for at in samples for suffix in SAMPLE_SUFFIXES)]
+        for name in [*(present & {*ours, *uploaded}) - current] * (files.keys() != current):
+            (self._remote / name).unlink(missing_ok=True)
+        for name in sorted(files.keys() - current, key=lambda name: (name == "run.json", "/" not in name, name)):
+            upload(self._local / name, self._remote / name)
+        with atomic(self._manifest) as partial:
+            partial.write_text(json.dumps({"format_version": FORMAT_VERSION, "files": files}))
+
+    def _results(self) -> Iterator[Path]:
+        is_finished = (self._local / "run.json").exists()
+        patterns = ["samples/*/*", *["[!.]*", "logs/[!.]*"] * is_finished]
+        return (path for pattern in patterns for path in self._local.glob(pattern) if path.is_file())
+
+
+def _stamp(path: Path) -> list[int]:
+    return [path.stat().st_size, path.stat().st_mtime_ns]

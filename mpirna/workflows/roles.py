@@ -1,0 +1,68 @@
+"""What this rank takes part in, as its node's memory allows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from mpirna.parallel.backlog import Backlog
+from mpirna.parallel.world import World
+from mpirna.report.progress import Progress
+from mpirna.tools.aligner import Aligner
+from mpirna.tools.jvm import Jvm
+from mpirna.tools.machine import is_in_memory, memory_limit
+from mpirna.workflows.memory import GIB, MemoryPlan, Needs
+
+
+class Roles:
+    """Until there is a plan, every rank does everything."""
+
+    def __init__(self, world: World, backlog: Backlog, progress: Progress, scratch: Path) -> None:
+        self._world, self._backlog, self._progress, self._scratch = world, backlog, progress, scratch
+        self._plan = MemoryPlan(world.node.size, world.node.size, world.node.size, False)
+        self.jvm: Jvm | None = None
+        self.fits_two_indexes = False
+        self.aligns = True
+
+    @property
+    def works(self) -> bool:
+        return self._world.node.rank < self._plan.workers
+
+    @property
+    def runs_jvm(self) -> bool:
+        return self._backlog.takes_part
+
+    def plan_for(self, needs: Needs, granted: int | None, may_overlap: bool = False) -> MemoryPlan:
+        """Refuses a job that cannot fit. `needs.scratch` is counted only if scratch is in memory."""
+        needs = replace(needs, scratch=needs.scratch * is_in_memory(self._scratch))
+        return self._world.node.once(lambda: MemoryPlan.of(needs, granted or memory_limit(), may_overlap))
+
+    def assign(self, needs: Needs, granted: int | None, aligner: Aligner | None, is_batch: bool = False) -> None:
+        world, node = self._world, self._world.node
+        self._plan = plan = self.plan_for(needs, granted, is_batch and world.node_number == 0)
+        self.fits_two_indexes = world.once(lambda: plan.fits_two_indexes)
+        self.aligns, self._backlog.takes_part = self.works, node.rank < plan.jvms
+        if plan.workers < node.size or (needs.has_jvms and plan.jvms < node.size):
+            jvms = f", and {plan.jvms} run GATK at once" * needs.has_jvms
+            self._progress.warn(
+                f"memory is short, so {plan.workers} of a node's {node.size} ranks work{jvms}. "
+                f"All could with {needs.ample(is_batch) / GIB:.0f} GiB."
+            )
+        if aligner and not node.once(lambda: aligner.can_share(needs.index)):
+            self._progress.warn(
+                f"shared memory is not allowed, so each node runs one {aligner.program} with all its cores."
+            )
+            aligner.work_alone(node.cores)
+            self.aligns = node.is_first
+
+    @contextmanager
+    def beside_index(self) -> Iterator[None]:
+        """JVMs for which there is no room end first."""
+        node = self._world.node
+        self._backlog.takes_part = node.rank < self._plan.jvms_beside_index
+        if self.jvm and not self.runs_jvm:
+            node.wait_until(self._backlog.is_idle)
+            self.jvm.stop()
+        node.barrier()
+        yield
+        self._backlog.takes_part = node.rank < self._plan.jvms

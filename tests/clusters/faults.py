@@ -1,0 +1,162 @@
+"""One run with one fault, and all that must hold after it."""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import product
+
+import psutil
+
+from tests.clusters.hosts import NAMES
+from tests.clusters.results import SMALL_STEPS, results_in
+from tests.pipelines import eventually
+
+LIMITS = SMALL_STEPS | {"silence_seconds": 6, "beat_seconds": 0.3}
+OPTIONS = {"call": ["--joint"], "count": []}
+STAR_STAGES = {"call": ["pass 1", "insert junctions", "pass 2"], "count": ["align first reads", "align"]}
+JVM_STAGES = {"call": ["call", "filter", "joint genotyping"], "count": []}
+STAGES = {
+    "call": ["check", *STAR_STAGES["call"], "prepare", "sort BAM", *JVM_STAGES["call"]],
+    "count": ["check", *STAR_STAGES["count"], "write matrix"],
+}
+HANG_SECONDS = 150
+
+
+@dataclass(frozen=True)
+class Case:
+    command: str
+    stage: str
+    fault: str
+    seed: int = 0
+
+    def __str__(self):
+        return f"{self.command}, {self.stage}: {self.fault}"
+
+
+def all_cases():
+    for command, stages in STAGES.items():
+        targets = {"a rank": stages, "mpirun": stages, "STAR": STAR_STAGES[command], "the JVM": JVM_STAGES[command]}
+        for (target, own), name in product(targets.items(), ("SIGKILL", "SIGTERM")):
+            yield from (Case(command, stage, f"{name} to {target}") for stage in own)
+        yield from (Case(command, *pair) for pair in product(stages, ("full scratch", "full output disk")))
+        yield from (Case(command, stage, "cut link") for stage in stages[1:-1])
+        yield from (Case(command, *pair) for pair in product(stages[:2], ("S3 hiccups", "S3 denies")))
+
+
+class Trial:
+    def __init__(self, case, jobs, hosts, s3, folder):
+        self._case, self._hosts, self._s3, self._folder = case, hosts, s3, folder
+        self._random, self._log = random.Random(f"{case} {case.seed}"), folder / "messages"
+        self._sizes = (
+            (1, 1)
+            if case.fault == "cut link"
+            else (2, 0)
+            if "S3" in case.fault
+            else self._random.choice([(2, 0), (1, 1)])
+        )
+        self._expected, self._out = jobs.expected(case.command, *OPTIONS[case.command]), hosts.shared / folder.name
+        sheet, self._where = None, ["--out", self._out]
+        if "S3" in case.fault:
+            for path in jobs.folder.iterdir():
+                s3.put(path, f"in/{path.name}")
+            sheet = f"s3://bucket/in/{case.command}.csv"
+            self._where = ["--out", f"s3://bucket/{folder.name}", "--work-dir", self._out]
+        self._arguments = [*jobs.arguments(case.command, sheet), *OPTIONS[case.command], *self._where]
+
+    def run(self):
+        """Returns "survived", "stopped", or "missed" if the run was over before the fault could strike."""
+        job = self._start(self._sizes)
+        with self._fault(job) as has_struck:
+            try:
+                status = job.wait(HANG_SECONDS)
+            except subprocess.TimeoutExpired:
+                raise AssertionError(f"it hangs\n{self._log.read_text()}") from None
+            eventually(lambda: not self._hosts.processes())
+        messages = self._log.read_text()
+        assert not self._leftovers(), f"{self._leftovers()}\n{messages}"
+        assert "Traceback" not in messages and "a fault in mpirna" not in messages, messages
+        found = self._results()
+        assert {name for name in found if found[name] != self._expected.get(name)} == set(), messages
+        if self._case.fault.endswith(("STAR", "JVM", "hiccups")):
+            assert status == 0, messages
+        if status:
+            assert self._start(self._random.choice([(1, 0), (2, 0)])).wait(HANG_SECONDS) == 0, self._log.read_text()
+            assert not self._leftovers()
+        assert self._results() == self._expected, messages
+        shutil.rmtree(self._hosts.seen_from_outside(self._out))
+        return "missed" if not has_struck else "stopped" if status else "survived"
+
+    def _start(self, sizes):
+        return self._hosts.start(
+            sizes, *self._arguments, limits=LIMITS, log=self._log, **(self._s3.variables if self._s3 else {})
+        )
+
+    def _results(self):
+        if "S3" not in self._case.fault:
+            return results_in(self._hosts.seen_from_outside(self._out))
+        shutil.rmtree(self._folder / "s3", ignore_errors=True)
+        return results_in(self._s3.download(self._folder.name, self._folder / "s3"))
+
+    def _leftovers(self):
+        out = self._hosts.seen_from_outside(self._out)
+        return [*self._hosts.leftovers(), *out.glob("**/.mpirna/staging-*"), *out.glob("**/.mpirna/lease-*/")]
+
+    @contextmanager
+    def _fault(self, job):
+        fault, hosts = self._case.fault, self._hosts
+
+        def has_begun():
+            if self._case.stage == "check":
+                return any(hosts.seen_from_outside(hosts.scratch).iterdir())
+            return f" {self._case.stage}: " in self._log.read_text()
+
+        eventually(lambda: job.poll() is not None or has_begun(), HANG_SECONDS, 0.005)
+        time.sleep(
+            self._random.choice([0, 0.02, 0.08])
+            * (20 if self._case.stage == "call" else 1)
+            * (self._case.stage != "write matrix")
+        )
+        if fault.startswith("SIG"):
+            yield self._send(job, signal.Signals[fault.split()[0]], fault.partition(" to ")[2])
+        elif fault.startswith("full"):
+            host = self._random.choice([name for name, size in zip(NAMES, self._sizes, strict=True) if size])
+            filler = hosts.seen_from_outside(hosts.scratch if "scratch" in fault else hosts.shared, host) / "filler"
+            with filler.open("wb") as file:
+                while free := shutil.disk_usage(filler).free:
+                    with suppress(OSError):
+                        os.posix_fallocate(file.fileno(), filler.stat().st_size, free)
+            yield job.poll() is None
+            filler.unlink()
+        elif fault == "cut link":
+            hosts.set_link("down")
+            yield job.poll() is None
+            hosts.set_link("up")
+        else:
+            self._s3.fail(*(["deny"] if "denies" in fault else ["cut", "busy", "cut", "busy"]))
+            yield job.poll() is None
+            assert "denies" in fault or not self._s3.faults_left()
+            self._s3.fail()
+
+    def _send(self, job, number, target):
+        def is_target(process):
+            words = process.cmdline() or [""]
+            return {
+                "mpirun": process.pid == job.pid,
+                "a rank": process.name() == "mpirna",
+                "STAR": "--genomeDir" in words
+                and process.name().startswith("STAR")
+                and "sh" not in os.path.basename(process.exe()),
+                "the JVM": "mpirna.tools.jvm_process" in words,
+            }[target]
+
+        while job.poll() is None:
+            with suppress(psutil.Error):
+                if victims := list(filter(is_target, self._hosts.processes())):
+                    self._random.choice(victims).send_signal(number)
+                    return True
+        return False

@@ -1,0 +1,58 @@
+"""The results in an output folder, in a form in which two runs can be compared."""
+
+import json
+
+import anndata
+import pysam
+
+from tests.once import made_once
+from tests.pipelines import bam_records, part, run_once, vcf_records
+from tests.studies import write_sheet
+
+SMALL_STEPS = {"shard_cost": 500, "wave_bytes": 100_000}
+
+
+def results_in(out):
+    """By file name. A file that is not whole raises."""
+    files = [path for path in (*out.glob("[!.]*"), *out.glob("samples/*/[!.]*")) if path.is_file()]
+    return {str(path.relative_to(out)): _content_of(path) for path in files if path.name != "trace.h5"}
+
+
+def _content_of(path):
+    name = path.name
+    if name.endswith(".bai"):
+        return pysam.AlignmentFile(str(path.with_suffix(""))).mapped
+    if name.endswith(".tbi"):
+        return len(list(pysam.VariantFile(str(path.with_suffix(""))).fetch("chr1")))
+    if name.endswith(".h5ad"):
+        return anndata.read_h5ad(path).to_df().to_dict()
+    if name == "run.json":
+        return json.loads(path.read_text())["samples"]
+    if name.endswith("Log.final.out"):
+        return path.read_text().splitlines()[4:]
+    return (bam_records if name.endswith(".bam") else vcf_records if name.endswith(".gz") else type(path).read_text)(
+        path
+    )
+
+
+class SmallJobs:
+    """A `call` and a `count` of two small samples, and the results of running each on one rank, undisturbed."""
+
+    def __init__(self, toy):
+        def cut(folder):
+            rows = [("a", part(toy.reads, folder, "a", 0, 1500)), ("b", part(toy.reads, folder, "b", 1500, 2500))]
+            write_sheet(folder / "call.csv", [(name, [file.name for file in files]) for name, files in rows])
+            for mate, path in enumerate(toy.reads):
+                (folder / f"long_{mate}.gz").write_bytes(path.read_bytes() * 2)
+            rows = [("long", ["long_0.gz", "long_1.gz"]), ("a", ["a_0.fq", "a_1.fq"]), ("b", ["b_0.fq"])]
+            write_sheet(folder / "count.csv", rows)
+
+        self.toy, self.folder = toy, made_once(toy.work / "small", cut)
+
+    def arguments(self, command, sheet=None):
+        reference = ["--genome", self.toy.genome, "--gtf", self.toy.gtf, "--index", self.toy.index]
+        own = ["--known-sites", self.toy.known_sites, "--gene-counts"] if command == "call" else ["--keep-bam"]
+        return [command, *reference, "--samples", sheet or self.folder / f"{command}.csv", "--chunk-reads", 400, *own]
+
+    def expected(self, command, *options):
+        return results_in(run_once(self.toy.work, 1, *self.arguments(command), *options, limits=SMALL_STEPS)[0])

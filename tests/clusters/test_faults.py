@@ -1,0 +1,31 @@
+"""The fault campaign. A few cases always run, and `bin/test -m campaign -rP` runs all."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.clusters.faults import Trial, all_cases
+
+ALWAYS = {
+    "call, call: SIGKILL to a rank",
+    "call, pass 2: SIGKILL to STAR",
+    "call, call: SIGKILL to the JVM",
+    "call, prepare: full output disk",
+    "count, align: SIGKILL to STAR",
+    "count, align: SIGKILL to mpirun",
+    "count, align first reads: full scratch",
+    "count, align: cut link",
+    "count, align first reads: S3 hiccups",
+}
+CASES = [pytest.param(case, marks=[] if str(case) in ALWAYS else pytest.mark.campaign) for case in all_cases()]
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_no_hang_no_wrong_output_no_leak_and_a_rerun_gives_the_result(case, jobs, hosts, host_s3, tmp_path):
+    s3 = host_s3() if "S3" in case.fault else None
+    for seed in range(4):
+        (folder := tmp_path / f"run{seed}").mkdir()
+        if (outcome := Trial(replace(case, seed=seed), jobs, hosts, s3, folder).run()) != "missed":
+            break
+    print(f"outcome: {outcome}")
+    assert outcome != "missed"

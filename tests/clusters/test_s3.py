@@ -1,0 +1,60 @@
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from tests.clusters.results import SMALL_STEPS, results_in
+from tests.clusters.s3 import S3
+from tests.pipelines import Output, assert_same_records, mpirna, refusal
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with closing(S3(tmp_path_factory.mktemp("s3"))) as server:
+        yield server
+
+
+@pytest.mark.parametrize("command", ["call", "count"])
+def test_from_s3_to_s3_gives_the_local_result(jobs, s3, command, tmp_path):
+    toy, out = jobs.toy, f"out é/{command}"
+    for path in [*jobs.folder.iterdir(), toy.genome, toy.gtf, toy.known_sites]:
+        s3.put(path, f"in/{path.name}")
+    for path in toy.index.iterdir():
+        s3.put(path, f"in/index/{path.name}")
+    arguments = [f"s3://bucket/in/{word.name}" if hasattr(word, "name") else word for word in jobs.arguments(command)]
+    s3.put(toy.gtf, f"{out}/samples/a/a.g.vcf.gz")  # An earlier run's.
+    mpirna(
+        2,
+        *arguments,
+        "--out",
+        f"s3://bucket/{out}/",
+        "--work-dir",
+        tmp_path / "work",
+        limits=SMALL_STEPS,
+        **s3.variables,
+    )
+    folder = s3.download(out, tmp_path / "out")
+    assert results_in(folder) == jobs.expected(command)
+    assert not list(folder.glob(".mpirna/*/*"))
+
+
+def test_bam_and_cram_are_read_in_pieces(toy, s3, tmp_path):
+    first = toy.call(2)
+    subprocess.run(
+        ["samtools", "view", "-C", "-T", toy.plain_genome, "-o", tmp_path / "x.cram", first["bam"]], check=True
+    )
+    rows = [f"S,{s3.put(first['bam'], 'x.bam')}", f"C,{s3.put(tmp_path / 'x.cram', 'x.cram')}"]
+    (tmp_path / "sheet").write_text("\n".join(["sample,bam", *rows]))
+    options = ["--samples", tmp_path / "sheet", "--out", tmp_path]
+    mpirna(2, "call", *toy.reference, *options, limits={"piece_bytes": 200_000}, **s3.variables)
+    assert_same_records(Output(tmp_path, ""), first, ["recal.table"])
+    assert Output(tmp_path, "", "C")["recal.table"].read_text() == first["recal.table"].read_text()
+
+
+def test_a_missing_object_or_bucket_is_named(toy, s3, tmp_path):
+    arguments = ["call", "--genome", toy.genome, "--reads"]
+    message = refusal(2, *arguments, "s3://bucket/gone.fq", "--out", tmp_path, **s3.variables)
+    assert "s3://bucket/gone.fq: No such file" in message
+    assert "nowhere" in refusal(
+        2, *arguments, *toy.reads, "--out", "s3://nowhere/out", "--work-dir", tmp_path, **s3.variables
+    )
