@@ -33,6 +33,11 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     assert ctypes.CDLL(None).unshare(CLONE_NEWIPC) == 0, "only root can run the tests in parallel"
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Workers must agree on the tests' names, and gzip's bytes hold the time."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def shared_folder(tmp_path_factory):
     """One for all workers."""

@@ -85,7 +85,8 @@ def test_submit_builds_a_missing_index_first_and_keeps_text_as_text(cluster, job
 
 def test_a_job_goes_on_after_preemption_and_after_the_warning_of_its_time_limit(cluster, jobs, hosts, tmp_path):
     """STAR is held up in one pass of each start, so that the job is stopped with its index loaded."""
-    hold = f'case "$SLURM_RESTART_COUNT $*" in " "*BAM_Unsorted* | "1 "*BAM_Unsorted*) touch {tmp_path}/held; sleep 300;; esac'
+    early = '" "*BAM_Unsorted* | "1 "*BAM_Unsorted*'
+    hold = f'case "$SLURM_RESTART_COUNT $*" in {early}) touch {tmp_path}/held; sleep 300;; esac'
     star = script(tmp_path / "STAR", f'{hold}\nexec STAR "$@"')
     job = sbatch(
         cluster,
