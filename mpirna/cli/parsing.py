@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import NoReturn, TypeVar, cast
+from dataclasses import fields
+from typing import Any, NoReturn, TypeVar, cast
 
 from argparse_dataclass import ArgumentParser
 
@@ -20,7 +21,12 @@ def parse(options: type[T], command: str, description: str | None, arguments: Se
     # argparse would take the value in "--star-args --alignIntronMax" for a flag.
     words = iter(arguments)
     joined = [f"{word}={next(words, '')}" if re.fullmatch(r"--[\w-]+-args|--sbatch", word) else word for word in words]
-    parser = _Parser(options, prog=f"mpirna {command}", description=description, allow_abbrev=False)
+    parser = _Parser(
+        options, prog=f"mpirna {command}", description=description, allow_abbrev=False, conflict_handler="resolve"
+    )
+    for field in fields(cast(Any, options)):
+        if "action" in field.metadata:  # argparse-dataclass does not pass it on.
+            parser.add_argument(f"--{field.name}", **field.metadata)
     return cast(T, parser.parse_args(joined))
 
 

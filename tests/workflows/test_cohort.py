@@ -1,6 +1,7 @@
 """`mpirna call` on several samples."""
 
 import gzip
+from dataclasses import replace
 from itertools import product
 
 import anndata
@@ -104,7 +105,7 @@ def test_a_bad_sample_stops_the_run_or_with_keep_going_only_itself(toy, tmp_path
 
 
 def test_pooled_junctions_give_the_alignments_of_stars_recipe_for_a_study(toy, tmp_path):
-    samples = {"few": part(toy.reads, tmp_path, "few", 0, 400), "many": part(toy.reads, tmp_path, "many", 400, 8000)}
+    samples = {"few": part(toy.reads, tmp_path, "few", 0, 2500), "many": part(toy.reads, tmp_path, "many", 2500, 8000)}
     sheet = write_sheet(tmp_path / "sheet", samples.items())
     ours = toy.call(2, "--samples", sheet, "--junctions", "pooled", "--stop-after", "align")
 
@@ -144,10 +145,14 @@ def test_pooled_junctions_give_the_alignments_of_stars_recipe_for_a_study(toy, t
     assert sum(task.stage == "insert junctions" for task in read_trace(ours.folder / "trace.h5")) == 1
 
 
-@pytest.fixture(scope="module")
-def fly(studies):
+@pytest.fixture(scope="module", params=[2, thorough(4)], ids="{} samples".format)
+def fly(request, studies):
     study, options = studies["fly"], ["--joint", "--gene-counts", "--exon-counts", "--chunk-reads", 3000]
-    ours = study.data.call(2, "--samples", study.sheet, *options, batch_bytes=300_000, joint_calls=25)
+    study = replace(study, samples=dict(list(study.samples.items())[-request.param :]))
+    sheet = made_once(
+        study.data.work / f"cohort{request.param}", lambda out: write_sheet(out / "sheet", study.samples.items())
+    )
+    ours = study.data.call(2, "--samples", sheet / "sheet", *options, batch_bytes=300_000, joint_calls=8)
     serial = {name: study.data.serial_run(*reads, sample=name, GVCF="1") for name, reads in study.samples.items()}
     return study, ours, serial
 
@@ -203,5 +208,5 @@ def test_a_gvcf_has_the_serial_ones_variants_and_confidence(fly):
         bases = {place for row in sure for place in product(row[:1], range(int(row[1]), int(row[7][4:]) + 1))}
         return {(*row[:5], row[9][:3]) for row in rows if row[4] != "<NON_REF>"}, bases
 
-    for mine, theirs in zip(by_base(ours.of("s1")["g.vcf.gz"]), by_base(serial["s1"] / "calls.g.vcf.gz"), strict=True):
+    for mine, theirs in zip(by_base(ours.of("s4")["g.vcf.gz"]), by_base(serial["s4"] / "calls.g.vcf.gz"), strict=True):
         assert len(mine & theirs) >= 0.99 * len(mine | theirs) > 20
