@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from mpirna.parallel.world import World
     from mpirna.workflows.job import Job
 
+_STOPPING_SIGNALS = (signal.SIGTERM, signal.SIGUSR1)
+
 
 @cache
 def _world() -> "World":
@@ -39,7 +41,8 @@ def open_job(scratch: Path | None) -> Iterator["Job"]:
         from mpirna.parallel.watchdog import Watchdog
         from mpirna.workflows.job import Job
 
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        for number in _STOPPING_SIGNALS:
+            signal.signal(number, signal.default_int_handler)
         progress = ShownProgress() if world.is_first else Progress()
         cleanups.callback(progress.close)
         try:
@@ -56,7 +59,7 @@ def open_job(scratch: Path | None) -> Iterator["Job"]:
             world.barrier()
         except (Exception, KeyboardInterrupt) as error:
             # Before the clean-up, or other ranks would trip over it and report that as the failure.
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in (signal.SIGINT, *_STOPPING_SIGNALS):
                 signal.signal(number, signal.SIG_IGN)
             world.agree_on_failure(error)
             raise

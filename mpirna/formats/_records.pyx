@@ -4,9 +4,12 @@ from libc.stdint cimport int64_t, uint8_t, uintptr_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, strcmp
 
-from mpirna.formats.bam_layout cimport REVERSE, Record, after_tag, bases_of, end_of, name_of, tags_of
+from mpirna.formats.bam_layout cimport REVERSE, Record, after_tag, cigar_of, end_of, name_of, tags_of
 
 import numpy as np
+
+cdef enum:
+    NAME_LENGTH = 11
 
 
 def find_offsets(const uint8_t[::1] data):
@@ -81,20 +84,26 @@ def copy_records(const uint8_t[::1] data, const int64_t[::1] starts, const int64
     return copied
 
 
-def copy_without_bases(const uint8_t[::1] data, const int64_t[::1] offsets):
-    copied = np.empty(data.shape[0], np.uint8)
+def copy_for_counting(const uint8_t[::1] data, const int64_t[::1] offsets, const int64_t[::1] numbers, bint with_bases):
+    """With each record's number, in hex, as its name."""
+    copied = np.empty(data.shape[0] + NAME_LENGTH * numbers.shape[0], np.uint8)
     cdef uint8_t[::1] out = copied
-    cdef int64_t i, at = 0, before, after
+    cdef int64_t i, at = 0
+    cdef int digit
     cdef const Record* record
+    cdef Record* copy
     with nogil:
-        for i in range(offsets.shape[0] - 1):
-            record = <const Record*>&data[offsets[i]]
-            before, after = bases_of(record) - <uint8_t*>record, end_of(record) - tags_of(record)
-            memcpy(&out[at], record, before)
-            memcpy(&out[at] + before, tags_of(record), after)
-            (<Record*>&out[at]).length = 0
-            (<Record*>&out[at]).size = before + after - 4
-            at += before + after
+        for i in range(numbers.shape[0]):
+            record, copy = <const Record*>&data[offsets[i]], <Record*>&out[at]
+            memcpy(copy, record, sizeof(Record))
+            copy.name_length, copy.length = NAME_LENGTH, record.length * with_bases
+            for digit in range(NAME_LENGTH - 1):
+                name_of(copy)[digit] = (<const char*>b"0123456789abcdef")[numbers[i] >> 4 * digit & 15]
+            name_of(copy)[NAME_LENGTH - 1] = 0
+            memcpy(cigar_of(copy), cigar_of(record), tags_of(copy) - cigar_of(copy))
+            memcpy(tags_of(copy), tags_of(record), end_of(record) - tags_of(record))
+            copy.size = (tags_of(copy) - <uint8_t*>copy) + (end_of(record) - tags_of(record)) - 4
+            at += 4 + copy.size
     return copied[:at]
 
 

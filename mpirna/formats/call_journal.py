@@ -1,6 +1,7 @@
 """The records that stretches of the genome have given so far, in a journal that outlives the run."""
 
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,3 +50,12 @@ class CallJournal:
     def records(self, kind: str) -> Iterator[tuple[range, list[bytes]]]:
         for sites in self.stretches:
             yield sites, self._entries[f"{kind} {sites.start} {sites.stop}"].splitlines(keepends=True)
+
+
+def reusable_stretches(folder: Path, plan: Sequence[range]) -> set[range]:
+    """Those that are done. A journal of another plan is removed, since its stretches would overlap these."""
+    done = set(filter(None, CallJournal(folder).stretches))
+    if done <= set(plan):
+        return done
+    shutil.rmtree(folder)
+    return set()

@@ -95,9 +95,10 @@ class Records:
         numbers = None if self.template_numbers is None else self.template_numbers[which]
         return Records(data, offsets, self.ordinals[which], numbers)
 
-    def without_bases(self) -> "Records":
-        """As if SEQ and QUAL were '*'."""
-        return Records.parse(_records.copy_without_bases(self.data, self.offsets), self.ordinals, self.template_numbers)
+    def for_counting(self, with_bases: bool) -> "Records":
+        """Named by their templates: counters pair records by name, and some files repeat names."""
+        data = _records.copy_for_counting(self.data, self.offsets, self.templates, with_bases)
+        return Records.parse(data, self.ordinals, self.template_numbers)
 
     def set_duplicate_flags(self, duplicate: Mask) -> None:
         high_byte = self.offsets[:-1] + HEAD.fields["flag"][1] + 1  # type: ignore[index]

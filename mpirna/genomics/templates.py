@@ -40,12 +40,13 @@ def with_mates_joined(records: Records, groups: Sequence[ReadGroup], genome: Gen
     As in Picard, mates share a name and a read group, and ties between duplicates go by the place of the
     mate with the lower 5' end. So that place is the template's number.
     """
-    flags, places = records.heads()["flag"], records.ordinals
+    heads, places = records.heads(), records.ordinals
+    flags, ends = heads["flag"], np.sort([heads["position"], heads["mate_position"]], axis=0)
     names = _templates.name_numbers(records.data, records.offsets[:-1]) * len(groups) + group_numbers(records, groups)
     is_primary = flags & (SECONDARY | SUPPLEMENTARY) == 0
-    # Some files repeat a name. Its n-th first mate then goes with its n-th second mate.
+    # Some files repeat a name. Its n-th first mate then goes with its n-th second mate, in the order of where pairs lie.
     kinds = 4 * names + 2 * is_primary + (flags & (PAIRED | SECOND) == PAIRED | SECOND)
-    order = np.lexsort((places, kinds))
+    order = np.lexsort((places, *ends, kinds))
     repeats = np.empty(len(records), np.int64)
     repeats[order] = np.arange(len(records)) - np.searchsorted(kinds[order], kinds[order])
     _, families = np.unique(names * len(records) + repeats * is_primary, return_inverse=True)

@@ -26,12 +26,13 @@ def run_in_allocation(launcher: str, mpi: str, most_requeues: int, words: Sequen
 
     def stop(number: int, _: object) -> None:
         signals.append(number)
-        ranks.terminate()
+        # srun passes SIGUSR1 on to the ranks, which then stop in order. On SIGTERM it kills them outright.
+        ranks.send_signal(number if launcher == "srun" else signal.SIGTERM)
 
     for number in (signal.SIGUSR1, signal.SIGTERM):
         signal.signal(number, stop)
     if (status := ranks.wait()) and signal.SIGTERM not in signals:
-        # srun kills a step outright, and with it the processes that would have cleaned up.
+        # SLURM may have killed the processes that would have cleaned up.
         nodes = os.environ["SLURM_JOB_NUM_NODES"]
         srun = ["srun", "--mpi=none", "--overlap", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
         subprocess.run([*srun, *_MPIRNA, "clean"], stdin=subprocess.DEVNULL)

@@ -17,7 +17,7 @@ class CounterCall:
     folder: Path
     """Where to run. It holds the files named here."""
     bams: Sequence[str]
-    """Each has some reads of one sample, with a read's records side by side."""
+    """Each has some reads of one sample, with a read's records side by side under a name of their own."""
     gtf: str
     """Only `exon` lines, each with a number as its `gene_id`."""
     paired: bool

@@ -89,7 +89,7 @@ def _report(status: int, code: int) -> None:
 
 def main() -> None:
     supervisor, connection = Supervisor(), socket.socket(fileno=int(sys.argv[1]))
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
         signal.signal(number, lambda *_: connection.shutdown(socket.SHUT_RD))
     try:
         with suppress(ConnectionResetError):

@@ -56,7 +56,7 @@ class FragmentCounter:
             flag_duplicates(records, duplicates.bits)
             with bam.open("ab") as file:
                 write_blocks(file, b"" if waiting else unsorted_header(self._genome))
-                write_whole_records(file, records if self._needs_bases else records.without_bases(), 0)
+                write_whole_records(file, records.for_counting(self._needs_bases), 0)
             if (waiting := waiting + len(records)) >= 2 * FeatureCounts.batch_reads:
                 self._count_file(bam, sample, decision, counts)
                 waiting = 0

@@ -11,7 +11,7 @@ import numpy as np
 from mpirna.errors import MpirnaError
 from mpirna.formats.arrays import Ints
 from mpirna.formats.bam import ReadGroup, convert_to_bam, index_bam, read_bam, sorted_header, write_bam
-from mpirna.formats.call_journal import CallJournal, CallWriter, Found
+from mpirna.formats.call_journal import CallWriter, Found, reusable_stretches
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
 from mpirna.formats.vcf import Vcf
@@ -44,7 +44,7 @@ class Caller:
         """A shard that is not wanted, or is in the journal already, costs nothing."""
         limits, piece_ends = self.job.limits, self.requested.only_nearby(survey.piece_ends)
         shards = Shards.plan(piece_ends, self.selection, limits.shard_cost, limits.fewest_shard_bins)
-        done = self.job.world.once(lambda: set(CallJournal(journal).stretches))
+        done = self.job.world.once(lambda: reusable_stretches(journal, [shards[n].owned for n in range(len(shards))]))
         costs = [cost * (is_wanted and shards[n].owned not in done) for n, cost in enumerate(shards.costs)]
         return replace(shards, costs=costs)
 

@@ -71,12 +71,10 @@ class Counting:
     def add(self, records: Records) -> None:
         if not (self._metrics or isinstance(self._counter, Counter)):
             return
-        if self._metrics or self._limits.needs_bases:
-            # All samples' first reads wait at once.
-            level = self._limits.compression if self._strandedness else 1
-        else:
-            records, level = records.without_bases(), 0
-        for sample, own in by_sample(records):
+        with_bases = bool(self._metrics or self._limits.needs_bases)
+        # All samples' first reads wait at once.
+        level = (self._limits.compression if self._strandedness else 1) * with_bases
+        for sample, own in by_sample(records.for_counting(with_bases)):
             with (self._folder / f"{sample}.bam").open("ab") as bam:
                 bam.write(self._header.getvalue() * (sample not in self._waiting))
                 write_whole_records(bam, own, level)

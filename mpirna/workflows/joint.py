@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mpirna.formats.arrays import Ints
-from mpirna.formats.call_journal import CallJournal, CallWriter, Found
+from mpirna.formats.call_journal import CallJournal, CallWriter, Found, reusable_stretches
 from mpirna.formats.markers import Marker, Settings, digest_of
 from mpirna.formats.vcf import Vcf, header_of, index_suffix, labelled, records_overlapping, sites_in
 from mpirna.genomics import intervals
@@ -57,8 +57,9 @@ class JointGenotyper:
 
         if job.world.once(is_finished):
             return
-        done, writer = job.world.once(lambda: set(CallJournal(journal).stretches)), CallWriter(journal)
-        regions = [region for region in self._plan() if region not in done]
+        plan, writer = self._plan(), CallWriter(journal)
+        done = job.world.once(lambda: reusable_stretches(journal, plan))
+        regions = [region for region in plan if region not in done]
         own = regions[job.world.node_number :: len(job.world.nodes)]
         job.backlog.add(STAGE, [partial(self._genotype, region, writer) for region in own])
         job.backlog.finish(STAGE, partial(job.progress.update, STAGE))

@@ -68,7 +68,12 @@ class OutputFolder:
             partial.write_text(self._command)
         (self.path / "logs").mkdir(exist_ok=True)
         if is_remote(self._given):
-            self._mirror = Mirror(self.path, self._given, job)
+            try:
+                self._mirror = Mirror(self.path, self._given, job)
+            except OSError as error:
+                raise MpirnaError(
+                    f"{self._given}: cannot write there ({error}). Check the bucket and the credentials."
+                ) from error
         return job.temporary_folder(self.state, "staging-", "--out")
 
     def write_run_files(self, description: Mapping[str, object]) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from mpirna.workflows.align import SentReads, TwoPassAligner
 from mpirna.workflows.alignments import AlignmentKeeper, Alignments
 from mpirna.workflows.checkpoints import FIRST_PASS, Checkpoints
@@ -25,6 +27,7 @@ def imported(
         job.focus_on(sample.name)
         kept = keeper()
         for _, records in importer.templates([sample]):
+            records.set_duplicate_flags(np.zeros(len(records), np.bool_))
             kept.add(records)
         if sample.number not in study.failed:
             yield sample, kept.of_all_ranks()

@@ -5,6 +5,7 @@ import json
 import anndata
 import pysam
 
+from mpirna.formats.markers import digest_of
 from tests.once import made_once
 from tests.pipelines import bam_records, part, run_once, vcf_records
 from tests.studies import write_sheet
@@ -13,9 +14,9 @@ SMALL_STEPS = {"shard_cost": 500, "wave_bytes": 100_000}
 
 
 def results_in(out):
-    """By file name. A file that is not whole raises."""
+    """A digest of each, by file name. A file that is not whole raises."""
     files = [path for path in (*out.glob("[!.]*"), *out.glob("samples/*/[!.]*")) if path.is_file()]
-    return {str(path.relative_to(out)): _content_of(path) for path in files if path.name != "trace.h5"}
+    return {str(path.relative_to(out)): digest_of(_content_of(path)) for path in files if path.name != "trace.h5"}
 
 
 def _content_of(path):

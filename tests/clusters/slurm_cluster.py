@@ -38,6 +38,7 @@ class SlurmCluster:
         (self.folder / "key").write_bytes(os.urandom(128))
         (self.folder / "key").chmod(0o600)
         self._variables = {"SLURM_CONF": str(self.folder / "slurm.conf"), "MPIRNA_RECORDS": "/dev/shm/records"}
+        self._hurried = set()
         files = {"socket": "munge", "key-file": "key", "pid-file": "munge.pid", "seed-file": "seed"}
         self._daemons = [
             self._start("munged", "-F", "--force", *(f"--{a}={self.folder / b}" for a, b in files.items()))
@@ -57,8 +58,9 @@ class SlurmCluster:
     def hurry(self, number):
         """SLURM holds a requeued job back for minutes. Returns the job's state."""
         job = self.job(number)
-        if job["JobState"] == "PENDING" and job["Restarts"] != "0":
-            self.run("scontrol", "update", f"JobId={number}", "StartTime=now")
+        if job["JobState"] == "PENDING" and job["Restarts"] != "0" and (number, job["Restarts"]) not in self._hurried:
+            self._hurried.add((number, job["Restarts"]))
+            self.run("scontrol", "update", f"JobId={number}", "StartTime=now+4")
         return job["JobState"]
 
     def wait_for(self, number):

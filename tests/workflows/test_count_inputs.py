@@ -197,3 +197,12 @@ def test_a_bad_sample_stops_the_run_or_with_keep_going_only_itself(plate, tmp_pa
     for name, cause in causes.items():
         assert (ours.qc[name]["status"], ours.qc[name]["input_reads"]) == ("failed", "")
         assert cause in ours.qc[name]["error"]
+
+
+def test_reads_that_share_a_name_are_counted_apart_on_any_ranks(plate, tmp_path):
+    """featureCounts would take two lone mates of one name for a pair."""
+    reads = plate.data.reads
+    for mate, path in enumerate(reads):
+        (tmp_path / f"twice_{mate}.gz").write_bytes(path.read_bytes() * 2)
+    ours = plate.count(2, "--reads", tmp_path / "twice_0.gz", tmp_path / "twice_1.gz", "--sample", "S").counts["S"]
+    assert ours == {gene: 2 * count for gene, count in plate.serial(reads).counts.items()}

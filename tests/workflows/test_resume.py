@@ -45,7 +45,7 @@ def test_a_changed_option_redoes_only_its_stages_and_says_so(jobs, tmp_path):
 
     assert folder.run("--min-qd", 25, "--strandedness", "reverse") == {"filter", "read alignments", "gather fragments"}
     assert "a, b: the strandedness and --min-qd changed, so redoing counting, filtering" in folder.messages
-    assert any("\tQD\t" in line for line in results_in(folder.out)["samples/a/a.vcf.gz"])
+    assert any("\tQD\t" in line for line in vcf_records(folder.out / "samples/a/a.vcf.gz"))
 
     assert folder.run("--gvcf") == {"call", "filter", "read alignments", "gather fragments"}
     assert "samples/a/a.g.vcf.gz" in results_in(folder.out)
@@ -121,7 +121,7 @@ def test_one_job_at_a_time_and_what_a_job_killed_outright_leaves(jobs, tmp_path)
         assert eventually((tmp_path / "held").exists)
         assert "is writing there" in refusal(0, *arguments, "--force", limits=limits, **records)
         assert "removed nothing" in mpirna(0, "clean", **records).stdout
-        (launcher,) = psutil.Process(job.pid).children()
+        (launcher,) = (child for child in psutil.Process(job.pid).children() if child.name() != "orted")
         tools = launcher.children(recursive=True)
         os.kill(job.pid, signal.SIGSTOP)
         launcher.kill()
