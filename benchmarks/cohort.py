@@ -36,10 +36,13 @@ def fresh(folder: Path) -> Path:
     return folder
 
 
-def run_mpirna(b1: Workload, out: Path, *inputs: object) -> Measurement:
+def call_command(b1: Workload, out: Path, *inputs: object) -> list[object]:
     command = ["mpirun", "-np", CORES, *MPIRNA, "call", "--genome", b1.genome, "--index", b1.index, *inputs]
-    command += ["--known-sites", b1.known_sites, "--out", fresh(out), "--scratch", out / "scratch"]
-    return measure(command, out / "scratch", out / "console.log", CORES, {})
+    return [*command, "--known-sites", b1.known_sites, "--out", out, "--scratch", out / "scratch"]
+
+
+def run_mpirna(b1: Workload, out: Path, *inputs: object) -> Measurement:
+    return measure(call_command(b1, fresh(out), *inputs), out / "scratch", out / "console.log", CORES, {})
 
 
 def run_serial(b1: Workload, samples: Path, out: Path) -> Measurement:

@@ -44,7 +44,7 @@ def with_mates_joined(records: Records, groups: Sequence[ReadGroup], genome: Gen
     flags, ends = heads["flag"], np.sort([heads["position"], heads["mate_position"]], axis=0)
     names = _templates.name_numbers(records.data, records.offsets[:-1]) * len(groups) + group_numbers(records, groups)
     is_primary = flags & (SECONDARY | SUPPLEMENTARY) == 0
-    # Some files repeat a name. Its n-th first mate then goes with its n-th second mate, in the order of where pairs lie.
+    # Some files repeat a name. Its n-th first mate then goes with its n-th second mate, by where the pairs lie.
     kinds = 4 * names + 2 * is_primary + (flags & (PAIRED | SECOND) == PAIRED | SECOND)
     order = np.lexsort((places, *ends, kinds))
     repeats = np.empty(len(records), np.int64)
