@@ -8,6 +8,7 @@ from mpirna import __version__
 from mpirna.cli.failure import describe
 from mpirna.cli.ranks import fail_on_every_rank
 from mpirna.errors import UsageError
+from mpirna.parallel.environment import confirm_success
 
 COMMANDS = {
     "call": "call variants from RNA-seq reads or alignments",
@@ -43,6 +44,7 @@ def main(arguments: Sequence[str]) -> object:
 def run() -> None:
     try:
         main([word for word in sys.argv[1:] if word != "--debug"])
+        confirm_success()
     except (Exception, KeyboardInterrupt) as error:
         status, message = describe(error, debug="--debug" in sys.argv)
         fail_on_every_rank(error, status, lambda: print(message, file=sys.stderr))

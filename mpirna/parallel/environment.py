@@ -1,7 +1,13 @@
-"""What the MPI launcher says about this process. None of it needs MPI to be started."""
+"""The MPI launcher that started this process. None of it needs MPI to be started."""
 
 import os
+import signal
+from contextlib import suppress
+from pathlib import Path
 
+RECEIPT = "MPIRNA_RECEIPT"
+"""It names a file on one node, in which the ranks there confirm their success."""
+_OPEN_MPI_LAUNCHERS = ("mpirun", "mpiexec", "orterun", "orted", "prterun", "prted")
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
@@ -12,3 +18,16 @@ def launched_ranks() -> int:
 
 def is_launched() -> bool:
     return any(name in os.environ for name in _SIZE_VARIABLES)
+
+
+def confirm_success() -> None:
+    with suppress(KeyError, OSError), open(os.environ[RECEIPT], "r+") as receipt:
+        receipt.write("done")
+
+
+def kill_open_mpi_launcher() -> None:
+    """The mpirun or daemon that started this rank, and no other parent."""
+    with suppress(OSError):
+        parent = os.getppid()
+        if Path(f"/proc/{parent}/comm").read_text().strip() in _OPEN_MPI_LAUNCHERS:
+            os.kill(parent, signal.SIGKILL)

@@ -4,8 +4,7 @@ import threading
 
 from mpi4py import MPI
 
-from mpirna.errors import MpirnaError
-from mpirna.parallel.world import World
+from mpirna.parallel.world import NodeLostError, World
 
 _BEATS = 20
 
@@ -38,7 +37,7 @@ class Watchdog:
                 comm.Recv(bytearray())
                 missed = 0
             if missed > _BEATS:
-                raise MpirnaError(
+                raise NodeLostError(
                     f"node {neighbour} has not answered for {self._seconds:.0f} s. It is down, or the network is. "
                     "The same command goes on from where this run stopped."
                 )

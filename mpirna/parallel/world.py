@@ -9,12 +9,21 @@ from typing import NoReturn, TypeVar
 import numpy as np
 from mpi4py import MPI
 
+from mpirna.errors import MpirnaError
+from mpirna.parallel.environment import kill_open_mpi_launcher
 from mpirna.parallel.ranks import LONGEST_SLEEP, Alarms, PeerFailedError, Ranks
 
 T = TypeVar("T")
 
 FAILURE_PATIENCE_SECONDS = 15
+MESSAGE_SECONDS = 2
 COUNTERS = 8
+_NODE_LOST = 1
+"""The tag of such an alarm."""
+
+
+class NodeLostError(MpirnaError):
+    """The ranks cannot all agree on this failure."""
 
 
 class Node(Ranks):
@@ -66,7 +75,7 @@ class World(Ranks):
         self.leaders = Ranks(MPI.Intracomm(self.comm.Split(int(self.node.is_first))), self.alarms)
         """On a node's first rank, the first ranks of all nodes."""
         self._speaker: int | None = None
-        self._agreed = False
+        self._agreed = self._has_lost_node = False
         members: dict[int, list[int]] = {}
         for rank, leader in enumerate(self.comm.allgather(self.node.comm.bcast(self.rank))):
             members.setdefault(leader, []).append(rank)
@@ -79,9 +88,11 @@ class World(Ranks):
             return
         failed_here = not isinstance(error, PeerFailedError)
         comm = self.alarms.comm
-        self._alarms_sent = [comm.Isend(b"", rank) for rank in range(self.size) if failed_here]
+        self._has_lost_node = isinstance(error, NodeLostError) or comm.Iprobe(tag=_NODE_LOST)
+        tag = _NODE_LOST * self._has_lost_node
+        self._alarms_sent = [comm.Isend(b"", rank, tag) for rank in range(self.size) if failed_here]
         mine, lowest = np.array([self.rank if failed_here else self.size]), np.array([self.size])
-        self._agreed = _completes(comm.Iallreduce(mine, lowest, MPI.MIN))
+        self._agreed = not self._has_lost_node and _completes(comm.Iallreduce(mine, lowest, MPI.MIN))
         self._speaker = int(lowest[0] if self._agreed else mine[0])
 
     def exit_together(self, error: BaseException, status: int, explain: Callable[[], None]) -> NoReturn:
@@ -90,6 +101,11 @@ class World(Ranks):
             explain()
         sys.stdout.flush()
         sys.stderr.flush()
+        if self._has_lost_node:
+            # After MPI_Abort, Open MPI's launcher would wait for the lost node until TCP gives up.
+            time.sleep(MESSAGE_SECONDS)
+            kill_open_mpi_launcher()
+            os._exit(status)
         mine, agreed = np.array([status if self._speaker == self.rank else 1]), np.array([1])
         if not (self._agreed and _completes(self.alarms.comm.Iallreduce(mine, agreed, MPI.MAX))):
             if self._speaker != self.rank:

@@ -4,9 +4,11 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 
 from mpirna.errors import MpirnaError, UsageError
+from mpirna.parallel.environment import RECEIPT
 from mpirna.slurm.commands import slurm
 
 _MPIRNA = (sys.executable, "-P", "-m", "mpirna")
@@ -21,17 +23,14 @@ def run_in_allocation(launcher: str, mpi: str, most_requeues: int, words: Sequen
             f"job {job} was requeued {restarts} times, more than --max-requeues. Submit it again to go on."
         )
     words = [word for word in words if not (restarts and word == "--force")]
-    ranks = subprocess.Popen([*_launcher_words(launcher, mpi), *_MPIRNA, *words], stdin=subprocess.DEVNULL)
-    signals: list[int] = []
-
-    def stop(number: int, _: object) -> None:
-        signals.append(number)
-        # srun passes SIGUSR1 on to the ranks, which then stop in order. On SIGTERM it kills them outright.
-        ranks.send_signal(number if launcher == "srun" else signal.SIGTERM)
-
-    for number in (signal.SIGUSR1, signal.SIGTERM):
-        signal.signal(number, stop)
-    if (status := ranks.wait()) and signal.SIGTERM not in signals:
+    with tempfile.NamedTemporaryFile(prefix="mpirna-") as receipt:
+        command, variables = [*_launcher_words(launcher, mpi), *_MPIRNA, *words], os.environ | {RECEIPT: receipt.name}
+        status, signals = _wait_for(subprocess.Popen(command, stdin=subprocess.DEVNULL, env=variables), launcher)
+        # srun can exit with 0 when it has failed to start the tasks.
+        if not status and not receipt.read():
+            print(f"mpirna: error: {launcher} ended, but mpirna had not. Submit the job again.", file=sys.stderr)
+            status = 1
+    if status and signal.SIGTERM not in signals:
         # SLURM may have killed the processes that would have cleaned up.
         nodes = os.environ["SLURM_JOB_NUM_NODES"]
         srun = ["srun", "--mpi=none", "--overlap", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
@@ -44,6 +43,20 @@ def run_in_allocation(launcher: str, mpi: str, most_requeues: int, words: Sequen
             )
             slurm("scontrol", "requeue", job)
     return status if status >= 0 else 128 - status
+
+
+def _wait_for(ranks: subprocess.Popen[bytes], launcher: str) -> tuple[int, list[int]]:
+    """The exit status, and the signals that came meanwhile."""
+    signals: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        signals.append(number)
+        # srun passes SIGUSR1 on to the ranks, which then stop in order. On SIGTERM it kills them outright.
+        ranks.send_signal(number if launcher == "srun" else signal.SIGTERM)
+
+    for number in (signal.SIGUSR1, signal.SIGTERM):
+        signal.signal(number, stop)
+    return ranks.wait(), signals
 
 
 def _launcher_words(launcher: str, mpi: str) -> list[str]:

@@ -25,6 +25,7 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
+TmpFS={folder}
 MailProg=/bin/true
 NodeName={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000 TmpDisk=20000 State=UNKNOWN
 PartitionName=main Nodes={host} Default=YES MaxTime=120 State=UP
@@ -38,6 +39,7 @@ class SlurmCluster:
         (self.folder / "key").write_bytes(os.urandom(128))
         (self.folder / "key").chmod(0o600)
         self._variables = {"SLURM_CONF": str(self.folder / "slurm.conf"), "MPIRNA_RECORDS": "/dev/shm/records"}
+        (self.folder / "spool").mkdir()
         self._hurried = set()
         files = {"socket": "munge", "key-file": "key", "pid-file": "munge.pid", "seed-file": "seed"}
         self._daemons = [

@@ -1,3 +1,4 @@
+import os
 import shlex
 
 import pytest
@@ -8,6 +9,7 @@ from mpirna.slurm.commands import NodeKind, minutes_in
 from mpirna.slurm.site_file import flags_in
 from mpirna.slurm.sizing import Work, size_of_run
 from mpirna.workflows.memory import GIB
+from tests.pipelines import refusal, script
 
 SITE = "account = lab\nprologue = module load star\nsbatch = --qos=long\n"
 
@@ -89,3 +91,10 @@ def test_printing_writes_nothing_and_flags_win_over_the_site_file(printed, tmp_p
 def test_refusals(printed, own, cause):
     with pytest.raises(UsageError, match=cause):
         printed(*own)
+
+
+def test_an_srun_that_starts_nothing_and_exits_with_0_is_a_failure(tmp_path):
+    script(tmp_path / "srun", "exit 0")
+    job = {"SLURM_JOB_ID": "1", "SLURM_JOB_NUM_NODES": "1", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    assert "srun ended, but mpirna had not" in refusal(0, "launch", "doctor", **job)
+    assert "more than --max-requeues" in refusal(0, "launch", "doctor", **job, SLURM_RESTART_COUNT="11")
