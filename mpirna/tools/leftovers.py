@@ -82,7 +82,8 @@ def clean_up_after_killed_jobs() -> Iterator[str]:
     """Says what it has removed."""
     boot, *containers = _namespaces()
     for path in records_folder().glob("*.json"):
-        with suppress(BlockingIOError, FileNotFoundError), path.open() as file:
+        # A record that a full disk cut short must not stop every later job.
+        with suppress(BlockingIOError, FileNotFoundError, ValueError), path.open() as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             fields = json.loads(file.read() or json.dumps({"format_version": FORMAT_VERSION}))
             if fields.pop("format_version") <= FORMAT_VERSION:

@@ -8,12 +8,9 @@ from tests.clusters.faults import Trial, all_cases
 
 ALWAYS = {
     "call, call: SIGKILL to a rank",
-    "call, pass 2: SIGKILL to STAR",
-    "call, call: SIGKILL to the JVM",
-    "call, prepare: full output disk",
     "count, align: SIGKILL to STAR",
     "count, align: SIGKILL to mpirun",
-    "count, align first reads: full scratch",
+    "count, align first reads: full output disk",
     "count, align: cut link",
     "count, align first reads: S3 hiccups",
 }

@@ -38,6 +38,7 @@ def test_from_s3_to_s3_gives_the_local_result(jobs, s3, command, tmp_path):
     assert not list(folder.glob(".mpirna/*/*"))
 
 
+@pytest.mark.thorough
 def test_bam_and_cram_are_read_in_pieces(toy, s3, tmp_path):
     first = toy.call(2)
     subprocess.run(

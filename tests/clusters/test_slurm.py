@@ -10,7 +10,7 @@ import pytest
 from tests.clusters.hosts import NAMES
 from tests.clusters.results import SMALL_STEPS, results_in
 from tests.clusters.slurm_cluster import SlurmCluster
-from tests.pipelines import MPIRNA, ROOT, eventually, script
+from tests.pipelines import MPIRNA, ROOT, eventually, script, thorough
 
 VARIABLES = {"MPIRNA": str(MPIRNA), "MPIRNA_LIMITS": json.dumps(SMALL_STEPS | {"beat_seconds": 0.3})}
 
@@ -57,7 +57,7 @@ def test_the_shipped_scripts_with_both_launchers(cluster, jobs, hosts, tmp_path)
     assert not (tmp_path / "copies").exists()
 
 
-@pytest.mark.parametrize("command", ["call", "count"])
+@pytest.mark.parametrize("command", [thorough("call"), "count"])
 def test_submit_builds_a_missing_index_first_and_keeps_text_as_text(cluster, jobs, command, tmp_path):
     folder = tmp_path / "a b, 'c' $(touch x) é"
     folder.mkdir()

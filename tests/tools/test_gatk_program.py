@@ -3,9 +3,11 @@ from contextlib import closing
 
 import pytest
 
+from mpirna.cli.main import main
 from mpirna.errors import MpirnaError
 from mpirna.tools.gatk_program import GatkProgram
 from mpirna.tools.launcher import Launcher
+from tests.pipelines import run_stock
 
 
 @pytest.fixture(scope="module")
@@ -15,8 +17,8 @@ def launcher():
 
 
 @pytest.mark.parametrize("named", ["gatk", "gatk-package-4.6.2.0-local.jar", ""])
-def test_a_release_is_kept_alive_by_its_launcher_jar_or_folder(gatk, launcher, tmp_path, named):
-    installed = GatkProgram.find(str(gatk), None, launcher)
+def test_a_release_is_kept_alive_by_its_launcher_jar_or_folder(launcher, tmp_path, named):
+    installed = GatkProgram.find(None, None, launcher)
     (tmp_path / "gatk-package-4.6.2.0-local.jar").symlink_to(installed.class_path[0])
     (tmp_path / "gatk").touch(0o755)
     found = GatkProgram.find(str(tmp_path / named), None, launcher)
@@ -30,8 +32,26 @@ def test_another_jar_is_refused(launcher, tmp_path):
         GatkProgram.find(str(tmp_path / "picard.jar"), None, launcher)
 
 
-def test_an_old_java_is_refused(gatk, launcher, tmp_path):
+def test_an_old_java_is_refused(launcher, tmp_path):
     (tmp_path / "java").write_text("#!/bin/sh\necho '    java.specification.version = 1.8'\n")
     (tmp_path / "java").chmod(0o755)
     with pytest.raises(MpirnaError, match=r"Java 1\.8, too old"):
-        GatkProgram.find(str(gatk), str(tmp_path / "java"), launcher)
+        GatkProgram.find(None, str(tmp_path / "java"), launcher)
+
+
+def test_a_release_zip_is_unpacked_under_a_prefix_and_runs(launcher, tmp_path):
+    """The release is made of Maven's jars: the main one, whose manifest then names the others."""
+    first, *others = GatkProgram.find(None, None, launcher).class_path
+    class_path = "Class-Path: " + "\n  ".join(jar.as_uri() for jar in others)
+    with zipfile.ZipFile(first) as source, zipfile.ZipFile(tmp_path / "local.jar", "w") as jar:
+        for name in source.namelist():
+            is_manifest = name == "META-INF/MANIFEST.MF"
+            jar.writestr(name, f"Implementation-Version: 4.9.9.9\n{class_path}\n" if is_manifest else source.read(name))
+    with zipfile.ZipFile(tmp_path / "gatk.zip", "w") as release:
+        release.write(tmp_path / "local.jar", "../gatk-4.9.9.9/gatk-package-4.9.9.9-local.jar")
+    command = main(["install-gatk", "--zip", str(tmp_path / "gatk.zip"), "--prefix", str(tmp_path / "site tools")])
+    assert command == tmp_path / "site tools/gatk-4.9.9.9/gatk"
+    assert GatkProgram.find(str(command), None, launcher).version == "4.9.9.9"
+    assert "v4.9.9.9" in run_stock(command, "--version")
+    with pytest.raises(MpirnaError, match="no gatk-package"):
+        main(["install-gatk", "--zip", str(tmp_path / "local.jar"), "--prefix", str(tmp_path)])

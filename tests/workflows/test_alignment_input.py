@@ -70,7 +70,7 @@ def fly(public_data):
     return Dataset(folder, source.gatk, folder / "whole.fa", source.gtf, [])
 
 
-@pytest.mark.parametrize("name", ["paired", "single", thorough("by-name"), thorough("cram")])
+@pytest.mark.parametrize("name", ["paired", thorough("single"), thorough("by-name"), thorough("cram")])
 def test_hisat2_files_agree_with_the_stock_tools(fly, name):
     options = ["--genome", fly.genome, "--samples", fly.work / "sheet.csv", "--intervals", fly.work / "real.bed"]
     ours = Output(*run_once(fly.work, 2, "call", *options, limits=SMALL_PIECES), name)

@@ -1,10 +1,13 @@
 """The same records on any number of ranks, nodes and chunks."""
 
+import os
+import subprocess
+
 import pytest
 
 from benchmarks.concordance import Comparison
 from mpirna.report.trace import read_trace
-from tests.pipelines import assert_same_records, bam_records, thorough, vcf_records
+from tests.pipelines import assert_same_records, bam_records, command, thorough, vcf_records
 
 # Regions and shards so small that they end inside genes, and rounds smaller than one block.
 TINY = {
@@ -21,7 +24,7 @@ TINY = {
 ENGINES = {"native": (), "gatk": ("--prepare", "gatk", "--calling", "exact")}
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", ["native", thorough("gatk")])
 @pytest.mark.parametrize(
     ("ranks", "chunk_reads", "ranks_per_node"), [thorough(2, 5000, 0), (3, 173, 2), thorough(7, 173, 3)]
 )
@@ -48,6 +51,13 @@ def test_tiny_pieces_cut_through_reads_and_still_give_the_serial_answer(toy, eng
     assert any(
         name == contig and start < int(edge) < start + 101 for contig, edge in edges for name, start in plain_reads
     )
+
+
+def test_more_threads_than_cores_get_a_warning(toy, tmp_path):
+    one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    arguments = [*toy.arguments(tmp_path), "--threads-per-rank", 2, "--stop-after", "align"]
+    done = subprocess.run([*one_core, *command(0, *arguments)], capture_output=True, text=True, check=True)
+    assert "Warning: 2 threads share 1 core(s)" in done.stderr
 
 
 def test_threads_and_no_mpirun_change_nothing(toy):
