@@ -48,6 +48,7 @@ class Backlog:
     def __init__(self, world: World) -> None:
         self.takes_part = True
         """Whether this rank takes tasks. One on each node must."""
+        self.has_had_tasks = False
         self._world, self._numbers = world, count()
         self._batches: dict[str, _Batch] = {}
         self._errand: Errand | None = None
@@ -58,7 +59,7 @@ class Backlog:
         """All ranks of a node pass the same tasks. Counter 0 is the node's own."""
         counter = 1 + next(self._numbers) % (COUNTERS - 1)
         self._world.node.reset_counter(counter)
-        self._batches[name] = _Batch(tasks, counter)
+        self._batches[name], self.has_had_tasks = _Batch(tasks, counter), True
 
     def finish(self, name: str, show: Callable[[float], None]) -> None:
         """Returns when the tasks of that name are done on all nodes. `show` gets the share that was begun."""

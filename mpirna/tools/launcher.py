@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from mpirna.errors import MpirnaError
+from mpirna.tools import shared_memory
 from mpirna.tools.leftovers import clean_up_after_killed_jobs, records_folder
 
 T = TypeVar("T")
@@ -95,6 +96,7 @@ class Launcher:
         """Raises if what a program has just written may not be whole."""
         self.last_start = time.monotonic()
         self._folders: list[str] = []
+        self._segments: dict[int, int | None] = {}
 
     def start(
         self,
@@ -155,9 +157,15 @@ class Launcher:
         self._folders.append(str(folder))
         self._send({"folders": self._folders})
 
-    def guard_segments(self, keys: Sequence[int], ids: Sequence[int] = ()) -> None:
-        """These shared memory segments, in place of any named before, are removed when the rank ends."""
-        self._send({"segment_keys": keys, "segment_ids": ids})
+    def guard_segments(self, keys: Sequence[int]) -> None:
+        """These shared memory segments are removed when the rank ends. Name them again once they exist."""
+        ids = {segment.key: segment.id for segment in shared_memory.segments()}
+        self._segments |= {key: ids.get(key) for key in keys}
+        self._send({"segments": self._segments})
+
+    def release_segments(self, keys: Sequence[int]) -> None:
+        self._segments = {key: known for key, known in self._segments.items() if key not in keys}
+        self._send({"segments": self._segments})
 
     def close(self) -> None:
         """End all children, and remove the segments and folders."""

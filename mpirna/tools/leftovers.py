@@ -31,9 +31,8 @@ class Record:
     namespaces: list[str] = field(default_factory=_namespaces)
     children: dict[str, str] = field(default_factory=dict)
     """The time at which each started, by its process number. Each leads a process group."""
-    segment_keys: list[int] = field(default_factory=list)
-    segment_ids: list[int] = field(default_factory=list)
-    """Once they are known. Another program could get the same keys later."""
+    segments: dict[str, int | None] = field(default_factory=dict)
+    """Each key's id, once that is known. Another program could get the same key later."""
     folders: list[str] = field(default_factory=list)
 
     def remove_all(self) -> Iterator[str]:
@@ -44,8 +43,9 @@ class Record:
                     with suppress(ProcessLookupError):
                         os.killpg(int(pid), signal.SIGKILL)
                         yield f"process {pid}"
-            for segment in shared_memory.remove(self.segment_keys, self.segment_ids):
-                yield f"shared memory segment {segment.id} ({segment.size / 2**30:.1f} GiB)"
+            for key, known_id in self.segments.items():
+                for segment in shared_memory.remove([int(key)], known_id):
+                    yield f"shared memory segment {segment.id} ({segment.size / 2**30:.1f} GiB)"
         for folder in filter(os.path.exists, self.folders):
             shutil.rmtree(folder, ignore_errors=True)
             yield folder

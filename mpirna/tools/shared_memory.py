@@ -30,9 +30,9 @@ def ids_of(keys: Collection[int]) -> list[int]:
     return sorted(segment.id for segment in segments() if segment.key in keys)
 
 
-def remove(keys: Collection[int], ids: Collection[int] = ()) -> list[Segment]:
-    """This user's segments with these keys and, if any are given, these ids. Returns them."""
-    ours = [s for s in segments() if s.key in keys and s.creator == os.geteuid() and (s.id in ids or not ids)]
+def remove(keys: Collection[int], only_id: int | None = None) -> list[Segment]:
+    """This user's segments with these keys and, if it is given, that id. Returns them."""
+    ours = [s for s in segments() if s.key in keys and s.creator == os.geteuid() and only_id in (None, s.id)]
     return [segment for segment in ours if _LIBC.shmctl(segment.id, IPC_RMID, None) == 0]
 
 

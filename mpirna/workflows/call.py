@@ -1,6 +1,6 @@
 """`mpirna call`: from samples' reads or alignments to their filtered calls."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -19,18 +19,21 @@ from mpirna.workflows.settings import flag_settings
 from mpirna.workflows.sources import Aligned, imported
 from mpirna.workflows.study import Study
 
+MOST_WAITING_SAMPLES = 2
+"""With one, a small sample would leave too little to do while the next one's index is loaded."""
+
 
 def call_variants(runs: Mapping[int, SampleRun], aligned: Aligned, out: OutputFolder) -> None:
-    """A sample's shards are called whenever a rank would idle, and at the latest once the next one is prepared."""
-    earlier = None
+    """A sample's shards are called whenever a rank would idle, and at the latest once two more are prepared."""
+    waiting = deque[SampleRun]()
     for sample, alignments in aligned:
         runs[sample.number].start(alignments)
-        if earlier:
-            earlier.finish()
+        waiting.append(runs[sample.number])
+        if len(waiting) > MOST_WAITING_SAMPLES:
+            waiting.popleft().finish()
             out.upload()
-        earlier = runs[sample.number]
-    if earlier:
-        earlier.finish()
+    for run in waiting:
+        run.finish()
 
 
 def run_call(options: CallOptions, job: Job) -> Calls:

@@ -135,7 +135,7 @@ def _plan_memory_and_scratch(
 ) -> None:
     sizes = sorted(study.entries[number].input_bytes // len(job.world.nodes) for number in study.samples)
     index_bytes = index.memory_bytes if index else 0
-    # Scratch holds the second index and the two samples in flight.
+    # Scratch holds the second index and the samples in flight, of which two can be at their largest.
     scratch = index_bytes + genome.size + SCRATCH_PER_INPUT_BYTE * sum(sizes[-2:])
     is_batch = len(sizes) > 1 and options.junctions == "sample"
     job.roles.assign(Needs(index_bytes, job.world.node.size, has_jvms, True, scratch), options.memory, star, is_batch)

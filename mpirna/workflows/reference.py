@@ -107,6 +107,7 @@ def loaded_index(folder: Path, gtf: Path | None, aligner: Aligner, job: Job) -> 
     view = node.once(lambda: aligner.open_index(folder, gtf))
     keys = aligner.segment_keys(view)
     job.launcher.guard_segments(keys)
+    node.barrier()  # No rank may note the id of a first attempt's segment.
 
     def load() -> list[int]:
         aligner.load_index(view)
@@ -116,7 +117,7 @@ def loaded_index(folder: Path, gtf: Path | None, aligner: Aligner, job: Job) -> 
         return shared_memory.ids_of(keys)
 
     segments = node.once(job.traced("load index", load))
-    job.launcher.guard_segments(keys, segments)
+    job.launcher.guard_segments(keys)
     yield view
     if shared_memory.ids_of(keys) != segments:
         raise MpirnaError(
@@ -125,4 +126,4 @@ def loaded_index(folder: Path, gtf: Path | None, aligner: Aligner, job: Job) -> 
         )
     node.barrier()
     node.once(lambda: shared_memory.remove(keys))
-    job.launcher.guard_segments([])
+    job.launcher.release_segments(keys)

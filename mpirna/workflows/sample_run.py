@@ -1,7 +1,7 @@
 """One sample of `call`, from its alignments to its results. Stages that an earlier run finished are left out."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from mpirna.formats.call_journal import CALLS, CallJournal
 from mpirna.formats.files import atomic
 from mpirna.formats.journal import Journal
 from mpirna.formats.records import Records
-from mpirna.parallel.backlog import Steps
+from mpirna.parallel.backlog import Errand, Steps
 from mpirna.parallel.shuffle import Buckets
 from mpirna.workflows import checkpoints as stages
 from mpirna.workflows.alignments import Alignments
@@ -35,9 +35,10 @@ class SampleRun:
     remaining: list[str]
     pipeline: Pipeline
     job: Job
+    _joins: list[Errand] = field(default_factory=list)
 
     def start(self, alignments: Alignments) -> None:
-        """What all ranks do together. It leaves calling and the joining of BAM files in the backlog."""
+        """What all ranks do together. It leaves calling in the backlog, and the BAM files being joined."""
         pipeline, remaining, job = self.pipeline, self.remaining, self.job
         job.focus_on(self.sample.name)
         job.world.once(lambda: pipeline.checkpoints.retire(self.sample, remaining))
@@ -50,7 +51,7 @@ class SampleRun:
         if pipeline.counter and stages.COUNTING in remaining:
             self._count(pipeline.counter, alignments, duplicates)
         if stages.DUPLICATES in remaining:
-            tasks = self._write_bam(alignments, duplicates) + tasks
+            self._write_bam(alignments, duplicates)
         alignments.batches.discard()
         job.backlog.add(self.sample.key, tasks)
 
@@ -58,6 +59,7 @@ class SampleRun:
         job = self.job
         job.focus_on(self.sample.name)
         job.backlog.finish(self.sample.key, partial(job.progress.update, "call"))
+        job.world.once(lambda: job.world.wait_for_peers(lambda: all(join.is_done() for join in self._joins)))
         self.gather()
 
     def gather(self) -> None:
@@ -85,7 +87,7 @@ class SampleRun:
         tasks = caller.tasks(sample, shards, prepared, checkpoints.shard_folder(sample))
         if kept:
             parts = sort_recalibrated(sample, kept, prepared, reads.alignments.survey, reads.genome, job)
-            tasks = self._joining("recalibrated.bam", parts, {stages.RECALIBRATED_BAM: {}}) + tasks
+            self._start_joining("recalibrated.bam", parts, {stages.RECALIBRATED_BAM: {}})
         return prepared.duplicates, tasks
 
     def _record_table(self, prepared: Prepared) -> None:
@@ -108,23 +110,24 @@ class SampleRun:
 
         self.job.world.once(record)
 
-    def _write_bam(self, alignments: Alignments, duplicates: Duplicates) -> list[Task]:
+    def _write_bam(self, alignments: Alignments, duplicates: Duplicates) -> None:
         sample, facts = self.sample, dict[str, Mapping[str, object]]()
         parts, duplicate_share = sort_marked(sample, alignments, duplicates, self.pipeline.genome, self.job)
         if stages.ALIGNMENT in self.remaining:
             layout = {"layout": "paired" if sample.is_paired else "single", "quality_offset": sample.quality_offset}
             facts[stages.ALIGNMENT] = layout | alignments.totals
-        return self._joining("bam", parts, facts | {stages.DUPLICATES: {"duplicate_share": duplicate_share}})
+        self._start_joining("bam", parts, facts | {stages.DUPLICATES: {"duplicate_share": duplicate_share}})
 
-    def _joining(self, suffix: str, parts: int, finished: Mapping[str, Mapping[str, object]]) -> list[Task]:
-        """The task, for the first node, that makes a BAM file of its parts and records the `finished` stages."""
+    def _start_joining(self, suffix: str, parts: int, finished: Mapping[str, Mapping[str, object]]) -> None:
+        """The first rank makes a BAM file of its parts on the side, and then records the `finished` stages."""
 
         def steps() -> Steps:
             yield from join_on_the_side(self.sample, suffix, parts, self.pipeline.genome, self.job)
             for stage, facts in finished.items():
                 self.pipeline.checkpoints.record(self.sample, stage, facts)
 
-        return [steps] * (self.job.world.node_number == 0)
+        if self.job.world.is_first:
+            self._joins.append(Errand(steps(), self.job.world))
 
     def _filter(self, caller: Caller, gatherer: Gatherer) -> str:
         sample, checkpoints = self.sample, self.pipeline.checkpoints

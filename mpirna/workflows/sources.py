@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from mpirna.parallel.backlog import Errand
 from mpirna.workflows.align import SentReads, TwoPassAligner
 from mpirna.workflows.alignments import AlignmentKeeper, Alignments
 from mpirna.workflows.checkpoints import FIRST_PASS, Checkpoints
@@ -42,13 +44,25 @@ class StarSource:
     job: Job
 
     def one_by_one(self, samples: Sequence[Sample]) -> Aligned:
-        """With memory for two indexes, the next sample's first pass runs while junctions are inserted."""
-        ahead: dict[int, SentReads | None] = {}
-        for sample, following in zip(samples, [*samples[1:], None], strict=False):
+        if len(samples) > 1 and self.job.roles.fits_two_indexes:
+            yield from self._overlapping(samples)
+            return
+        for sample in samples:
             with self.job.roles.beside_index():
-                alignments = self._both_passes(sample, following, ahead, self._warm_up if len(samples) == 1 else bool)
+                reads = self._first_pass(sample, self.aligner.first_index())
+                alignments = reads and self._on_own_index(sample, reads, self._insert_junctions(sample))
             if alignments:
                 yield sample, alignments
+
+    def _overlapping(self, samples: Sequence[Sample]) -> Aligned:
+        """The first index stays loaded, and the next sample's first pass runs while junctions are inserted."""
+        with self.job.roles.beside_index(), self.aligner.first_index() as index:
+            next_reads = self._first_pass(samples[0], nullcontext(index))
+            for sample, following in zip(samples, [*samples[1:], None], strict=True):
+                insertion = self._insert_junctions(sample) if (reads := next_reads) else None
+                next_reads = self._first_pass(following, nullcontext(index)) if following else None
+                if reads and (alignments := self._on_own_index(sample, reads, insertion)):
+                    yield sample, alignments
 
     def pool_junctions(self, samples: Sequence[Sample]) -> str:
         """Run all samples' first passes, and return a digest of their junctions."""
@@ -82,29 +96,21 @@ class StarSource:
         return self.job.rank_scratch / "pooled.SJ.out.tab"
 
     def _warm_up(self) -> None:
-        if self.job.roles.runs_jvm:
+        if self.job.roles.runs_jvm and not self.job.backlog.has_had_tasks:
             self.warm_up()
 
-    def _both_passes(
-        self,
-        sample: Sample,
-        following: Sample | None,
-        ahead: dict[int, SentReads | None],
-        meanwhile: Callable[[], object],
-    ) -> Alignments | None:
-        if not (reads := ahead.pop(sample.number) if sample.number in ahead else self._first_pass(sample)):
-            return None
+    def _insert_junctions(self, sample: Sample) -> Errand | None:
         self.job.focus_on(sample.name)
-        insertion = self.aligner.insert_junctions(self.checkpoints.junctions_of(sample))
-        if following and self.job.roles.fits_two_indexes:
-            ahead[following.number] = self._first_pass(following)
-        with self.aligner.second_index(insertion, meanwhile) as index:
+        return self.aligner.insert_junctions(self.checkpoints.junctions_of(sample))
+
+    def _on_own_index(self, sample: Sample, reads: SentReads, insertion: Errand | None) -> Alignments | None:
+        with self.aligner.second_index(insertion, self._warm_up) as index:
             return self._second_pass(sample, reads, index)
 
-    def _first_pass(self, sample: Sample) -> SentReads | None:
+    def _first_pass(self, sample: Sample, loading: AbstractContextManager[Path]) -> SentReads | None:
         if self.job.world.once(lambda: self.checkpoints.holds(sample, FIRST_PASS)):
             return SentReads()
-        with self.aligner.first_index() as index:
+        with loading as index:
             return self._find_junctions(sample, index, keep_reads=True)
 
     def _find_junctions(self, sample: Sample, index: Path, keep_reads: bool) -> SentReads | None:

@@ -16,6 +16,7 @@ from tests.pipelines import (
     assert_same_records,
     bam_records,
     metrics_rows,
+    mpirna,
     part,
     refusal,
     run_stock,
@@ -105,15 +106,16 @@ def test_a_bad_sample_stops_the_run_or_with_keep_going_only_itself(toy, tmp_path
 
 
 def test_pooled_junctions_give_the_alignments_of_stars_recipe_for_a_study(toy, tmp_path):
-    samples = {"few": part(toy.reads, tmp_path, "few", 0, 2500), "many": part(toy.reads, tmp_path, "many", 2500, 8000)}
+    samples = {"few": part(toy.reads, tmp_path, "few", 0, 100), "many": part(toy.reads, tmp_path, "many", 100, 4000)}
+    mpirna(0, "index", "--genome", toy.genome, "--out", index := tmp_path / "index")
     sheet = write_sheet(tmp_path / "sheet", samples.items())
-    ours = toy.call(2, "--samples", sheet, "--junctions", "pooled", "--stop-after", "align")
+    ours = toy.call(2, "--samples", sheet, "--index", index, "--junctions", "pooled", "--stop-after", "align")
 
     def star(prefix, reads, *more):
         run_stock(
             "STAR",
             "--genomeDir",
-            toy.index,
+            index,
             "--readFilesIn",
             *reads,
             "--outFileNamePrefix",
