@@ -14,6 +14,7 @@ COMMANDS = {
     "call": "call variants from RNA-seq reads or alignments",
     "count": "count reads per gene for many samples or cells",
     "index": "build an aligner's index",
+    "report": "write a finished run's report.html again",
     "demo": "call variants and count genes on small simulated samples",
     "doctor": "check MPI, the tools and this machine's limits",
     "install-gatk": "fetch GATK, or unpack a release of it",

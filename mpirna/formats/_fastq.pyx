@@ -128,7 +128,21 @@ cdef uint8_t* write_read(uint8_t* out, const Read* read, bint stamped, uint64_t 
     return put(out + read.qualities.length, b"\n", 1)
 
 
-def clean_reads(list mates, bint stamped, uint64_t group, int64_t first_template, int quality_offset):
+def split_pairs(bytes data):
+    """The odd records and the even ones, taken to be of four lines each."""
+    cdef Line rest = Line(data, len(data)), line
+    cdef uint8_t[:, ::1] out = np.empty((2, len(data) + 1), np.uint8)
+    cdef int64_t[2] sizes = [0, 0]
+    cdef int64_t lines = 0, mate
+    with nogil:
+        while take_line(&rest, &line):
+            mate = lines // 4 % 2
+            sizes[mate] = put(&out[mate, sizes[mate]], line.text, rest.text - line.text) - &out[mate, 0]
+            lines += 1
+    return [bytes(out[mate, :sizes[mate]]) for mate in range(2)]
+
+
+def clean_reads(list mates, bint stamped, uint64_t group, int64_t first_template, int quality_offset, bint one_file=False):
     cdef int mate = 0, mate_count = len(mates)
     cdef Line rest[2]
     cdef Read reads[2]
@@ -146,7 +160,9 @@ def clean_reads(list mates, bint stamped, uint64_t group, int64_t first_template
         while not (is_blank(rest[0]) and is_blank(rest[mate_count - 1])):
             length = 0
             for mate in range(mate_count):
-                if is_blank(rest[mate]):
+                if is_blank(rest[mate]) and one_file:
+                    problem = "the file ends without this mate. It holds interleaved pairs: remove its lone reads."
+                elif is_blank(rest[mate]):
                     problem = "the file ends here, but its mate's file goes on. Are these two files one pair?"
                 else:
                     problem = take_read(&rest[mate], &reads[mate], quality_offset)
@@ -154,7 +170,10 @@ def clean_reads(list mates, bint stamped, uint64_t group, int64_t first_template
                     break
                 length += reads[mate].bases.length
             if not problem and mate_count == 2 and not are_mates(&reads[0], &reads[1]):
-                problem = "name differs from its mate's. Are these two files one pair?"
+                if one_file:
+                    problem = "name differs from its mate's. The file holds interleaved pairs: remove its lone reads."
+                else:
+                    problem = "name differs from its mate's. Are these two files one pair?"
             if not problem and length > LONGEST_TEMPLATE:
                 problem = "the read or pair has more than 649 bases, STAR's limit. mpirna is for short reads."
             if problem:

@@ -1,14 +1,18 @@
-"""The lines of a GTF file."""
+"""The lines of a GTF or GFF3 file."""
 
 import re
 from collections.abc import Collection, Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.files import open_input
-from mpirna.formats.genome import Genome, contig_mismatch
+from mpirna.formats.files import line_blocks
+from mpirna.formats.genome import LONGEST_CONTIG, Genome, contig_mismatch
+from mpirna.formats.gff3 import Hierarchy, is_gff3
+
+_ROWS_FOR_DIALECT = 20
 
 
 class Feature(NamedTuple):
@@ -52,7 +56,9 @@ class Exon(NamedTuple):
 def read_exons(gtf: Path) -> Iterator[Exon]:
     for exon in read_features(gtf, ["exon"]):
         if not (transcript := exon.get("transcript_id")):
-            raise MpirnaError(f"{gtf}, line {exon.line:,}: the exon has no transcript_id. Is this a GTF file?")
+            raise MpirnaError(
+                f"{gtf}, line {exon.line:,}: the exon has no transcript_id, or in GFF3 no Parent. Add it."
+            )
         yield Exon(
             exon.contig, exon.start, exon.end, exon.strand, exon.get("gene_id") or transcript, transcript, exon.line
         )
@@ -81,7 +87,7 @@ def check_annotation(gtf: Path, genome: Genome) -> list[str]:
                 f"{lengths[exon.contig]:,} bases. Use the annotation of this genome build."
             )
     if not contigs:
-        raise MpirnaError(f"{gtf}: no line has the feature type 'exon'. --gtf takes a GTF file with exons.")
+        raise MpirnaError(f"{gtf}: no line has the feature type 'exon'. --gtf takes GTF or GFF3 with exons.")
     unknown = [contig for contig in contigs if contig not in lengths]
     if len(unknown) == len(contigs):
         raise MpirnaError(f"{gtf}: {contig_mismatch(unknown, genome)}")
@@ -91,19 +97,36 @@ def check_annotation(gtf: Path, genome: Genome) -> list[str]:
 
 
 def read_features(gtf: Path, kinds: Collection[str]) -> Iterator[Feature]:
-    with open_input(gtf) as stream:
-        for number, raw in enumerate(stream, 1):
-            line = raw.decode(errors="replace").strip()
-            if not line or line.startswith(("#", "track ", "browser ")):
-                continue
-            fields = line.split("\t")
-            if len(fields) < 9 or not (fields[3].isdecimal() and fields[4].isdecimal()):
+    """With attributes as GTF writes them. A GFF3 feature comes once for each of its parents."""
+    hierarchy = None
+    if any(is_gff3(fields[8]) for _, fields in islice(_rows(gtf), _ROWS_FOR_DIALECT)):
+        hierarchy = Hierarchy((fields[2], fields[8]) for _, fields in _rows(gtf))
+    for number, fields in _rows(gtf):
+        if fields[2] in kinds:
+            start, end = int(fields[3]) - 1, int(fields[4])
+            if not 0 <= start < end <= LONGEST_CONTIG:
                 raise MpirnaError(
-                    f"{gtf}, line {number:,}: not nine tab-separated columns with positions in the fourth "
-                    "and fifth. Is this a GTF file?"
+                    f"{gtf}, line {number:,}: the start is 0 or lies after the end, or no contig is so long. Correct it."
                 )
-            if fields[2] in kinds:
-                start, end = int(fields[3]) - 1, int(fields[4])
-                if not 0 <= start < end:
-                    raise MpirnaError(f"{gtf}, line {number:,}: the start is 0 or lies after the end. Correct it.")
-                yield Feature(fields[0], fields[2], start, end, fields[6], fields[8], number)
+            for attributes in hierarchy.gtf_attributes(fields[8]) if hierarchy else [fields[8]]:
+                yield Feature(fields[0], fields[2], start, end, fields[6], attributes, number)
+
+
+def _rows(gtf: Path) -> Iterator[tuple[int, list[str]]]:
+    lines = (line for block in line_blocks(gtf) for line in block.decode(errors="replace").split("\n")[:-1])
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if line == "##FASTA":
+            return
+        if not line or line.startswith(("#", "track ", "browser ")):
+            continue
+        fields = line.split("\t")
+        if len(fields) < 9 or not (_is_position(fields[3]) and _is_position(fields[4])):
+            raise MpirnaError(
+                f"{gtf}, line {number:,}: not nine tab-separated columns with positions in the fourth "
+                "and fifth. Is this a GTF or GFF3 file?"
+            )
+        yield number, fields
+
+
+def _is_position(text: str) -> bool:
+    return text.isdecimal() and len(text) < 20

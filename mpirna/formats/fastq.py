@@ -1,10 +1,11 @@
 """FASTQ files as chunks of bytes: cut by one reader, and checked by whoever receives them."""
 
+import re
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
-from itertools import chain, repeat
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise, repeat
 from pathlib import Path
 from typing import Self
 
@@ -23,6 +24,9 @@ LONGEST_LINE = 1 << 20
 LARGEST_CHUNK_READS = 1_000_000
 MOST_LANES = 1 << 16
 """As many as a stamp has room for."""
+_NAMES_FOR_LAYOUT = 200
+_MATE_ENDING = re.compile(rb"([/_:]|(\.\d+)\.)[12]$")
+"""SRR1.2 is a run's second read, and SRR1.7.2 the second mate of its seventh."""
 
 
 @dataclass(frozen=True)
@@ -33,17 +37,20 @@ class Lane:
     group: int
     quality_offset: int
     is_empty: bool = False
+    is_interleaved: bool = False
+
+    @property
+    def is_paired(self) -> bool:
+        return self.is_interleaved or len(self.files) == 2
 
     @classmethod
     def inspect(cls, files: Sequence[Path], group: int, quality_offset: int | None) -> Self:
-        """Check the first reads, and infer from them the quality encoding if none is given."""
-        for file in files:
-            if file.exists() and not file.is_file():
-                raise MpirnaError(f"{file}: not a regular file. Save the reads to a FASTQ file first.")
+        """Check the first reads, and infer from them the layout, and the quality encoding if none is given."""
         if len(files) == 2 and all(file.exists() for file in files) and files[0].samefile(files[1]):
             raise MpirnaError(f"{files[0]}: given as both mates. Name the R2 file second, or none for single-end.")
         qualities, count, sizes = b"", 0, [GLANCED_READS, INSPECTED_READS - GLANCED_READS]
-        with closing(_chunks([cls(tuple(files), group, 33)], [sizes])) as chunks:
+        lane = cls(tuple(files), group, 33, is_interleaved=len(files) == 1 and _is_interleaved(files[0]))
+        with closing(_chunks([lane], [sizes])) as chunks:
             for reads in map(Chunk.checked, chunks):
                 lines = (line for data in reads.mates for line in data.split(b"\n")[3::4])
                 # '!' alone stands in for an empty read.
@@ -51,7 +58,8 @@ class Lane:
                 count += reads.count
                 if quality_offset or _range_of(qualities)[0] < LOWEST_SOLEXA:
                     break
-        return cls(tuple(files), group, quality_offset or _infer_quality_offset(qualities, files[0]), not count)
+        offset = quality_offset or _infer_quality_offset(qualities, files[0])
+        return replace(lane, quality_offset=offset, is_empty=not count)
 
 
 @dataclass(frozen=True)
@@ -80,13 +88,20 @@ class Chunk:
     def checked(self, stamped: bool = True) -> Reads:
         if self.fault:
             raise MpirnaError(self.fault)
+        lane, is_mixed = self.lane, self.lane.is_interleaved
+        mates = _fastq.split_pairs(self.mates[0]) if is_mixed else self.mates
         try:
-            lane = self.lane
-            return Reads(*_fastq.clean_reads(self.mates, stamped, lane.group, self.first_template, lane.quality_offset))
+            return Reads(
+                *_fastq.clean_reads(mates, stamped, lane.group, self.first_template, lane.quality_offset, is_mixed)
+            )
         except _fastq.BadRecord as error:
             mate, index, problem = error.args
-            place = f"{self.lane.files[mate]}, record {self.first_record + index + 1:,}"
-            raise MpirnaError(f"{place}: {problem}") from None
+            raise MpirnaError(f"{self.place_of(index, mate)}: {problem}") from None
+
+    def place_of(self, index: int, mate: int = 0) -> str:
+        files, before = self.lane.files, self.first_record + index
+        file, record = (files[0], 2 * before + mate) if self.lane.is_interleaved else (files[mate], before)
+        return f"{file}, record {record + 1:,}"
 
 
 def read_chunks(lanes: Sequence[Lane], chunk_reads: int) -> Generator[Chunk, None, None]:
@@ -113,7 +128,7 @@ def _chunks(lanes: Sequence[Lane], sizes: Sequence[Iterable[int]]) -> Generator[
             cutters, records = [_Cutter(file) for file in lane.files], 0
             for size in sizes[number]:
                 try:
-                    mates = list(threads.map(_Cutter.cut, cutters, repeat(4 * size)))
+                    mates = list(threads.map(_Cutter.cut, cutters, repeat(size * (8 if lane.is_interleaved else 4))))
                 except MpirnaError as error:
                     yield Chunk(lane, [], records, templates + records, 1.0, str(error))
                     return
@@ -151,6 +166,17 @@ def _blocks(path: Path) -> Iterator[tuple[bytes, float]]:
             if len(block) >= LONGEST_LINE and b"\n" not in block:
                 raise MpirnaError(f"{path}: a line is longer than {LONGEST_LINE:,} bytes. Is this a FASTQ file?")
             yield block, source.tell() / size
+
+
+def _is_interleaved(path: Path) -> bool:
+    """Whether about every second read is named as the one before it. Some files give all reads one name."""
+    headers = _Cutter(path).cut(4 * _NAMES_FOR_LAYOUT).rstrip().split(b"\n")[::4]
+    names = [(header.split() or [b""])[0] for header in headers]
+    stems = [_MATE_ENDING.sub(rb"\2", name) for name in names]
+    repeats = sum(first == second for first, second in pairwise(stems))
+    # read_1 and read_2 alone could as well be two single reads.
+    is_clear = repeats > 1 or names[0].endswith(b"/1") or len(set(names)) < len(names)
+    return is_clear and 0.25 < repeats / len(names) < 0.6
 
 
 def _range_of(qualities: bytes) -> tuple[str, str]:

@@ -4,7 +4,7 @@ import io
 import lzma
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
@@ -16,6 +16,7 @@ from mpirna.errors import MpirnaError
 from mpirna.formats.zstd import ZstdError
 
 BLOCK_BYTES = 1 << 20
+LONGEST_TEXT_LINE = 64 << 20
 INFLATE_ERROR = cast(type[Exception], IsalError)
 _READ_ERRORS = (EOFError, OSError, zlib.error, INFLATE_ERROR, lzma.LZMAError, ZstdError)
 
@@ -52,10 +53,13 @@ def unreadable(path: Path, error: BaseException) -> MpirnaError:
     return MpirnaError(f"{path}: the file is truncated or damaged ({error}). Copy it again.")
 
 
-def line_blocks(path: Path) -> Iterator[bytes]:
-    """The file in blocks of whole lines, each ending in a newline."""
+def line_blocks(path: Path, may_cut: Callable[[bytes], bool] = lambda line: False) -> Iterator[bytes]:
+    """The file in blocks of whole lines, each ending in a newline. A line that is too long is cut or refused."""
     with open_input(path) as stream:
-        while block := stream.read(BLOCK_BYTES) + stream.readline():
+        while block := stream.read(BLOCK_BYTES):
+            block += (rest := stream.readline(LONGEST_TEXT_LINE))
+            if len(rest) == LONGEST_TEXT_LINE and not may_cut(block[:-1].rpartition(b"\n")[2]):
+                raise MpirnaError(f"{path}: a line is longer than {LONGEST_TEXT_LINE >> 20} MiB. Is it the right file?")
             yield block if block.endswith(b"\n") else block + b"\n"
 
 

@@ -16,6 +16,7 @@ from mpirna.formats.files import line_blocks
 
 LONGEST_BAI_CONTIG = 2**29 - 1
 LONGEST_CONTIG = 2**31 - 2
+MOST_CONTIGS = 2_000_000
 
 _HEADER = re.compile(rb">([^\n]*)\n")
 _VALID_NAME = re.compile(r"[0-9A-Za-z!#$%&+./:;?@^_|~-][0-9A-Za-z!#$%&*+./:;=?@^_|~-]*")
@@ -68,7 +69,10 @@ class Genome:
     def place_of(self, site: int) -> str:
         """As users write it. A site between contigs counts as part of the one before."""
         contig = max(0, int(self.contigs_at(np.array([site]))[0]))
-        return f"{self.names[contig]}:{max(0, site - self.starts[contig]) + 1}"
+        return f"{self.names[contig]}:{np.clip(site - self.starts[contig] + 1, 1, self.lengths[contig])}"
+
+    def span_of(self, sites: range) -> str:
+        return f"{self.place_of(sites.start)} to {self.place_of(sites.stop - 1)}"
 
     def contigs_at(self, sites: Ints) -> Ints:
         return np.searchsorted(self.starts, sites, side="right") - 1
@@ -117,11 +121,15 @@ def write_genome(source: Path, fasta: Path, extras: Sequence[Path] = (), keep_co
                 if bases is None:
                     if name in starts:
                         raise MpirnaError(f"{path}: two contigs are named {name}. Remove or rename one.")
+                    if len(starts) == MOST_CONTIGS:
+                        raise MpirnaError(f"{path}: it has over {MOST_CONTIGS:,} contigs. Leave out the shortest.")
                     out.write(b"\n" * bool(starts) + f">{name}\n".encode())
                     starts[name], lengths[name] = out.tell(), 0
                     own.append(name)
                 else:
                     lengths[name] += out.write(bases)
+                    if lengths[name] > LONGEST_CONTIG:
+                        break
             _check_lengths(path, {name: lengths[name] for name in own})
         out.write(b"\n")
     index = (f"{name}\t{n}\t{starts[name]}\t{n}\t{n + 1}\n" for name, n in lengths.items())
@@ -137,15 +145,15 @@ def _check_lengths(source: Path, lengths: dict[str, int]) -> None:
     for name, length in lengths.items():
         if not 0 < length <= LONGEST_CONTIG:
             raise MpirnaError(
-                f"{source}: contig {name} has {length:,} bases, and BAM holds 1 to {LONGEST_CONTIG:,}. "
-                "Remove or split it."
+                f"{source}: contig {name} has {'over ' * bool(length)}{min(length, LONGEST_CONTIG):,} bases, "
+                "which BAM cannot hold. Remove or split it."
             )
 
 
 def _read_pieces(source: Path, letters: bytes = _TO_ACGTN) -> Iterator[tuple[str, bytes | None]]:
     """(name, None) where a contig starts, then (name, bases) for each piece of it."""
     name = ""
-    for block in line_blocks(source):
+    for block in line_blocks(source, may_cut=lambda line: b">" not in line):
         # Split pieces alternate: sequence, header, sequence, ...
         for number, piece in enumerate(_HEADER.split(block) if b">" in block else [block]):
             if number % 2:

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -16,9 +17,11 @@ from mpirna.formats.files import atomic, line_blocks
 from mpirna.formats.genome import Genome, contig_mismatch
 
 _VCF_START = re.compile(rb"\s*(##fileformat=VCF|#CHROM\t)")
-_CONTIG_LINE = re.compile(rb"^##contig=<(?=(?:.*,)?ID=([^,>\n]+))(?=(?:.*,)?length=(\d+))", re.MULTILINE)
+_CONTIG_LINE = re.compile(rb"^##contig=<(?=(?:.*,)?ID=([^,>\n]+))(?=(?:.*,)?length=(\d{1,18}))", re.MULTILINE)
 _OTHER_BUILD = "Use a file that was made for the same build of the genome."
 _TOLERATED_DISAGREEMENT = 0.05
+_GLANCED_BLOCKS = 8
+_CONVINCING_SITES = 100
 
 
 @dataclass(frozen=True)
@@ -51,18 +54,25 @@ def read_known_sites(vcfs: Sequence[Path], genome: Genome, store: Path, flag: st
             # A full disk must fail here, and not as a bus error in the mapping.
             os.posix_fallocate(out.fileno(), 0, store_bytes(genome))
         bits = np.memmap(partial, np.uint8, "r+")
-        warnings = [warning for vcf in vcfs for warning in _mark_vcf(vcf, genome, bits, flag)]
+        warnings = []
+        for vcf, marker in ((vcf, SiteMarker(bits, genome)) for vcf in vcfs):
+            warnings += _mark(vcf, line_blocks(vcf), marker, genome, flag) + _check_records(vcf, marker, genome, flag)
         bits.flush()
     return warnings
 
 
-def _mark_vcf(vcf: Path, genome: Genome, bits: Bytes, flag: str) -> list[str]:
-    marker = SiteMarker(bits, genome)
+def starts_well(vcf: Path, genome: Genome) -> bool:
+    """Whether its first sites show that it was made for this genome. If not, only the whole file can tell."""
+    marker = SiteMarker(np.zeros(store_bytes(genome), np.uint8), genome)
+    _mark(vcf, islice(line_blocks(vcf), _GLANCED_BLOCKS), marker, genome, "--known-sites")
+    return marker.agreeing > _CONVINCING_SITES + marker.disagreeing + marker.outside
+
+
+def _mark(vcf: Path, blocks: Iterable[bytes], marker: SiteMarker, genome: Genome, flag: str) -> list[str]:
     lengths: dict[str, int] = {}
     warnings: list[str] = []
-    for block in line_blocks(vcf):
+    for block in blocks:
         if not marker.lines:
-            block = block.removeprefix(b"\xef\xbb\xbf")
             if block.strip() and not _VCF_START.match(block):
                 raise MpirnaError(
                     f"{vcf}, line 1: no '##fileformat=VCF' header. {flag} takes VCF files; "
@@ -75,7 +85,7 @@ def _mark_vcf(vcf: Path, genome: Genome, bits: Bytes, flag: str) -> list[str]:
             raise MpirnaError(f"{vcf}, line {marker.lines:,}: {fault}. Repair the line or fetch the file again.")
         if in_header and marker.records:
             warnings += check_declared_lengths(vcf, lengths, genome)
-    return warnings + _check_records(vcf, marker, genome, flag)
+    return warnings
 
 
 def is_vcf(path: Path) -> bool:

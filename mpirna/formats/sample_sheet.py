@@ -11,8 +11,9 @@ from pathlib import Path
 
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.fastq import MOST_LANES
-from mpirna.formats.files import unreadable
+from mpirna.formats.files import identity_of, unreadable
 from mpirna.formats.locations import is_remote, location
+from mpirna.formats.pipes import PipeCopy
 from mpirna.formats.sample_names import name_from_files, name_problem
 
 STRANDEDNESS = ("auto", "unstranded", "forward", "reverse")
@@ -43,10 +44,21 @@ class SampleEntry:
     strandedness: str = "auto"
     notes: dict[str, list[str]] = field(default_factory=dict)
     """The distinct values in each of the sheet's other columns."""
+    copies: dict[Path, PipeCopy] = field(default_factory=dict)
+    """Those of its files that stand in for pipes."""
 
     @property
     def files(self) -> list[Path]:
         return [file for lane in self.lanes for file in lane.files]
+
+    def identities(self) -> list[dict[str, object]]:
+        return [self.copies[file].identity() if file in self.copies else identity_of(file) for file in self.files]
+
+    def as_given(self, message: str) -> str:
+        """With the pipes' names in place of their copies'."""
+        for path, copy in self.copies.items():
+            message = message.replace(str(path), str(copy.pipe))
+        return message
 
     @cached_property
     def input_bytes(self) -> int:
@@ -177,8 +189,6 @@ def _add_lane(samples: dict[str, SampleEntry], row: dict[str, str], files: tuple
     is_aligned = not row.get("fastq_1")
     if sample.lanes and sample.is_aligned != is_aligned:
         raise MpirnaError(f"sample {name} has both FASTQ files and alignments. Keep one kind, or use two names.")
-    if sample.lanes and len(sample.lanes[0].files) != len(files):
-        raise MpirnaError(f"sample {name} has both paired and single-end rows. Give them different names.")
     if strandedness != "auto":
         if sample.strandedness not in ("auto", strandedness):
             raise MpirnaError(f"sample {name} is {strandedness} here but {sample.strandedness} above. Choose one.")

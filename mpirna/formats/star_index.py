@@ -4,11 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from mpirna.errors import MpirnaError
 from mpirna.formats.genome import Genome, check_index_contigs
 
 LARGE_FILES = ("Genome", "SA", "SAindex")
 _NEEDED = (*LARGE_FILES, "genomeParameters.txt", "chrName.txt", "chrLength.txt", "chrStart.txt")
+_LETTERS = np.frombuffer(b"ACGTN", np.uint8)
+_COMPARED_BASES = 200
+_MOST_OTHER_BASES = 0.1
+"""An index may hold one strain's or person's alleles."""
 _REBUILD = "Build one with 'mpirna index'."
 
 
@@ -31,6 +37,8 @@ class StarIndex:
                 raise MpirnaError(f"{folder / name}: the file is truncated. Copy or build the index again.")
         contigs = zip(index._lines("chrName.txt"), map(int, index._lines("chrLength.txt")), strict=True)
         check_index_contigs(folder, list(contigs), genome)
+        if index._share_of_other_bases(genome) > _MOST_OTHER_BASES:
+            raise MpirnaError(f"{folder}: its contigs have the genome's names and lengths, but other bases. {_REBUILD}")
         return index
 
     @property
@@ -54,6 +62,17 @@ class StarIndex:
         """Free the scratch of an index that is in shared memory. STAR still opens the files, but reads neither."""
         for name in ("Genome", "SA"):
             (self.folder / name).write_bytes(b"")
+
+    def _share_of_other_bases(self, genome: Genome) -> float:
+        """At evenly spread places where neither has an N."""
+        ends = np.cumsum(genome.lengths)
+        places = np.linspace(0, ends[-1] - 1, _COMPARED_BASES).astype(np.int64)
+        contigs = np.searchsorted(ends, places, side="right")
+        positions = places - (ends - genome.lengths)[contigs]
+        codes = np.memmap(self.folder / "Genome", np.uint8, "r")[np.array(self.contig_starts)[contigs] + positions]
+        theirs, ours = _LETTERS.take(codes, mode="clip"), genome.bases[genome.sites(contigs, positions)]
+        known = (theirs != ord("N")) & (ours != ord("N"))
+        return float((theirs != ours)[known].sum() / max(known.sum(), 1))
 
     def _lines(self, name: str) -> list[str]:
         return (self.folder / name).read_text(errors="replace").splitlines()

@@ -2,11 +2,14 @@
 
 import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 _INPUT = "Number of input reads"
 _UNIQUE = "Uniquely mapped reads number"
+Row = tuple[str, object] | str
+"""A name and its value, or a heading."""
 
 
 class UniqueBases(NamedTuple):
@@ -43,18 +46,14 @@ class StarCounts:
         def ratio(part: float, whole: float) -> str:
             return f"{part / whole if whole else 0:.2f}"
 
-        def percent(part: int, whole: int) -> str:
-            return f"{part / whole * 100 if whole else 0:.2f}%"
-
         def clock(seconds: float) -> str:
             return time.strftime("%b %d %H:%M:%S", time.localtime(seconds))
 
-        def count_and_share(what: str) -> list[tuple[str, object]]:
-            count = self.counts[f"Number of {what}"]
-            return [(f"Number of {what}", count), (f"% of {what}", percent(count, reads))]
+        def count_and_share(what: str) -> list[Row]:
+            return _count_and_share(what, self.counts[f"Number of {what}"], reads)
 
         splices = ("Total", "Annotated (sjdb)", "GT/AG", "GC/AG", "AT/AC", "Non-canonical")
-        rows: list[tuple[str, object] | str] = [
+        rows: list[Row] = [
             ("Started job on", clock(started)),
             ("Started mapping on", clock(mapping)),
             ("Finished on", clock(now)),
@@ -64,13 +63,13 @@ class StarCounts:
             ("Average input read length", input_bases // max(reads, 1)),
             "UNIQUE READS:",
             (_UNIQUE, self.counts[_UNIQUE]),
-            ("Uniquely mapped reads %", percent(self.counts[_UNIQUE], reads)),
+            ("Uniquely mapped reads %", _percent(self.counts[_UNIQUE], reads)),
             ("Average mapped length", ratio(unique.aligned, self.counts[_UNIQUE])),
             *((name, self.counts[name]) for name in (f"Number of splices: {kind}" for kind in splices)),
-            ("Mismatch rate per base, %", percent(unique.mismatched, unique.aligned)),
-            ("Deletion rate per base", percent(unique.deleted, unique.aligned)),
+            ("Mismatch rate per base, %", _percent(unique.mismatched, unique.aligned)),
+            ("Deletion rate per base", _percent(unique.deleted, unique.aligned)),
             ("Deletion average length", ratio(unique.deleted, unique.deletions)),
-            ("Insertion rate per base", percent(unique.inserted, unique.aligned)),
+            ("Insertion rate per base", _percent(unique.inserted, unique.aligned)),
             ("Insertion average length", ratio(unique.inserted, unique.insertions)),
             "MULTI-MAPPING READS:",
             *count_and_share("reads mapped to multiple loci"),
@@ -82,5 +81,23 @@ class StarCounts:
             "CHIMERIC READS:",
             *count_and_share("chimeric reads"),
         ]
-        lines = (row and f"{row:>49}" if isinstance(row, str) else f"{row[0]:>47} |\t{row[1]}" for row in rows)
-        return "".join(f"{line}\n" for line in lines)
+        return _text_of(rows)
+
+
+def mapping_log_text(reads: int, unique: int, others: Mapping[str, int]) -> str:
+    """Only the rows that count reads. `others` are named as in those rows."""
+    rows: list[Row] = [(_INPUT, reads), (_UNIQUE, unique), ("Uniquely mapped reads %", _percent(unique, reads))]
+    return _text_of(rows + [row for what, count in others.items() for row in _count_and_share(what, count, reads)])
+
+
+def _count_and_share(what: str, count: int, reads: int) -> list[Row]:
+    return [(f"Number of {what}", count), (f"% of {what}", _percent(count, reads))]
+
+
+def _percent(part: int, whole: int) -> str:
+    return f"{part / whole * 100 if whole else 0:.2f}%"
+
+
+def _text_of(rows: list[Row]) -> str:
+    lines = (row and f"{row:>49}" if isinstance(row, str) else f"{row[0]:>47} |\t{row[1]}" for row in rows)
+    return "".join(f"{line}\n" for line in lines)

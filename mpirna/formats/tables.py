@@ -47,7 +47,7 @@ def write_qc_csv(path: Path, columns: Mapping[str, Column], failed: Container[in
             return _as_text(value)
         if row in failed or value != value:
             return ""
-        return f"{value:.6g}" if isinstance(value, float) else str(value)
+        return (f"{value:.0f}" if value.is_integer() else f"{value:.6g}") if isinstance(value, float) else str(value)
 
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
@@ -55,6 +55,15 @@ def write_qc_csv(path: Path, columns: Mapping[str, Column], failed: Container[in
         writer.writerows(
             [cell(column[row], row) for column in columns.values()] for row in range(len(columns["sample"]))
         )
+
+
+def read_qc_csv(path: Path) -> list[dict[str, str]]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return [{name: _from_text(cell) for name, cell in row.items()} for row in csv.DictReader(file, restval="")]
+
+
+def _from_text(cell: str) -> str:
+    return cell[1:] if cell and _as_text(cell[1:]) == cell else cell
 
 
 def _as_text(text: str) -> str:

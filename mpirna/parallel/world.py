@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 FAILURE_PATIENCE_SECONDS = 15
 MESSAGE_SECONDS = 2
-COUNTERS = 8
+COUNTERS = 16
 _NODE_LOST = 1
 """The tag of such an alarm."""
 

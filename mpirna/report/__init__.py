@@ -1,1 +1,1 @@
-"""Progress, the trace and the record of a run."""
+"""Progress, the trace and report.html."""

@@ -62,7 +62,11 @@ def write_trace(path: Path, tasks: Sequence[Task], node_of_rank: Sequence[int]) 
 
 
 def read_trace(path: Path) -> list[Task]:
-    with h5py.File(path, "r", locking=False) as file:
+    try:
+        file = h5py.File(path, "r", locking=False)
+    except OSError as error:
+        raise MpirnaError(f"{path}: it is missing or damaged. Run the command that wrote it again.") from error
+    with file:
         if file.attrs["format_version"] > FORMAT_VERSION:
             raise MpirnaError(f"{path}: a later mpirna wrote this trace. Upgrade mpirna to read it.")
         return [Task(stage.decode(), name.decode(), *rest) for stage, name, *rest in file["tasks"][:].tolist()]

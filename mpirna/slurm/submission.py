@@ -16,13 +16,12 @@ from mpirna.tools.aligner import index_files
 from mpirna.workflows.call_options import CallOptions
 from mpirna.workflows.entries import read_entries
 from mpirna.workflows.flags import flag, positive, size, spelled, switch
-from mpirna.workflows.memory import GIB, INDEX_BYTES_PER_BASE
+from mpirna.workflows.memory import GIB, estimated_index_bytes
 from mpirna.workflows.options import GenomeOptions, ReadOptions
 from mpirna.workflows.settings import flag_settings
 
 USUAL_NODE = NodeKind(20, 128 * GIB, 0)
 COMPRESSION_RATIO = 3.5
-HISAT2_BYTES_PER_BASE = 2.5
 
 
 def slurm_time(text: str) -> int:
@@ -81,7 +80,7 @@ def scripts_for(command: str, words: Sequence[str], options: GenomeOptions, site
 
 def _work_of(command: str, options: GenomeOptions, entries: Sequence[SampleEntry], aligner: str) -> Work:
     bases = _plain_bytes(options.genome)
-    index_bytes = int(bases * (INDEX_BYTES_PER_BASE if aligner == "star" else HISAT2_BYTES_PER_BASE))
+    index_bytes = estimated_index_bytes(aligner, bases)
     sizes = [math.ceil(sum(_plain_bytes(file) for file in entry.files) / COMPRESSION_RATIO) for entry in entries]
     is_call = isinstance(options, CallOptions)
     kind = "exact call" if isinstance(options, CallOptions) and options.calling == "exact" else command

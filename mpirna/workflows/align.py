@@ -137,6 +137,7 @@ class TwoPassAligner:
         totals = UniqueBases(*job.world.combine(np.sum(unique, axis=0), np.add).tolist())
         log = counts.log_text(reads.bases, totals, time.time() - job.trace.now(), began)
         job.world.once(lambda: sample.output("Log.final.out").write_text(log))
+        alignments.totals["junctions"] = job.world.once(lambda: sample.output("SJ.out.tab").read_bytes().count(b"\n"))
         return alignments
 
     def _scatter(self, sample: Sample, sent: SentReads, stage: str, mapper: GetMapper) -> None:
@@ -172,7 +173,7 @@ class TwoPassAligner:
         world, names = self.job.world, self.genome.names
         folder, arguments = self.star.work_folder(index=index_view), [*UNFILTERED_JUNCTIONS, "--outSAMmapqUnique", "60"]
         junctions, counts, crashes = Junctions.parse("", names), StarCounts(), []
-        mapper = cache(partial(self.star.start, folder, len(sample.lanes[0].files), arguments, read_output))
+        mapper = cache(partial(self.star.start, folder, 1 + sample.is_paired, arguments, read_output))
         feed(mapper)
         try:
             if mapper.cache_info().currsize:

@@ -65,7 +65,7 @@ class SampleAligner:
     def _align_samples(self, stage: str, chosen: Mapping[int, Sample], cut: Cut) -> Iterator[AlignedReads]:
         # A tool call takes paired or single reads, never both.
         for mates in (2, 1):
-            samples = {number: sample for number, sample in chosen.items() if len(sample.lanes[0].files) == mates}
+            samples = {number: sample for number, sample in chosen.items() if 1 + sample.is_paired == mates}
             if readers := min(len(samples), self.job.world.size):
                 crashes = []
                 with self._intake.scattered(self._read(samples, readers, cut), readers) as chunks:

@@ -3,33 +3,33 @@
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
+from mpirna.genomics.calls import Calls
 from mpirna.workflows import checkpoints as stages
 from mpirna.workflows.call_options import CallOptions
 from mpirna.workflows.call_tables import write_call_tables
 from mpirna.workflows.check import Pipeline, check_cohort, check_pipeline
-from mpirna.workflows.gathering import Calls
+from mpirna.workflows.dry_run import show_plan
 from mpirna.workflows.job import Job
 from mpirna.workflows.joint import STAGE as JOINT_GENOTYPING
 from mpirna.workflows.joint import JointGenotyper
-from mpirna.workflows.output_folder import OutputFolder, describe_inputs
+from mpirna.workflows.output_folder import OutputFolder
+from mpirna.workflows.run_files import write_run_files
 from mpirna.workflows.sample_run import SampleRun
 from mpirna.workflows.settings import flag_settings
 from mpirna.workflows.sources import Aligned, imported
 from mpirna.workflows.study import Study
 
-MOST_WAITING_SAMPLES = 2
-"""With one, a small sample would leave too little to do while the next one's index is loaded."""
+MOST_WAITING_SAMPLES = 6
 
 
 def call_variants(runs: Mapping[int, SampleRun], aligned: Aligned, out: OutputFolder) -> None:
-    """A sample's shards are called whenever a rank would idle, and at the latest once two more are prepared."""
-    waiting = deque[SampleRun]()
+    """A sample's shards are called whenever a rank would idle, and at the latest when scratch needs their room."""
+    waiting, room = deque[SampleRun](), 2 * max((run.sample.input_bytes for run in runs.values()), default=0)
     for sample, alignments in aligned:
         runs[sample.number].start(alignments)
         waiting.append(runs[sample.number])
-        if len(waiting) > MOST_WAITING_SAMPLES:
+        while len(waiting) > MOST_WAITING_SAMPLES or sum(run.sample.input_bytes for run in waiting) > room:
             waiting.popleft().finish()
             out.upload()
     for run in waiting:
@@ -40,7 +40,10 @@ def run_call(options: CallOptions, job: Job) -> Calls:
     """Returns the totals over all samples."""
     out = OutputFolder(options, "call", job)
     study = check_cohort(options, out, job)
-    out.plan(_stage_shares(options), {sample.name: study.entries[n].input_bytes for n, sample in study.samples.items()})
+    if options.dry_run:
+        _show_plan(options, study, check_pipeline(options, study, out, job), job)
+        return Calls()
+    out.plan(_stage_shares(options), {sample.name: sample.input_bytes for sample in study.samples.values()})
     pipeline = check_pipeline(options, study, out, job)
     if pipeline.star and options.junctions == "pooled":
         digest = pipeline.star.pool_junctions([sample for sample in study.samples.values() if sample.lanes])
@@ -59,6 +62,18 @@ def run_call(options: CallOptions, job: Job) -> Calls:
     calls = _write_summaries(options, study, pipeline, out, job)
     study.raise_failures(job)
     return calls
+
+
+def _show_plan(options: CallOptions, study: Study, pipeline: Pipeline, job: Job) -> None:
+    def work() -> dict[str, list[int]]:
+        by_stages, checkpoints = defaultdict(list), pipeline.checkpoints
+        for number, sample in study.samples.items():
+            left = checkpoints.wanted() if options.force else checkpoints.remaining(sample).stages
+            names = ["reading alignments" if sample.aligned and own == stages.ALIGNMENT else own for own in left]
+            by_stages[", ".join(names) or "finished by an earlier run"].append(number)
+        return by_stages | {JOINT_GENOTYPING: list(study.samples) * options.joint}
+
+    show_plan(study, pipeline.versions, pipeline.index, job.world.once(work), job)
 
 
 def _remaining_runs(study: Study, pipeline: Pipeline, job: Job) -> dict[int, SampleRun]:
@@ -102,27 +117,18 @@ def _callable(aligned: Aligned, study: Study, pipeline: Pipeline) -> Aligned:
 
 
 def _write_summaries(options: CallOptions, study: Study, pipeline: Pipeline, out: OutputFolder, job: Job) -> Calls:
-    def write_tables() -> dict[int, dict[str, Any]]:
-        facts = {number: pipeline.checkpoints.facts_of(sample) for number, sample in study.samples.items()}
-        write_call_tables(study, facts, pipeline.counter.rows if pipeline.counter else {}, pipeline.checkpoints, out)
-        return facts
-
-    facts = job.world.once(job.traced("write tables", write_tables))
-    calls = {
-        n: Calls(own.get("calls", 0), own.get("passing_calls", 0), own.get("pair_hmm", [])) for n, own in facts.items()
-    }
+    rows = pipeline.counter.rows if pipeline.counter else {}
+    facts = job.world.once(
+        job.traced("write tables", lambda: write_call_tables(study, rows, pipeline.checkpoints, out))
+    )
+    calls = {number: Calls.from_facts(own) for number, own in facts.items()}
     samples = {
         study.entries[number].name: {name: own[name] for name in ("quality_offset", "dropped_reads")}
         | {"calls": vars(calls[number])}
         for number, own in facts.items()
     }
-    index = pipeline.star and pipeline.star.aligner.index.folder
-    inputs = describe_inputs(options, study, job)
-    out.write_run_files(
-        {"tools": pipeline.versions, "options": vars(options), "inputs": inputs, "index": index, "samples": samples}
-    )
-    pair_hmm = sorted({name for own in calls.values() for name in own.pair_hmm})
-    return Calls(sum(own.count for own in calls.values()), sum(own.passing for own in calls.values()), pair_hmm)
+    write_run_files({"tools": pipeline.versions, "index": pipeline.index, "samples": samples}, options, study, out, job)
+    return sum(calls.values(), Calls())
 
 
 def _stage_shares(options: CallOptions) -> dict[str, float]:

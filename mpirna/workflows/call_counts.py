@@ -14,6 +14,7 @@ from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.duplicates import flag_duplicates
 from mpirna.genomics.genes import Genes
 from mpirna.genomics.strandedness import Decision, ExonStrands, decide
+from mpirna.genomics.tallies import Totals
 from mpirna.tools.counter import CounterCall
 from mpirna.tools.featurecounts import FeatureCounts
 from mpirna.workflows.alignments import Alignments
@@ -47,23 +48,26 @@ class FragmentCounter:
         if counter.arguments:
             job.world.once(lambda: counter.try_arguments(self._gtf(next(iter(self.rows))), genome))
 
-    def count(self, sample: Sample, alignments: Alignments, duplicates: Duplicates) -> tuple[dict[str, Ints], Decision]:
-        """The counts by level, and the strandedness that they were made with."""
+    def count(
+        self, sample: Sample, alignments: Alignments, duplicates: Duplicates
+    ) -> tuple[dict[str, Ints], dict[str, int], Decision]:
+        """The counts by level, featureCounts' totals for genes, and the strandedness that they were made with."""
         job, decision = self._job, self._decide_strandedness(sample, alignments)
         counts = {name: np.zeros(len(rows.ids), np.int64) for name, rows in self.rows.items()}
-        bam, waiting = job.rank_scratch / "uncounted.bam", 0
+        bam, waiting, totals = job.rank_scratch / "uncounted.bam", 0, Totals(1)
         for records in alignments.batches.records("gather fragments"):
             flag_duplicates(records, duplicates.bits)
             with bam.open("ab") as file:
                 write_blocks(file, b"" if waiting else unsorted_header(self._genome))
                 write_whole_records(file, records.for_counting(self._needs_bases), 0)
             if (waiting := waiting + len(records)) >= 2 * FeatureCounts.batch_reads:
-                self._count_file(bam, sample, decision, counts)
+                self._count_file(bam, sample, decision, counts, totals)
                 waiting = 0
         if waiting:
             with job.trace.task("count"):
-                self._count_file(bam, sample, decision, counts)
-        return {name: job.world.combine(own, np.add) for name, own in counts.items()}, decision
+                self._count_file(bam, sample, decision, counts, totals)
+        counts = {name: job.world.combine(own, np.add) for name, own in counts.items()}
+        return counts, job.world.combine(totals, Totals.merge).row(0), decision
 
     def _decide_strandedness(self, sample: Sample, alignments: Alignments) -> Decision:
         """From the sample alone, so that it is the same in any batch."""
@@ -75,13 +79,16 @@ class FragmentCounter:
         self._study.warn_about([sample.number] * bool(decision.doubt), decision.doubt, self._job)
         return decision
 
-    def _count_file(self, bam: Path, sample: Sample, decision: Decision, counts: dict[str, Ints]) -> None:
+    def _count_file(
+        self, bam: Path, sample: Sample, decision: Decision, counts: dict[str, Ints], totals: Totals
+    ) -> None:
         with bam.open("ab") as file:
             file.write(END_OF_FILE)
         for name, level in self._levels.items():
             folder = level.counter.work_folder(bam=bam, gtf=self._gtf(name))
             found = level.counter.count(CounterCall(folder, ["bam"], "gtf", sample.is_paired, decision.strandedness))
             counts[name][found.genes] += found.table[:, 0]
+            totals.add([0], found.totals if name == GENES else {})
             shutil.rmtree(folder)
         bam.unlink()
 

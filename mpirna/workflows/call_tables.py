@@ -17,18 +17,16 @@ from mpirna.workflows.tables import write_gene_tables
 _TEXT_FACTS = ("layout", "strandedness", "strandedness_source")
 _NUMBER_FACTS = (
     *("input_reads", "dropped_reads", "uniquely_mapped", "multi_mapped", "unmapped", "duplicate_share"),
-    *("calls", "passing_calls", "counted_reads", "genes_detected"),
+    *("junctions", "novel_junctions", "calls", "passing_calls", "snps", "indels", "ti_tv"),
+    *("counted_reads", "genes_detected"),
 )
 
 
 def write_call_tables(
-    study: Study,
-    facts: Mapping[int, Mapping[str, Any]],
-    rows: Mapping[str, Genes],
-    checkpoints: Checkpoints,
-    out: OutputFolder,
-) -> None:
-    """`facts` are by sample, and `rows` by the level of counts."""
+    study: Study, rows: Mapping[str, Genes], checkpoints: Checkpoints, out: OutputFolder
+) -> dict[int, dict[str, Any]]:
+    """`rows` are by the level of counts. Returns each sample's facts."""
+    facts = {number: checkpoints.facts_of(sample) for number, sample in study.samples.items()}
     qc = _qc_columns(study, facts)
     if EXONS in rows:
         write_counts_csv(out.staging / "exon_counts.csv", _matrix(study, EXONS, rows, checkpoints), "exon_id")
@@ -38,6 +36,7 @@ def write_call_tables(
     else:
         write_qc_csv(out.staging / "qc.csv", qc, study.failed)
         out.publish("qc.csv")
+    return facts
 
 
 def _qc_columns(study: Study, facts: Mapping[int, Mapping[str, Any]]) -> dict[str, Column]:
@@ -47,10 +46,14 @@ def _qc_columns(study: Study, facts: Mapping[int, Mapping[str, Any]]) -> dict[st
         "sample": [entry.name for entry in study.entries],
         "status": ["failed" if number in study.failed else "ok" for number in numbers],
     }
-    for name in (_TEXT_FACTS[0], *_NUMBER_FACTS, *_TEXT_FACTS[1:]):
-        if any(name in row for row in rows):
-            values = [row.get(name, "" if name in _TEXT_FACTS else 0) for row in rows]
-            columns[name] = values if name in _TEXT_FACTS else np.array(values)
+    present = dict.fromkeys(name for row in rows for name in row)
+    of_tools = [name for name in present if name.startswith("featurecounts_")]
+    for name in filter(present.__contains__, (_TEXT_FACTS[0], *_NUMBER_FACTS, *_TEXT_FACTS[1:], *of_tools)):
+        values = [row.get(name) for row in rows]
+        if name in _TEXT_FACTS:
+            columns[name] = [value or "" for value in values]
+        else:
+            columns[name] = np.array([np.nan if value is None else value for value in values])
     return columns | {"error": [study.failed.get(number, "").replace("\n", " ") for number in numbers]}
 
 

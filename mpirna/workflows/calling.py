@@ -63,11 +63,12 @@ class Caller:
 
         def call_shard(number: int) -> Steps:
             shard, found = shards[number], Found()
-            with self.job.trace.task("call", genome.place_of(shard.owned.start), on_the_side=True) as task:
+            place = genome.span_of(shard.owned)
+            with self.job.trace.task("call", f"{place} in {sample.name}", on_the_side=True) as task:
                 pieces = selection.collect(drain_records(prepared.shards, number))
                 if self.region_step and len(pieces):
                     pieces = prepared.recalibrate(pieces.in_htsjdk_order())
-                    pieces = yield from self._user_step(self.region_step, sample.groups, pieces, task.name)
+                    pieces = yield from self._user_step(self.region_step, sample.groups, pieces, place)
                 pieces, windows = selection.focus(pieces, genome, shard.owned, shard.seen)
                 task.size = len(pieces)
                 if len(pieces) and (bed := bed_text(intersection(windows, self.requested.sites), genome)):
@@ -111,7 +112,7 @@ class Caller:
             (folder / f"genome{suffix}").symlink_to(genome.fasta.with_suffix(suffix))
         self._write_indexed(folder / "in.bam", groups, pieces)
         label, command = (
-            f"--region-step {script}, from {place}",
+            f"--region-step {script}, on {place}",
             [str(script.absolute()), "in.bam", "out.bam", "genome.fa"],
         )
         yield job.launcher.start(f"{label},", command, job.log_of("region-step"), cwd=folder).has_finished

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.genome import Genome
@@ -29,7 +30,7 @@ from mpirna.workflows.job import Job
 from mpirna.workflows.memory import SCRATCH_PER_INPUT_BYTE, Needs
 from mpirna.workflows.output_folder import OutputFolder
 from mpirna.workflows.programs import make_tool, start_gatk, warn_of_binding
-from mpirna.workflows.reference import find_index, load_reference
+from mpirna.workflows.reference import find_index, index_bytes, load_reference
 from mpirna.workflows.sites import editing_sites, indexed_dbsnp, requested_sites, start_known_sites
 from mpirna.workflows.sources import StarSource
 from mpirna.workflows.study import Study, inspect_study
@@ -55,13 +56,17 @@ class Pipeline:
     checkpoints: Checkpoints
     versions: dict[str, str]
 
+    @property
+    def index(self) -> Path | None:
+        return self.star.aligner.index.folder if self.star else None
+
 
 def check_cohort(options: CallOptions, out: OutputFolder, job: Job) -> Study:
     def read_inputs() -> tuple[list[SampleEntry], Genes]:
         problems, genes = Problems(), Genes()
-        entries = read_entries(options, problems)
+        entries = read_entries(options, problems, takes_pipes=not options.dry_run)
         check_script("--region-step", options.region_step, problems)
-        if options.counts and options.gtf and options.gtf.exists():
+        if options.counts and options.gtf and options.gtf.is_file():
             with problems.noting():
                 counter = make_tool("counter", "featurecounts", options, job)
                 genes = Genes.read(options.gtf, counter.feature_types, counter.attribute)
@@ -100,8 +105,8 @@ def check_pipeline(options: CallOptions, study: Study, out: OutputFolder, job: J
     if star:
         if not options.index:
             known_sites()  # A build is long, and a bad file should not wait for it.
-        index = StarIndex(find_index(options, reference, star, job))
-    _plan_memory_and_scratch(options, study, genome, star, index, bool(gatk), job)
+        index = (folder := find_index(options, reference, star, job)) and StarIndex(folder)
+    _plan_memory_and_scratch(options, study, genome, star, index.folder if index else None, bool(gatk), job)
     checkpoints = job.world.once(lambda: checkpoints_of(options, study, index, versions, job.limits, out.path))
     keeper = partial(AlignmentKeeper, genome, selection, job)
     if star and index:
@@ -129,17 +134,17 @@ def _plan_memory_and_scratch(
     study: Study,
     genome: Genome,
     star: Star | None,
-    index: StarIndex | None,
+    index: Path | None,
     has_jvms: bool,
     job: Job,
 ) -> None:
     sizes = sorted(study.entries[number].input_bytes // len(job.world.nodes) for number in study.samples)
-    index_bytes = index.memory_bytes if index else 0
+    index_size = index_bytes(index, genome, star)
     # Scratch holds the second index and the samples in flight, of which two can be at their largest.
-    scratch = index_bytes + genome.size + SCRATCH_PER_INPUT_BYTE * sum(sizes[-2:])
+    scratch = index_size + genome.size + SCRATCH_PER_INPUT_BYTE * sum(sizes[-2:])
     is_batch = len(sizes) > 1 and options.junctions == "sample"
-    job.roles.assign(Needs(index_bytes, job.world.node.size, has_jvms, True, scratch), options.memory, star, is_batch)
-    job.world.node.once(lambda: _check_scratch(index_bytes + sum(sizes[-1:]) / GZIP_RATIO, job))
+    job.roles.assign(Needs(index_size, job.world.node.size, has_jvms, True, scratch), options.memory, star, is_batch)
+    job.world.node.once(lambda: _check_scratch(index_size + sum(sizes[-1:]) / GZIP_RATIO, job))
 
 
 def _check_scratch(needed: float, job: Job) -> None:

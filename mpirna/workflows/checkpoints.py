@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mpirna.formats.markers import Marker, Settings, digest_of
+from mpirna.genomics.junctions import ANNOTATED
 from mpirna.workflows.sample import Sample
 
 FIRST_PASS, ALIGNMENT, DUPLICATES, COUNTING = "the first pass", "alignment", "duplicate marking", "counting"
 RECALIBRATION, RECALIBRATED_BAM, CALLING, FILTERING = "recalibration", "the recalibrated BAM", "calling", "filtering"
 MERGED_OUTPUTS = (
-    *("run.json", "qc.csv", "counts.csv", "counts.h5ad", "exon_counts.csv"),
+    *("run.json", "report.html", "qc.csv", "counts.csv", "counts.h5ad", "counts.summary", "exon_counts.csv"),
     *("cohort.vcf.gz", "cohort.vcf.gz.tbi", "cohort.vcf.gz.csi"),
 )
 
@@ -63,9 +64,13 @@ class Checkpoints:
     """The samples that the aligner's settings apply to."""
     of_sample: Mapping[int, Mapping[str, Settings]] = field(default_factory=dict)
 
+    def wanted(self) -> list[str]:
+        """The stages of a new sample, in order."""
+        return [stage for stage in _STAGES if stage in self.settings and stage != FIRST_PASS]
+
     def remaining(self, sample: Sample) -> Remaining:
-        markers = {stage: Marker.read(self._marker(sample, stage)) for stage in self.settings if stage != FIRST_PASS}
-        stages = [stage for stage in _STAGES if stage in markers and not self.holds(sample, stage)]
+        markers = {stage: Marker.read(self._marker(sample, stage)) for stage in self.wanted()}
+        stages = [stage for stage in markers if not self.holds(sample, stage)]
         has_bam = (marker := markers[DUPLICATES]) and marker.is_intact(self.out)
         if not has_bam and ALIGNMENT not in stages:
             stages.insert(0, ALIGNMENT)
@@ -110,10 +115,14 @@ class Checkpoints:
     def keep_junctions(self, sample: Sample) -> None:
         self.folder_of(sample).mkdir(parents=True, exist_ok=True)
         self._marker(sample, FIRST_PASS).unlink(missing_ok=True)
-        self.record(sample, FIRST_PASS, None, sample.output("pass1.SJ.out.tab").replace(self.junctions_of(sample)))
+        table = sample.output("pass1.SJ.out.tab").replace(self.junctions_of(sample))
+        # In the second pass's table, all that the first pass found count as annotated.
+        novel = sum(line.split()[ANNOTATED] == b"0" for line in table.read_bytes().splitlines())
+        self.record(sample, FIRST_PASS, {"novel_junctions": novel}, table)
 
     def facts_of(self, sample: Sample) -> dict[str, Any]:
-        markers = (Marker.read(self._marker(sample, stage)) for stage in _STAGES if stage in self.settings)
+        stages = [FIRST_PASS] * (sample.number in self.of_fastq) + self.wanted()
+        markers = (Marker.read(self._marker(sample, stage)) for stage in stages)
         return {name: value for marker in markers if marker for name, value in marker.facts.items()}
 
     def settings_of(self, sample: Sample, stage: str) -> Settings:

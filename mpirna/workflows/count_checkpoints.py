@@ -11,13 +11,13 @@ import numpy as np
 from mpirna.formats.journal import Journal, JournalWriter
 from mpirna.formats.markers import Marker, Settings
 from mpirna.genomics.tallies import SparseCounts, Totals
+from mpirna.workflows.checkpoints import MERGED_OUTPUTS
 from mpirna.workflows.job import Job
 from mpirna.workflows.output_folder import OutputFolder
 from mpirna.workflows.sample import Sample
 from mpirna.workflows.study import Study
 
 _BAM_SUFFIXES = ("bam", "bam.bai", "bam.csi")
-_MERGED_OUTPUTS = ("run.json", "counts.csv", "qc.csv", "counts.h5ad")
 
 
 class CountCheckpoints:
@@ -57,7 +57,7 @@ class CountCheckpoints:
     def record(self, sample: Sample, facts: Mapping[str, object], counts: SparseCounts) -> None:
         folder = self._out.path / "samples" / sample.name
         stale = [path for suffix in reversed(_BAM_SUFFIXES) if (path := folder / f"{sample.name}.{suffix}").exists()]
-        for path in [*(self._out.path / name for name in _MERGED_OUTPUTS if self._keeps_bams), *stale]:
+        for path in [*(self._out.path / name for name in MERGED_OUTPUTS if self._keeps_bams), *stale]:
             path.unlink(missing_ok=True)
         files = sample.publish(_BAM_SUFFIXES, folder) if self._keeps_bams else []
         marker = Marker.of(self._settings_of(sample), files, self._out.path, facts)

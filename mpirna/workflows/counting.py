@@ -18,6 +18,7 @@ from mpirna.workflows.job import Job
 from mpirna.workflows.routing import shuffle_blocks
 from mpirna.workflows.study import Study
 
+NUMBERED_GTF = "genes.gtf"
 MOST_FILES = 64
 """In one call. featureCounts holds a number for every exon and file."""
 
@@ -34,21 +35,16 @@ class Counting:
         self.aligner_arguments = counter.aligner_arguments if isinstance(counter, AlignerCounter) else ()
         self.counts, self._counts = SparseCounts(), SparseCounts()
         """What the first rank has gathered, and what this rank has counted since."""
-        self._genome, self._paired = genome, {number: sample.is_paired for number, sample in study.samples.items()}
+        self._paired = {number: sample.is_paired for number, sample in study.samples.items()}
         self._strandedness: Sequence[str] = []
         self._undecided: list[tuple[int, Mapping[str, Counts]]] = []
         self._waiting: dict[int, int] = defaultdict(int)
         self._limits = counter if isinstance(counter, Counter) else Counter
-        self._folder, self._gtf = job.rank_scratch / "uncounted", job.node_scratch / "genes.gtf"
+        self._folder, self._gtf = job.rank_scratch / "uncounted", job.node_scratch / NUMBERED_GTF
         shutil.rmtree(self._folder, ignore_errors=True)  # Of an attempt that failed.
         self._folder.mkdir()
         self._header = BytesIO()
         write_blocks(self._header, unsorted_header(genome))
-        job.world.node.once(lambda: study.genes.write_numbered(self._gtf))
-
-    def try_arguments(self) -> None:
-        if isinstance(self._counter, Counter) and self._counter.arguments:
-            self._counter.try_arguments(self._gtf, self._genome)
 
     def call_for(self, sample: int) -> int | None:
         """Which of the aligner's calls a sample's reads go to. None is the one that all share."""

@@ -11,6 +11,7 @@ from mpirna import __version__
 from mpirna.formats.call_journal import BLOCKS, CALLS, CallJournal
 from mpirna.formats.genome import Genome
 from mpirna.formats.vcf import labelled, site_of, write_indexed
+from mpirna.genomics.calls import Calls
 from mpirna.genomics.reference_blocks import Stitcher
 from mpirna.tools.gatk import Gatk
 from mpirna.workflows.job import Job
@@ -18,13 +19,6 @@ from mpirna.workflows.sample import Sample
 
 _EDITING = b"RnaEditing"
 _EDITING_LINE = f'##FILTER=<ID={_EDITING.decode()},Description="Overlaps a known site of RNA editing">'
-
-
-@dataclass
-class Calls:
-    count: int
-    passing: int
-    pair_hmm: list[str]
 
 
 @dataclass(frozen=True)
@@ -53,7 +47,7 @@ class Gatherer:
             file.writelines(journal.header(CALLS))
             file.writelines(record for _, records in journal.records(CALLS) for record in records)
         self.gatk.filter(raw, filtered)
-        calls = Calls(0, 0, journal.pair_hmm)
+        calls = Calls(pair_hmm=journal.pair_hmm)
 
         def lines(source: Iterator[bytes]) -> Iterator[bytes]:
             header: list[bytes] = []
@@ -61,8 +55,7 @@ class Gatherer:
                 header.append(next(source))
             yield from labelled(header, names, [_EDITING_LINE] * bool(self.editing_sites) + self._notes)
             for record in self._with_editing_filter(source, self.editing_sites) if self.editing_sites else source:
-                calls.count += 1
-                calls.passing += record.split(b"\t", 7)[6] == b"PASS"
+                calls.add(record)
                 yield record
 
         with filtered.open("rb") as source:

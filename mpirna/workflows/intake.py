@@ -60,5 +60,4 @@ class Intake:
                     raise MpirnaError("it removed a file. It must rewrite its files in place.")
                 return rewritten_reads(chunk, given, [file.read_bytes() for file in files])
             except MpirnaError as error:
-                place = f"{chunk.lane.files[0]} from record {chunk.first_record + 1:,}"
-                raise MpirnaError(f"--preprocess {script}, on {place}: {error}") from error
+                raise MpirnaError(f"--preprocess {script}, from {chunk.place_of(0)}: {error}") from error

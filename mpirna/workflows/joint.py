@@ -79,7 +79,7 @@ class JointGenotyper:
         gatk, genome, folder = self.gatherer.gatk, self.gatherer.genome, self.job.rank_scratch / "joint"
         # Whether a `*` allele stays depends on the deletion that it stands for, which may start in the halo.
         seen = intervals.clipped(intervals.whole(genome), range(region.start - HALO, region.stop + HALO))
-        with self.job.trace.task(STAGE, genome.place_of(region.start), on_the_side=True) as task:
+        with self.job.trace.task(STAGE, genome.span_of(region), on_the_side=True) as task:
             folder.mkdir()
             slices = [self._slice(sample, seen, folder) for sample in self.samples]
             yield gatk.combine(slices, folder / "combined.vcf").is_done

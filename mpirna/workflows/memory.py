@@ -13,11 +13,18 @@ JVM_BYTES = int(2.4 * GIB)
 """With its heap full."""
 INSERTION_SHARE = 1.1
 """Inserting junctions takes a private copy of the index, with room to grow."""
-INDEX_BYTES_PER_BASE = 9.5
-"""Of STAR's, for planning before it is built."""
+STAR_BYTES_PER_BASE, OTHER_BYTES_PER_BASE = 9.5, 2.5
 SCRATCH_PER_INPUT_BYTE = 4
 SCRATCH_BYTES_PER_RANK = GIB
 """In `count`."""
+
+
+def gib(size: float) -> str:
+    return f"{size / GIB:.{1 if size >= GIB / 10 else 3}f} GiB"
+
+
+def estimated_index_bytes(aligner: str, bases: int) -> int:
+    return int(bases * (STAR_BYTES_PER_BASE if aligner == "star" else OTHER_BYTES_PER_BASE))
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ class Mirror:
 
     def _results(self) -> Iterator[Path]:
         is_finished = (self._local / "run.json").exists()
-        patterns = ["samples/*/*", *["[!.]*", "logs/[!.]*"] * is_finished]
+        patterns = ["samples/*/*", *["[!.]*", "logs/[!.]*", "logs/star/*"] * is_finished]
         return (path for pattern in patterns for path in self._local.glob(pattern) if path.is_file())
 
 

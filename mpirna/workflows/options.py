@@ -23,7 +23,7 @@ PREPROCESSED_CHUNK_READS = 50_000
 @dataclass(kw_only=True)
 class GenomeOptions:
     genome: Path = flag(location, "FASTA", "the reference genome, compressed or not", MISSING)
-    gtf: Path | None = flag(location, "GTF", "the gene annotation, compressed or not")
+    gtf: Path | None = flag(location, "GTF", "the gene annotation in GTF or GFF3, compressed or not")
     extra_fasta: list[Path] | None = flag(location, "FASTA", "spike-ins or transgenes, to add to the genome", nargs="+")
     out: Path = flag(location, "DIR", "the folder to write", MISSING)
     scratch: Path | None = flag(Path, "DIR", "each node's temporary files (default: $SLURM_TMPDIR, $TMPDIR, /tmp)")
@@ -52,12 +52,13 @@ class IndexOptions(GenomeOptions):
 
 @dataclass(kw_only=True)
 class ReadOptions(GenomeOptions):
-    reads: list[Path] = flag(location, "FASTQ", "one file, or the two of a pair, compressed or not", (), nargs="+")
+    reads: list[Path] = flag(location, "FASTQ", "the two files of a pair, or one; pipes and - too", (), nargs="+")
     bam: Path | None = flag(location, "FILE", "alignments in BAM or CRAM, in place of --reads")
     sample: str = flag(str, "NAME", "the sample's name (default: from the first file's name)", "")
     samples: Path | None = flag(location, "SHEET", "a sheet of sample,fastq_1,fastq_2 or sample,bam, or a manifest")
     strandedness: str | None = flag(str.lower, None, "for all counts (default: the sheet's)", choices=STRANDEDNESS)
     keep_going: bool = switch("finish the other samples when one is bad")
+    dry_run: bool = switch("check everything, print the plan with its memory and scratch, and write nothing")
     force: bool = switch("start afresh, whatever an earlier run left in --out")
     max_intron: int | None = flag(positive, "N", "the longest intron (default: the aligner's, about 500 kb)")
     index: Path | None = flag(
@@ -74,6 +75,7 @@ class ReadOptions(GenomeOptions):
     star_args: tuple[str, ...] = arguments_for("STAR")
 
     def __post_init__(self) -> None:
+        self.reads, self.bam = list(map(_or_stdin, self.reads)), self.bam and _or_stdin(self.bam)
         if len(self.reads) > 2:
             raise UsageError(f"--reads takes one file or the two of a pair, not {len(self.reads)}.")
         if self.work_dir and not is_remote(self.out):
@@ -111,7 +113,7 @@ class ReadOptions(GenomeOptions):
 
 @dataclass(kw_only=True)
 class CountOptions(ReadOptions):
-    gtf: Path = flag(location, "GTF", "the gene annotation, compressed or not", MISSING)
+    gtf: Path = flag(location, "GTF", "the gene annotation in GTF or GFF3, compressed or not", MISSING)
     aligner: str = flag(str.lower, "NAME", "star, hisat2 or a plug-in (default: star)", "star")
     counter: str = flag(str.lower, "NAME", "featurecounts (the default), htseq, star or a plug-in", "featurecounts")
     mito_contigs: list[str] | None = flag(
@@ -125,6 +127,10 @@ class CountOptions(ReadOptions):
         for tool in {*installed("aligner"), *installed("counter")} - {self.aligner, self.counter}:
             if self.arguments_of(tool):
                 raise UsageError(f"--{tool}-args: this run uses {self.aligner} and {self.counter}, not {tool}.")
+
+
+def _or_stdin(path: Path) -> Path:
+    return Path("/dev/stdin") if str(path) == "-" else path
 
 
 def with_plugin_flags(options: type[T], *kinds: str, arguments: bool) -> type[T]:

@@ -24,6 +24,8 @@ class Unprepared:
     groups: list[ReadGroup]
     genome: Genome
     known_sites: KnownSites | None
+    report: str | None = None
+    """The recalibration table of an earlier run, in place of `known_sites`."""
 
 
 @dataclass(frozen=True)

@@ -40,11 +40,11 @@ def prepare_with_gatk(sample: Unprepared, send_to_shards: SendToShards, gatk: Ga
             reports[region] = tools.count_errors(marked, sample.known_sites)
     duplicates = duplicates.of_all_ranks(job.world)
     shards = send_to_shards(pieces.records("shuffle 2", last_use=True))
-    if not sample.known_sites:
+    if not (sample.known_sites or sample.report):
         return Prepared(duplicates, shards)
     # Rounding makes the gathered table depend on the order of its parts, so that is the regions' order.
     in_order = [text for _, text in sorted(item for part in job.world.gather(reports) for item in part.items())]
-    report = job.world.once(job.traced("recalibration table", lambda: tools.gather_reports(in_order)))
+    report = sample.report or job.world.once(job.traced("recalibration table", lambda: tools.gather_reports(in_order)))
     return Prepared(duplicates, shards, report, lambda pieces: tools.recalibrate(pieces, report))
 
 

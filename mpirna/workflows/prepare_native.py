@@ -31,10 +31,10 @@ def prepare_natively(sample: Unprepared, send_to_shards: SendToShards, job: Job)
         return pieces
 
     shards = send_to_shards(map(split_and_count, sample.alignments.batches.records("prepare")))
-    if not sample.known_sites:
+    if not (sample.known_sites or sample.report):
         return Prepared(duplicates, shards)
     with job.trace.task("recalibration table"):
-        report = report_text(job.world.combine(counts, np.add), sample.groups)
+        report = sample.report or report_text(job.world.combine(counts, np.add), sample.groups)
         recalibrator = Recalibrator(report, sample.groups)
 
     def recalibrate(pieces: Records) -> Records:

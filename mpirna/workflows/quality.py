@@ -21,10 +21,10 @@ MITO_ACCESSIONS = {"NC_012920.1", "NC_005089.1"}  # RefSeq's human and mouse
 
 class Quality:
     def __init__(
-        self, study: Study, reference: Reference, mito_contigs: Sequence[str] | None, aligner: Aligner | None, job: Job
+        self, study: Study, reference: Reference, given_mito: Sequence[str] | None, aligner: Aligner | None, job: Job
     ) -> None:
         self._study, self._aligner, self._job, names = study, aligner, job, reference.genome.names
-        mito = _mito_contigs(names, mito_contigs)
+        mito = mito_contigs(names, given_mito)
         self._contigs = {"mito": np.isin(names, mito), "spike_in": np.isin(names, list(reference.spike_ins))}
         self._strands = ExonStrands(study.genes, reference.genome)
         samples = len(study.entries)
@@ -104,7 +104,7 @@ def _layout_of(study: Study, number: int) -> str:
     return "paired" if (sample.is_paired if sample else len(entry.lanes[0].files) == 2) else "single"
 
 
-def _mito_contigs(names: Sequence[str], given: Sequence[str] | None) -> list[str]:
+def mito_contigs(names: Sequence[str], given: Sequence[str] | None) -> list[str]:
     if not given:
         return [name for name in names if name.lower().removeprefix("chr") in MITO_NAMES or name in MITO_ACCESSIONS]
     # No contig's name may hold a comma.

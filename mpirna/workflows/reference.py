@@ -14,9 +14,8 @@ from mpirna.formats.genome import Genome, contig_names, write_genome
 from mpirna.formats.locations import download_folder, is_remote
 from mpirna.tools import shared_memory
 from mpirna.tools.aligner import Aligner
-from mpirna.tools.star import Star
 from mpirna.workflows.job import Job
-from mpirna.workflows.memory import INDEX_BYTES_PER_BASE, Needs
+from mpirna.workflows.memory import Needs, estimated_index_bytes
 from mpirna.workflows.options import GenomeOptions, ReadOptions
 
 DEFAULT_READ_LENGTH = 101
@@ -61,14 +60,18 @@ def build_index(reference: Reference, read_length: int, out: Path, aligner: Alig
     shutil.rmtree(partial.parent)
 
 
-def find_index(options: ReadOptions, reference: Reference, aligner: Aligner, job: Job) -> Path:
-    """The user's index, or the one in the cache that was built from these contents, or else a new one there."""
-    if isinstance(aligner, Star) and not options.index:
+def find_index(options: ReadOptions, reference: Reference, aligner: Aligner, job: Job) -> Path | None:
+    """The user's index, or the one in the cache that was built from these contents, or else a new one there.
+
+    A dry run builds none.
+    """
+    if not options.index:
         # Before a build that may take an hour.
-        size = int(INDEX_BYTES_PER_BASE * reference.genome.size)
+        size = index_bytes(None, reference.genome, aligner)
         job.roles.plan_for(Needs(size, job.world.node.size, has_jvms=False), options.memory)
-    cache = options.index_cache or options.local_out / "index"
-    folder = (options.index or job.world.once(lambda: _cached_index(reference, cache, aligner, job))).absolute()
+    if not (found := options.index or job.world.once(lambda: _cached_index(options, reference, aligner, job))):
+        return None
+    folder = found.absolute()
     if is_remote(folder):
         remote, folder = folder, job.node_scratch / "index"
         job.world.node.once(job.traced("fetch index", lambda: download_folder(remote, folder)))
@@ -77,13 +80,23 @@ def find_index(options: ReadOptions, reference: Reference, aligner: Aligner, job
     return folder
 
 
-def _cached_index(reference: Reference, cache: Path, aligner: Aligner, job: Job) -> Path:
+def index_bytes(folder: Path | None, genome: Genome, aligner: Aligner | None) -> int:
+    """Its memory, or an estimate while it is not built."""
+    if not aligner:
+        return 0
+    return aligner.memory_bytes(folder) if folder else estimated_index_bytes(aligner.setup.name, genome.size)
+
+
+def _cached_index(options: ReadOptions, reference: Reference, aligner: Aligner, job: Job) -> Path | None:
+    cache = options.index_cache or options.local_out / "index"
     key = hashlib.sha256(" ".join([str(CACHE_FORMAT_VERSION), aligner.index_version, *reference.spike_ins]).encode())
     for path in filter(None, [reference.genome.fasta, reference.gtf]):
         with path.open("rb") as file:
             key.update(hashlib.file_digest(file, "sha256").digest())
     folder = cache / f"{aligner.setup.name}-{key.hexdigest()[:16]}"
     if not folder.exists():
+        if options.dry_run:
+            return None
         cache.mkdir(parents=True, exist_ok=True)
         with (cache / f".{folder.name}.lock").open("w") as lock:
             job.world.wait_until(lambda: _try_lock(lock.fileno()))

@@ -1,5 +1,6 @@
 """What this rank takes part in, as its node's memory allows."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,7 +12,7 @@ from mpirna.report.progress import Progress
 from mpirna.tools.aligner import Aligner
 from mpirna.tools.jvm import Jvm
 from mpirna.tools.machine import is_in_memory, memory_limit
-from mpirna.workflows.memory import GIB, MemoryPlan, Needs
+from mpirna.workflows.memory import GIB, MemoryPlan, Needs, gib
 
 
 class Roles:
@@ -23,6 +24,8 @@ class Roles:
         self.jvm: Jvm | None = None
         self.fits_two_indexes = False
         self.aligns = True
+        self.summary: list[str] = []
+        """The plan for this node, in words."""
 
     @property
     def works(self) -> bool:
@@ -42,6 +45,7 @@ class Roles:
         self._plan = plan = self.plan_for(needs, granted, is_batch and world.node_number == 0)
         self.fits_two_indexes = world.once(lambda: plan.fits_two_indexes)
         self.aligns, self._backlog.takes_part = self.works, node.rank < plan.jvms
+        self.summary = self._described(needs, plan, granted or memory_limit(), is_batch)
         if plan.workers < node.size or (needs.has_jvms and plan.jvms < node.size):
             jvms = f", and {plan.jvms} run GATK at once" * needs.has_jvms
             self._progress.warn(
@@ -54,6 +58,16 @@ class Roles:
             )
             aligner.work_alone(node.cores)
             self.aligns = node.is_first
+
+    def _described(self, needs: Needs, plan: MemoryPlan, available: int, is_batch: bool) -> list[str]:
+        counted = replace(needs, scratch=needs.scratch * is_in_memory(self._scratch))
+        jvms = f", and {plan.jvms} run GATK at once" * needs.has_jvms
+        return [
+            f"Memory: a node needs at least {gib(counted.least)}, and {gib(counted.ample(is_batch))} for full speed. "
+            f"It has {gib(available)}, so {plan.workers} of its {needs.ranks} rank(s) work{jvms}",
+            f"Scratch: a node needs up to {gib(needs.scratch)} in {self._scratch.parent}, "
+            f"where {gib(shutil.disk_usage(self._scratch).free)} are free",
+        ]
 
     @contextmanager
     def beside_index(self) -> Iterator[None]:

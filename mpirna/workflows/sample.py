@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from mpirna.errors import MpirnaError
 from mpirna.formats.alignment_file import AlignmentFile
 from mpirna.formats.bam import ReadGroup
 from mpirna.formats.bam_pieces import bam_spans
 from mpirna.formats.cram_pieces import cram_spans
 from mpirna.formats.fastq import Lane
-from mpirna.formats.files import identity_of
 from mpirna.formats.sample_sheet import SampleEntry
 
 
@@ -39,6 +39,7 @@ class Sample:
     identity: dict[str, object]
     """What its results depend on, beside the options."""
     groups: list[ReadGroup]
+    input_bytes: int
     lanes: list[Lane] = field(default_factory=list)
     aligned: list[AlignedLane] = field(default_factory=list)
     """It has either `lanes` of FASTQ or these."""
@@ -52,18 +53,22 @@ class Sample:
         groups = read_groups(entry, files)
         all_groups = [group for own in groups for group in own]
         identity: dict[str, object] = {
-            "its files": list(map(identity_of, entry.files)),
+            "its files": entry.identities(),
             "its read groups": [group.header_line() for group in all_groups],
             "--quality-offset": offset,
         }
-        sample = cls(entry.name, number, staging / str(number), identity, all_groups)
+        sample = cls(entry.name, number, staging / str(number), identity, all_groups, entry.input_bytes)
         if entry.is_aligned:
             return replace(
                 sample, aligned=[AlignedLane.of(*pair, piece_bytes) for pair in zip(files, groups, strict=True)]
             )
-        return replace(
-            sample, lanes=[Lane.inspect(lane.files, n, offset) for n, lane in enumerate(entry.lanes, first_group)]
-        )
+        lanes = [Lane.inspect(lane.files, n, offset) for n, lane in enumerate(entry.lanes, first_group)]
+        layouts = {lane.is_paired: lane.files[0] for lane in lanes if lane.is_paired or not lane.is_empty}
+        if len(layouts) > 1:
+            raise MpirnaError(
+                f"{layouts[True]} is paired, but {layouts[False]} single-end. Give their rows different names."
+            )
+        return replace(sample, lanes=lanes)
 
     @property
     def key(self) -> str:
@@ -76,7 +81,7 @@ class Sample:
 
     @property
     def is_paired(self) -> bool:
-        return any(lane.file.is_paired for lane in self.aligned) or any(len(lane.files) == 2 for lane in self.lanes)
+        return any(lane.file.is_paired for lane in self.aligned) or any(lane.is_paired for lane in self.lanes)
 
     @property
     def is_empty(self) -> bool:

@@ -42,7 +42,9 @@ class SampleRun:
         pipeline, remaining, job = self.pipeline, self.remaining, self.job
         job.focus_on(self.sample.name)
         job.world.once(lambda: pipeline.checkpoints.retire(self.sample, remaining))
-        reads = Unprepared(alignments, self.sample.groups, pipeline.genome, pipeline.known_sites())
+        report = job.world.once(self._earlier_table)
+        known_sites = None if report else pipeline.known_sites()
+        reads = Unprepared(alignments, self.sample.groups, pipeline.genome, known_sites, report)
         if pipeline.caller and {stages.RECALIBRATION, stages.RECALIBRATED_BAM, stages.CALLING} & set(remaining):
             duplicates, tasks = self._prepare(reads, pipeline.caller)
         else:
@@ -90,6 +92,10 @@ class SampleRun:
             self._start_joining("recalibrated.bam", parts, {stages.RECALIBRATED_BAM: {}})
         return prepared.duplicates, tasks
 
+    def _earlier_table(self) -> str | None:
+        table = self.pipeline.checkpoints.result(self.sample, "recal.table")
+        return table.read_text() if stages.RECALIBRATION not in self.remaining and table.exists() else None
+
     def _record_table(self, prepared: Prepared) -> None:
         if prepared.report:
             self.sample.output("recal.table").write_text(prepared.report)
@@ -97,10 +103,11 @@ class SampleRun:
 
     def _count(self, counter: FragmentCounter, alignments: Alignments, duplicates: Duplicates) -> None:
         checkpoints = self.pipeline.checkpoints
-        counts, decision = counter.count(self.sample, alignments, duplicates)
+        counts, totals, decision = counter.count(self.sample, alignments, duplicates)
         facts: dict[str, object] = {"strandedness": decision.strandedness, "strandedness_source": decision.source}
         if GENES in counts:
             facts |= {"counted_reads": int(counts[GENES].sum()), "genes_detected": int(np.count_nonzero(counts[GENES]))}
+            facts |= {f"featurecounts_{name}": total for name, total in totals.items()}
 
         def record() -> None:
             checkpoints.folder_of(self.sample).mkdir(parents=True, exist_ok=True)
@@ -138,8 +145,7 @@ class SampleRun:
             checkpoints.record(sample, stages.CALLING, None, Journal(folder).compact())
         calls = gatherer.write_sample(sample, CallJournal(folder))
         checkpoints.retire(sample, [stages.FILTERING])
-        facts = {"calls": calls.count, "passing_calls": calls.passing, "pair_hmm": calls.pair_hmm}
-        checkpoints.record(sample, stages.FILTERING, facts)
+        checkpoints.record(sample, stages.FILTERING, calls.facts())
         return f"{calls.count:,} calls, of which {calls.passing:,} pass: {checkpoints.result(sample, 'vcf.gz')}"
 
 

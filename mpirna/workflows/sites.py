@@ -10,7 +10,7 @@ from mpirna.formats.arrays import Ints
 from mpirna.formats.bed import read_bed
 from mpirna.formats.dbsnp import link_or_copy_dbsnp
 from mpirna.formats.genome import Genome
-from mpirna.formats.known_sites import KnownSites, is_vcf, read_known_sites
+from mpirna.formats.known_sites import KnownSites, is_vcf, read_known_sites, starts_well
 from mpirna.genomics import intervals
 from mpirna.genomics.shards import Requested
 from mpirna.tools.gatk import Gatk
@@ -19,7 +19,7 @@ from mpirna.workflows.job import Job
 
 
 def start_known_sites(options: CallOptions, genome: Genome, job: Job) -> Callable[[], KnownSites | None]:
-    """Returns what waits for them. They are read while the first pass runs."""
+    """Returns what waits for them. Files that start well are read while the first pass runs."""
     if not (vcfs := options.known_sites):
         job.progress.say("No --known-sites, so base qualities are not recalibrated (BQSR is skipped)")
         return lambda: None
@@ -33,6 +33,8 @@ def start_known_sites(options: CallOptions, genome: Genome, job: Job) -> Callabl
         node.barrier()
         return KnownSites.open(store)
 
+    if options.dry_run or not job.world.once(lambda: all(starts_well(vcf, genome) for vcf in vcfs)):
+        wait()
     return wait
 
 

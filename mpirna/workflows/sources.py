@@ -1,6 +1,7 @@
 """Each sample's alignments in turn: from STAR's two passes, from the user's files, or from an earlier run's BAM."""
 
 import hashlib
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from mpirna.workflows.programs import twice_if_need_be
 from mpirna.workflows.sample import Sample
 from mpirna.workflows.study import Study
 
+MOST_FIRST_PASSES_AHEAD = 2
 Aligned = Iterator[tuple[Sample, Alignments]]
 """Samples that fail are left out."""
 
@@ -45,7 +47,7 @@ class StarSource:
 
     def one_by_one(self, samples: Sequence[Sample]) -> Aligned:
         if len(samples) > 1 and self.job.roles.fits_two_indexes:
-            yield from self._overlapping(samples)
+            yield from self._overlapping(_small_and_large_in_turn(samples))
             return
         for sample in samples:
             with self.job.roles.beside_index():
@@ -55,13 +57,27 @@ class StarSource:
                 yield sample, alignments
 
     def _overlapping(self, samples: Sequence[Sample]) -> Aligned:
-        """The first index stays loaded, and the next sample's first pass runs while junctions are inserted."""
+        """The first index stays loaded. Junctions go in beside one sample's preparation and others' first passes."""
+        world, unread, ahead = self.job.world, deque(samples), deque[tuple[Sample, SentReads]]()
+
+        def read_ahead(most: int, is_enough: Callable[[], bool] = bool) -> None:
+            while unread and len(ahead) < most and not world.once(is_enough):
+                if reads := self._first_pass(sample := unread.popleft(), nullcontext(index)):
+                    ahead.append((sample, reads))
+
+        def start_next() -> Errand | None:
+            read_ahead(1)
+            return self._insert_junctions(ahead[0][0]) if ahead else None
+
         with self.job.roles.beside_index(), self.aligner.first_index() as index:
-            next_reads = self._first_pass(samples[0], nullcontext(index))
-            for sample, following in zip(samples, [*samples[1:], None], strict=True):
-                insertion = self._insert_junctions(sample) if (reads := next_reads) else None
-                next_reads = self._first_pass(following, nullcontext(index)) if following else None
-                if reads and (alignments := self._on_own_index(sample, reads, insertion)):
+            insertion = start_next()
+            while ahead:
+                sample, reads = ahead.popleft()
+                read_ahead(1)
+                read_ahead(MOST_FIRST_PASSES_AHEAD, insertion.is_done if insertion else bool)
+                alignments = self._on_own_index(sample, reads, insertion)
+                insertion = start_next()
+                if alignments:
                     yield sample, alignments
 
     def pool_junctions(self, samples: Sequence[Sample]) -> str:
@@ -127,3 +143,9 @@ class StarSource:
             return self.aligner.align(sample, reads if is_first else SentReads(), index, self.keeper())
 
         return twice_if_need_be(attempt, self.job)
+
+
+def _small_and_large_in_turn(samples: Sequence[Sample]) -> list[Sample]:
+    """Inserting junctions takes as long for any sample, and only a large one has work enough to run beside that."""
+    by_size = sorted(samples, key=lambda sample: sample.input_bytes)
+    return [by_size[-1 - place // 2 if place % 2 else place // 2] for place in range(len(samples))]

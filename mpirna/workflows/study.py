@@ -12,6 +12,7 @@ from mpirna.formats.sample_sheet import SampleEntry
 from mpirna.genomics.genes import Genes
 from mpirna.workflows.job import Job
 from mpirna.workflows.options import ReadOptions
+from mpirna.workflows.piped import with_pipes_copied
 from mpirna.workflows.sample import Sample
 
 T = TypeVar("T")
@@ -37,7 +38,8 @@ class Study:
     def fail_all(self, causes: dict[int, object]) -> None:
         for number, cause in sorted(causes.items()):
             self.samples.pop(number, None)
-            self.failed.setdefault(number, f"sample {self.entries[number].name}: {cause}")
+            entry = self.entries[number]
+            self.failed.setdefault(number, f"sample {entry.name}: {entry.as_given(str(cause))}")
         if not self.keep_going:
             Problems(map(MpirnaError, self.failed.values())).raise_any()
 
@@ -62,18 +64,17 @@ class Study:
         if numbers:
             job.progress.warn(f"{self.names_of(numbers)}: {what}.")
 
-    def raise_failures(self, job: Job) -> None:
+    def raise_failures(self, job: Job, others: str = "qc.csv marks them; the rest are done.") -> None:
         """At the end of a run that kept going."""
         if self.failed:
             failures = "".join(f"\n  - {message}" for message in list(self.failed.values())[:10])
             job.world.barrier()
-            raise MpirnaError(
-                f"{len(self.failed):,} of the samples failed. qc.csv marks them; the rest are done.{failures}"
-            )
+            raise MpirnaError(f"{len(self.failed):,} of the samples failed. {others}{failures}")
 
 
 def inspect_study(entries: list[SampleEntry], genes: Genes, options: ReadOptions, staging: Path, job: Job) -> Study:
     """Looks at every file's first reads."""
+    entries = job.world.once(job.traced("check", lambda: with_pipes_copied(entries, staging, job)))
     study, first_groups = Study(entries, genes, options.keep_going), [0, *accumulate(len(e.lanes) for e in entries)]
 
     def inspect(number: int) -> Sample:
@@ -81,4 +82,6 @@ def inspect_study(entries: list[SampleEntry], genes: Genes, options: ReadOptions
         return Sample.inspect(entries[number], number, first_groups[number], offset, staging, piece_bytes)
 
     study.samples.update(job.traced("check", lambda: study.examine(inspect, job))())
+    if mixed := [n for n, sample in study.samples.items() if any(lane.is_interleaved for lane in sample.lanes)]:
+        job.progress.say(f"{study.names_of(mixed)}: the reads are interleaved pairs")
     return study

@@ -1,4 +1,4 @@
-"""counts.csv, counts.h5ad and qc.csv, which both commands write."""
+"""The matrix of gene counts, with qc.csv and the tools' summaries beside it."""
 
 import shutil
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from mpirna.formats.h5ad import write_h5ad
+from mpirna.formats.stock_logs import featurecounts_summary, star_log
 from mpirna.formats.tables import Column, CountMatrix, write_counts_csv, write_qc_csv
 from mpirna.workflows.output_folder import OutputFolder
 from mpirna.workflows.study import Study
@@ -24,7 +25,20 @@ def write_gene_tables(matrix: CountMatrix, qc: Mapping[str, Column], study: Stud
     shutil.move(out.local / "counts.h5ad", out.staging)
     write_counts_csv(out.staging / "counts.csv", matrix)
     write_qc_csv(out.staging / "qc.csv", qc, study.failed)
-    out.publish("counts.h5ad", "qc.csv", "counts.csv")
+    if summary := featurecounts_summary(qc, kept):
+        (out.staging / "counts.summary").write_text(summary, encoding="utf-8")
+    out.publish("counts.h5ad", "counts.summary", "qc.csv", "counts.csv")
+
+
+def write_star_logs(qc: Mapping[str, Column], study: Study, out: OutputFolder) -> None:
+    """For `count`. MultiQC needs a file for each sample."""
+    logs, fresh = out.path / "logs" / "star", out.staging / "star"
+    shutil.rmtree(logs, ignore_errors=True)
+    if "star_other" in qc:
+        fresh.mkdir()
+        for sample in (sample for sample in study.samples.values() if sample.lanes):
+            (fresh / f"{sample.name}.Log.final.out").write_text(star_log(qc, sample.number))
+        fresh.rename(logs)
 
 
 def _rows(column: Column, rows: list[int]) -> Column:

@@ -27,6 +27,8 @@ def _content_of(path):
         return len(list(pysam.VariantFile(str(path.with_suffix(""))).fetch("chr1")))
     if name.endswith(".h5ad"):
         return anndata.read_h5ad(path).to_df().to_dict()
+    if name == "report.html":
+        return path.read_text().endswith("</html>")
     if name == "run.json":
         return json.loads(path.read_text())["samples"]
     if name.endswith("Log.final.out"):

@@ -62,7 +62,6 @@ def test_manifests(tmp_path, separator):
         (CLEAN.replace("liver", "liver, left"), "line 2: more cells than columns"),
         (CLEAN.replace("reverse", "yes"), "line 2: the strandedness is 'yes'"),
         (CLEAN.replace(",,liver", ",forward,liver"), "line 4: sample é 1 is forward here but reverse above"),
-        (CLEAN.replace("c_2.fq", ""), "line 4: sample é 1 has both paired and single-end rows"),
         (CLEAN.replace("c_2", "./a_2"), "line 4: .*a_2.fq is on line 2 too"),
         (CLEAN.replace("\nb,", "\n,"), "line 3: the sample has no name"),
         (CLEAN.replace("\nb,", "\n..,"), "line 3: the name '..'"),

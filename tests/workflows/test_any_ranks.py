@@ -46,7 +46,7 @@ def test_tiny_pieces_cut_through_reads_and_still_give_the_serial_answer(toy, eng
     assert comparison.union - len(comparison.shared) <= 1
     assert len(comparison.shared) + len(comparison.only_ours) == len(vcf_records(ours["vcf.gz"]))
 
-    edges = [task.name.split(":") for task in read_trace(ours.folder / "trace.h5") if task.stage == "call"]
+    edges = [task.name.split()[0].split(":") for task in read_trace(ours.folder / "trace.h5") if task.stage == "call"]
     plain_reads = [(record[2], int(record[3])) for record in records if record[5] == "101M"]
     assert any(
         name == contig and start < int(edge) < start + 101 for contig, edge in edges for name, start in plain_reads

@@ -1,0 +1,35 @@
+"""Write a finished run's report.html again, from its run.json, qc.csv and trace.h5."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mpirna.cli.parsing import parse
+from mpirna.errors import MpirnaError, UsageError
+from mpirna.formats.run_record import read_run
+from mpirna.parallel.environment import launched_ranks
+
+
+@dataclass
+class ReportOptions:
+    out: Path = field(metadata={"args": ["out"], "metavar": "OUT", "help": "the folder that call or count wrote"})
+
+
+def main(arguments: Sequence[str]) -> Path:
+    out = parse(ReportOptions, "report", __doc__, arguments).out
+    if launched_ranks() > 1:
+        raise UsageError("'mpirna report' is one process. Start it without mpirun.")
+    if str(out).lower().startswith("s3:/"):
+        raise UsageError("'mpirna report' takes a folder on disk. Copy run.json, qc.csv and trace.h5 into one.")
+    from mpirna.report.page import write_report
+    from mpirna.report.trace import read_trace
+
+    run, tasks = read_run(out / "run.json"), read_trace(out / "trace.h5")
+    try:
+        write_report(run, out / "qc.csv", tasks, out / "report.html")
+    except (KeyError, ValueError) as error:
+        raise MpirnaError(
+            f"{out}: qc.csv or run.json is not as mpirna wrote it ({error!r}). Run the command that wrote them again."
+        ) from error
+    print(out / "report.html")
+    return out / "report.html"

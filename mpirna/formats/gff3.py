@@ -1,0 +1,67 @@
+"""GFF3 says by links to parents what GTF repeats on every line."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote
+
+_FIRST_ATTRIBUTE = re.compile(r'[^\s";=]+=')
+_ATTRIBUTE = re.compile(r"(?:^|;) *([^\s;=]+)=([^;]*)")
+_NEVER_PARENTS = {"exon", "CDS", "five_prime_UTR", "three_prime_UTR", "start_codon", "stop_codon"}
+_MOST_GENERATIONS = 8
+_UNFIT_FOR_GTF = {ord(letter): f"%{ord(letter):02X}" for letter in '"\t\r\n'}
+
+
+def is_gff3(attributes: str) -> bool:
+    return bool(_FIRST_ATTRIBUTE.match(attributes))
+
+
+class Hierarchy:
+    def __init__(self, features: Iterable[tuple[str, str]]) -> None:
+        """Each feature's type and attributes. Parents may come after their children."""
+        possible_parents = (text for kind, text in features if kind not in _NEVER_PARENTS)
+        self._text_of = {name: text for text in possible_parents if (name := _parsed(text).get("ID"))}
+        self._last_parent = self._inherited = ""
+
+    def gtf_attributes(self, text: str) -> list[str]:
+        """For each of a feature's parents: its own attributes, and those that GTF would give it of its ancestors'."""
+        own = _parsed(text)
+        if not own.get("Parent"):
+            return [_gtf_text(_standard(own, own) | own)]
+        return [
+            self._from_ancestors(parent) + _gtf_text(own | {"Parent": parent}) for parent in own["Parent"].split(",")
+        ]
+
+    def _from_ancestors(self, parent: str) -> str:
+        if parent != self._last_parent:
+            transcript = gene = self._feature(parent)
+            for _ in range(_MOST_GENERATIONS):
+                if gene.get("Parent"):
+                    gene = self._feature(gene["Parent"].partition(",")[0])
+            self._last_parent, self._inherited = parent, _gtf_text(_standard(transcript, gene))
+        return self._inherited
+
+    def _feature(self, name: str) -> dict[str, str]:
+        return _parsed(self._text_of[name]) if name in self._text_of else {"ID": name}
+
+
+def _standard(transcript: dict[str, str], gene: dict[str, str]) -> dict[str, str]:
+    """Ensembl's IDs have prefixes such as 'gene:', and its gene_id and transcript_id are those of its GTF files."""
+    return {
+        "gene_id": _first(gene, "gene_id", "geneID", "ID"),
+        "transcript_id": _first(transcript, "transcript_id", "ID"),
+        "gene_name": _first(gene, "gene_name", "Name"),
+        "gene_biotype": _first(gene, "gene_biotype", "gene_type", "biotype"),
+    }
+
+
+def _first(attributes: dict[str, str], *names: str) -> str:
+    return next(filter(None, map(attributes.get, names)), "")
+
+
+def _parsed(text: str) -> dict[str, str]:
+    return {name: value.strip() for name, value in _ATTRIBUTE.findall(text)}
+
+
+def _gtf_text(attributes: dict[str, str]) -> str:
+    values = ((name, unquote(value).translate(_UNFIT_FOR_GTF)) for name, value in attributes.items() if value)
+    return "".join(f'{name} "{value}"; ' for name, value in values)

@@ -1,0 +1,35 @@
+"""The tools' totals in qc.csv, written again as the tools write them, for programs such as MultiQC."""
+
+from collections.abc import Mapping
+
+from mpirna.formats.star_log import mapping_log_text
+from mpirna.formats.tables import Column
+
+_FEATURECOUNTS_CAUSES = (
+    "Unmapped Read_Type Singleton MappingQuality Chimera FragmentLength Duplicate MultiMapping Secondary NonSplit "
+    "Split NoFeatures Overlapping_Length Ambiguity"
+)
+_FEATURECOUNTS_ROWS = ("Assigned", *(f"Unassigned_{cause}" for cause in _FEATURECOUNTS_CAUSES.split()))
+
+
+def featurecounts_summary(qc: Mapping[str, Column], rows: list[int]) -> str:
+    """With a column for each of these rows' samples. It is empty if featureCounts did not run."""
+    columns = {status: qc[key] for status in _FEATURECOUNTS_ROWS if (key := f"featurecounts_{status.lower()}") in qc}
+    # featureCounts names a column after its file. The folder keeps a spreadsheet from taking it for a formula.
+    lines = [["Status", *(f"./{qc['sample'][row]}.bam" for row in rows)]]
+    lines += [[status, *(str(int(column[row])) for row in rows)] for status, column in columns.items()]
+    return "".join("\t".join(line) + "\n" for line in lines) * bool(columns)
+
+
+def star_log(qc: Mapping[str, Column], row: int) -> str:
+    def total(name: str) -> int:
+        return int(qc[name][row]) if name in qc else 0
+
+    others = {
+        "reads mapped to multiple loci": total("multi_mapped"),
+        "reads mapped to too many loci": total("star_too_many_loci"),
+        "reads unmapped: too many mismatches": total("star_too_many_mismatches"),
+        "reads unmapped: too short": total("star_too_short"),
+        "reads unmapped: other": total("star_other"),
+    }
+    return mapping_log_text(total("input_reads") - total("dropped_reads"), total("uniquely_mapped"), others)

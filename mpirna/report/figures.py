@@ -1,0 +1,79 @@
+"""The report's charts of samples and calls."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from mpirna.genomics.calls import DEPTH_EDGES, QUALITY_EDGES, Calls
+from mpirna.report.charts import BLUE, GREY, MOST_LABELS, ORANGE, RED, SKY, Chart, columns, scatter
+from mpirna.report.samples import COUNT, METRICS, SHARE, Samples
+
+_FATES = {
+    "Uniquely mapped": ("unique_share", BLUE),
+    "Multi-mapped": ("multi_share", SKY),
+    "Unmapped": ("unmapped_share", GREY),
+}
+_EDITING = ("A>G", "T>C")
+
+
+def mapping_charts(samples: Samples) -> Iterator[Chart]:
+    if samples.has("unique_share") and len(samples.names) == 1:
+        shares = np.array([samples.column(key)[0] for key, _ in _FATES.values()])
+        yield columns("Mapping", list(_FATES), {"": (shares, [colour for _, colour in _FATES.values()])}, SHARE.style)
+    elif samples.has("unique_share"):
+        order, labels, x_title = _ordered(samples, "unique_share")
+        layers = {name: (samples.column(key)[order], [colour] * len(order)) for name, (key, colour) in _FATES.items()}
+        yield columns("Mapping", labels, layers, SHARE.style, x_title)
+    yield from _by_sample(samples, "input_reads", "duplicate_share", "junctions", "novel_junctions")
+
+
+def variant_charts(samples: Samples, calls: Calls) -> Iterator[Chart]:
+    if calls.passing:
+        colours = [ORANGE if kind in _EDITING else BLUE for kind in calls.substitutions]
+        kinds = _counts("Substitutions", calls.substitutions, colours, "On the genome's forward strand")
+        kinds.legend = {"Raised by RNA editing": ORANGE}
+        yield kinds
+        yield _histogram("Quality of calls", QUALITY_EDGES, calls.qualities, "QUAL")
+        yield _histogram("Depth of calls", DEPTH_EDGES, calls.depths, "DP")
+    yield from _by_sample(samples, "passing_calls", "ti_tv")
+
+
+def gene_charts(samples: Samples) -> Iterator[Chart]:
+    reads = samples.column("input_reads")
+    for key in ("genes_detected", "mito_share", "spike_in_share"):
+        if samples.has(key) and len(samples.names) > MOST_LABELS:
+            title, style = METRICS[key].title, METRICS[key].scale.style
+            yield scatter(title, samples.names, reads, samples.column(key), samples.is_flagged, style)
+        else:
+            yield from _by_sample(samples, key)
+    yield from _by_sample(samples, "counted_share")
+
+
+def _by_sample(samples: Samples, *keys: str) -> Iterator[Chart]:
+    for key in keys:
+        if len(samples.names) > 1 and samples.has(key):
+            order, labels, x_title = _ordered(samples, key)
+            colours = [RED if is_outlier else BLUE for is_outlier in samples.outliers(key)[order]]
+            layers = {"": (samples.column(key)[order], colours)}
+            chart = columns(METRICS[key].title, labels, layers, METRICS[key].scale.style, x_title)
+            chart.legend = {"Outlier": RED} if RED in colours else {}
+            yield chart
+
+
+def _ordered(samples: Samples, key: str) -> tuple[list[int], list[str], str]:
+    """The samples' places and names, and the axis's title. Those too many to label are sorted."""
+    values = samples.column(key)
+    order, x_title = np.flatnonzero(~np.isnan(values)).tolist(), ""
+    if len(order) > MOST_LABELS:
+        order, x_title = sorted(order, key=lambda n: -values[n]), f"{len(order):,} samples, from highest to lowest"
+    return order, [samples.names[n] for n in order], x_title
+
+
+def _histogram(title: str, edges: Sequence[int], counts: Sequence[int], x_title: str) -> Chart:
+    labels = [*(f"{low}-{high - 1}" for low, high in pairwise(edges)), f"{edges[-1]}+"]
+    return _counts(title, dict(zip(labels, counts, strict=True)), [BLUE] * len(labels), x_title)
+
+
+def _counts(title: str, counts: Mapping[str, int], colours: Sequence[str], x_title: str) -> Chart:
+    return columns(title, list(counts), {"": (np.array(list(counts.values()), float), colours)}, COUNT.style, x_title)

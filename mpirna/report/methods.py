@@ -1,0 +1,97 @@
+"""A paragraph for a paper's methods, from what a run recorded."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from mpirna.formats.run_record import Run
+
+_TOOLS = {"star": "STAR", "hisat2": "hisat2", "featurecounts": "featureCounts", "htseq": "htseq-count"}
+
+
+def methods_text(run: Run) -> str:
+    options = run["options"]
+    sentences = [*_inputs(run), *(_calling(run) if run["command"] == "call" else _counting(run))]
+    extras = [
+        f"--{name.replace('_', '-')} {shlex.join(words)}" for name, words in options.items() if _is_extra(name, words)
+    ]
+    sentences += [f"The tools also got these arguments: {'; '.join(extras)}."] * bool(extras)
+    return " ".join(sentences)
+
+
+def _is_extra(name: str, words: object) -> bool:
+    return name.endswith("_args") and bool(words)
+
+
+def _inputs(run: Run) -> Iterator[str]:
+    options = run["options"]
+    files = _names(options["genome"], *options.get("extra_fasta") or [])
+    annotation = f" and the annotation {_names(options['gtf'])}" if options["gtf"] else ""
+    yield f"RNA-seq data were processed with mpirna {run['mpirna']}, using the genome {files}{annotation}."
+    if options.get("preprocess"):
+        yield f"Reads were pre-processed with {_names(options['preprocess'])}."
+    if not run["index"]:
+        yield "They were given as alignments."
+        return
+    how = f", with introns of up to {options['max_intron']:,} bases" if options.get("max_intron") else ""
+    if run["command"] == "call":
+        whose = "all samples' junctions" if options.get("junctions") == "pooled" else "each sample's own junctions"
+        how = f" in two passes, the second with {whose}{how}"
+    yield f"FASTQ reads were aligned with {_tool(run, options.get('aligner', 'star'))}{how}."
+
+
+def _calling(run: Run) -> Iterator[str]:
+    options, gatk = run["options"], _tool(run, "GATK")
+    steps = {"MarkDuplicates": "duplicates were marked"}
+    if not options["stop_after"]:
+        steps["SplitNCigarReads"] = "reads were split at introns"
+        if known := options["known_sites"]:
+            steps["BaseRecalibrator, ApplyBQSR"] = f"base qualities were recalibrated against {_names(*known)}"
+    by = f"with {gatk}" if options["prepare"] == "gatk" else "with mpirna's implementation of GATK's rules"
+    yield f"Then {_listed(list(steps.values()))}, {by} ({', '.join(steps)})."
+    if options["gene_counts"] or options["exon_counts"]:
+        levels = [level for level in ("gene", "exon") if options[f"{level}_counts"]]
+        yield f"Fragments were counted per {_listed(levels)} with {_tool(run, 'featurecounts')}."
+    if options["stop_after"]:
+        return
+    where = f" within {_names(options['intervals'])}" if options["intervals"] else ""
+    where += f" outside {_names(options['exclude'])}" if options["exclude"] else ""
+    if options["region_step"]:
+        yield f"Each region's reads then went through {_names(options['region_step'])}."
+    yield (
+        f"Variants were called{where} with the HaplotypeCaller of {gatk}, without soft-clipped bases, "
+        f"at a ploidy of {options['ploidy']} and a confidence of at least {options['min_confidence']:g}"
+        + (", around candidate sites and at a depth thinned to about 200." if options["calling"] == "fast" else ".")
+    )
+    if options["gvcf"]:
+        together = ", and together after CombineGVCFs" * options["joint"]
+        yield f"The samples' gVCFs were genotyped with GenotypeGVCFs one by one{together}."
+    marked = [f"FS > {options['max_fs']:g}", f"QD < {options['min_qd']:g}"]
+    marked += [f"{options['cluster_size']} SNPs in {options['cluster_window']} bases"] * bool(options["cluster_window"])
+    yield f"VariantFiltration marked calls with {_listed(marked, 'or')}."
+    if options["editing_sites"]:
+        yield f"Calls at the sites of RNA editing in {_names(options['editing_sites'])} were marked too."
+
+
+def _counting(run: Run) -> Iterator[str]:
+    options = run["options"]
+    given = options["strandedness"] not in (None, "auto")
+    strands = (
+        f"as {options['strandedness']}" if given else "with the strandedness of the sample sheet, or else as inferred"
+    )
+    yield f"Reads or pairs were counted per gene with {_tool(run, options['counter'])}, {strands}."
+
+
+def _tool(run: Run, name: str) -> str:
+    program = _TOOLS.get(name, name)
+    # A plug-in's name need not be its program's.
+    found = next((known for known in run["tools"] if known.lower().startswith(program.lower())), program)
+    return f"{found} {run['tools'].get(found, '')}".strip()
+
+
+def _names(*paths: str) -> str:
+    return _listed([PurePath(path).name for path in paths])
+
+
+def _listed(items: list[str], word: str = "and") -> str:
+    return f" {word} ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

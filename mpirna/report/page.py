@@ -1,0 +1,56 @@
+"""report.html: one file that needs nothing else."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from mpirna.formats.files import atomic
+from mpirna.formats.run_record import Run
+from mpirna.formats.tables import read_qc_csv
+from mpirna.genomics.calls import Calls
+from mpirna.report import samples as rules
+from mpirna.report.figures import gene_charts, mapping_charts, variant_charts
+from mpirna.report.methods import methods_text
+from mpirna.report.samples import Samples
+from mpirna.report.timeline import slowest_regions, stage_seconds, timeline
+from mpirna.report.trace import Task
+
+
+def write_report(run: Run, qc: Path, tasks: Sequence[Task], path: Path) -> None:
+    samples = Samples(read_qc_csv(qc))
+    calls = sum((Calls(**own["calls"]) for own in run["samples"].values() if "calls" in own), Calls())
+    templates = Environment(
+        loader=PackageLoader("mpirna.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    page = templates.get_template("page.html").generate(
+        run=run,
+        samples=samples,
+        rules=rules,
+        headline=_headline(run, samples, calls),
+        calls=calls if samples.has("calls") else None,
+        mapping=list(mapping_charts(samples)),
+        variants=list(variant_charts(samples, calls)),
+        genes=list(gene_charts(samples)),
+        timeline=timeline(tasks, run["ranks"]),
+        stages=stage_seconds(tasks),
+        regions=slowest_regions(tasks),
+        methods=methods_text(run),
+    )
+    # A path need not be UTF-8.
+    with atomic(path) as partial, partial.open("w", encoding="utf-8", errors="replace") as file:
+        file.writelines(page)
+
+
+def _headline(run: Run, samples: Samples, calls: Calls) -> dict[str, str]:
+    figures = {"Samples": f"{len(samples.names):,}", "Flagged": f"{samples.is_flagged.sum():,}"}
+    figures["Reads or pairs"] = f"{np.nansum(samples.column('input_reads')):,.0f}"
+    for key in ("unique_share", "duplicate_share", "genes_detected", "mito_share"):
+        if metric := samples.metrics.get(key):
+            title = metric.title + ", median" * (len(samples.names) > 1)
+            figures[title] = metric.text(float(np.nanmedian(samples.column(key))))
+    if samples.has("calls"):
+        figures["Passing calls"] = f"{calls.passing:,}"
+    return figures | {"Run time": str(timedelta(seconds=round(run["wall_seconds"])))}

@@ -1,0 +1,115 @@
+"""The samples' figures in qc.csv, and which of them stand out."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mpirna.formats.arrays import Floats, Mask
+
+FEWEST_TO_COMPARE = 5
+OUTLIER_DEVIATIONS = 4
+LOWEST_UNIQUE_SHARE = 0.5
+_DEVIATION_OF_NORMAL_MAD = 1.4826
+
+
+class Scale(NamedTuple):
+    style: str
+    least_deviation: float
+    """Without it, a trifle would stand out among samples that are much alike."""
+    is_logarithmic: bool = False
+
+
+COUNT, SHARE, RATIO = Scale(",.0f", np.log(2) / 4, True), Scale(".1%", 0.02), Scale(".2f", 0.15)
+LOW, HIGH = -1, 1
+
+
+class Metric(NamedTuple):
+    title: str
+    scale: Scale
+    worrying: tuple[int, ...]
+
+    def text(self, value: float) -> str:
+        return "" if np.isnan(value) else format(value, self.scale.style)
+
+
+METRICS = {
+    "input_reads": Metric("Reads", COUNT, (LOW,)),
+    "unique_share": Metric("Uniquely mapped", SHARE, (LOW,)),
+    "duplicate_share": Metric("Duplicates", SHARE, (HIGH,)),
+    "junctions": Metric("Junctions", COUNT, (LOW,)),
+    "novel_junctions": Metric("Novel junctions", COUNT, (HIGH,)),
+    "calls": Metric("Calls", COUNT, ()),
+    "passing_calls": Metric("Passing calls", COUNT, (LOW, HIGH)),
+    "ti_tv": Metric("Ti/Tv", RATIO, (LOW, HIGH)),
+    "counted_share": Metric("Counted in genes", SHARE, (LOW,)),
+    "genes_detected": Metric("Genes detected", COUNT, (LOW,)),
+    "mito_share": Metric("Mitochondrial", SHARE, (HIGH,)),
+    "spike_in_share": Metric("Spike-ins", SHARE, (HIGH,)),
+}
+_SHARES_OF_READS = {
+    "unique_share": "uniquely_mapped",
+    "multi_share": "multi_mapped",
+    "unmapped_share": "unmapped",
+    "counted_share": "counted_reads",
+}
+
+
+class Cell(NamedTuple):
+    text: str
+    value: float
+    is_outlier: bool
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    cells: list[Cell]
+    flags: list[str]
+
+
+class Samples:
+    def __init__(self, qc: list[dict[str, str]]) -> None:
+        self._qc, self.names = qc, [row["sample"] for row in qc]
+        self.metrics = {key: metric for key, metric in METRICS.items() if self.has(key)}
+        self._outliers = {key: _directions(self.column(key), metric) for key, metric in self.metrics.items()}
+        if "unique_share" in self.metrics:
+            self._outliers["unique_share"][self.column("unique_share") < LOWEST_UNIQUE_SHARE] = LOW
+        if "input_reads" in self.metrics:
+            self._outliers["input_reads"][self.column("input_reads") == 0] = LOW
+        self.is_flagged = np.any([[row["status"] == "failed" for row in qc], *self._outliers.values()], axis=0)
+
+    def column(self, key: str) -> Floats:
+        """NaN where a sample has no such figure."""
+        if key in _SHARES_OF_READS:
+            reads = self.column("input_reads") - self.column("dropped_reads")
+            return self.column(_SHARES_OF_READS[key]) / np.where(reads > 0, reads, np.nan)
+        return np.array([float(row.get(key) or "nan") for row in self._qc])
+
+    def has(self, key: str) -> bool:
+        return not np.isnan(self.column(key)).all()
+
+    def outliers(self, key: str) -> Mask:
+        return self._outliers[key].astype(bool)
+
+    def rows(self) -> list[Row]:
+        """Flagged ones first."""
+        columns = [(metric, self.column(key), self._outliers[key]) for key, metric in self.metrics.items()]
+        rows = []
+        for n in np.argsort(~self.is_flagged, kind="stable").tolist():
+            cells = [Cell(metric.text(values[n]), float(values[n]), bool(ways[n])) for metric, values, ways in columns]
+            flags = [f"Failed: {self._qc[n]['error']}"] * (self._qc[n]["status"] == "failed")
+            flags += [f"{metric.title} {'low' if ways[n] == LOW else 'high'}" for metric, _, ways in columns if ways[n]]
+            rows.append(Row(self.names[n], cells, flags))
+        return rows
+
+
+def _directions(values: Floats, metric: Metric) -> Floats:
+    """LOW or HIGH for a sample that lies far from the median in a worrying way, and 0 for the others."""
+    if np.count_nonzero(~np.isnan(values)) < FEWEST_TO_COMPARE:
+        return np.zeros(len(values))
+    scaled = np.log1p(values) if metric.scale.is_logarithmic else values
+    distances = scaled - np.nanmedian(scaled)
+    deviation = max(_DEVIATION_OF_NORMAL_MAD * np.nanmedian(abs(distances)), metric.scale.least_deviation)
+    ways = np.sign(distances)
+    return np.where((abs(distances) > OUTLIER_DEVIATIONS * deviation) & np.isin(ways, metric.worrying), ways, 0)
