@@ -106,7 +106,7 @@ def read_features(gtf: Path, kinds: Collection[str]) -> Iterator[Feature]:
             start, end = int(fields[3]) - 1, int(fields[4])
             if not 0 <= start < end <= LONGEST_CONTIG:
                 raise MpirnaError(
-                    f"{gtf}, line {number:,}: the start is 0 or lies after the end, or no contig is so long. Correct it."
+                    f"{gtf}, line {number:,}: the start is 0 or after the end, or no contig is so long. Correct it."
                 )
             for attributes in hierarchy.gtf_attributes(fields[8]) if hierarchy else [fields[8]]:
                 yield Feature(fields[0], fields[2], start, end, fields[6], attributes, number)

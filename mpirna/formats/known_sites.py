@@ -72,15 +72,13 @@ def _mark(vcf: Path, blocks: Iterable[bytes], marker: SiteMarker, genome: Genome
     lengths: dict[str, int] = {}
     warnings: list[str] = []
     for block in blocks:
-        if not marker.lines:
-            if block.strip() and not _VCF_START.match(block):
-                raise MpirnaError(
-                    f"{vcf}, line 1: no '##fileformat=VCF' header. {flag} takes VCF files; "
-                    "convert BCF with 'bcftools view'."
-                )
-        if not marker.records:
+        if not marker.lines and block.strip() and not _VCF_START.match(block):
+            raise MpirnaError(
+                f"{vcf}, line 1: no '##fileformat=VCF' header. {flag} takes VCF files; "
+                "convert BCF with 'bcftools view'."
+            )
+        if in_header := not marker.records:
             lengths |= declared_lengths(block)
-        in_header = not marker.records
         if fault := marker.mark_lines(block):
             raise MpirnaError(f"{vcf}, line {marker.lines:,}: {fault}. Repair the line or fetch the file again.")
         if in_header and marker.records:

@@ -77,7 +77,8 @@ class Samples:
             self._outliers["unique_share"][self.column("unique_share") < LOWEST_UNIQUE_SHARE] = LOW
         if "input_reads" in self.metrics:
             self._outliers["input_reads"][self.column("input_reads") == 0] = LOW
-        self.is_flagged = np.any([[row["status"] == "failed" for row in qc], *self._outliers.values()], axis=0)
+        has_failed = np.array([row["status"] == "failed" for row in qc], float)
+        self.is_flagged = np.any([has_failed, *self._outliers.values()], axis=0)
 
     def column(self, key: str) -> Floats:
         """NaN where a sample has no such figure."""

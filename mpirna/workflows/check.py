@@ -105,7 +105,7 @@ def check_pipeline(options: CallOptions, study: Study, out: OutputFolder, job: J
     if star:
         if not options.index:
             known_sites()  # A build is long, and a bad file should not wait for it.
-        index = (folder := find_index(options, reference, star, job)) and StarIndex(folder)
+        index = StarIndex(folder) if (folder := find_index(options, reference, star, job)) else None
     _plan_memory_and_scratch(options, study, genome, star, index.folder if index else None, bool(gatk), job)
     checkpoints = job.world.once(lambda: checkpoints_of(options, study, index, versions, job.limits, out.path))
     keeper = partial(AlignmentKeeper, genome, selection, job)

@@ -51,15 +51,22 @@ class Job:
         world.alarms.chores.append(self._watch_room)
         at_exit.callback(world.alarms.chores.remove, self._watch_room)
         world.barrier()
-        self.meter = UsageMeter(launcher.process.pid)
-        self.trace = Trace(world.rank, lambda: self.meter.read(launcher.last_start))
+        self._meter = UsageMeter(launcher.process.pid)
+        self._earlier_cpu = 0.0
+        self.trace = Trace(world.rank, lambda: self._meter.read(launcher.last_start))
         self.backlog = Backlog(world)
         self.roles = Roles(world, self.backlog, progress, self.node_scratch)
         self.focus_on = progress.focus_on
 
     def next_job(self) -> "Job":
         """For another command on the same ranks: it has scratch and a trace of its own."""
-        return Job(self.world, self.launcher, self.progress, self.limits, self.node_scratch.parent, self.at_exit)
+        job = Job(self.world, self.launcher, self.progress, self.limits, self.node_scratch.parent, self.at_exit)
+        job._earlier_cpu = job.cpu_seconds()
+        return job
+
+    def cpu_seconds(self) -> float:
+        """Of this rank and its tools."""
+        return self._meter.read(time.monotonic()).cpu - self._earlier_cpu
 
     def temporary_folder(self, parent: Path, prefix: str, flag: str) -> Path:
         """A private folder that is removed when this rank ends, however it ends."""

@@ -3,7 +3,6 @@
 import json
 import operator
 import shutil
-import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -25,7 +24,7 @@ def write_run_files(own: Mapping[str, object], options: ReadOptions, study: Stud
     world = job.world
     _join_logs(out.path / "logs", job)
     tasks = [task for part in world.gather(job.trace.tasks) for task in part]
-    cpu, wall = sum(world.gather(job.meter.read(time.monotonic()).cpu)), job.trace.now()
+    cpu, wall = sum(world.gather(job.cpu_seconds())), job.trace.now()
 
     def write() -> None:
         node_of = {rank: number for number, ranks in enumerate(world.nodes) for rank in ranks}
@@ -44,7 +43,8 @@ def write_run_files(own: Mapping[str, object], options: ReadOptions, study: Stud
     memory = max((task.rank_memory + task.tool_memory for task in tasks), default=0)
     job.progress.say(
         f"Done in {wall:.0f} s on {world.size} rank{'s' * (world.size > 1)}: {cpu:.0f} CPU seconds, and up to "
-        f"{memory / 2**30:.1f} GiB for a rank with its tools, beside the shared index. See {options.out / 'report.html'}"
+        f"{memory / 2**30:.1f} GiB for a rank with its tools, beside the shared index. "
+        f"See {options.out / 'report.html'}"
     )
 
 
