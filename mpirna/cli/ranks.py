@@ -1,6 +1,7 @@
 """Starting and ending this process as one of a job's ranks."""
 
 import os
+import resource
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from mpirna.workflows.job import Job
 
 _STOPPING_SIGNALS = (signal.SIGTERM, signal.SIGUSR1)
+_ENOUGH_OPEN_FILES = 8192
 
 
 @cache
@@ -34,6 +36,7 @@ def open_job(scratch: Path | None) -> Iterator["Job"]:
     from mpirna.report.progress import Progress, ShownProgress
     from mpirna.tools.launcher import Launcher
 
+    _allow_more_open_files()
     with ExitStack() as cleanups:
         launcher = Launcher()
         cleanups.callback(launcher.close)
@@ -63,6 +66,12 @@ def open_job(scratch: Path | None) -> Iterator["Job"]:
                 signal.signal(number, signal.SIG_IGN)
             world.agree_on_failure(error)
             raise
+
+
+def _allow_more_open_files() -> None:
+    """For the tools too, which inherit the limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _ENOUGH_OPEN_FILES)), hard))
 
 
 def _check_parent(launcher: int) -> bool:

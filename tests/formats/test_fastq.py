@@ -1,7 +1,9 @@
 import bz2
 import gzip
 import lzma
+import re
 
+import pysam
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +15,10 @@ from mpirna.formats.fastq import INSPECTED_READS, Lane, head_chunks, read_chunks
 CLEAN = b"@a/1\nACGT\n+\n5III\n@b/1 1:N:0\nGGN\n+\n#II\n"
 FIRST, SECOND = b"0000000000000000" * 2, b"0000000000000001" * 2
 STAMPED = b"@%ba/1\nACGT\n+\n5III\n@%bb/1 1:N:0\nGGN\n+\n#II\n" % (FIRST, SECOND)
+
+
+def named(names):
+    return b"".join(b"@%b\nA\n+\n5\n" % name.replace(b"~", b" ") for name in names.encode().split())
 
 
 def read(folder, *contents, chunk_reads=1, quality_offset=None):
@@ -105,6 +111,9 @@ def test_mates_names(tmp_path, names):
         ([CLEAN, CLEAN.replace(b"@b", b"@c")], "R2, record 2: name differs"),
         ([b"@a\n%b\n+\n%b\n" % (b"A" * 650, b"5" * 650)], "more than 649 bases"),
         ([b"@" + b"a" * 3_000_000], "a line is longer"),
+        ([b"@%b\nA\n+\n5\n" % (b"a" * 223)], "R1, record 1: its name is empty or longer than 222"),
+        ([named("a/1 a/2 b/1 b/2 c/1")], "R1, record 6: the file ends without this mate"),
+        ([named("a/1 a/2 b/1 c/1 c/2 d/1 d/2")], "R1, record 4: name differs.*remove its lone reads"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -119,3 +128,42 @@ def test_the_format_suites_invalid_files_are_all_refused(public_data):
     for file in files:
         with pytest.raises(MpirnaError, match=rf"{file.name}, record \d"):
             Lane.inspect([file], 0, None)
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["a/1 a/2", "a/1 a/2 b/1 b/2", "a~1:N:0 a~2:N:0 b~1:N:0 b~2:N:0", "SRR1.1.1 SRR1.1.2 SRR1.2.1 SRR1.2.2", "a a b b"],
+)
+def test_interleaved_pairs_are_the_two_files(tmp_path, names):
+    apart = (named(" ".join(names.split()[mate::2])) for mate in (0, 1))
+    assert read(tmp_path, named(names)) == read(tmp_path, *apart)
+
+
+@pytest.mark.parametrize("names", ["a/1 b/1", "SRR1.1 SRR1.2", "SRR1.1 SRR1.2 SRR1.3 SRR1.4", "r_1 r_2 r_3", "a " * 9])
+def test_single_reads_are_not_taken_for_pairs(tmp_path, names):
+    assert len(read(tmp_path, named(names))) == 1
+
+
+def test_the_format_suites_valid_files_are_read_as_htslib_reads_them_or_refused_with_the_cause(public_data, tmp_path):
+    refused = {
+        "longreads_original|wrapping_original|tricky": "none of them wrapped",
+        "longreads_as_(illumina|solexa)|misc_.na_as_solexa|solexa_faked|range_(as|original)_solexa": "--quality-offset",
+        "range_(as|original)_illumina|solexa_example|wrapping_as_solexa": "--quality-offset",
+    }
+    files = [file for file in (public_data.root / "fastq-formats").iterdir() if not file.name.startswith("error_")]
+    assert len(files) > 30
+    for file in files:
+        cause = next((cause for names, cause in refused.items() if re.search(names, file.name)), None)
+        try:
+            (ours,) = read(tmp_path, file.read_bytes(), chunk_reads=3)
+        except MpirnaError as error:
+            assert cause and cause in str(error), file.name
+            continue
+        assert not cause, file.name
+        shift = 31 * ("illumina" in file.stem.split("_")[-1] or file.stem == "illumina_faked")
+        theirs = [
+            (read.sequence or "N", bytes(letter - shift for letter in (read.quality or "!").encode()).decode())
+            for read in pysam.FastxFile(str(file))
+        ]
+        lines = ours.decode().splitlines()
+        assert list(zip(lines[1::4], lines[3::4], strict=True)) == theirs, file.name

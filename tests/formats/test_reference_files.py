@@ -85,3 +85,20 @@ def test_bad_annotation(tmp_path, content, message):
     (tmp_path / "gtf").write_text(content)
     with pytest.raises(MpirnaError, match=message):
         check_annotation(tmp_path / "gtf", genome_of(tmp_path, FASTA))
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"), [("genome.MOST_CONTIGS", "over 1 contigs"), ("genome.LONGEST_CONTIG", "chr1 has over 1 bases")]
+)
+def test_a_genome_beyond_a_limit(tmp_path, monkeypatch, limit, message):
+    monkeypatch.setattr(f"mpirna.formats.{limit}", 1)
+    with pytest.raises(MpirnaError, match=message):
+        genome_of(tmp_path, FASTA)
+
+
+def test_only_bases_may_fill_a_line_beyond_the_limit(tmp_path):
+    line = b"A" * (66 << 20)
+    assert genome_of(tmp_path, b">a\n" + line).lengths.tolist() == [len(line)]
+    (tmp_path / "gtf").write_bytes(line)
+    with pytest.raises(MpirnaError, match="gtf: a line is longer than 64 MiB"):
+        list(read_exons(tmp_path / "gtf"))

@@ -75,3 +75,8 @@ def test_manifests(tmp_path, separator):
 def test_bad_sheets_are_refused_with_their_place(tmp_path, content, message):
     with pytest.raises(MpirnaError, match=message):
         read(tmp_path, content)
+
+
+def test_the_limit_on_rows(tmp_path):
+    with pytest.raises(MpirnaError, match="65,537 rows, and a run takes 1 to 65,536"):
+        read(tmp_path, "sample,fastq_1\n" + "".join(f"{n},{n}.fq\n" for n in range(65_537)))

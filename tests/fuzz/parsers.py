@@ -1,0 +1,166 @@
+"""Feeds damaged files to our parsers. Anything but a result or an MpirnaError ends it with an error.
+
+usage: python -m tests.fuzz.parsers FOLDER ROUNDS SEED
+"""
+
+import json
+import random
+import sys
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pysam
+
+from mpirna.errors import MpirnaError, Problems
+from mpirna.formats import _records
+from mpirna.formats.alignment_file import AlignmentFile
+from mpirna.formats.annotation import check_annotation
+from mpirna.formats.bam import sorted_header, write_bam
+from mpirna.formats.bed import read_bed
+from mpirna.formats.cram_pieces import cram_spans
+from mpirna.formats.fastq import Lane, read_chunks, unstamped
+from mpirna.formats.genome import write_genome
+from mpirna.formats.known_sites import KnownSites, starts_well, store_bytes
+from mpirna.formats.mates import rewritten_reads
+from mpirna.formats.records import Records
+from mpirna.formats.sample_sheet import read_sample_sheet
+from mpirna.genomics.aligned_reads import AlignedReads
+from mpirna.genomics.alignments import unique_bases_of
+from mpirna.genomics.duplicate_metrics import tally
+from mpirna.genomics.duplicates import find_duplicates, read_ends
+from mpirna.genomics.genes import Genes
+from mpirna.genomics.recalibration import Recalibrator, count_errors, empty_counts, report_text
+from mpirna.genomics.record_checks import check_records
+from mpirna.genomics.selection import FastSelection
+from mpirna.genomics.splitting import split_reads
+from mpirna.genomics.survey import Survey
+from mpirna.genomics.templates import adopted, name_buckets, with_mates_joined
+from tests.genomics.awkward_reads import GROUPS, AwkwardSample
+from tests.genomics.sam_records import records_of
+
+EDGE_NUMBERS = [0, 1, 2**15, 2**16 - 1, 2**28 - 1, 2**31 - 1, 2**31, 2**32 - 1]
+TELLING_TEXT = [b"\n", b"\r", b"\t", b" ", b"\0", b"\xff", b'"', b";", b",", b"@", b">", b"9" * 19, b"-", "²".encode()]
+FASTQ = b"@a/1\nACGT\n+\n5III\n@a/2\n\n+a/2\n\n@b/1 x\nGGN\n+\n#II\n@b/2 x\nGGN\n+\n#II\n"
+GTF = b'one\t.\texon\t2\t40\t.\t+\t.\tgene_id "g"; transcript_id "t";\n' * 2
+GFF3 = b"one\t.\tmRNA\t2\t40\t.\t+\t.\tID=t;Parent=g;Name=a%3B\none\t.\texon\t2\t40\t.\t+\t.\tParent=t,u\n"
+VCF = b"##fileformat=VCFv4.2\none\t5\t.\tAC\tT\t.\t.\tEND=9\nthree\t70\t.\tA\tT\t.\t.\t.\n"
+SHEET = b'sample,fastq_1,fastq_2,strandedness\na,a.fq,"b.fq",reverse\nb,c.fq,,\n'
+
+
+def damaged(data, rng, keep_length):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        at = rng.randrange(len(data) + 1)
+        if keep_length:
+            new = rng.choice([rng.randbytes(1), rng.choice(EDGE_NUMBERS).to_bytes(4, "little")])[: len(data) - at]
+            data[at : at + len(new)] = new
+        else:
+            data[at : at + rng.choice([0, 1, 5, 999])] = rng.choice([b"", rng.randbytes(1), *TELLING_TEXT])
+    return bytes(data)
+
+
+def parsed(data):
+    """In memory of exactly its size, so that the sanitizer sees a step beyond the last record."""
+    try:
+        records = Records.parse(np.frombuffer(data, np.uint8).copy())
+    except ValueError as error:
+        raise MpirnaError from error
+    if not len(records):
+        raise MpirnaError
+    return Records.parse(records.data.copy())
+
+
+class Targets:
+    def __init__(self, folder):
+        sample, self.folder, self.file = AwkwardSample(3, 200), folder, folder / "fuzzed"
+        (folder / "given.fa").write_text(sample.fasta())
+        self.genome = genome = write_genome(folder / "given.fa", folder / "genome.fa")
+        vars(genome)["bases"] = genome.bases.copy()  # The sanitizer does not watch mapped files.
+        self.records = records_of(sample.templates(molecules=100), genome, folder)
+        write_bam(folder / "x.bam", sorted_header(genome, GROUPS), [self.records.slice(0, 20).in_star_order()])
+        pysam.view("-C", "-T", str(genome.fasta), "-o", str(folder / "x.cram"), str(folder / "x.bam"), catch_stdout=False)
+        self.bam_file = AlignmentFile.inspect(folder / "x.bam", None)
+        self.known = KnownSites(np.full(store_bytes(genome), 1, np.uint8))
+        self.counts = empty_counts(GROUPS, 300)
+        self.bam(self.records.data.tobytes(), recalibrate=False)
+        self.recalibrator = Recalibrator(report_text(self.counts, GROUPS), GROUPS)
+
+    def some_records(self, rng):
+        return self.records.take(self.records.templates == rng.randrange(self.records.templates[-1])).data.tobytes()
+
+    def bam(self, data, recalibrate=True):
+        """The way of a user's file through every kernel."""
+        genome, selection = self.genome, FastSelection()
+        _records.guess_first_offset(np.frombuffer(data, np.uint8)[3:].copy(), len(genome.names))
+        records = adopted(parsed(data), self.bam_file, np.arange(len(genome.names)), GROUPS)
+        check_records(records := parsed(records.data), genome)
+        name_buckets(records, 7)
+        records = with_mates_joined(records, GROUPS, genome)
+        (survey := Survey.empty(genome)).add(records, genome, selection, 1000)
+        AlignedReads(records.for_counting(with_bases=len(data) % 2))
+        unique_bases_of(records)
+        find_duplicates(read_ends(records, GROUPS, True), len(GROUPS))
+        tally(records, GROUPS)
+        pieces = split_reads(records, survey.introns, genome).in_htsjdk_order()
+        count_errors(pieces, genome, self.known, GROUPS, self.counts)
+        if recalibrate:
+            self.recalibrator.apply(pieces)
+        pieces = selection.collect([pieces.take(selection.usable(pieces))])
+        selection.focus(pieces, genome, range(genome.size), range(genome.size))
+
+    def stamps(self, data):
+        """An aligner's output."""
+        with suppress(ValueError):
+            list(unstamped([parsed(data)], GROUPS))
+            return
+        raise MpirnaError
+
+    def fastq(self, data):
+        for chunk in read_chunks([Lane.inspect([self.file], 0, None)], 3):
+            rewritten_reads(chunk, reads := chunk.checked(stamped=False), [data] * len(reads.mates))
+
+    def annotation(self, _):
+        check_annotation(self.file, self.genome)
+        Genes.read(self.file, ["exon"], "gene_id").exon_lengths()
+
+    def all(self, rng):
+        """By name: a clean input, and what reads it. The input is also in `file`."""
+        line = f"{'0' * 32}r\t0\tone\t11\t60\t4M\t*\t0\t0\tACGT\tIIII\tNH:i:1"
+        stamped, cram = records_of([[line]], self.genome, self.folder), self.folder / "x.cram"
+        as_cram = AlignmentFile(**vars(AlignmentFile.inspect(cram, None)) | {"path": self.file})
+        return {
+            "BAM": (lambda: self.some_records(rng), self.bam),
+            "stamps": (stamped.data.tobytes, self.stamps),
+            "CRAM": (cram.read_bytes, lambda _: cram_spans(as_cram, 100)),
+            "FASTQ": (lambda: FASTQ, self.fastq),
+            "FASTA": (lambda: b">a x\nACGT\nnn\n>b\nG\n", lambda _: write_genome(self.file, self.folder / "new.fa")),
+            "GTF": (lambda: GTF, self.annotation),
+            "GFF3": (lambda: GFF3, self.annotation),
+            "VCF": (lambda: VCF, lambda _: starts_well(self.file, self.genome)),
+            "BED": (lambda: b"one\t1\t20\ntwo\t5\t9\n", lambda _: read_bed(self.file, self.genome)),
+            "sheet": (lambda: SHEET, self.sheet),
+        }
+
+    def sheet(self, _):
+        read_sample_sheet(self.file, problems := Problems())
+        problems.raise_any()
+
+
+def main(folder, rounds, seed):
+    targets, rng, outcomes = Targets(folder), random.Random(seed), {}
+    for name, (clean, read) in targets.all(rng).items():
+        outcomes[name] = Counter(read=0, refused=0)
+        for _ in range(rounds * (5 if name == "BAM" else 1)):
+            targets.file.write_bytes(data := damaged(clean(), rng, keep_length=name in ("BAM", "stamps", "CRAM")))
+            try:
+                read(data)
+                outcomes[name]["read"] += 1
+            except MpirnaError:
+                outcomes[name]["refused"] += 1
+    print(json.dumps(outcomes))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))

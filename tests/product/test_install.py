@@ -1,0 +1,74 @@
+"""The guide's commands install mpirna away from the checkout. Root runs them as the user nobody."""
+
+import os
+import pwd
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from mpirna.tools.gatk_install import installed_command
+from tests.pipelines import ROOT, run_stock, thorough, vcf_records
+from tests.product.manual import INSTALL_COMMANDS
+
+# Optimising the kernels would double the test's time.
+QUICK_BUILD = {"CFLAGS": "-O0 -g0"}
+
+
+@pytest.fixture
+def home():
+    """pytest's own folders are closed to other users."""
+    with tempfile.TemporaryDirectory() as folder:
+        if (gatk := installed_command().parent).exists():
+            shutil.copytree(gatk, Path(folder, ".cache/mpirna", gatk.name))
+        yield Path(folder)
+
+
+def package_from(source, home):
+    """What pip is given."""
+    for name in run_stock("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
+        (home / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, home / "source" / name)
+    if source == "git":
+        author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+        for words in (["init"], ["add", "."], [*author, "commit", "--message", "All"]):
+            run_stock("git", *words, cwd=home / "source")
+        return f"git+{(home / 'source').as_uri()}"
+    run_stock(sys.executable, "-m", "build", f"--{source}", "--outdir", home / "dist", home / "source", **QUICK_BUILD)
+    shutil.rmtree(home / "source")
+    return next((home / "dist").iterdir())
+
+
+def run_as_a_user(script, home, **variables):
+    path, user = os.environ["PATH"], {}
+    if os.getuid() == 0:
+        nobody = pwd.getpwnam("nobody")
+        run_stock("chown", "-R", f"{nobody.pw_uid}:{nobody.pw_gid}", home)
+        path, user = os.defpath, {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+    left_out = ("PYTHON", "XDG_", "OMPI_ALLOW", "MPIRNA_JAVA_OPTIONS")
+    own = {name: value for name, value in os.environ.items() if not name.startswith(left_out)}
+    own |= {"HOME": str(home), "TMPDIR": str(home), "PATH": path} | QUICK_BUILD | variables
+    done = subprocess.run(["bash", "-ec", script], cwd=home, env=own, capture_output=True, text=True, **user)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", thorough("sdist"), thorough("git")])
+def test_the_demo_passes_under_open_mpi_and_mpich(home, source):
+    printed = run_as_a_user(INSTALL_COMMANDS.replace("pip install .", f"pip install {package_from(source, home)}"), home)
+    found, planted = map(int, re.search(r"Found (\d+) of the (\d+) variants", printed).groups())
+    assert found > planted / 2 > 20
+
+    # Debian gives MPICH's library another name than the one that mpi4py's wheel asks for.
+    (home / "libmpi.so.12").symlink_to(Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"), "libmpich.so.12"))
+    variables = {"LD_LIBRARY_PATH": str(home), "MPI4PY_MPIABI": "mpich"}
+    run_as_a_user("mpiexec.mpich -np 2 mpirna-env/bin/mpirna demo --out mpich", home, **variables)
+    assert re.search(r'"mpi": "MPICH.*"ranks": 2', (home / "mpich/run.json").read_text(), re.DOTALL)
+    runs = [home / "mpirna-demo", home / "mpich"]
+    assert len({"".join(vcf_records(run / "samples/demo/demo.vcf.gz")) for run in runs}) == 1
+    assert len({(run / "plate/counts.csv").read_text() for run in runs}) == 1

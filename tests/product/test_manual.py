@@ -1,0 +1,76 @@
+"""The commands of the README and the guide, on two ranks in place of twenty. test_install.py has those that install."""
+
+import gzip
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from mpirna.cli.main import COMMANDS
+from tests.pipelines import ROOT, environment, lines_of, mpirna, vcf_records
+from tests.product.manual import GUIDE_COMMANDS, blocks_in
+from tests.studies import PATH, Counted, write_sheet
+
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+
+
+@pytest.fixture
+def folder(toy, plate, tmp_path):
+    """With the files that the commands name."""
+    for name, source in {"genome.fa.gz": toy.genome, "genes.gtf.gz": toy.gtf}.items():
+        (tmp_path / name).write_bytes(gzip.compress(source.read_bytes()))
+    for name, (start, stop) in {"liver": (0, 800), "lung_L1": (800, 1200), "lung_L2": (1200, 1600)}.items():
+        for mate, lines in enumerate(map(lines_of, toy.reads), 1):
+            (tmp_path / f"{name}_R{mate}.fastq.gz").write_bytes(gzip.compress(b"".join(lines[4 * start : 4 * stop])))
+    shutil.copy(toy.known_sites, tmp_path / "dbsnp.vcf.gz")
+    shutil.copy(plate.sheet, tmp_path / "plate.csv")
+    return tmp_path
+
+
+def run(blocks, folder, **variables):
+    script, variables = "".join(blocks).replace("-np 20", "-np 2"), environment(PATH=PATH, **variables)
+    done = subprocess.run(["bash", "-euo", "pipefail", "-c", script], cwd=folder, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def test_the_readme(folder, studies):
+    fly = studies["fly"]
+    for target in (ROOT / "bin", fly.data.genome, fly.data.gtf):
+        (folder / target.name).symlink_to(target)
+    write_sheet(folder / "flies.csv", fly.samples.items())
+    printed = run(blocks_in("README.md", "sh"), folder, PYTEST_ADDOPTS="--version")
+    assert "variants planted in exons" in printed
+    assert re.search(r"^pytest \d", printed, re.MULTILINE)
+    assert vcf_records(folder / "results/samples/liver/liver.vcf.gz")
+    assert len(Counted(folder / "counts", "").counts) == 4
+    (shown,) = blocks_in("README.md", "text")
+    assert all(line in printed.replace(f"{folder}/", "") for line in shown.splitlines()), printed
+
+
+def test_the_guide(folder):
+    (folder / "cohort.csv").write_text(*blocks_in("docs/guide.md", "csv"))
+    printed = run(GUIDE_COMMANDS, folder, MULTIQC_NO_VERSION_CHECK="true")
+    assert "liver, lung: --known-sites changed, so redoing recalibration, calling, filtering" in printed
+    assert vcf_records(folder / "cohort/cohort.vcf.gz")
+    assert sum(Counted(folder / "piped", "").counts["liver"].values()) > 100
+    for name in ("results/samples/liver/liver.vcf.gz", "counts/counts.h5ad", "counts/report.html", "multiqc_report.html"):
+        assert (folder / name).stat().st_size
+
+
+def test_the_reference_has_every_command_and_flag():
+    reference = (ROOT / "docs/reference.md").read_text()
+    for command in COMMANDS:
+        flags = re.findall(r"^  (--[\w-]+)", mpirna(0, command, "--help").stdout, re.MULTILINE)
+        assert not [word for word in [f"mpirna {command}", *flags] if not re.search(rf"{word}(?![\w-])", reference)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

@@ -1,0 +1,100 @@
+"""report.html in headless Chromium. Each test leaves a screenshot in its folder."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.pipelines import mpirna, refusal, vcf_records
+from tests.studies import rows_of
+
+# Whatever the browser itself would look up finds nothing.
+OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"]
+AWKWARD = '=<img src="x.png" onerror="alert(1)"> & é'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    assert (chromium := shutil.which("chromium")), "chromium is not on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a report away from its folder."""
+    page, faults, requests = browser.new_page(viewport={"width": 1280, "height": 900}, offline=True), [], []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda fault: faults.append(fault))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def show(folder):
+        page.goto(shutil.copyfile(folder / "report.html", tmp_path / "alone.html").as_uri())
+        page.screenshot(path=tmp_path / "report.png", full_page=True)
+        for width in (400, 1280):
+            page.set_viewport_size({"width": width, "height": 900})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+        return page
+
+    yield show
+    page.close()
+    assert not faults
+    assert requests == [(tmp_path / "alone.html").as_uri()]
+
+
+def chart_titles(page):
+    return page.locator("figcaption b").all_inner_texts()
+
+
+def test_one_sample_of_call(toy, show):
+    run = toy.call(2)
+    page, records = show(run.folder), [line.split("\t") for line in vcf_records(run["vcf.gz"])]
+    assert chart_titles(page) == ["Mapping", "Substitutions", "Quality of calls", "Depth of calls", "What each rank did"]
+    cells = dict(zip(*(page.locator(f"#samples {tag}").all_inner_texts() for tag in ("th", "td")), strict=True))
+    assert (cells["Reads"], cells["Calls"]) == ("8,000", str(len(records)))
+    assert cells["Junctions"] == str(run["SJ.out.tab"].read_text().count("\n"))
+    edited = sum(fields[3:5] + fields[6:7] == ["A", "G", "PASS"] for fields in records)
+    assert f"A>G: {edited}" in map(str.strip, page.locator("#variants title").all_text_contents())
+    assert page.locator("#regions td").first.inner_text().startswith("chr")
+    tools = json.loads((run.folder / "run.json").read_text())["tools"]
+    assert all(f"{tool} {tools[tool]}" in page.inner_text(".methods") for tool in ("STAR", "GATK"))
+
+
+def test_1000_cells_stay_readable_and_names_stay_text(plate, show, tmp_path):
+    out = shutil.copytree(plate.count(2).folder, tmp_path / "out")
+    (header, first, *_), rng = rows_of(out / "qc.csv"), np.random.default_rng(0)
+    cells = []
+    for number, reads in enumerate(rng.uniform(2e5, 2e6, 1000).astype(int)):
+        unique = int(reads * rng.uniform(0.75, 0.9))
+        own = {"sample": f"plate{number // 96}_{number % 96}", "input_reads": reads, "uniquely_mapped": unique}
+        own |= {"multi_mapped": reads // 20, "unmapped": reads - unique - reads // 20, "counted_reads": unique * 3 // 4}
+        own |= {"genes_detected": int(9 * reads**0.5 * rng.uniform(0.8, 1.2)), "mito_share": rng.uniform(0.02, 0.1)}
+        cells.append(dict(zip(header, first, strict=True)) | own)
+    cells[500] |= {"sample": f"'{AWKWARD}", "mito_share": 0.7}
+    cells[700] = {"sample": "lost", "status": "failed", "error": "<b>truncated</b>"}
+    with (out / "qc.csv").open("w", newline="") as file:
+        csv.DictWriter(file, header).writerows([dict(zip(header, header, strict=True)), *cells])
+    mpirna(0, "report", out)
+
+    page = show(out)
+    names = page.locator("#samples tbody tr:visible td:first-child")
+    assert page.locator(".flagged td:first-child").all_inner_texts() == [AWKWARD, "lost"]
+    assert page.locator("td.words").all_inner_texts()[:3] == ["Mitochondrial high", "Failed: <b>truncated</b>", ""]
+    assert {"Genes detected", "Mitochondrial"} <= set(chart_titles(page))
+    assert page.evaluate("document.documentElement.scrollHeight") < 3000
+    for _ in range(2):
+        page.get_by_role("button", name="Reads").click()
+    assert names.first.inner_text() == max(cells, key=lambda cell: cell.get("input_reads", 0))["sample"]
+    page.fill("input", "PLATE3_")
+    assert names.count() == 96
+
+
+def test_the_command_writes_the_runs_own_report_again(toy, tmp_path):
+    for name in ("run.json", "trace.h5", "qc.csv"):
+        assert name in refusal(0, "report", tmp_path)
+        shutil.copy(toy.call(2).folder / name, tmp_path)
+    mpirna(0, "report", tmp_path)
+    assert (tmp_path / "report.html").read_text() == (toy.call(2).folder / "report.html").read_text()
