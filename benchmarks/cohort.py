@@ -54,10 +54,10 @@ def run_serial(b1: Workload, samples: Path, out: Path) -> Measurement:
     return measure(command, out / "none", out / "console.log", CORES, variables)
 
 
-def seconds_in_tasks(trace: Path) -> float:
-    """Summed over ranks. A rank's tasks that overlap count once."""
-    spans = np.array([(task.rank, task.start, task.end) for task in read_trace(trace)])
-    return sum(np.diff(merged(*spans[spans[:, 0] == rank, 1:].T)).sum() for rank in range(CORES))
+def share_in_tasks(trace: Path, wall: float, left_out: str = "") -> float:
+    """Of the ranks' time. A rank's tasks that overlap count once."""
+    spans = np.array([(task.rank, task.start, task.end) for task in read_trace(trace) if task.stage != left_out])
+    return sum(np.diff(merged(*spans[spans[:, 0] == rank, 1:].T)).sum() for rank in range(CORES)) / CORES / wall
 
 
 def records_of(out: Path, name: str) -> list[bytes]:
@@ -76,9 +76,9 @@ def main() -> None:
     samples = made_once(work / "cohort", lambda folder: cut_samples(b1, folder))
 
     batch = run_mpirna(b1, runs / "batch", "--samples", samples / "sheet.csv")
-    busy = seconds_in_tasks(runs / "batch/trace.h5") / CORES / batch.wall
+    busy, working = (share_in_tasks(runs / "batch/trace.h5", batch.wall, stage) for stage in ("", "warm up GATK"))
     print(
-        f"batch: {batch.wall:.0f} s; ranks in a task {busy:.1%} of the time, "
+        f"batch: {batch.wall:.0f} s; ranks in a task {busy:.1%} of the time ({working:.1%} without warming up), "
         f"cores in use {batch.cpu / CORES / batch.wall:.1%}; memory {batch.memory / 1e9:.1f} GB, "
         f"scratch {batch.scratch / 1e9:.2f} GB",
         flush=True,

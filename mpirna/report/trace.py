@@ -40,7 +40,7 @@ class Trace:
 
     @contextmanager
     def task(self, stage: str, name: str = "", on_the_side: bool = False) -> Iterator[Task]:
-        task, before = Task(stage, name, self._rank, self.now()), self._read_usage()
+        task, before = Task(stage, name, self._rank, self.now(), self.now()), self._read_usage()
         self.tasks.append(task)
         self._counted = self._counted if on_the_side else task
         yield task

@@ -1,7 +1,7 @@
 """The base class of aligners. A plug-in writes `build_index` and `command`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -82,8 +82,9 @@ class Aligner(Tool, ABC):
         """The System V shared memory that `load_index` fills. It is removed however the job ends."""
         return []
 
-    def load_index(self, index: Path) -> None:
-        """Once per node, before any call."""
+    def load_index(self, index: Path) -> Iterator[Callable[[], object]]:
+        """Once per node, before any call. It yields each condition that it has to wait for."""
+        return iter(())
 
     def totals(self, reads: AlignedReads) -> Mapping[str, Ints | Mask]:
         """More columns for qc.csv, each with a number per read."""

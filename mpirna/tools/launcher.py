@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -143,6 +143,15 @@ class Launcher:
         except ToolError as error:
             self.warn_of_retry(error)
         return work()
+
+    def on_the_side(self, start: Callable[[], Child]) -> Iterator[Callable[[], object]]:
+        """As `with_retry`, but it yields what it waits for."""
+        yield (child := start()).has_ended
+        try:
+            child.has_finished()
+        except ToolError as error:
+            self.warn_of_retry(error)
+            yield start().has_finished
 
     def warn_of_retry(self, error: object) -> None:
         """On any rank, since the others cannot know of it."""

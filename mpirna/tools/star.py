@@ -113,15 +113,23 @@ class Star(Aligner):
             arguments += ["--sjdbGTFfile", "genes.gtf", "--sjdbOverhang", str(read_length - 1)]
         self._run([*arguments, *size_parameters(genome, read_length)], folder, cores)
 
-    def start_insertion(self, base: StarIndex, table: Path, cores: Collection[int]) -> tuple[Child, Path]:
-        """Start to write the index that STAR's own two-pass mode builds in memory. Returns its folder too."""
+    def insert_junctions(
+        self, base: StarIndex, table: Path, out: Path, cores: Collection[int]
+    ) -> Iterator[Callable[[], object]]:
+        """Write the index that STAR's own two-pass mode builds in memory."""
         folder = self.work_folder(index=base.folder, junctions=table)
         limit = base.junction_count + table.read_bytes().count(b"\n") + 1
         command: list[Word] = [self.path, "--genomeDir", "index", "--runThreadN", str(len(cores))]
         command += ["--sjdbFileChrStartEnd", "junctions", "--sjdbInsertSave", "All", "--limitSjdbInsertNsj", str(limit)]
         command += ["--readFilesIn", "/dev/null", "--outSAMtype", "None", *self.arguments]
-        child = self.setup.launcher.start("STAR", command, self.setup.log, cwd=folder, cores=cores)
-        return child, folder / "_STARgenome"
+
+        def start() -> Child:
+            shutil.rmtree(folder / "_STARgenome", ignore_errors=True)  # Of an attempt that failed.
+            return self.setup.launcher.start("STAR", command, self.setup.log, cwd=folder, cores=cores)
+
+        yield from self.setup.launcher.on_the_side(start)
+        (folder / "_STARgenome").rename(out)
+        shutil.rmtree(folder)
 
     def check_index(self, folder: Path, genome: Genome, gtf: Path | None) -> list[str]:
         index = StarIndex.checked(folder, genome, self.index_version)
@@ -152,16 +160,16 @@ class Star(Aligner):
         inode = index.stat().st_ino
         return [ctypes.c_int32(inode).value, ctypes.c_int32(inode + 1).value]
 
-    def load_index(self, index: Path) -> None:
-        def load() -> None:
+    def load_index(self, index: Path) -> Iterator[Callable[[], object]]:
+        def start() -> Child:
             # A loader that was killed leaves a segment for which the next would wait.
             shared_memory.remove(self.segment_keys(index))
-            command = [self.path, "--genomeDir", "index", "--genomeLoad", "LoadAndExit", "--outSAMtype", "None"]
-            self.setup.launcher.run("STAR", [*map(str, command)], self.setup.log, cwd=folder)
+            arguments = ["--genomeDir", "index", "--genomeLoad", "LoadAndExit", "--outSAMtype", "None"]
+            return self.setup.launcher.start("STAR", [self.path, *arguments], self.setup.log, cwd=folder)
 
         if self.is_shared:
             folder = self.work_folder(index=index)
-            self.setup.launcher.with_retry(load)
+            yield from self.setup.launcher.on_the_side(start)
             shutil.rmtree(folder)
 
     def command(self, reads: Sequence[Word], output: str) -> Sequence[Word]:

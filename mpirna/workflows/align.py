@@ -24,7 +24,6 @@ from mpirna.genomics.alignments import unique_bases_of
 from mpirna.genomics.junctions import Junctions
 from mpirna.parallel.backlog import Errand, Steps
 from mpirna.parallel.broadcast import broadcast_folder
-from mpirna.tools.launcher import ToolError
 from mpirna.tools.star import Star
 from mpirna.tools.star_mapper import UNFILTERED_JUNCTIONS, Mapper, MapperError
 from mpirna.workflows.alignments import AlignmentKeeper, Alignments
@@ -36,6 +35,7 @@ from mpirna.workflows.routing import Store
 from mpirna.workflows.sample import Sample
 from mpirna.workflows.study import Study
 
+_SECOND_INDEX = "second-pass"
 GetMapper = Callable[[], Mapper]
 """A rank starts its STAR when it gets its first chunk."""
 
@@ -61,10 +61,12 @@ class TwoPassAligner:
     genome: Genome
     study: Study
     options: ReadOptions
+    warm_up: Callable[[], object]
+    """Ranks poll it while they wait for an index."""
     job: Job
 
     def first_index(self) -> AbstractContextManager[Path]:
-        return loaded_index(self.index.folder, None, self.star, self.job)
+        return loaded_index(self.index.folder, None, self.star, self.job, idle=self.warm_up)
 
     def find_junctions(self, sample: Sample, index_view: Path, keep_reads: bool) -> SentReads | None:
         """Scatter the reads and run the first pass. Its junction table goes to the sample's outputs."""
@@ -82,30 +84,19 @@ class TwoPassAligner:
             job.progress.update("insert junctions", 0)
             with job.trace.task("insert junctions", on_the_side=True) as task:
                 task.size = self.index.memory_bytes
-                for is_last in (False, True):
-                    child, folder = self.star.start_insertion(self.index, table, job.world.node.cores)
-                    yield child.has_ended
-                    try:
-                        child.has_finished()
-                        break
-                    except ToolError as error:
-                        if is_last:
-                            raise
-                        job.launcher.warn_of_retry(error)
-                        shutil.rmtree(folder.parent)
-                folder.rename(job.node_scratch / "second-pass")
-                shutil.rmtree(folder.parent)
+                out = job.node_scratch / _SECOND_INDEX
+                yield from self.star.insert_junctions(self.index, table, out, job.world.node.cores)
 
         return Errand(steps(), job.world) if job.world.is_first else None
 
     @contextmanager
-    def second_index(self, insertion: Errand | None, meanwhile: Callable[[], object]) -> Iterator[Path]:
-        """Every node loads the new index."""
-        job, folder = self.job, self.job.node_scratch / "second-pass"
-        job.world.once(lambda: job.world.wait_until(insertion.is_done) if insertion else None, meanwhile)
-        meanwhile()  # The first rank's turn, beside the second pass.
+    def second_index(self, insertion: Errand | None, meanwhile: Callable[[], object] = bool) -> Iterator[Path]:
+        """Every node loads the new index, while all ranks do `meanwhile`."""
+        job, folder = self.job, self.job.node_scratch / _SECOND_INDEX
+        job.world.once(lambda: job.world.wait_until(insertion.is_done) if insertion else None, self.warm_up)
+        self.warm_up()  # The first rank's turn, beside the second pass.
         job.traced("send index", lambda: broadcast_folder(job.world, folder))()
-        with loaded_index(folder, None, self.star, job) as view:
+        with loaded_index(folder, None, self.star, job, meanwhile, self.warm_up) as view:
             if self.star.is_shared:
                 job.world.node.once(StarIndex(folder).drop_large_files)
             yield view

@@ -3,7 +3,7 @@
 import fcntl
 import hashlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from mpirna.errors import MpirnaError
 from mpirna.formats.annotation import check_annotation, write_exon_lines
 from mpirna.formats.genome import Genome, contig_names, write_genome
 from mpirna.formats.locations import download_folder, is_remote
+from mpirna.parallel.backlog import Errand, Steps
 from mpirna.tools import shared_memory
 from mpirna.tools.aligner import Aligner
 from mpirna.workflows.job import Job
@@ -114,22 +115,38 @@ def _try_lock(fd: int) -> bool:
 
 
 @contextmanager
-def loaded_index(folder: Path, gtf: Path | None, aligner: Aligner, job: Job) -> Iterator[Path]:
-    """One copy per node. Yields the folder by which the aligner finds it."""
+def loaded_index(
+    folder: Path,
+    gtf: Path | None,
+    aligner: Aligner,
+    job: Job,
+    meanwhile: Callable[[], object] = bool,
+    idle: Callable[[], object] = bool,
+) -> Iterator[Path]:
+    """One copy per node. Yields the folder by which the aligner finds it.
+
+    All ranks do `meanwhile` as it loads, and those that still wait then poll `idle`.
+    """
     node = job.world.node
     view = node.once(lambda: aligner.open_index(folder, gtf))
     keys = aligner.segment_keys(view)
     job.launcher.guard_segments(keys)
     node.barrier()  # No rank may note the id of a first attempt's segment.
 
-    def load() -> list[int]:
-        aligner.load_index(view)
-        job.trace.count(sum(segment.size for segment in shared_memory.segments() if segment.key in keys))
-        for segment in shared_memory.ids_of(keys):
-            shared_memory.make_private(segment)
+    def load() -> Steps:
+        with job.trace.task("load index", on_the_side=True) as task:
+            yield from aligner.load_index(view)
+            task.size = sum(segment.size for segment in shared_memory.segments() if segment.key in keys)
+            for segment in shared_memory.ids_of(keys):
+                shared_memory.make_private(segment)
+
+    def loaded_segments() -> list[int]:
+        node.wait_until(loading.is_done)
         return shared_memory.ids_of(keys)
 
-    segments = node.once(job.traced("load index", load))
+    loading = Errand(load() if node.is_first else iter(()), job.world)
+    meanwhile()
+    segments = node.once(loaded_segments, idle)
     job.launcher.guard_segments(keys)
     yield view
     if shared_memory.ids_of(keys) != segments:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from mpirna.workflows.programs import twice_if_need_be
 from mpirna.workflows.sample import Sample
 from mpirna.workflows.study import Study
 
-MOST_FIRST_PASSES_AHEAD = 2
+MOST_FIRST_PASSES_AHEAD = 3
 Aligned = Iterator[tuple[Sample, Alignments]]
 """Samples that fail are left out."""
 
@@ -42,7 +43,6 @@ class StarSource:
     aligner: TwoPassAligner
     keeper: Callable[[], AlignmentKeeper]
     checkpoints: Checkpoints
-    warm_up: Callable[[], object]
     job: Job
 
     def one_by_one(self, samples: Sequence[Sample]) -> Aligned:
@@ -57,7 +57,7 @@ class StarSource:
                 yield sample, alignments
 
     def _overlapping(self, samples: Sequence[Sample]) -> Aligned:
-        """The first index stays loaded. Junctions go in beside one sample's preparation and others' first passes."""
+        """The first index stays loaded. A second is made and loaded beside other samples' work."""
         world, unread, ahead = self.job.world, deque(samples), deque[tuple[Sample, SentReads]]()
 
         def read_ahead(most: int, is_enough: Callable[[], bool] = bool) -> None:
@@ -74,8 +74,8 @@ class StarSource:
             while ahead:
                 sample, reads = ahead.popleft()
                 read_ahead(1)
-                read_ahead(MOST_FIRST_PASSES_AHEAD, insertion.is_done if insertion else bool)
-                alignments = self._on_own_index(sample, reads, insertion)
+                read_ahead(MOST_FIRST_PASSES_AHEAD - 1, insertion.is_done if insertion else bool)
+                alignments = self._on_own_index(sample, reads, insertion, partial(read_ahead, len(ahead) + 1))
                 insertion = start_next()
                 if alignments:
                     yield sample, alignments
@@ -99,10 +99,7 @@ class StarSource:
     def on_pooled_index(self, samples: Sequence[Sample]) -> Aligned:
         if samples:
             aligner, table = self.aligner, self._pooled_table
-            with (
-                self.job.roles.beside_index(),
-                aligner.second_index(aligner.insert_junctions(table), self._warm_up) as index,
-            ):
+            with self.job.roles.beside_index(), aligner.second_index(aligner.insert_junctions(table)) as index:
                 for sample in samples:
                     if alignments := self._second_pass(sample, SentReads(), index):
                         yield sample, alignments
@@ -111,16 +108,14 @@ class StarSource:
     def _pooled_table(self) -> Path:
         return self.job.rank_scratch / "pooled.SJ.out.tab"
 
-    def _warm_up(self) -> None:
-        if self.job.roles.runs_jvm and not self.job.backlog.has_had_tasks:
-            self.warm_up()
-
     def _insert_junctions(self, sample: Sample) -> Errand | None:
         self.job.focus_on(sample.name)
         return self.aligner.insert_junctions(self.checkpoints.junctions_of(sample))
 
-    def _on_own_index(self, sample: Sample, reads: SentReads, insertion: Errand | None) -> Alignments | None:
-        with self.aligner.second_index(insertion, self._warm_up) as index:
+    def _on_own_index(
+        self, sample: Sample, reads: SentReads, insertion: Errand | None, while_loading: Callable[[], object] = bool
+    ) -> Alignments | None:
+        with self.aligner.second_index(insertion, while_loading) as index:
             return self._second_pass(sample, reads, index)
 
     def _first_pass(self, sample: Sample, loading: AbstractContextManager[Path]) -> SentReads | None:

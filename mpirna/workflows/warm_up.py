@@ -9,9 +9,11 @@ import pysam
 from mpirna.formats.bam import index_bam
 from mpirna.formats.genome import write_genome
 from mpirna.formats.star_index import StarIndex
+from mpirna.parallel.backlog import Errand, Steps
 from mpirna.simulation.individual import random_bases
 from mpirna.tools.gatk import Gatk
 from mpirna.tools.gatk_arguments import GatkChoices
+from mpirna.workflows.job import Job
 
 ROUNDS = 12
 SMALLEST_INDEX_BYTES = 100 << 20
@@ -22,18 +24,22 @@ LENGTH, READ_LENGTH, READS, BASES_PER_VARIANT = 6000, 100, 1500, 200
 class WarmUp:
     """Poll it while the rank waits. It starts short calls on made-up reads, and never waits for one."""
 
-    def __init__(self, gatk: Gatk, index: StarIndex, scratch: Path) -> None:
-        self._folder = scratch / "warm-up"
+    def __init__(self, gatk: Gatk, index: StarIndex, job: Job) -> None:
+        self._job, self._folder = job, job.rank_scratch / "warm-up"
         self._gatk = replace(gatk, fasta=self._folder / "genome.fa", choices=GatkChoices())
         self._rounds_left = ROUNDS if gatk.jvm.stays_alive and index.memory_bytes >= SMALLEST_INDEX_BYTES else 0
 
     def __call__(self) -> None:
-        if self._rounds_left and self._gatk.jvm.is_idle():
+        job = self._job
+        if self._rounds_left and job.roles.runs_jvm and not job.backlog.has_had_tasks and self._gatk.jvm.is_idle():
+            self._rounds_left -= 1
+            Errand(self._round(), job.world)
+
+    def _round(self) -> Steps:
+        with self._job.trace.task("warm up GATK", on_the_side=True):
             if not self._folder.exists():
                 write_made_up_sample(self._folder)
-            bam, bed, vcf = (self._folder / name for name in ("reads.bam", "all.bed", "calls.vcf"))
-            self._gatk.call(bam, bed, vcf)
-            self._rounds_left -= 1
+            yield self._gatk.call(*(self._folder / name for name in ("reads.bam", "all.bed", "calls.vcf"))).is_done
 
 
 def write_made_up_sample(folder: Path) -> None:

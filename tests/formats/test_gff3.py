@@ -23,7 +23,9 @@ def gff3(folder, features, end=""):
     return folder / "genes"
 
 
-@pytest.mark.parametrize("features", [ENSEMBL, GENCODE, PLAIN, PLAIN[::-1]], ids=["Ensembl", "GENCODE", "plain", "turned"])
+@pytest.mark.parametrize(
+    "features", [ENSEMBL, GENCODE, PLAIN, PLAIN[::-1]], ids=["Ensembl", "GENCODE", "plain", "turned"]
+)
 def test_dialects_give_the_same_gene(tmp_path, features):
     path = gff3(tmp_path, features, "##FASTA\n>chr1\nACGT\n")
     assert [exon[:6] for exon in read_exons(path)] == [("chr1", 1, 4, "+", "G", "T")]

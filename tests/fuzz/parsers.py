@@ -80,7 +80,9 @@ class Targets:
         vars(genome)["bases"] = genome.bases.copy()  # The sanitizer does not watch mapped files.
         self.records = records_of(sample.templates(molecules=100), genome, folder)
         write_bam(folder / "x.bam", sorted_header(genome, GROUPS), [self.records.slice(0, 20).in_star_order()])
-        pysam.view("-C", "-T", str(genome.fasta), "-o", str(folder / "x.cram"), str(folder / "x.bam"), catch_stdout=False)
+        pysam.view(
+            "-C", "-T", str(genome.fasta), "-o", str(folder / "x.cram"), str(folder / "x.bam"), catch_stdout=False
+        )
         self.bam_file = AlignmentFile.inspect(folder / "x.bam", None)
         self.known = KnownSites(np.full(store_bytes(genome), 1, np.uint8))
         self.counts = empty_counts(GROUPS, 300)

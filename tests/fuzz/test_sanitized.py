@@ -30,7 +30,9 @@ def sanitized(shared_folder):
     variables = os.environ | variables | {"PYTHONPATH": str(ROOT)}
 
     def run(*words):
-        return subprocess.run([sys.executable, *map(str, words)], cwd=folder, env=variables, capture_output=True, text=True)
+        return subprocess.run(
+            [sys.executable, *map(str, words)], cwd=folder, env=variables, capture_output=True, text=True
+        )
 
     return run
 

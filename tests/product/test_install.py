@@ -60,7 +60,9 @@ def run_as_a_user(script, home, **variables):
 
 @pytest.mark.parametrize("source", ["wheel", thorough("sdist"), thorough("git")])
 def test_the_demo_passes_under_open_mpi_and_mpich(home, source):
-    printed = run_as_a_user(INSTALL_COMMANDS.replace("pip install .", f"pip install {package_from(source, home)}"), home)
+    printed = run_as_a_user(
+        INSTALL_COMMANDS.replace("pip install .", f"pip install {package_from(source, home)}"), home
+    )
     found, planted = map(int, re.search(r"Found (\d+) of the (\d+) variants", printed).groups())
     assert found > planted / 2 > 20
 

@@ -30,7 +30,9 @@ def folder(toy, plate, tmp_path):
 
 def run(blocks, folder, **variables):
     script, variables = "".join(blocks).replace("-np 20", "-np 2"), environment(PATH=PATH, **variables)
-    done = subprocess.run(["bash", "-euo", "pipefail", "-c", script], cwd=folder, env=variables, capture_output=True, text=True)
+    done = subprocess.run(
+        ["bash", "-euo", "pipefail", "-c", script], cwd=folder, env=variables, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout + done.stderr
 
@@ -55,7 +57,12 @@ def test_the_guide(folder):
     assert "liver, lung: --known-sites changed, so redoing recalibration, calling, filtering" in printed
     assert vcf_records(folder / "cohort/cohort.vcf.gz")
     assert sum(Counted(folder / "piped", "").counts["liver"].values()) > 100
-    for name in ("results/samples/liver/liver.vcf.gz", "counts/counts.h5ad", "counts/report.html", "multiqc_report.html"):
+    for name in (
+        "results/samples/liver/liver.vcf.gz",
+        "counts/counts.h5ad",
+        "counts/report.html",
+        "multiqc_report.html",
+    ):
         assert (folder / name).stat().st_size
 
 

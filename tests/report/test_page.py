@@ -52,7 +52,13 @@ def chart_titles(page):
 def test_one_sample_of_call(toy, show):
     run = toy.call(2)
     page, records = show(run.folder), [line.split("\t") for line in vcf_records(run["vcf.gz"])]
-    assert chart_titles(page) == ["Mapping", "Substitutions", "Quality of calls", "Depth of calls", "What each rank did"]
+    assert chart_titles(page) == [
+        "Mapping",
+        "Substitutions",
+        "Quality of calls",
+        "Depth of calls",
+        "What each rank did",
+    ]
     cells = dict(zip(*(page.locator(f"#samples {tag}").all_inner_texts() for tag in ("th", "td")), strict=True))
     assert (cells["Reads"], cells["Calls"]) == ("8,000", str(len(records)))
     assert cells["Junctions"] == str(run["SJ.out.tab"].read_text().count("\n"))

@@ -66,7 +66,9 @@ def test_every_form_of_reads_in_a_spreadsheets_sheet_gives_the_clean_counts(plat
     forms = {
         "plain, with CRLF": lambda records, _: text_of(records).replace(b"\n", b"\r\n"),
         "no final newline": lambda records, _: text_of(records)[:-1],
-        "gzip members": lambda records, _: b"".join(gzip.compress(text_of(records[n : n + 99])) for n in range(0, 9999, 99)),
+        "gzip members": lambda records, _: b"".join(
+            gzip.compress(text_of(records[n : n + 99])) for n in range(0, 9999, 99)
+        ),
         "-bgzip": bgzip,
         "=bzip2": lambda records, _: bz2.compress(text_of(records)),
         "'xz'": lambda records, _: lzma.compress(text_of(records)),
@@ -88,7 +90,9 @@ def test_every_form_of_reads_in_a_spreadsheets_sheet_gives_the_clean_counts(plat
     (tmp_path / "sheet.csv").write_text(sheet)
     (tmp_path / "genes.gff3.gz").write_bytes(gzip.compress(as_gff3(plate.gtf)))
 
-    ours = plate.count(3, "--samples", tmp_path / "sheet.csv", "--gtf", tmp_path / "genes.gff3.gz", "--chunk-reads", 300)
+    ours = plate.count(
+        3, "--samples", tmp_path / "sheet.csv", "--gtf", tmp_path / "genes.gff3.gz", "--chunk-reads", 300
+    )
     assert list(ours.counts) == [f"'{name}" if name[0] in "=-" else name for name in files]
     assert list(ours.counts.values()) == [plate.serial(clean).counts] * len(files)
     assert "interleaved: the reads are interleaved pairs" in ours.messages
@@ -157,7 +161,9 @@ def test_a_contig_too_long_for_bai_and_tbi(toy, tmp_path, source):
 
     with (tmp_path / "genome.fa").open("wb") as fasta:
         fasta.writelines([b">chr1\n", *[b"N" * 2**20 + b"\n"] * 2**9, toy.genome.read_bytes().partition(b"\n")[2]])
-    (tmp_path / "known.vcf").write_text("".join(["##fileformat=VCFv4.2\n", *shifted(vcf_records(toy.known_sites), (0, 1))]))
+    (tmp_path / "known.vcf").write_text(
+        "".join(["##fileformat=VCFv4.2\n", *shifted(vcf_records(toy.known_sites), (0, 1))])
+    )
     if source == "reads":
         (tmp_path / "genes.gtf").write_text("".join(shifted(toy.gtf.read_text().splitlines(True), (0, 3), (0, 4))))
         inputs = ["--gtf", tmp_path / "genes.gtf", "--reads", *toy.reads]
@@ -174,7 +180,9 @@ def test_a_contig_too_long_for_bai_and_tbi(toy, tmp_path, source):
     assert vcf_records(ours["vcf.gz"]) == list(shifted(vcf_records(clean["vcf.gz"]), (0, 1)))
     assert sorted(path.name for path in ours["bam"].parent.glob("*.???.*i")) == ["S.bam.csi", "S.vcf.gz.csi"]
     for tool, options, suffix in [("samtools", "-c", "bam"), ("bcftools", "-H", "vcf.gz")]:
-        far, near = (run_stock(tool, "view", options, run[suffix], at) for run, at in [(ours, f"chr1:{shift}-"), (clean, "chr1")])
+        far, near = (
+            run_stock(tool, "view", options, run[suffix], at) for run, at in [(ours, f"chr1:{shift}-"), (clean, "chr1")]
+        )
         assert far == near if suffix == "bam" else far.count("\n") == near.count("\n") > 0
     shutil.rmtree(tmp_path)
 
@@ -239,5 +247,8 @@ def test_refusals_before_alignment(toy, tmp_path, options, cause):
 
 def test_a_sample_of_both_layouts_and_a_name_that_leads_outside(plate, tmp_path):
     one, two, *_ = plate.samples.values()
-    for rows, cause in [([("a", one), ("a", two[:1])], "is paired, but"), ([("../../a", one)], "cannot be '.' or '..'")]:
+    for rows, cause in [
+        ([("a", one), ("a", two[:1])], "is paired, but"),
+        ([("../../a", one)], "cannot be '.' or '..'"),
+    ]:
         assert cause in refusal(2, *plate.arguments(tmp_path / "out"), "--samples", write_sheet(tmp_path / "s", rows))
