@@ -7,9 +7,9 @@ import subprocess
 import sys
 from contextlib import closing
 
+from mpirna.simulation.made_up_alignments import write_made_up_sample
 from mpirna.tools.gatk_program import GatkProgram
 from mpirna.tools.launcher import Launcher
-from mpirna.workflows.warm_up import write_made_up_sample
 from tests.once import made_once, name_for
 
 # The runs are short, and the JVM's slower compiler would not repay its time.

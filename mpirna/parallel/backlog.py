@@ -48,7 +48,8 @@ class Backlog:
     def __init__(self, world: World) -> None:
         self.takes_part = True
         """Whether this rank takes tasks. One on each node must."""
-        self.has_had_tasks = False
+        self.before_tasks: Callable[[], object] = bool
+        """Polled in spare time until the first tasks come."""
         self._world, self._numbers = world, count()
         self._batches: dict[str, _Batch] = {}
         self._errand: Errand | None = None
@@ -59,7 +60,7 @@ class Backlog:
         """All ranks of a node pass the same tasks. Counter 0 is the node's own."""
         counter = 1 + next(self._numbers) % (COUNTERS - 1)
         self._world.node.reset_counter(counter)
-        self._batches[name], self.has_had_tasks = _Batch(tasks, counter), True
+        self._batches[name], self.before_tasks = _Batch(tasks, counter), bool
 
     def finish(self, name: str, show: Callable[[float], None]) -> None:
         """Returns when the tasks of that name are done on all nodes. `show` gets the share that was begun."""
@@ -79,6 +80,8 @@ class Backlog:
         return self._errand is None or self._errand.is_done()
 
     def _take_next(self) -> None:
+        if self.takes_part:
+            self.before_tasks()
         for name, batch in self._batches.items():
             if self.takes_part and self.is_idle() and batch.taken < len(batch.tasks):
                 place = self._world.node.draw(batch.counter)

@@ -112,17 +112,10 @@ class Ranks:
             self._send(value, parent)
         return self._broadcast(value, 0)
 
-    def once(self, work: Callable[[], T], meanwhile: Callable[[], object] = bool, by: int = 0) -> T:
-        """One rank does `work`, and all get its result. Till then the others poll `meanwhile`."""
+    def once(self, work: Callable[[], T], by: int = 0) -> T:
+        """One rank does `work`, and all get its result."""
         result = work() if self.rank == by else None
-        arrived = self.comm.Ibarrier()
-
-        def has_arrived() -> bool:
-            if self.rank != by:
-                meanwhile()
-            return arrived.Test()
-
-        self.wait_for_peers(has_arrived)
+        self.barrier()
         return cast(T, self._broadcast(result, by))
 
     # mpi4py's collectives on objects block, so a rank inside one would never hear that a peer has failed.

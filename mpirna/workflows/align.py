@@ -61,12 +61,10 @@ class TwoPassAligner:
     genome: Genome
     study: Study
     options: ReadOptions
-    warm_up: Callable[[], object]
-    """Ranks poll it while they wait for an index."""
     job: Job
 
     def first_index(self) -> AbstractContextManager[Path]:
-        return loaded_index(self.index.folder, None, self.star, self.job, idle=self.warm_up)
+        return loaded_index(self.index.folder, None, self.star, self.job)
 
     def find_junctions(self, sample: Sample, index_view: Path, keep_reads: bool) -> SentReads | None:
         """Scatter the reads and run the first pass. Its junction table goes to the sample's outputs."""
@@ -93,10 +91,9 @@ class TwoPassAligner:
     def second_index(self, insertion: Errand | None, meanwhile: Callable[[], object] = bool) -> Iterator[Path]:
         """Every node loads the new index, while all ranks do `meanwhile`."""
         job, folder = self.job, self.job.node_scratch / _SECOND_INDEX
-        job.world.once(lambda: job.world.wait_until(insertion.is_done) if insertion else None, self.warm_up)
-        self.warm_up()  # The first rank's turn, beside the second pass.
+        job.world.once(lambda: job.world.wait_until(insertion.is_done) if insertion else None)
         job.traced("send index", lambda: broadcast_folder(job.world, folder))()
-        with loaded_index(folder, None, self.star, job, meanwhile, self.warm_up) as view:
+        with loaded_index(folder, None, self.star, job, meanwhile) as view:
             if self.star.is_shared:
                 job.world.node.once(StarIndex(folder).drop_large_files)
             yield view

@@ -110,8 +110,8 @@ def check_pipeline(options: CallOptions, study: Study, out: OutputFolder, job: J
     checkpoints = job.world.once(lambda: checkpoints_of(options, study, index, versions, job.limits, out.path))
     keeper = partial(AlignmentKeeper, genome, selection, job)
     if star and index:
-        warm_up = WarmUp(caller.gatk, index, job) if caller else bool
-        source = StarSource(TwoPassAligner(star, index, genome, study, options, warm_up, job), keeper, checkpoints, job)
+        job.backlog.before_tasks = WarmUp(caller.gatk, index, job) if caller else bool
+        source = StarSource(TwoPassAligner(star, index, genome, study, options, job), keeper, checkpoints, job)
     engine = gatk if options.prepare == "gatk" else None
     return Pipeline(
         genome, importer, source, keeper, engine, known_sites, counter, caller, gatherer, checkpoints, versions

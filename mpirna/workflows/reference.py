@@ -116,17 +116,9 @@ def _try_lock(fd: int) -> bool:
 
 @contextmanager
 def loaded_index(
-    folder: Path,
-    gtf: Path | None,
-    aligner: Aligner,
-    job: Job,
-    meanwhile: Callable[[], object] = bool,
-    idle: Callable[[], object] = bool,
+    folder: Path, gtf: Path | None, aligner: Aligner, job: Job, meanwhile: Callable[[], object] = bool
 ) -> Iterator[Path]:
-    """One copy per node. Yields the folder by which the aligner finds it.
-
-    All ranks do `meanwhile` as it loads, and those that still wait then poll `idle`.
-    """
+    """One copy per node. Yields the folder by which the aligner finds it. All ranks do `meanwhile` as it loads."""
     node = job.world.node
     view = node.once(lambda: aligner.open_index(folder, gtf))
     keys = aligner.segment_keys(view)
@@ -146,7 +138,7 @@ def loaded_index(
 
     loading = Errand(load() if node.is_first else iter(()), job.world)
     meanwhile()
-    segments = node.once(loaded_segments, idle)
+    segments = node.once(loaded_segments)
     job.launcher.guard_segments(keys)
     yield view
     if shared_memory.ids_of(keys) != segments:

@@ -147,7 +147,7 @@ def test_single_reads_are_not_taken_for_pairs(tmp_path, names):
 def test_the_format_suites_valid_files_are_read_as_htslib_reads_them_or_refused_with_the_cause(public_data, tmp_path):
     refused = {
         "longreads_original|wrapping_original|tricky": "none of them wrapped",
-        "longreads_as_(illumina|solexa)|misc_.na_as_solexa|solexa_faked|range_(as|original)_solexa": "--quality-offset",
+        "longreads_as_solexa|misc_.na_as_solexa|solexa_faked|range_(as|original)_solexa": "--quality-offset",
         "range_(as|original)_illumina|solexa_example|wrapping_as_solexa": "--quality-offset",
     }
     files = [file for file in (public_data.root / "fastq-formats").iterdir() if not file.name.startswith("error_")]

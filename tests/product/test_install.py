@@ -31,7 +31,7 @@ def home():
 
 def package_from(source, home):
     """What pip is given."""
-    for name in run_stock("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
+    for name in run_stock("git", "ls-files", cwd=ROOT).splitlines():
         (home / "source" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, home / "source" / name)
     if source == "git":

@@ -18,7 +18,8 @@ AWKWARD = '=<img src="x.png" onerror="alert(1)"> & é'
 
 @pytest.fixture(scope="module")
 def browser():
-    assert (chromium := shutil.which("chromium")), "chromium is not on PATH"
+    chromium = shutil.which("chromium")
+    assert chromium, "chromium is not on PATH"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
 

@@ -5,7 +5,8 @@ def flags_of(**columns):
     """Each column has a value for every sample."""
     rows = zip(*columns.values(), strict=True)
     qc = [
-        {"sample": f"s{n}", "status": "ok", "dropped_reads": "0"} | dict(zip(columns, map(str, row), strict=True))
+        {"sample": f"s{n}", "status": "ok", "error": "", "dropped_reads": "0"}
+        | dict(zip(columns, map(str, row), strict=True))
         for n, row in enumerate(rows)
     ]
     return {row.name: row.flags for row in Samples(qc).rows() if row.flags}
