@@ -80,7 +80,7 @@ cdef const char* take_read(Line* rest, Read* read, uint8_t lowest_quality) noexc
     ):
         return "its '+' line names another read. The file is damaged: copy it again."
     if read.bases.length != read.qualities.length:
-        return "it has more or fewer qualities than bases. The file is truncated or damaged: copy it again."
+        return "it has more or fewer qualities than bases. Copy the file again, or unwrap its lines."
     for i in range(read.bases.length):
         letter = read.bases.text[i]
         bad |= (<uint8_t>((letter | 32) - 97) > 25) & (letter != 46)

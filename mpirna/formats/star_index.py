@@ -29,7 +29,7 @@ class StarIndex:
             if not (folder / name).is_file():
                 raise MpirnaError(f"{folder}: not a STAR index, as it has no file {name}. {_REBUILD}")
         index = cls(folder.absolute())
-        parameters = {line[0]: line[1:] for line in map(str.split, index._lines("genomeParameters.txt")) if line}
+        parameters = index._parameters()
         if (found := parameters.get("versionGenome", ["unknown"])[0]) != version:
             raise MpirnaError(f"{folder}: the index has format {found}, but this STAR reads {version}. {_REBUILD}")
         for name, size in zip(LARGE_FILES, parameters.get("genomeFileSizes", []), strict=False):
@@ -55,6 +55,11 @@ class StarIndex:
         return [line.partition("\t")[0] for line in lines[1:]]
 
     @property
+    def bin_bits(self) -> int:
+        """Each contig is padded to a multiple of two to this power."""
+        return int(self._parameters()["genomeChrBinNbits"][0])
+
+    @property
     def memory_bytes(self) -> int:
         return sum((self.folder / name).stat().st_size for name in LARGE_FILES)
 
@@ -73,6 +78,9 @@ class StarIndex:
         theirs, ours = _LETTERS.take(codes, mode="clip"), genome.bases[genome.sites(contigs, positions)]
         known = (theirs != ord("N")) & (ours != ord("N"))
         return float((theirs != ours)[known].sum() / max(known.sum(), 1))
+
+    def _parameters(self) -> dict[str, list[str]]:
+        return {line[0]: line[1:] for line in map(str.split, self._lines("genomeParameters.txt")) if line}
 
     def _lines(self, name: str) -> list[str]:
         return (self.folder / name).read_text(errors="replace").splitlines()

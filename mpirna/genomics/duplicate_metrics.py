@@ -60,8 +60,8 @@ def metrics_text(groups: Sequence[ReadGroup], tallies: Ints, optical: Ints, samp
     rows = map(_metrics_of, libraries_of(groups), tallies.tolist(), optical.tolist())
     lines = [
         "## htsjdk.samtools.metrics.StringHeader",
-        # MultiQC takes the sample's name from this line.
-        f"# MarkDuplicates INPUT=[{sample}.bam] (computed by mpirna)",
+        # MultiQC takes the sample's name from INPUT, but only up to a space. Without INPUT it goes by the file's.
+        f"# MarkDuplicates{f' INPUT=[{sample}.bam]' * (' ' not in sample)} (computed by mpirna)",
         "",
         "## METRICS CLASS\tpicard.sam.DuplicationMetrics",
         "\t".join(field.name.upper() for field in fields(_Metrics)),

@@ -11,7 +11,8 @@ from mpirna.formats.arrays import Floats, Mask
 
 # Okabe and Ito's, which the colour-blind can tell apart.
 BLUE, SKY, ORANGE, GREEN, PINK, RED, GREY = "#0072b2", "#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#aab1b9"
-MOST_LABELS, MOST_COLUMNS, LONGEST_LABEL = 24, 1000, 12
+MOST_LABELS, MOST_COLUMNS, LONGEST_LABEL = 24, 1000, 15
+_LETTERS_ACROSS = 54
 
 
 class Mark(NamedTuple):
@@ -37,7 +38,7 @@ class Chart:
 
     @property
     def has_slanted_labels(self) -> bool:
-        return len(self.x_ticks) * max((len(label) for _, label in self.x_ticks), default=0) > 50
+        return len(self.x_ticks) * max((len(label) + 2 for _, label in self.x_ticks), default=0) > _LETTERS_ACROSS
 
 
 def linear_axis(highest: float, style: str) -> tuple[float, list[tuple[float, str]]]:

@@ -21,6 +21,8 @@ def mapping_charts(samples: Samples) -> Iterator[Chart]:
     if samples.has("unique_share") and len(samples.names) == 1:
         shares = np.array([samples.column(key)[0] for key, _ in _FATES.values()])
         yield columns("Mapping", list(_FATES), {"": (shares, [colour for _, colour in _FATES.values()])}, SHARE.style)
+        yield from _of_one_sample(samples, "Duplicates", "duplicate_share")
+        yield from _of_one_sample(samples, "Junctions", "junctions", "novel_junctions")
     elif samples.has("unique_share"):
         order, labels, x_title = _ordered(samples, "unique_share")
         layers = {name: (samples.column(key)[order], [colour] * len(order)) for name, (key, colour) in _FATES.items()}
@@ -48,6 +50,12 @@ def gene_charts(samples: Samples) -> Iterator[Chart]:
         else:
             yield from _by_sample(samples, key)
     yield from _by_sample(samples, "counted_share")
+
+
+def _of_one_sample(samples: Samples, title: str, *keys: str) -> Iterator[Chart]:
+    if all(map(samples.has, keys)):
+        layers = {"": (np.concatenate([samples.column(key) for key in keys]), [BLUE] * len(keys))}
+        yield columns(title, [METRICS[key].title for key in keys], layers, METRICS[keys[0]].scale.style)
 
 
 def _by_sample(samples: Samples, *keys: str) -> Iterator[Chart]:

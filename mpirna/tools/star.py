@@ -30,6 +30,8 @@ from mpirna.tools.star_mapper import Mapper
 OLDEST_VERSION = (2, 7, 9)
 HOW_TO_GET = "Install it (Debian: apt install rna-star)"
 
+_WINDOW_BITS, _BINS_IN_AN_INTRON = 16, 9
+"""STAR's winBinNbits, which it lowers to the index's bins, and its winAnchorDistNbins."""
 _WHY_UNMAPPED = {"too_many_loci": "3", "too_many_mismatches": "2", "too_short": "1", "other": "0"}
 _OWNED = re.compile(
     r"--(run|genome|sjdb(?!Score)|twopass|readFiles|readMapNumber|parametersFiles|limitIObuffer|limitSjdb|quant"
@@ -132,10 +134,17 @@ class Star(Aligner):
         shutil.rmtree(folder)
 
     def check_index(self, folder: Path, genome: Genome, gtf: Path | None) -> list[str]:
-        index = StarIndex.checked(folder, genome, self.index_version)
+        index, warnings = StarIndex.checked(folder, genome, self.index_version), []
         if gtf and not index.gene_ids:
-            return [f"{folder} was built without an annotation, so --gtf has no effect on alignment."]
-        return []
+            warnings.append(f"{folder} was built without an annotation, so --gtf has no effect on alignment.")
+        if index.bin_bits < _WINDOW_BITS and not any(
+            word.startswith(self.max_intron_option) for word in self.arguments
+        ):
+            warnings.append(
+                f"the genome's contigs are short on average, so STAR finds no new intron of over about "
+                f"{_BINS_IN_AN_INTRON << index.bin_bits:,} bases. Allow longer ones with --max-intron."
+            )
+        return warnings
 
     def open_index(self, folder: Path, gtf: Path | None) -> Path:
         """A folder of links to the index whose shared memory keys nobody else uses."""

@@ -146,9 +146,8 @@ def test_single_reads_are_not_taken_for_pairs(tmp_path, names):
 
 def test_the_format_suites_valid_files_are_read_as_htslib_reads_them_or_refused_with_the_cause(public_data, tmp_path):
     refused = {
-        "longreads_original|wrapping_original|tricky": "none of them wrapped",
-        "longreads_as_solexa|misc_.na_as_solexa|solexa_faked|range_(as|original)_solexa": "--quality-offset",
-        "range_(as|original)_illumina|solexa_example|wrapping_as_solexa": "--quality-offset",
+        "longreads_original|wrapping_original|tricky": "wrap",
+        "_solexa|solexa_faked|range_(as|original)_illumina": "--quality-offset",
     }
     files = [file for file in (public_data.root / "fastq-formats").iterdir() if not file.name.startswith("error_")]
     assert len(files) > 30
@@ -160,7 +159,8 @@ def test_the_format_suites_valid_files_are_read_as_htslib_reads_them_or_refused_
             assert cause and cause in str(error), file.name
             continue
         assert not cause, file.name
-        shift = 31 * ("illumina" in file.stem.split("_")[-1] or file.stem == "illumina_faked")
+        # Solexa's qualities are Phred's from 10 up, and its example has none lower.
+        shift = 31 * (file.stem.endswith("illumina") or file.stem in ("illumina_faked", "solexa_example"))
         theirs = [
             (read.sequence or "N", bytes(letter - shift for letter in (read.quality or "!").encode()).decode())
             for read in pysam.FastxFile(str(file))

@@ -42,9 +42,9 @@ def test_the_readme(folder, studies):
     for target in (ROOT / "bin", fly.data.genome, fly.data.gtf):
         (folder / target.name).symlink_to(target)
     write_sheet(folder / "flies.csv", fly.samples.items())
-    printed = run(blocks_in("README.md", "sh"), folder, PYTEST_ADDOPTS="--version")
+    printed = run(blocks_in("README.md", "sh"), folder, PYTEST_ADDOPTS="--collect-only")
     assert "variants planted in exons" in printed
-    assert re.search(r"^pytest \d", printed, re.MULTILINE)
+    assert "tests collected" in printed
     assert vcf_records(folder / "results/samples/liver/liver.vcf.gz")
     assert len(Counted(folder / "counts", "").counts) == 4
     (shown,) = blocks_in("README.md", "text")

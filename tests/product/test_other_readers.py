@@ -36,7 +36,7 @@ def test_multiqc_finds_each_samples_results(cohort, plate, tmp_path):
         return {name: pytest.approx(float(row[column]), abs=1e-5) for name, row in rows.items()}
 
     def theirs(table, column):
-        return {name: row[column] for name, row in found[table].items()}
+        return {name.removesuffix(".duplicates"): row[column] for name, row in found[table].items()}
 
     assert theirs("multiqc_star", "uniquely_mapped") == ours("uniquely_mapped", qc | counted.qc)
     assert theirs("multiqc_featurecounts", "Assigned") == ours("counted_reads", qc | counted.qc)

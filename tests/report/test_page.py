@@ -55,6 +55,8 @@ def test_one_sample_of_call(toy, show):
     page, records = show(run.folder), [line.split("\t") for line in vcf_records(run["vcf.gz"])]
     assert chart_titles(page) == [
         "Mapping",
+        "Duplicates",
+        "Junctions",
         "Substitutions",
         "Quality of calls",
         "Depth of calls",

@@ -141,7 +141,9 @@ def test_100_000_scaffolds(toy, tmp_path):
     scaffolds = b"".join(b">s%d\n%b\n" % (n, row.tobytes()) for n, row in enumerate(bases))
     (tmp_path / "genome.fa").write_bytes(toy.genome.read_bytes() + scaffolds)
     arguments = ["--genome", tmp_path / "genome.fa", "--gtf", toy.gtf, "--known-sites", toy.known_sites]
-    mpirna(2, "call", *arguments, "--reads", *toy.reads, "--sample", "S", "--out", tmp_path / "out")
+    arguments += ["--reads", *toy.reads, "--sample", "S", "--out", tmp_path / "out"]
+    assert "no new intron" not in mpirna(2, "call", *arguments, "--max-intron", 5000).stderr
+    assert "no new intron of over about 576 bases" in mpirna(0, "call", *arguments, "--dry-run").stderr
     assert vcf_records(Output(tmp_path / "out", "")["vcf.gz"]) == vcf_records(toy.call(2)["vcf.gz"])
     (index,) = tmp_path.glob("out/index/star-*/Genome")
     assert index.stat().st_size < 20 << 20
