@@ -40,11 +40,7 @@ def environment(limits=None, **variables):
 def mpirna(ranks, *arguments, limits=None, check=True, **variables):
     """Zero ranks means no mpirun."""
     result = subprocess.run(
-        command(ranks, *arguments),
-        env=environment(limits, **variables),
-        capture_output=True,
-        text=True,
-        timeout=600,
+        command(ranks, *arguments), env=environment(limits, **variables), capture_output=True, text=True, timeout=600
     )
     assert not check or result.returncode == 0, result.stderr
     return result
@@ -222,14 +218,7 @@ class PublicData(dict):
     def __init__(self, root, work, gatk):
         self.root = root
         for name, genome, gtf, reads, known_sites, offset in [
-            (
-                "gm12878",
-                "genome.fa.gz",
-                "genes.gtf",
-                "ENCSR000COQ1_?.fastq.gz",
-                "known_sites.1000g.vcf.gz",
-                64,
-            ),
+            ("gm12878", "genome.fa.gz", "genes.gtf", "ENCSR000COQ1_?.fastq.gz", "known_sites.1000g.vcf.gz", 64),
             ("airway", "genome.fa.gz", "genes.gtf", "SRR1039508_R?.fastq.gz", None, 33),
             ("fly", "genome.fa", "genes.gtf", "sample1_R?.fastq.gz", None, 33),
             ("yeast", "genome.fa.gz", "genes.gtf.gz", "*.txt", None, 64),

@@ -9,15 +9,7 @@ import numpy as np
 
 from mpirna.formats.arrays import Ints
 from mpirna.formats.bam import ReadGroup
-from mpirna.formats.records import (
-    DUPLICATE,
-    MATE_UNMAPPED,
-    PAIRED,
-    SECONDARY,
-    SUPPLEMENTARY,
-    UNMAPPED,
-    Records,
-)
+from mpirna.formats.records import DUPLICATE, MATE_UNMAPPED, PAIRED, SECONDARY, SUPPLEMENTARY, UNMAPPED, Records
 from mpirna.genomics.duplicates import libraries_of, library_numbers
 from mpirna.genomics.record_checks import group_numbers
 
@@ -78,16 +70,7 @@ def _metrics_of(library: str, counts: list[int], optical: int) -> _Metrics:
     sampled, distinct = pairs - optical, pairs - pair_duplicates
     size = str(_library_size(sampled, distinct)) if sampled > distinct > 0 else ""
     return _Metrics(
-        library,
-        lone,
-        pairs,
-        others,
-        unmapped,
-        lone_duplicates,
-        pair_duplicates,
-        optical,
-        f"{rounded:f}",
-        size,
+        library, lone, pairs, others, unmapped, lone_duplicates, pair_duplicates, optical, f"{rounded:f}", size
     )
 
 

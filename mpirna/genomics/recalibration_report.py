@@ -12,13 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpirna.formats.arrays import Floats, Ints
-from mpirna.genomics.quality_model import (
-    QUALITIES,
-    QUANTIZING_LEVELS,
-    empirical_qualities,
-    mean_quality,
-    quantize,
-)
+from mpirna.genomics.quality_model import QUALITIES, QUANTIZING_LEVELS, empirical_qualities, mean_quality, quantize
 
 CONTEXTS = [previous + base for previous in "ACGT" for base in "ACGT"]
 NO_CONTEXT = len(CONTEXTS)
@@ -101,14 +95,10 @@ def format_report(counts: Ints, units: Sequence[str]) -> str:
                 list(zip(range(QUALITIES), histogram, quantize(histogram), strict=True)),
             ),
             _table(
-                "RecalTable0:",
-                "ReadGroup EventType EmpiricalQuality EstimatedQReported Observations Errors",
-                unit_rows,
+                "RecalTable0:", "ReadGroup EventType EmpiricalQuality EstimatedQReported Observations Errors", unit_rows
             ),
             _table(
-                "RecalTable1:",
-                "ReadGroup QualityScore EventType EmpiricalQuality Observations Errors",
-                quality_rows,
+                "RecalTable1:", "ReadGroup QualityScore EventType EmpiricalQuality Observations Errors", quality_rows
             ),
             _table(
                 "RecalTable2:",

@@ -9,6 +9,7 @@ from mpirna.formats.files import open_input
 
 _LARGEST_BYTES = 1 << 20
 _SETTING = re.compile(r"-*([A-Za-z][\w-]*)\s*(?:[=:]\s*|\s)(.*)")
+_QUOTED, _COMMENT = re.compile(r"""^(["'])((?:(?!\1).)*)\1$"""), re.compile(r"\s+#.*")
 _NOT_A_SETTING = re.compile(r"$|[#;]|\[.*\]$")
 
 
@@ -29,8 +30,6 @@ def flags_in(path: Path, known: Collection[str]) -> list[str]:
                 f"{path}, line {number}: not 'name = value' with one of the names "
                 f"{', '.join(name.replace('_', '-') for name in known)}. Start a comment with #."
             )
-        value = re.sub(
-            r"""^(["'])((?:(?!\1).)*)\1$""", r"\2", found[2] if name == "prologue" else re.sub(r"\s+#.*", "", found[2])
-        )
+        value = _QUOTED.sub(r"\2", found[2] if name == "prologue" else _COMMENT.sub("", found[2]))
         flags.append(f"--{name.replace('_', '-')}={value}")
     return flags

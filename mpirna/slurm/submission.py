@@ -16,12 +16,11 @@ from mpirna.tools.aligner import index_files
 from mpirna.workflows.call_options import CallOptions
 from mpirna.workflows.entries import read_entries
 from mpirna.workflows.flags import flag, positive, size, spelled, switch
-from mpirna.workflows.memory import GIB, estimated_index_bytes
+from mpirna.workflows.memory import GIB, GZIP_RATIO, estimated_index_bytes
 from mpirna.workflows.options import GenomeOptions, ReadOptions
 from mpirna.workflows.settings import flag_settings
 
 USUAL_NODE = NodeKind(20, 128 * GIB, 0)
-COMPRESSION_RATIO = 3.5
 
 
 def slurm_time(text: str) -> int:
@@ -81,7 +80,7 @@ def scripts_for(command: str, words: Sequence[str], options: GenomeOptions, site
 def _work_of(command: str, options: GenomeOptions, entries: Sequence[SampleEntry], aligner: str) -> Work:
     bases = _plain_bytes(options.genome)
     index_bytes = estimated_index_bytes(aligner, bases)
-    sizes = [math.ceil(sum(_plain_bytes(file) for file in entry.files) / COMPRESSION_RATIO) for entry in entries]
+    sizes = [math.ceil(sum(_plain_bytes(file) for file in entry.files) / GZIP_RATIO) for entry in entries]
     is_call = isinstance(options, CallOptions)
     kind = "exact call" if isinstance(options, CallOptions) and options.calling == "exact" else command
     has_jvms = is_call or getattr(options, "rna_metrics", False)
@@ -92,7 +91,7 @@ def _plain_bytes(path: Path) -> int:
     """Roughly."""
     with path.open("rb") as file:
         is_text = file.read(1) in b">@"
-    return int(path.stat().st_size * (1 if is_text else COMPRESSION_RATIO))
+    return int(path.stat().st_size * (1 if is_text else GZIP_RATIO))
 
 
 def _reference_flags(options: GenomeOptions, aligner: str) -> list[str]:

@@ -1,7 +1,7 @@
 """The base class of aligners. A plug-in writes `build_index` and `command`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from mpirna.formats.fastq import Reads
 from mpirna.formats.genome import Genome, check_index_contigs
 from mpirna.formats.records import Records
 from mpirna.genomics.aligned_reads import AlignedReads
-from mpirna.tools.launcher import Word
+from mpirna.tools.launcher import Waiting, Word
 from mpirna.tools.plugins import Tool
 
 
@@ -82,8 +82,8 @@ class Aligner(Tool, ABC):
         """The System V shared memory that `load_index` fills. It is removed however the job ends."""
         return []
 
-    def load_index(self, index: Path) -> Iterator[Callable[[], object]]:
-        """Once per node, before any call. It yields each condition that it has to wait for."""
+    def load_index(self, index: Path) -> Waiting:
+        """Once per node, before any call."""
         return iter(())
 
     def totals(self, reads: AlignedReads) -> Mapping[str, Ints | Mask]:

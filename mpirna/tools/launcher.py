@@ -22,6 +22,8 @@ Word = str | Path | int
 """A word of a command. An integer stands for the path of that one of the command's input pipes."""
 Wait = Callable[[Callable[[], object]], None]
 
+Waiting = Iterator[Callable[[], object]]
+"""Work that yields each condition that it has to wait for."""
 LOG_TAIL_LINES = 12
 _MPI_PREFIXES = ("OMPI_", "PMIX_", "PMI_", "HYDRA_", "I_MPI_")
 _TOOL_VARIABLES = {
@@ -123,13 +125,7 @@ class Launcher:
         return child
 
     def run(
-        self,
-        name: str,
-        command: Sequence[Word],
-        log: Path,
-        *,
-        cwd: Path | None = None,
-        cores: Collection[int] = (),
+        self, name: str, command: Sequence[Word], log: Path, *, cwd: Path | None = None, cores: Collection[int] = ()
     ) -> str:
         """Run a program to its end, and return what it printed."""
         child = self.start(name, command, log, cwd=cwd, cores=cores)
@@ -144,7 +140,7 @@ class Launcher:
             self.warn_of_retry(error)
         return work()
 
-    def on_the_side(self, start: Callable[[], Child]) -> Iterator[Callable[[], object]]:
+    def on_the_side(self, start: Callable[[], Child]) -> Waiting:
         """As `with_retry`, but it yields what it waits for."""
         yield (child := start()).has_ended
         try:

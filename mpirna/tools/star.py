@@ -21,7 +21,7 @@ from mpirna.formats.star_index import StarIndex
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.tools import shared_memory
 from mpirna.tools.aligner import Aligner, AlignerCall
-from mpirna.tools.launcher import Child, Launcher, Word
+from mpirna.tools.launcher import Child, Launcher, Waiting, Word
 from mpirna.tools.locate import find_program
 from mpirna.tools.machine import memory_limit
 from mpirna.tools.plugins import Setup
@@ -115,9 +115,7 @@ class Star(Aligner):
             arguments += ["--sjdbGTFfile", "genes.gtf", "--sjdbOverhang", str(read_length - 1)]
         self._run([*arguments, *size_parameters(genome, read_length)], folder, cores)
 
-    def insert_junctions(
-        self, base: StarIndex, table: Path, out: Path, cores: Collection[int]
-    ) -> Iterator[Callable[[], object]]:
+    def insert_junctions(self, base: StarIndex, table: Path, out: Path, cores: Collection[int]) -> Waiting:
         """Write the index that STAR's own two-pass mode builds in memory."""
         folder = self.work_folder(index=base.folder, junctions=table)
         limit = base.junction_count + table.read_bytes().count(b"\n") + 1
@@ -169,7 +167,7 @@ class Star(Aligner):
         inode = index.stat().st_ino
         return [ctypes.c_int32(inode).value, ctypes.c_int32(inode + 1).value]
 
-    def load_index(self, index: Path) -> Iterator[Callable[[], object]]:
+    def load_index(self, index: Path) -> Waiting:
         def start() -> Child:
             # A loader that was killed leaves a segment for which the next would wait.
             shared_memory.remove(self.segment_keys(index))

@@ -1,15 +1,20 @@
-"""`mpirna call`: from samples' reads or alignments to their filtered calls."""
+"""`mpirna call`: from samples' reads or alignments to their filtered calls.
 
-from collections import defaultdict, deque
+sources.py gives each sample's alignments: from STAR's two passes (align.py), or from the user's files (importing.py).
+sample_run.py takes them on: duplicates, splitting and recalibration (prepare_native.py or prepare_gatk.py), the BAM
+(sorted_bam.py), HaplotypeCaller on shards (calling.py), and the filters (gathering.py).
+"""
+
+from collections import deque
 from collections.abc import Mapping
 from functools import partial
 
 from mpirna.genomics.calls import Calls
-from mpirna.workflows import checkpoints as stages
+from mpirna.workflows import stages
+from mpirna.workflows.call_check import Pipeline, check_cohort, check_pipeline
 from mpirna.workflows.call_options import CallOptions
+from mpirna.workflows.call_plan import remaining_runs, show_call_plan, stage_shares
 from mpirna.workflows.call_tables import write_call_tables
-from mpirna.workflows.check import Pipeline, check_cohort, check_pipeline
-from mpirna.workflows.dry_run import show_plan
 from mpirna.workflows.job import Job
 from mpirna.workflows.joint import STAGE as JOINT_GENOTYPING
 from mpirna.workflows.joint import JointGenotyper
@@ -41,14 +46,13 @@ def run_call(options: CallOptions, job: Job) -> Calls:
     out = OutputFolder(options, "call", job)
     study = check_cohort(options, out, job)
     if options.dry_run:
-        _show_plan(options, study, check_pipeline(options, study, out, job), job)
+        show_call_plan(options, study, check_pipeline(options, study, out, job), job)
         return Calls()
-    out.plan(_stage_shares(options), {sample.name: sample.input_bytes for sample in study.samples.values()})
+    out.plan(stage_shares(options), {sample.name: sample.input_bytes for sample in study.samples.values()})
     pipeline = check_pipeline(options, study, out, job)
     if pipeline.star and options.junctions == "pooled":
-        digest = pipeline.star.pool_junctions([sample for sample in study.samples.values() if sample.lanes])
-        pipeline.checkpoints.settings[stages.ALIGNMENT]["the pool of junctions"] = digest
-    runs = _remaining_runs(study, pipeline, job)
+        pipeline.star.pool_junctions([sample for sample in study.samples.values() if sample.lanes])
+    runs = remaining_runs(study, pipeline, job)
     for run in runs.values():
         if run.remaining == [stages.FILTERING]:
             run.gather()
@@ -62,31 +66,6 @@ def run_call(options: CallOptions, job: Job) -> Calls:
     calls = _write_summaries(options, study, pipeline, out, job)
     study.raise_failures(job)
     return calls
-
-
-def _show_plan(options: CallOptions, study: Study, pipeline: Pipeline, job: Job) -> None:
-    def work() -> dict[str, list[int]]:
-        by_stages, checkpoints = defaultdict(list), pipeline.checkpoints
-        for number, sample in study.samples.items():
-            left = checkpoints.wanted() if options.force else checkpoints.remaining(sample).stages
-            names = ["reading alignments" if sample.aligned and own == stages.ALIGNMENT else own for own in left]
-            by_stages[", ".join(names) or "finished by an earlier run"].append(number)
-        return by_stages | {JOINT_GENOTYPING: list(study.samples) * options.joint}
-
-    show_plan(study, pipeline.versions, pipeline.index, job.world.once(work), job)
-
-
-def _remaining_runs(study: Study, pipeline: Pipeline, job: Job) -> dict[int, SampleRun]:
-    remaining = job.world.once(lambda: {n: pipeline.checkpoints.remaining(s) for n, s in study.samples.items()})
-    news = defaultdict(list)
-    for number, (left, changes, is_new) in remaining.items():
-        if not is_new:
-            cause = f"{' and '.join(changes)} changed, so redoing" if changes else "going on with"
-            news[f"{cause} {', '.join(left)}" if left else "finished by an earlier run"].append(number)
-    for what, numbers in news.items():
-        job.progress.say(f"{study.names_of(numbers)}: {what}")
-    job.progress.skip(study.samples[number].name for number, own in remaining.items() if not own.stages)
-    return {n: SampleRun(study.samples[n], own.stages, pipeline, job) for n, own in remaining.items() if own.stages}
 
 
 def _alignments(
@@ -129,14 +108,3 @@ def _write_summaries(options: CallOptions, study: Study, pipeline: Pipeline, out
     }
     write_run_files({"tools": pipeline.versions, "index": pipeline.index, "samples": samples}, options, study, out, job)
     return sum(calls.values(), Calls())
-
-
-def _stage_shares(options: CallOptions) -> dict[str, float]:
-    """Roughly their CPU seconds per million pairs, for the estimate of time left."""
-    shares: dict[str, float] = (
-        {"read alignments": 5} if options.bam else {"pass 1": 65, "insert junctions": 10, "pass 2": 75}
-    )
-    shares |= {"prepare": 10 if options.prepare == "native" else 150, "sort BAM": 5}
-    if not options.stop_after:
-        shares |= {"call": 70 if options.calling == "fast" else 250, "filter": 2}
-    return shares

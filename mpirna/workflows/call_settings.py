@@ -5,9 +5,9 @@ from pathlib import Path
 
 from mpirna.formats.markers import Settings
 from mpirna.formats.star_index import StarIndex
-from mpirna.workflows import checkpoints as stages
+from mpirna.workflows import stages
+from mpirna.workflows.call_checkpoints import Checkpoints
 from mpirna.workflows.call_options import CallOptions
-from mpirna.workflows.checkpoints import Checkpoints
 from mpirna.workflows.limits import Limits
 from mpirna.workflows.settings import flag_settings, index_settings
 from mpirna.workflows.study import Study

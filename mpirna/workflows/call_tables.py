@@ -8,8 +8,8 @@ import numpy as np
 from mpirna.formats.tables import Column, CountMatrix, write_counts_csv, write_qc_csv
 from mpirna.genomics.genes import Genes
 from mpirna.genomics.tallies import SparseCounts
+from mpirna.workflows.call_checkpoints import Checkpoints
 from mpirna.workflows.call_counts import EXONS, GENES
-from mpirna.workflows.checkpoints import Checkpoints
 from mpirna.workflows.output_folder import OutputFolder
 from mpirna.workflows.study import Study
 from mpirna.workflows.tables import write_gene_tables

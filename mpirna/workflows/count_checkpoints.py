@@ -11,10 +11,10 @@ import numpy as np
 from mpirna.formats.journal import Journal, JournalWriter
 from mpirna.formats.markers import Marker, Settings
 from mpirna.genomics.tallies import SparseCounts, Totals
-from mpirna.workflows.checkpoints import MERGED_OUTPUTS
 from mpirna.workflows.job import Job
 from mpirna.workflows.output_folder import OutputFolder
 from mpirna.workflows.sample import Sample
+from mpirna.workflows.stages import MERGED_OUTPUTS
 from mpirna.workflows.study import Study
 
 _BAM_SUFFIXES = ("bam", "bam.bai", "bam.csi")

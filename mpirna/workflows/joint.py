@@ -17,10 +17,11 @@ from mpirna.genomics import intervals
 from mpirna.genomics.cuts import BIN_BITS, bin_count, cut_evenly
 from mpirna.genomics.shards import HALO
 from mpirna.parallel.backlog import Steps
-from mpirna.workflows.checkpoints import FILTERING, Checkpoints
+from mpirna.workflows.call_checkpoints import Checkpoints
 from mpirna.workflows.gathering import Gatherer
 from mpirna.workflows.job import Job
 from mpirna.workflows.sample import Sample
+from mpirna.workflows.stages import FILTERING
 
 STAGE = "joint genotyping"
 _NAME = "cohort.vcf.gz"

@@ -15,6 +15,7 @@ INSERTION_SHARE = 1.1
 """Inserting junctions takes a private copy of the index, with room to grow."""
 STAR_BYTES_PER_BASE, OTHER_BYTES_PER_BASE = 9.5, 2.5
 SCRATCH_PER_INPUT_BYTE = 4
+GZIP_RATIO = 3.5
 SCRATCH_BYTES_PER_RANK = GIB
 """In `count`."""
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from mpirna.formats.files import atomic
 from mpirna.formats.locations import upload
 from mpirna.formats.markers import FORMAT_VERSION
-from mpirna.workflows.checkpoints import MERGED_OUTPUTS, SAMPLE_SUFFIXES
 from mpirna.workflows.job import Job
 from mpirna.workflows.lease import Lease
+from mpirna.workflows.stages import MERGED_OUTPUTS, SAMPLE_SUFFIXES
 
 
 class Mirror:

@@ -12,11 +12,11 @@ from mpirna.formats.journal import Journal
 from mpirna.formats.records import Records
 from mpirna.parallel.backlog import Errand, Steps
 from mpirna.parallel.shuffle import Buckets
-from mpirna.workflows import checkpoints as stages
+from mpirna.workflows import stages
 from mpirna.workflows.alignments import Alignments
+from mpirna.workflows.call_check import Pipeline
 from mpirna.workflows.call_counts import GENES, FragmentCounter
 from mpirna.workflows.calling import Caller
-from mpirna.workflows.check import Pipeline
 from mpirna.workflows.gathering import Gatherer
 from mpirna.workflows.job import Job
 from mpirna.workflows.prepare import Duplicates, Prepared, Unprepared

@@ -13,11 +13,12 @@ import numpy as np
 from mpirna.parallel.backlog import Errand
 from mpirna.workflows.align import SentReads, TwoPassAligner
 from mpirna.workflows.alignments import AlignmentKeeper, Alignments
-from mpirna.workflows.checkpoints import FIRST_PASS, Checkpoints
+from mpirna.workflows.call_checkpoints import Checkpoints
 from mpirna.workflows.importing import Importer
 from mpirna.workflows.job import Job
 from mpirna.workflows.programs import twice_if_need_be
 from mpirna.workflows.sample import Sample
+from mpirna.workflows.stages import ALIGNMENT, FIRST_PASS
 from mpirna.workflows.study import Study
 
 MOST_FIRST_PASSES_AHEAD = 3
@@ -80,8 +81,8 @@ class StarSource:
                 if alignments:
                     yield sample, alignments
 
-    def pool_junctions(self, samples: Sequence[Sample]) -> str:
-        """Run all samples' first passes, and return a digest of their junctions."""
+    def pool_junctions(self, samples: Sequence[Sample]) -> None:
+        """Run all samples' first passes. Alignments from now on depend on their junctions."""
         job, study = self.job, self.aligner.study
         if lacking := job.world.once(lambda: [s.number for s in samples if not self.checkpoints.holds(s, FIRST_PASS)]):
             with job.roles.beside_index(), self.aligner.first_index() as index:
@@ -94,7 +95,7 @@ class StarSource:
             self._pooled_table.write_bytes(text := b"".join(site + b"\n" for site in sorted(sites)))
             return hashlib.sha256(text).hexdigest()
 
-        return job.world.once(pool)
+        self.checkpoints.settings[ALIGNMENT]["the pool of junctions"] = job.world.once(pool)
 
     def on_pooled_index(self, samples: Sequence[Sample]) -> Aligned:
         if samples:

@@ -96,10 +96,7 @@ def test_index_does_not_overwrite(toy):
 def test_demo_on_a_terminal_shows_a_bar_and_finds_most_variants(tmp_path):
     ours, theirs = pty.openpty()
     job = subprocess.Popen(
-        command(2, "demo", "--out", tmp_path),
-        env=environment(TERM="xterm"),
-        stdout=subprocess.PIPE,
-        stderr=theirs,
+        command(2, "demo", "--out", tmp_path), env=environment(TERM="xterm"), stdout=subprocess.PIPE, stderr=theirs
     )
     os.close(theirs)
     screen = b""

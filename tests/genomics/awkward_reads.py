@@ -146,12 +146,7 @@ class AwkwardSample:
             x, y = (origin + self.random.choice([0, 100, 101, self.random.randrange(350)]) for origin in corner)
             place = f"{self.random.choice([1101, 1101, 1101, 7])}:{x}:{y}"
             serial = self.random.randrange(10**6)
-            forms = [
-                f"M:{serial}:{place}#0",
-                f"M:{serial}:F:1:{place}",
-                f"SRR1.{serial}",
-                f"M:{serial}:1:{place}",
-            ]
+            forms = [f"M:{serial}:{place}#0", f"M:{serial}:F:1:{place}", f"SRR1.{serial}", f"M:{serial}:1:{place}"]
             name = self.random.choices(forms, [4, 4, 2, 1])[0]
             if name not in self.names:
                 self.names.add(name)

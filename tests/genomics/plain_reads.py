@@ -19,20 +19,7 @@ class Reference:
         bases = list(bases or self.bases[start : start + 50])
         if wrong_at is not None:
             bases[wrong_at - start] = "A" if bases[wrong_at - start] != "A" else "C"
-        fields = [
-            name,
-            flag,
-            "a",
-            start + 1,
-            mapq,
-            cigar,
-            "*",
-            0,
-            0,
-            "".join(bases),
-            "F" * len(bases),
-            "RG:Z:g",
-        ]
+        fields = [name, flag, "a", start + 1, mapq, cigar, "*", 0, 0, "".join(bases), "F" * len(bases), "RG:Z:g"]
         return "\t".join(map(str, fields))
 
     def records(self, lines):

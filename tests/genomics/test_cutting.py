@@ -39,11 +39,7 @@ def test_bed_lines_stop_at_contig_edges(reference):
     assert intervals.bed_text(across, genome) == "a\t0\t5\na\t59994\t60000\nb\t0\t60000\n"
 
 
-@given(
-    st.lists(st.sampled_from([0, 0, 0, 1, 5, 40]), min_size=1, max_size=200),
-    st.integers(1, 60),
-    st.integers(1, 9),
-)
+@given(st.lists(st.sampled_from([0, 0, 0, 1, 5, 40]), min_size=1, max_size=200), st.integers(1, 60), st.integers(1, 9))
 def test_cuts_cover_every_bin_once(costs, target, fewest_bins):
     costs = np.array(costs, np.float64)
     edges = cut_evenly(costs, gap_edges(costs > 0, 1), target, 1.5, fewest_bins)

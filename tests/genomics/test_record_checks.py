@@ -76,11 +76,7 @@ def test_every_step_refuses_a_corrupt_record(genome, tmp_path, offset, value, pr
 
 @pytest.mark.parametrize(
     ("old", "new", "problem"),
-    [
-        ("\t11\t", "\t8974\t", "beyond the end"),
-        ("RG:Z:a", "RG:Z:b", "RG tag"),
-        ("4M20N4M", "8S", "aligns no base"),
-    ],
+    [("\t11\t", "\t8974\t", "beyond the end"), ("RG:Z:a", "RG:Z:b", "RG tag"), ("4M20N4M", "8S", "aligns no base")],
 )
 def test_a_record_that_does_not_fit_the_sample_is_refused(genome, tmp_path, old, new, problem):
     with pytest.raises(MpirnaError, match=problem):

@@ -6,16 +6,7 @@ import numpy as np
 import pysam
 
 from benchmarks.native_steps import sam_lines
-from tests.pipelines import (
-    Output,
-    assert_concordant,
-    bam_records,
-    mpirna,
-    refusal,
-    run_stock,
-    script,
-    vcf_records,
-)
+from tests.pipelines import Output, assert_concordant, bam_records, mpirna, refusal, run_stock, script, vcf_records
 
 CALLING = ["--dont-use-soft-clipped-bases", "-O", "raw.vcf.gz"]
 

@@ -113,15 +113,7 @@ def test_pooled_junctions_give_the_alignments_of_stars_recipe_for_a_study(toy, t
 
     def star(prefix, reads, *more):
         run_stock(
-            "STAR",
-            "--genomeDir",
-            index,
-            "--readFilesIn",
-            *reads,
-            "--outFileNamePrefix",
-            prefix,
-            *more,
-            cwd=tmp_path,
+            "STAR", "--genomeDir", index, "--readFilesIn", *reads, "--outFileNamePrefix", prefix, *more, cwd=tmp_path
         )
 
     def places(path):

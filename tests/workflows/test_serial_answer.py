@@ -62,10 +62,7 @@ def test_filters_are_the_serial_ones(public_data):
     data = public_data["gm12878"]
     theirs, ours = (
         {(fields[0], fields[1]): fields[6] for fields in map(str.split, vcf_records(path))}
-        for path in (
-            data.serial / "calls.vcf.gz",
-            data.call(2, "--prepare", "gatk", "--calling", "exact")["vcf.gz"],
-        )
+        for path in (data.serial / "calls.vcf.gz", data.call(2, "--prepare", "gatk", "--calling", "exact")["vcf.gz"])
     )
     assert {"PASS", "SnpCluster"} <= set(ours.values())
     assert ours == theirs

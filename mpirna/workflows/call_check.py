@@ -18,16 +18,16 @@ from mpirna.tools.gatk import Gatk
 from mpirna.tools.star import Star
 from mpirna.workflows.align import TwoPassAligner
 from mpirna.workflows.alignments import AlignmentKeeper
+from mpirna.workflows.call_checkpoints import Checkpoints
 from mpirna.workflows.call_counts import FragmentCounter
 from mpirna.workflows.call_options import CallOptions
 from mpirna.workflows.call_settings import checkpoints_of
 from mpirna.workflows.calling import Caller
-from mpirna.workflows.checkpoints import Checkpoints
 from mpirna.workflows.entries import check_script, read_entries
 from mpirna.workflows.gathering import Gatherer
 from mpirna.workflows.importing import Importer
 from mpirna.workflows.job import Job
-from mpirna.workflows.memory import SCRATCH_PER_INPUT_BYTE, Needs
+from mpirna.workflows.memory import GZIP_RATIO, SCRATCH_PER_INPUT_BYTE, Needs
 from mpirna.workflows.output_folder import OutputFolder
 from mpirna.workflows.programs import make_tool, start_gatk, warn_of_binding
 from mpirna.workflows.reference import find_index, index_bytes, load_reference
@@ -35,8 +35,6 @@ from mpirna.workflows.sites import editing_sites, indexed_dbsnp, requested_sites
 from mpirna.workflows.sources import StarSource
 from mpirna.workflows.study import Study, inspect_study
 from mpirna.workflows.warm_up import WarmUp
-
-GZIP_RATIO = 3.5
 
 
 @dataclass(frozen=True)
@@ -96,9 +94,8 @@ def check_pipeline(options: CallOptions, study: Study, out: OutputFolder, job: J
         caller, gatherer = (None, None) if options.stop_after else _calling(options, gatk, genome, selection, job)
     if options.counts:
         study.genes.add_spike_ins(reference.spike_ins)
-        counter = FragmentCounter(
-            tool := make_tool("counter", "featurecounts", options, job), study, genome, options, job
-        )
+        tool = make_tool("counter", "featurecounts", options, job)
+        counter = FragmentCounter(tool, study, genome, options, job)
         versions["featureCounts"] = job.world.once(lambda: tool.version)
     warn_of_binding(options.threads_per_rank, job)
     known_sites = start_known_sites(options, genome, job) if caller else lambda: None
@@ -130,13 +127,7 @@ def _calling(
 
 
 def _plan_memory_and_scratch(
-    options: CallOptions,
-    study: Study,
-    genome: Genome,
-    star: Star | None,
-    index: Path | None,
-    has_jvms: bool,
-    job: Job,
+    options: CallOptions, study: Study, genome: Genome, star: Star | None, index: Path | None, has_jvms: bool, job: Job
 ) -> None:
     sizes = sorted(study.entries[number].input_bytes // len(job.world.nodes) for number in study.samples)
     index_size = index_bytes(index, genome, star)

@@ -5,7 +5,7 @@ names, and removed before any of them is.
 """
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,35 +13,16 @@ from typing import Any, NamedTuple
 from mpirna.formats.markers import Marker, Settings, digest_of
 from mpirna.genomics.junctions import ANNOTATED
 from mpirna.workflows.sample import Sample
-
-FIRST_PASS, ALIGNMENT, DUPLICATES, COUNTING = "the first pass", "alignment", "duplicate marking", "counting"
-RECALIBRATION, RECALIBRATED_BAM, CALLING, FILTERING = "recalibration", "the recalibrated BAM", "calling", "filtering"
-MERGED_OUTPUTS = (
-    *("run.json", "report.html", "qc.csv", "counts.csv", "counts.h5ad", "counts.summary", "exon_counts.csv"),
-    *("cohort.vcf.gz", "cohort.vcf.gz.tbi", "cohort.vcf.gz.csi"),
+from mpirna.workflows.stages import (
+    ALIGNMENT,
+    CALLING,
+    DUPLICATES,
+    FILTERING,
+    FIRST_PASS,
+    MERGED_OUTPUTS,
+    STAGES,
+    lineage,
 )
-
-
-class _Stage(NamedTuple):
-    marker: str
-    parent: str | None
-    outputs: str = ""
-    """The suffixes of its files in OUT/samples, apart by spaces."""
-
-
-_STAGES = {
-    FIRST_PASS: _Stage("junctions", None),
-    ALIGNMENT: _Stage("alignment", FIRST_PASS, "pass1.SJ.out.tab SJ.out.tab Log.final.out"),
-    DUPLICATES: _Stage("duplicates", ALIGNMENT, "duplicates.txt bam bam.bai bam.csi"),
-    COUNTING: _Stage("counts", DUPLICATES),
-    RECALIBRATION: _Stage("recalibration", DUPLICATES, "recal.table"),
-    RECALIBRATED_BAM: _Stage(
-        "recalibrated", RECALIBRATION, "recalibrated.bam recalibrated.bam.bai recalibrated.bam.csi"
-    ),
-    CALLING: _Stage("calls", RECALIBRATION),
-    FILTERING: _Stage("filters", CALLING, "g.vcf.gz g.vcf.gz.tbi g.vcf.gz.csi vcf.gz vcf.gz.tbi vcf.gz.csi"),
-}
-SAMPLE_SUFFIXES = [suffix for stage in _STAGES.values() for suffix in stage.outputs.split()]
 
 
 class Remaining(NamedTuple):
@@ -66,7 +47,7 @@ class Checkpoints:
 
     def wanted(self) -> list[str]:
         """The stages of a new sample, in order."""
-        return [stage for stage in _STAGES if stage in self.settings and stage != FIRST_PASS]
+        return [stage for stage in STAGES if stage in self.settings and stage != FIRST_PASS]
 
     def remaining(self, sample: Sample) -> Remaining:
         markers = {stage: Marker.read(self._marker(sample, stage)) for stage in self.wanted()}
@@ -93,10 +74,10 @@ class Checkpoints:
         """Remove the results that are about to be replaced, and all others that would not fit the new ones."""
         for name in MERGED_OUTPUTS:
             (self.out / name).unlink(missing_ok=True)
-        for stage in reversed(_STAGES):
+        for stage in reversed(STAGES):
             if stage in redone or (stage not in self.settings and not self._still_fits(sample, stage)):
                 self._marker(sample, stage).unlink(missing_ok=True)
-                for suffix in _STAGES[stage].outputs.split():
+                for suffix in STAGES[stage].outputs.split():
                     self.result(sample, suffix).unlink(missing_ok=True)
         if not self._marker(sample, CALLING).exists():
             current = {self.shard_folder(sample)} if CALLING in self.settings else set()
@@ -108,7 +89,7 @@ class Checkpoints:
         self.folder_of(sample).mkdir(parents=True, exist_ok=True)
         if stage == ALIGNMENT and sample.lanes:
             shutil.copyfile(self.junctions_of(sample), sample.output("pass1.SJ.out.tab"))
-        suffixes = _STAGES[stage].outputs.split()
+        suffixes = STAGES[stage].outputs.split()
         files = sample.publish(suffixes, self.result(sample, "").parent) if suffixes else []
         Marker.of(self.settings_of(sample, stage), [*files, *kept], self.out, facts).write(self._marker(sample, stage))
 
@@ -127,7 +108,7 @@ class Checkpoints:
 
     def settings_of(self, sample: Sample, stage: str) -> Settings:
         settings = self.common | sample.identity
-        for own in _lineage(stage):
+        for own in lineage(stage):
             if sample.number in self.of_fastq or own not in (FIRST_PASS, ALIGNMENT):
                 settings |= self.settings.get(own, {}) | self.of_sample.get(sample.number, {}).get(own, {})
         return settings
@@ -150,15 +131,9 @@ class Checkpoints:
 
     def _still_fits(self, sample: Sample, stage: str) -> bool:
         """Of a stage that this run does not want: whether it was made from what this run keeps."""
-        basis = self.settings_of(sample, next(own for own in _lineage(stage) if own in self.settings))
+        basis = self.settings_of(sample, next(own for own in lineage(stage) if own in self.settings))
         marker = Marker.read(self._marker(sample, stage))
         return bool(marker and basis.keys().isdisjoint(marker.changes(basis)))
 
     def _marker(self, sample: Sample, stage: str) -> Path:
-        return self.folder_of(sample) / f"{_STAGES[stage].marker}.json"
-
-
-def _lineage(stage: str | None) -> Iterator[str]:
-    while stage:
-        yield stage
-        stage = _STAGES[stage].parent
+        return self.folder_of(sample) / f"{STAGES[stage].marker}.json"
