@@ -65,15 +65,16 @@ class Replay:
         return stages
 
     def batch_seconds(self, samples: int, setting: Setting) -> float:
-        """With memory for two indexes: junctions go in beside the next first pass, and calling fills idle time."""
+        """With memory for two indexes: the second is made and loaded beside a first pass; calling fills idle time."""
         stages, cores, scale = self.stages(setting), setting.cores, setting.pairs / self.pairs
-        genome = setting.index_bytes / self.index_bytes
+        load = self._seconds("load index") / 2 * setting.index_bytes / self.index_bytes
         calling = next(seconds for stage, seconds in stages.items() if stage.startswith("call"))
         first_pass = next(seconds for stage, seconds in stages.items() if stage.startswith("pass 1"))
-        in_step = sum(stages.values()) - calling - self._seconds("check") * genome
-        in_step -= min(self._insertion(setting), first_pass)
+        in_step = sum(stages.values()) - calling - stages["check and load index"]
+        in_step -= min(self._insertion(setting) + load, first_pass)
         # In core-seconds. The insertion uses all cores of a node in bursts, and is taken to need two.
         work = scale * sum(map(self._seconds, ("pass 1", *QUEUES, "call", "join BAM"))) + 2 * self._insertion(setting)
+        work += load
         each = max(in_step, work / cores, self._seconds("join BAM") * scale)
         return sum(stages.values()) + (samples - 1) * each
 
