@@ -43,18 +43,11 @@ def test_the_shipped_scripts_with_both_launchers(cluster, jobs, hosts, tmp_path)
     assert cluster.wait_for(build) == "COMPLETED", log_in(tmp_path)
     for command, launcher in [("call", "srun"), ("count", "mpirun")]:
         arguments = [*jobs.arguments(command), "--index", index, "--out", command, "--scratch", hosts.scratch]
-        assert cluster.wait_for(sbatch(cluster, tmp_path, *arguments, MPIRNA_LAUNCHER=launcher)) == "COMPLETED", log_in(
-            tmp_path
-        )
+        job = sbatch(cluster, tmp_path, *arguments, MPIRNA_LAUNCHER=launcher)
+        assert cluster.wait_for(job) == "COMPLETED", log_in(tmp_path)
         assert results_in(tmp_path / command) == jobs.expected(command)
         assert json.loads((tmp_path / command / "run.json").read_text())["ranks"] == 2
     assert_nodes_are_clean(hosts)
-
-    # Without PMIx each copy would be rank 0 of 1.
-    copies = cluster.run("srun", "--mpi=none", "-n2", MPIRNA, *jobs.arguments("count"), "--out", tmp_path / "copies")
-    assert copies.returncode != 0
-    assert "2 copies were started, but MPI sees 1" in copies.stderr
-    assert not (tmp_path / "copies").exists()
 
 
 @pytest.mark.parametrize("command", [thorough("call"), "count"])

@@ -103,6 +103,13 @@ def test_usage_error_is_told_once(attempt):
     assert "chunking" in attempt.message("--star-args", "--outFilterType BySJout", status=2)
 
 
+def test_another_mpis_launcher_whose_copies_would_each_be_rank_0_of_1(attempt):
+    copies = subprocess.run(["mpiexec.mpich", "-np", "2", *command(0, *attempt.arguments())], capture_output=True)
+    assert copies.returncode != 0
+    assert b"2 copies were started, but MPI sees 1" in copies.stderr
+    assert not attempt.out.exists()
+
+
 def test_star_dies_in_the_second_pass(attempt):
     message = attempt.message("--star", attempt.star_with_fault("BAM_Unsorted", "echo out of luck >&2; exit 9"))
     assert "STAR failed (exit status 9)" in message

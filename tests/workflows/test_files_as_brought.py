@@ -16,7 +16,18 @@ import pytest
 
 from mpirna.formats import zstd
 from mpirna.formats.vcf import write_compressed
-from tests.pipelines import Output, command, environment, lines_of, mpirna, refusal, run_stock, script, vcf_records
+from tests.pipelines import (
+    Output,
+    assert_concordant,
+    command,
+    environment,
+    lines_of,
+    mpirna,
+    refusal,
+    run_stock,
+    script,
+    vcf_records,
+)
 from tests.studies import write_sheet
 
 TO_PHRED_64 = bytes(min(byte + 31, 255) if byte != 10 else 10 for byte in range(256))
@@ -144,7 +155,8 @@ def test_100_000_scaffolds(toy, tmp_path):
     arguments += ["--reads", *toy.reads, "--sample", "S", "--out", tmp_path / "out"]
     assert "no new intron" not in mpirna(2, "call", *arguments, "--max-intron", 5000).stderr
     assert "no new intron of over about 576 bases" in mpirna(0, "call", *arguments, "--dry-run").stderr
-    assert vcf_records(Output(tmp_path / "out", "")["vcf.gz"]) == vcf_records(toy.call(2)["vcf.gz"])
+    # STAR's windows are as small as the index's bins, which moves a few reads.
+    assert_concordant(toy.call(2)["vcf.gz"], Output(tmp_path / "out", "")["vcf.gz"])
     (index,) = tmp_path.glob("out/index/star-*/Genome")
     assert index.stat().st_size < 20 << 20
 
