@@ -42,9 +42,8 @@ def test_multiqc_finds_each_samples_results(cohort, plate, tmp_path):
     assert theirs("multiqc_featurecounts", "Assigned") == ours("counted_reads", qc | counted.qc)
     assert theirs("multiqc_picard_dups", "PERCENT_DUPLICATION") == ours("duplicate_share", qc)
     sources = (tmp_path / "multiqc_data/multiqc_sources.txt").read_text().splitlines()
-    assert {line.split("\t")[2] for line in sources if line.startswith("GATK")} == {
-        f"{name}.recal.table" for name in NAMES
-    }
+    tables = {line.split("\t")[2] for line in sources if line.startswith("GATK")}
+    assert tables == {f"{name}.recal.table" for name in NAMES}
 
 
 def quietly(*words):
