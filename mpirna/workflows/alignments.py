@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpirna.formats.arrays import Ints
 from mpirna.formats.genome import Genome
-from mpirna.formats.records import Records
+from mpirna.formats.records import DUPLICATE, Records
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.selection import Selection
 from mpirna.genomics.survey import Survey
@@ -22,15 +23,20 @@ class Alignments:
     survey: Survey
     totals: dict[str, int]
     """For qc.csv."""
+    were_duplicates: Ints
+    """Those of this rank's templates that came with the flag, which their records have lost."""
 
 
 class AlignmentKeeper:
     def __init__(self, genome: Genome, selection: Selection, job: Job) -> None:
         self._genome, self._selection, self._job = genome, selection, job
         self._batches, self._survey, self._reads = Store(job, "alignments"), Survey.empty(genome), np.zeros(3, np.int64)
+        self._flagged: list[Ints] = []
         self._batches.discard()  # Of an attempt that failed.
 
     def add(self, records: Records) -> None:
+        self._flagged.append(records.templates[records.heads()["flag"] & DUPLICATE != 0])
+        records.set_duplicate_flags(np.zeros(len(records), np.bool_))
         self._survey.add(records, self._genome, self._selection, self._job.limits.part_records)
         reads = AlignedReads(records)
         self._reads += len(reads.firsts), reads.uniquely_mapped.sum(), reads.multi_mapped.sum()
@@ -45,4 +51,5 @@ class AlignmentKeeper:
             "multi_mapped": multiple,
             "unmapped": (aligned or kept) - unique - multiple,
         }
-        return Alignments(self._batches, self._job.world.combine(self._survey, operator.add), totals)
+        survey = self._job.world.combine(self._survey, operator.add)
+        return Alignments(self._batches, survey, totals, np.concatenate([np.empty(0, np.int64), *self._flagged]))

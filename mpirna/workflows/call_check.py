@@ -33,6 +33,7 @@ from mpirna.workflows.programs import make_tool, start_gatk, warn_of_binding
 from mpirna.workflows.reference import find_index, index_bytes, load_reference
 from mpirna.workflows.sites import editing_sites, indexed_dbsnp, requested_sites, start_known_sites
 from mpirna.workflows.sources import StarSource
+from mpirna.workflows.stages import ALIGNMENT
 from mpirna.workflows.study import Study, inspect_study
 from mpirna.workflows.warm_up import WarmUp
 
@@ -107,7 +108,10 @@ def check_pipeline(options: CallOptions, study: Study, out: OutputFolder, job: J
     checkpoints = job.world.once(lambda: checkpoints_of(options, study, index, versions, job.limits, out.path))
     keeper = partial(AlignmentKeeper, genome, selection, job)
     if star and index:
-        job.backlog.before_tasks = WarmUp(caller.gatk, index, job) if caller else bool
+        # Only STAR leaves ranks idle for long enough.
+        aligning = (s.lanes and not checkpoints.holds(s, ALIGNMENT) for s in study.samples.values())
+        if caller and job.world.once(lambda: any(aligning)):
+            job.backlog.before_tasks = WarmUp(caller.gatk, index, job)
         source = StarSource(TwoPassAligner(star, index, genome, study, options, job), keeper, checkpoints, job)
     engine = gatk if options.prepare == "gatk" else None
     return Pipeline(

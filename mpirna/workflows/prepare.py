@@ -26,6 +26,8 @@ class Unprepared:
     known_sites: KnownSites | None
     report: str | None = None
     """The recalibration table of an earlier run, in place of `known_sites`."""
+    is_marked: bool = False
+    """Whether the alignments are an earlier run's BAM, whose duplicates still hold."""
 
 
 @dataclass(frozen=True)

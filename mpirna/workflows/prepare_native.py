@@ -45,7 +45,10 @@ def prepare_natively(sample: Unprepared, send_to_shards: SendToShards, job: Job)
 
 
 def mark_natively(sample: Unprepared, job: Job) -> Duplicates:
-    survey = sample.alignments.survey
+    survey, found = sample.alignments.survey, Duplicates.none_of(sample)
+    if sample.is_marked:
+        found.add(sample.alignments.were_duplicates, np.zeros_like(found.optical))
+        return found.of_all_ranks(job.world)
     bucket_count = max(survey.records // job.limits.duplicate_bucket_records, job.world.size)
     batches = sample.alignments.batches.records("shuffle 1")
 
@@ -56,7 +59,6 @@ def mark_natively(sample: Unprepared, job: Job) -> Duplicates:
                 yield bucket, ends[members].tobytes()
 
     buckets = shuffle_blocks(job, "ends", blocks(), [1.0] * bucket_count)
-    found = Duplicates.none_of(sample)
     for bucket in job.tasks("duplicates", buckets.numbers):
         ends = np.frombuffer(bytearray().join(buckets.drain(bucket)), ENDS)
         job.trace.count(len(ends))

@@ -44,7 +44,8 @@ class SampleRun:
         job.world.once(lambda: pipeline.checkpoints.retire(self.sample, remaining))
         report = job.world.once(self._earlier_table)
         known_sites = None if report else pipeline.known_sites()
-        reads = Unprepared(alignments, self.sample.groups, pipeline.genome, known_sites, report)
+        is_marked = stages.DUPLICATES not in remaining
+        reads = Unprepared(alignments, self.sample.groups, pipeline.genome, known_sites, report, is_marked)
         if pipeline.caller and {stages.RECALIBRATION, stages.RECALIBRATED_BAM, stages.CALLING} & set(remaining):
             duplicates, tasks = self._prepare(reads, pipeline.caller)
         else:

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from mpirna.parallel.backlog import Errand
 from mpirna.workflows.align import SentReads, TwoPassAligner
 from mpirna.workflows.alignments import AlignmentKeeper, Alignments
@@ -33,7 +31,6 @@ def imported(
         job.focus_on(sample.name)
         kept = keeper()
         for _, records in importer.templates([sample]):
-            records.set_duplicate_flags(np.zeros(len(records), np.bool_))
             kept.add(records)
         if sample.number not in study.failed:
             yield sample, kept.of_all_ranks()
