@@ -18,8 +18,10 @@ def bytes_per_second(world: World) -> dict[int, float]:
         for _ in range(_ROUNDS * (leaders.rank in (0, other))):
             began, peer = time.perf_counter(), other - leaders.rank
             for is_sending in (leaders.is_first, not leaders.is_first):
-                # Blocking, since sleeps would count as the network's time.
-                (leaders.comm.Send if is_sending else leaders.comm.Recv)(message, peer)
+                request = (leaders.comm.Isend if is_sending else leaders.comm.Irecv)(message, peer)
+                # Without sleeps, which would count as the network's time.
+                while not request.Test():
+                    world.alarms.check()
             times.append(time.perf_counter() - began)
         speeds[other] = 2 * _MESSAGE_BYTES / min(times, default=1)
         leaders.barrier()

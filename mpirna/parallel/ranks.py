@@ -88,6 +88,18 @@ class Ranks:
     def finish_transfer(self, request: MPI.Request) -> None:
         self.wait_until(request.Test, is_transferring=lambda: True)
 
+    def finish_receiving(self, rank: int, tag: int) -> Any:
+        """An object that a probe has seen. Only its start may have come, and the rest never will over a cut link."""
+        request, received = self.comm.mprobe(rank, tag).irecv(), None
+
+        def has_come() -> bool:
+            nonlocal received
+            is_whole, received = request.test()
+            return is_whole
+
+        self.wait_until(has_come, is_transferring=lambda: True)
+        return received
+
     def barrier(self) -> None:
         self.wait_for_peers(self.comm.Ibarrier().Test)
 
@@ -141,4 +153,4 @@ class Ranks:
 
     def _receive(self, rank: int) -> Any:
         self.wait_until(lambda: self.comm.Iprobe(rank, OBJECT_TAG))
-        return self.comm.recv(source=rank, tag=OBJECT_TAG)
+        return self.finish_receiving(rank, OBJECT_TAG)

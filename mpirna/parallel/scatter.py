@@ -57,9 +57,9 @@ class Scatter(Generic[T]):
 
     def _ask(self, reader: int) -> T | None:
         comm = self._world.comm
-        comm.send((self._stopped, self._takes_part), reader, REQUEST)
+        self._world.finish_transfer(comm.isend((self._stopped, self._takes_part), reader, REQUEST))
         self._world.wait_for_peers(lambda: comm.Iprobe(reader, ITEM))
-        return cast(T | None, comm.recv(source=reader, tag=ITEM))
+        return cast(T | None, self._world.finish_receiving(reader, ITEM))
 
     def _take(self) -> T | None:
         self._world.wait_until(lambda: self._upcoming[0].done())

@@ -19,3 +19,12 @@ def test_a_shuffle_of_over_2_gib_arrives_whole_in_bounded_memory(tmp_path):
     size, peak_memory = map(int, result.stdout.split())
     print(f"{size:,} bytes, with {peak_memory:,} of memory")
     assert size > 2 << 30 > 10 * peak_memory
+
+
+@pytest.mark.parametrize("way", ["scatter", "collective"])
+def test_a_rank_with_half_of_a_message_still_hears_of_a_lost_node(tmp_path, way):
+    program = [sys.executable, Path(__file__).with_name("stalled_sender.py"), way, tmp_path / "heard"]
+    # Or the receiver would copy the message from the sender's memory by itself.
+    mpirun = ["mpirun", "--mca", "btl_vader_single_copy_mechanism", "none", "-np", "2"]
+    result = subprocess.run([*mpirun, *program], capture_output=True, text=True, timeout=300)
+    assert (tmp_path / "heard").exists(), result.stderr
