@@ -17,7 +17,8 @@ def flags_in(path: Path, known: Collection[str]) -> list[str]:
     with open_input(path) as stream:
         content = stream.read(_LARGEST_BYTES)
     try:
-        lines = content.decode().splitlines()
+        # Text pasted from a cluster's web page has these, and a shell does not split words at them.
+        lines = content.decode().replace("\N{NO-BREAK SPACE}", " ").splitlines()
     except UnicodeDecodeError as error:
         raise UsageError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
     flags = []

@@ -43,6 +43,7 @@ def test_sizes_for_a_human_genome():
     [
         SITE,
         "\ufeff" + SITE.replace("\n", "\r\n"),
+        SITE.replace(" ", "\N{NO-BREAK SPACE}"),
         "[slurm]\n\n# Ours\nAccount: 'lab'  # the group\n  PROLOGUE \"module load star\"\n--sbatch=--qos=long",
     ],
 )
