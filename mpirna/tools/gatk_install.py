@@ -14,7 +14,8 @@ from mpirna.errors import MpirnaError, UsageError
 
 VERSION = "4.6.2.0"
 
-# The excluded modules serve Spark's file formats, and some of them are not published where GATK is.
+# The excluded modules serve Spark's file formats, and some of them are not published where GATK is. Spark's bridge
+# from log4j 1 can be newer than GATK's log4j 2, as in 4.5.0.0, and Picard's tools then crash if it comes first.
 _PROJECT = """<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>mpirna</groupId><artifactId>install-gatk</artifactId><version>1</version>
@@ -23,6 +24,7 @@ _PROJECT = """<project>
     <exclusions>
       <exclusion><groupId>org.apache.orc</groupId><artifactId>*</artifactId></exclusion>
       <exclusion><groupId>com.fasterxml.jackson.module</groupId><artifactId>*</artifactId></exclusion>
+      <exclusion><groupId>org.apache.logging.log4j</groupId><artifactId>log4j-1.2-api</artifactId></exclusion>
     </exclusions>
   </dependency></dependencies>
 </project>

@@ -1,3 +1,4 @@
+import json
 import zipfile
 from contextlib import closing
 
@@ -7,7 +8,7 @@ from mpirna.cli.main import main
 from mpirna.errors import MpirnaError
 from mpirna.tools.gatk_program import GatkProgram
 from mpirna.tools.launcher import Launcher
-from tests.pipelines import run_stock
+from tests.pipelines import assert_concordant, bam_records, run_stock
 
 
 @pytest.fixture(scope="module")
@@ -55,3 +56,12 @@ def test_a_release_zip_is_unpacked_under_a_prefix_and_runs(launcher, tmp_path):
     assert "v4.9.9.9" in run_stock(command, "--version")
     with pytest.raises(MpirnaError, match="no gatk-package"):
         main(["install-gatk", "--zip", str(tmp_path / "local.jar"), "--prefix", str(tmp_path)])
+
+
+@pytest.mark.thorough
+def test_the_oldest_supported_gatk_gives_the_serial_answer(toy, pytestconfig):
+    command = main(["install-gatk", "--release", "4.5.0.0", "--prefix", str(pytestconfig.cache.mkdir("oldest-gatk"))])
+    ours = toy.call(2, "--gatk", command, "--prepare", "gatk", "--calling", "exact")
+    assert json.loads((ours.folder / "run.json").read_text())["tools"]["GATK"] == "4.5.0.0"
+    assert bam_records(ours["bam"]) == bam_records(toy.serial / "marked.bam")
+    assert_concordant(toy.serial / "calls.vcf.gz", ours["vcf.gz"])
