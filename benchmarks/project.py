@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
 
+from benchmarks.overlap import without_overlap
 from mpirna.parallel.placement import assign_nodes
 from mpirna.report.trace import Task, read_trace
 
@@ -37,7 +38,7 @@ class Setting:
 
 class Replay:
     def __init__(self, tasks: list[Task]) -> None:
-        self._tasks = tasks
+        self._tasks = without_overlap(tasks)
         self.pairs = sum(task.size for task in self._of("pass 1"))
         self.index_bytes = self._of("insert junctions")[0].size
         self.ranks = 1 + max(task.rank for task in tasks)
@@ -52,7 +53,7 @@ class Replay:
         aligning = _finish_time(self._lengths("pass 1", reads), [0.0] * setting.cores)
         reading = setting.pairs / setting.reader_pairs_per_second
         stages = {
-            "check and load index": self._seconds("check") * genome + load,
+            "start": self._seconds("check") * genome + load + self._seconds("warm up GATK") / self.ranks,
             "pass 1" if aligning >= reading else "pass 1 (reader)": max(aligning, reading),
             "second index": insertion + sending * (len(setting.nodes) > 1) + load,
         }
@@ -70,7 +71,7 @@ class Replay:
         load = self._seconds("load index") / 2 * setting.index_bytes / self.index_bytes
         calling = next(seconds for stage, seconds in stages.items() if stage.startswith("call"))
         first_pass = next(seconds for stage, seconds in stages.items() if stage.startswith("pass 1"))
-        in_step = sum(stages.values()) - calling - stages["check and load index"]
+        in_step = sum(stages.values()) - calling - stages["start"]
         in_step -= min(self._insertion(setting) + load, first_pass)
         # In core-seconds. The insertion uses all cores of a node in bursts, and is taken to need two.
         work = scale * sum(map(self._seconds, ("pass 1", *QUEUES, "call", "join BAM"))) + 2 * self._insertion(setting)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks.concordance import Comparison, f1
 from benchmarks.measure import Measurement, measure
+from benchmarks.overlap import without_overlap
 from benchmarks.workloads import MPIRNA, NAMES, Workload, prepare_workload
 from mpirna.report.trace import read_trace
 from mpirna.tools.gatk_install import installed_command
@@ -60,7 +61,8 @@ def run_mpirna(run: Run, workload: Workload, out: Path) -> Measurement:
     command += ["--scratch", out / "scratch", "--haplotypecaller-args", run.haplotypecaller_args, *run.options]
     measured = measure(command, out / "scratch", out / "console.log", run.cores, {})
     tasks = read_trace(out / "trace.h5")
-    stages = {task.stage: [other.cpu for other in tasks if other.stage == task.stage] for task in tasks}
+    own = without_overlap(tasks)
+    stages = {task.stage: [other.cpu for other in own if other.stage == task.stage] for task in own}
     print("  CPU: " + ", ".join(f"{stage} {sum(cpu):.1f} s" for stage, cpu in stages.items()))
     longest = sorted(tasks, key=lambda task: task.start - task.end)[:3]
     print("  longest tasks: " + ", ".join(f"{task.stage} {task.end - task.start:.1f} s" for task in longest))
