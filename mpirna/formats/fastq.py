@@ -1,11 +1,11 @@
 """FASTQ files as chunks of bytes: cut by one reader, and checked by whoever receives them."""
 
 import re
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise, repeat
+from itertools import pairwise, repeat
 from pathlib import Path
 from typing import Self
 
@@ -48,9 +48,9 @@ class Lane:
         """Check the first reads, and infer from them the layout, and the quality encoding if none is given."""
         if len(files) == 2 and all(file.exists() for file in files) and files[0].samefile(files[1]):
             raise MpirnaError(f"{files[0]}: given as both mates. Name the R2 file second, or none for single-end.")
-        qualities, count, sizes = b"", 0, [GLANCED_READS, INSPECTED_READS - GLANCED_READS]
+        qualities, count = b"", 0
         lane = cls(tuple(files), group, 33, is_interleaved=len(files) == 1 and _is_interleaved(files[0]))
-        with closing(_chunks([lane], [sizes])) as chunks:
+        with closing(head_chunks([lane], GLANCED_READS)) as chunks:
             for reads in map(Chunk.checked, chunks):
                 lines = (line for data in reads.mates for line in data.split(b"\n")[3::4])
                 # '!' alone stands in for an empty read.
@@ -84,6 +84,8 @@ class Chunk:
     """The share of the sample's files that has been read."""
     fault: str = ""
     """Why the files could not be read from here on."""
+    count: int = 0
+    """Its reads or pairs, by the reader's count of lines."""
 
     def checked(self, stamped: bool = True) -> Reads:
         if self.fault:
@@ -105,38 +107,39 @@ class Chunk:
 
 
 def read_chunks(lanes: Sequence[Lane], chunk_reads: int) -> Generator[Chunk, None, None]:
-    return _chunks(lanes, [repeat(chunk_reads) for _ in lanes])
+    return _chunks(lanes, lambda before: chunk_reads)
 
 
-def head_chunks(lanes: Sequence[Lane], chunk_reads: int) -> Iterator[Chunk]:
-    """The first lane's first INSPECTED_READS reads, whatever the size of chunks."""
-    sizes = [min(chunk_reads, INSPECTED_READS - at) for at in range(0, INSPECTED_READS, chunk_reads)]
-    return _chunks(lanes[:1], [sizes])
+def head_chunks(lanes: Sequence[Lane], chunk_reads: int) -> Generator[Chunk, None, None]:
+    """The sample's first INSPECTED_READS reads, whatever its lanes and the size of chunks."""
+    return _chunks(lanes, lambda before: min(chunk_reads, INSPECTED_READS - before))
 
 
 def tail_chunks(lanes: Sequence[Lane], chunk_reads: int) -> Iterator[Chunk]:
     """What `head_chunks` leaves."""
-    sizes = [chain([INSPECTED_READS], repeat(chunk_reads)), *(repeat(chunk_reads) for _ in lanes[1:])]
-    return (chunk for chunk in _chunks(lanes, sizes) if chunk.first_template)
+    chunks = _chunks(lanes, lambda before: INSPECTED_READS - before if before < INSPECTED_READS else chunk_reads)
+    return (chunk for chunk in chunks if chunk.first_template >= INSPECTED_READS or chunk.fault)
 
 
-def _chunks(lanes: Sequence[Lane], sizes: Sequence[Iterable[int]]) -> Generator[Chunk, None, None]:
-    """Cut each lane into chunks of its `sizes`, by counting lines. A thread inflates each mate's file."""
+def _chunks(lanes: Sequence[Lane], size_after: Callable[[int], int]) -> Generator[Chunk, None, None]:
+    """Cut by counting lines, until `size_after` so many reads is zero. A thread inflates each mate's file."""
     templates = 0
     with ThreadPoolExecutor(2) as threads:
         for number, lane in enumerate(lanes):
-            cutters, records = [_Cutter(file) for file in lane.files], 0
-            for size in sizes[number]:
+            cutters, before = [_Cutter(file) for file in lane.files], templates
+            lines_each = 8 if lane.is_interleaved else 4
+            while size := size_after(templates):
                 try:
-                    mates = list(threads.map(_Cutter.cut, cutters, repeat(size * (8 if lane.is_interleaved else 4))))
+                    mates, lines = zip(*threads.map(_Cutter.cut, cutters, repeat(size * lines_each)), strict=True)
                 except MpirnaError as error:
-                    yield Chunk(lane, [], records, templates + records, 1.0, str(error))
+                    yield Chunk(lane, [], templates - before, templates, 1.0, fault=str(error))
                     return
                 if not any(mates):
                     break
-                yield Chunk(lane, mates, records, templates + records, (number + cutters[0].share_read) / len(lanes))
-                records += size
-            templates += records
+                if count := -(-max(lines) // lines_each):
+                    progress = (number + cutters[0].share_read) / len(lanes)
+                    yield Chunk(lane, list(mates), templates - before, templates, progress, count=count)
+                    templates += count
 
 
 class _Cutter:
@@ -144,18 +147,20 @@ class _Cutter:
         self._blocks, self._block, self._start = _blocks(path), b"", 0
         self.share_read = 0.0
 
-    def cut(self, lines: int) -> bytes:
-        """The next so many lines, or those that are left."""
-        parts = []
-        while lines:
+    def cut(self, wanted: int) -> tuple[bytes, int]:
+        """The next so many lines, or those that are left, and their number without blank ones at the end."""
+        parts, lines = [], 0
+        while lines < wanted:
             if self._start == len(self._block):
                 (self._block, self.share_read), self._start = next(self._blocks, (b"", 1.0)), 0
                 if not self._block:
                     break
-            end, found = _fastq.skip_lines(self._block, self._start, lines)
+            end, found = _fastq.skip_lines(self._block, self._start, wanted - lines)
             parts.append(memoryview(self._block)[self._start : end])
-            self._start, lines = end, lines - found
-        return b"".join(parts)
+            self._start, lines = end, lines + found
+        data = b"".join(parts)
+        filled = len(data.rstrip())
+        return data, lines - data.count(b"\n", filled) + bool(filled)
 
 
 def _blocks(path: Path) -> Iterator[tuple[bytes, float]]:
@@ -170,7 +175,7 @@ def _blocks(path: Path) -> Iterator[tuple[bytes, float]]:
 
 def _is_interleaved(path: Path) -> bool:
     """Whether about every second read is named as the one before it. Some files give all reads one name."""
-    headers = _Cutter(path).cut(4 * _NAMES_FOR_LAYOUT).rstrip().split(b"\n")[::4]
+    headers = _Cutter(path).cut(4 * _NAMES_FOR_LAYOUT)[0].rstrip().split(b"\n")[::4]
     names = [(header.split() or [b""])[0] for header in headers]
     stems = [_MATE_ENDING.sub(rb"\2", name) for name in names]
     repeats = sum(first == second for first, second in pairwise(stems))

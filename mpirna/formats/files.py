@@ -2,10 +2,11 @@
 
 import io
 import lzma
+import os
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
@@ -78,3 +79,11 @@ def identity_of(path: Path) -> dict[str, object]:
     """Enough to tell that a file is another, or has changed, without reading it."""
     status = path.stat()
     return {"path": str(path.resolve()), "bytes": status.st_size, "modified": status.st_mtime}
+
+
+def refreshed(path: Path) -> Path:
+    """For a path that another node may just have made. NFS remembers a failed look-up until its folder is opened."""
+    for folder in reversed(path.absolute().parents):
+        with suppress(OSError):
+            os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+    return path

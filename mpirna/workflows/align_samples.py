@@ -55,7 +55,7 @@ class SampleAligner:
 
     def align_other_reads(self, numbers: Iterable[int]) -> Iterator[AlignedReads]:
         seen = self.job.world.combine(self.inputs.columns["input_reads"], np.add)
-        longer = {n: s for n, s in self._with_fastq(numbers).items() if len(s.lanes) > 1 or seen[n] == INSPECTED_READS}
+        longer = {n: s for n, s in self._with_fastq(numbers).items() if seen[n] == INSPECTED_READS}
         return self._align_samples(OTHER_READS, longer, tail_chunks)
 
     def _with_fastq(self, numbers: Iterable[int]) -> dict[int, Sample]:

@@ -69,7 +69,7 @@ def test_head_and_tail_are_all_reads_and_the_head_is_the_same_for_any_chunk_size
         [name for chunk in cut(lanes, chunk_reads) for name in chunk.checked().mates[0].decode().splitlines()[::4]]
         for cut in (head_chunks, tail_chunks)
     )
-    assert len(head) == min(sizes[0], INSPECTED_READS)
+    assert len(head) == min(sum(sizes), INSPECTED_READS)
     assert [name[33:] for name in head + tail] == [f"{g}.{n}" for g, size in enumerate(sizes) for n in range(size)]
     templates = [name[5:17] for name in head + tail]
     assert templates == sorted(set(templates))
