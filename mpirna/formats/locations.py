@@ -1,17 +1,22 @@
-"""Paths that may be on S3."""
+"""Paths that may be on S3 or on the web."""
 
 import shutil
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 from mpirna.errors import UsageError
+from mpirna.formats.web import WebPath
 
 SCHEME = "s3://"
+_WEB_SCHEMES = ("https://", "http://")
 _READ_AHEAD_BYTES, _PART_BYTES = 8 << 20, 32 << 20
 
 
 def location(text: str) -> Path:
-    """What is returned for S3 acts as a Path, but other programs cannot open it."""
+    """What is returned for an address acts as a Path, but other programs cannot open it."""
+    if text.lower().startswith(_WEB_SCHEMES):
+        return cast(Path, WebPath(text))
     if not text.lower().startswith(SCHEME):
         return Path(text)
     try:
@@ -20,12 +25,30 @@ def location(text: str) -> Path:
     except ImportError as error:
         raise UsageError(f"{text}: S3 needs mpirna's extra 's3'. Install it with pip install '.[s3]'.") from error
     options: dict[str, Any] = {"use_listings_cache": False, "default_block_size": _READ_AHEAD_BYTES}
+    options["anon"] = not _has_aws_credentials()
     retries = {"retries": {"max_attempts": 4, "mode": "standard"}}
     return cast(Path, UPath(SCHEME + text[len(SCHEME) :].rstrip("/"), config_kwargs=retries, **options))
 
 
+@cache
+def _has_aws_credentials() -> bool:
+    """Without any, requests go unsigned, which public buckets allow."""
+    from botocore.exceptions import BotoCoreError  # type: ignore[import-untyped]
+    from botocore.session import Session  # type: ignore[import-untyped]
+
+    try:
+        return Session().get_credentials() is not None
+    except BotoCoreError as error:
+        raise UsageError(f"the settings for AWS cannot be used ({error}). Check AWS_PROFILE and ~/.aws.") from error
+
+
 def is_remote(path: Path) -> bool:
-    return str(path).startswith(SCHEME)
+    return isinstance(path, WebPath) or str(path).startswith(SCHEME)
+
+
+def check_is_folder_address(flag: str, path: Path | None) -> None:
+    if isinstance(path, WebPath):
+        raise UsageError(f"{flag} {path}: a web address cannot be listed or written. Give a folder on disk, or s3://.")
 
 
 def upload(local: Path, remote: Path) -> None:

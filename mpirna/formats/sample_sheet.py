@@ -147,13 +147,13 @@ def _manifest_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]
         if not (content := raw.strip()).strip(_SEPARATORS) or content.startswith("#"):
             continue
         separator = next((mark for mark in "\t,;" if mark in content), " ")
-        is_one_file = _is_there(path.parent / content)
+        is_one_file = "://" not in content and _is_there(path.parent / content)
         files = [content] if is_one_file else [cell for _, row in _cells(content, separator) for cell in row if cell]
         if not 0 < len(files) <= 2:
             raise MpirnaError(f"{path}, line {line:,}: {len(files)} cells, and no header above them. {_SHAPE}")
-        if "." not in content and not _is_there(path.parent / files[0]):
+        if "." not in content and "://" not in content and not _is_there(path.parent / files[0]):
             raise MpirnaError(f"{path}, line {line:,}: there is no file {files[0]!r}. If this is a title, remove it.")
-        name = name_from_files([Path(file) for file in files])
+        name = name_from_files([location(file) for file in files])
         if lines_of.setdefault(name, line) != line:
             raise MpirnaError(
                 f"{path}, line {line:,}: these files and those on line {lines_of[name]:,} both give the name "

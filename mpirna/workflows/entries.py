@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.files import unreadable
-from mpirna.formats.locations import is_remote
+from mpirna.formats.locations import check_is_folder_address, is_remote
 from mpirna.formats.pipes import MOST_PIPES, is_pipe
 from mpirna.formats.sample_sheet import LaneEntry, SampleEntry, read_sample_sheet
 from mpirna.workflows.options import ReadOptions
@@ -13,6 +13,7 @@ from mpirna.workflows.options import ReadOptions
 
 def read_entries(options: ReadOptions, problems: Problems, takes_pipes: bool = False) -> list[SampleEntry]:
     """It also checks that all input files are there. What they hold is checked later."""
+    check_is_folder_address("--index", options.index)
     lane = LaneEntry((options.bam,), is_aligned=True) if options.bam else LaneEntry(tuple(options.reads))
     entries = [SampleEntry(options.sample, [lane])] * bool(lane.files)
     if options.samples:

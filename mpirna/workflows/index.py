@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.locations import is_remote, upload
+from mpirna.formats.locations import check_is_folder_address, is_remote, upload
 from mpirna.tools.star import Star
 from mpirna.workflows.job import Job
 from mpirna.workflows.options import IndexOptions
@@ -12,6 +12,7 @@ from mpirna.workflows.reference import build_index, load_reference
 
 
 def run_index(options: IndexOptions, job: Job) -> None:
+    check_is_folder_address("--out", options.out)
     out = options.out.resolve()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise MpirnaError(f"{options.out} exists and is not an empty folder. Remove it or choose another --out.")

@@ -1,13 +1,13 @@
 """`--out s3://`: the run writes a folder on disk, and finished files are uploaded from there."""
 
-import json
+import re
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 from mpirna.formats.files import atomic
 from mpirna.formats.locations import upload
-from mpirna.formats.markers import FORMAT_VERSION
+from mpirna.formats.uploads import read_uploads, write_uploads
 from mpirna.workflows.job import Job
 from mpirna.workflows.lease import Lease
 from mpirna.workflows.stages import MERGED_OUTPUTS, SAMPLE_SUFFIXES
@@ -21,7 +21,7 @@ class Mirror:
         self._manifest, leases = local / ".mpirna" / "uploaded.json", remote / ".mpirna" / "leases"
         # The job that holds the working folder's lease is the only one that could use its name here.
         name = local / ".mpirna" / "lease-name"
-        if not name.exists():
+        if not (name.exists() and re.fullmatch(rb"[0-9a-f]{32}", name.read_bytes())):
             with atomic(name) as partial:
                 partial.write_text(uuid.uuid4().hex)
         for path in Lease(leases / name.read_text(), lambda: leases.glob("*"), remote, job).dead:
@@ -33,7 +33,7 @@ class Mirror:
         uploading.result()
 
     def _update(self) -> None:
-        uploaded = json.loads(self._manifest.read_text())["files"] if self._manifest.exists() else {}
+        uploaded = read_uploads(self._manifest)
         files = {str(path.relative_to(self._local)): _stamp(path) for path in self._results()}
         present = {str(path.relative_to(self._remote)) for path in self._remote.glob("**/*")}
         current = {name for name, stamp in files.items() if uploaded.get(name) == stamp and name in present}
@@ -44,8 +44,7 @@ class Mirror:
             (self._remote / name).unlink(missing_ok=True)
         for name in sorted(files.keys() - current, key=lambda name: (name == "run.json", "/" not in name, name)):
             upload(self._local / name, self._remote / name)
-        with atomic(self._manifest) as partial:
-            partial.write_text(json.dumps({"format_version": FORMAT_VERSION, "files": files}))
+        write_uploads(self._manifest, files)
 
     def _results(self) -> Iterator[Path]:
         is_finished = (self._local / "run.json").exists()

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.files import atomic
-from mpirna.formats.locations import is_remote
+from mpirna.formats.files import atomic, refreshed
+from mpirna.formats.locations import check_is_folder_address, is_remote
 from mpirna.workflows.job import Job
 from mpirna.workflows.lease import Lease
 from mpirna.workflows.mirror import Mirror
@@ -18,6 +18,7 @@ class OutputFolder:
     """A dry run only checks that it could be written."""
 
     def __init__(self, options: ReadOptions, command: str, job: Job) -> None:
+        check_is_folder_address("--out", options.out)
         self.path, self._given, self.command, self._job = options.local_out.resolve(), options.out, command, job
         self.state, self.local = self.path / ".mpirna", job.rank_scratch
         """For checkpoints; and for HDF5, which needs file locks that shared file systems may lack."""
@@ -29,7 +30,7 @@ class OutputFolder:
             return
         self.staging = job.world.once(lambda: self._open(options.force))
         job.launcher.remove_at_exit(self.staging)
-        if not self.staging.exists():
+        if not refreshed(self.staging).exists():
             flag = "--work-dir" if is_remote(options.out) else "--out"
             raise MpirnaError(f"{self.path}: not every node can see this folder. Put {flag} on a shared file system.")
 
@@ -50,7 +51,10 @@ class OutputFolder:
             self._job.world.once(self._job.traced("upload", lambda: self._mirror.update() if self._mirror else None))
 
     def _check(self) -> None:
-        signs = {self._given / "run.json": f'"command": "{self.command}"', self.state / "command": self.command}
+        signs = {
+            self._given / "run.json": f'"command": "{self.command}"',
+            refreshed(self.state / "command"): self.command,
+        }
         for earlier, sign in signs.items():
             if earlier.is_file() and sign not in earlier.read_text(errors="replace"):
                 raise MpirnaError(f"{self._given}: it is not from 'mpirna {self.command}'. Choose another --out.")
@@ -58,10 +62,13 @@ class OutputFolder:
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise MpirnaError(f"{nearest}: not a folder that you can write. Choose another --out.")
 
+    def _beats(self) -> list[Path]:
+        return [lease / "beat" for lease in self.state.glob("lease-*") if refreshed(lease / "beat").exists()]
+
     def _open(self, afresh: bool) -> Path:
         job = self._job
         lease = job.temporary_folder(self.state, "lease-", "--out")
-        dead = Lease(lease / "beat", lambda: self.state.glob("lease-*/beat"), self._given, job).dead
+        dead = Lease(lease / "beat", self._beats, self._given, job).dead
         for folder in filter(Path.is_dir, self.state.iterdir()):
             is_lease = folder.name.startswith("lease-")
             if folder / "beat" in dead or folder.name.startswith("staging-") or (afresh and not is_lease):

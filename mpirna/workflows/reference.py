@@ -1,6 +1,6 @@
 """The genome and an aligner's index of it: checked, built if need be, and loaded once per node."""
 
-import fcntl
+import errno
 import hashlib
 import shutil
 from collections.abc import Callable, Iterator
@@ -10,8 +10,10 @@ from pathlib import Path
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.annotation import check_annotation, write_exon_lines
+from mpirna.formats.files import refreshed
 from mpirna.formats.genome import Genome, contig_names, write_genome
 from mpirna.formats.locations import download_folder, is_remote
+from mpirna.formats.locks import may_go_on
 from mpirna.parallel.backlog import Errand, Steps
 from mpirna.tools import shared_memory
 from mpirna.tools.aligner import Aligner
@@ -57,8 +59,10 @@ def build_index(reference: Reference, read_length: int, out: Path, aligner: Alig
         write_exon_lines(reference.gtf, reference.spike_ins, exons)
     with job.trace.task("build index"):
         aligner.build_index(reference.genome, reference.gtf and exons, read_length, partial, job.world.node.cores)
-    partial.replace(out)
-    shutil.rmtree(partial.parent)
+    try:
+        partial.replace(out)
+    finally:
+        shutil.rmtree(partial.parent)
 
 
 def find_index(options: ReadOptions, reference: Reference, aligner: Aligner, job: Job) -> Path | None:
@@ -76,7 +80,7 @@ def find_index(options: ReadOptions, reference: Reference, aligner: Aligner, job
     if is_remote(folder):
         remote, folder = folder, job.node_scratch / "index"
         job.world.node.once(job.traced("fetch index", lambda: download_folder(remote, folder)))
-    for warning in job.world.node.once(lambda: aligner.check_index(folder, reference.genome, reference.gtf)):
+    for warning in job.world.node.once(lambda: aligner.check_index(refreshed(folder), reference.genome, reference.gtf)):
         job.progress.warn(warning)
     return folder
 
@@ -95,23 +99,20 @@ def _cached_index(options: ReadOptions, reference: Reference, aligner: Aligner, 
         with path.open("rb") as file:
             key.update(hashlib.file_digest(file, "sha256").digest())
     folder = cache / f"{aligner.setup.name}-{key.hexdigest()[:16]}"
-    if not folder.exists():
+    if not refreshed(folder).exists():
         if options.dry_run:
             return None
         cache.mkdir(parents=True, exist_ok=True)
         with (cache / f".{folder.name}.lock").open("w") as lock:
-            job.world.wait_until(lambda: _try_lock(lock.fileno()))
-            if not folder.exists():
-                build_index(reference, DEFAULT_READ_LENGTH, folder, aligner, job)
+            job.world.wait_until(lambda: may_go_on(lock.fileno()))
+            try:
+                if not refreshed(folder).exists():
+                    build_index(reference, DEFAULT_READ_LENGTH, folder, aligner, job)
+            except OSError as error:
+                # Without locks two jobs may build at once. Both then use the index that was finished first.
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                    raise
     return folder
-
-
-def _try_lock(fd: int) -> bool:
-    try:
-        fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True
 
 
 @contextmanager

@@ -31,8 +31,8 @@ class S3:
         self._thread = ThreadPoolExecutor(1, initializer=_enter_network if host_pid else bool, initargs=(host_pid,))
         self._ask("create_bucket")
 
-    def put(self, path, key):
-        self._ask("put_object", Key=key, Body=path.read_bytes())
+    def put(self, path, key, **more):
+        self._ask("put_object", Key=key, Body=path.read_bytes(), **more)
         return f"s3://{BUCKET}/{key}"
 
     def download(self, prefix, folder):

@@ -1,8 +1,11 @@
+import os
 import subprocess
+import sys
 from contextlib import closing
 
 import pytest
 
+from mpirna.formats.uploads import read_uploads
 from tests.clusters.results import SMALL_STEPS, results_in
 from tests.clusters.s3 import S3
 from tests.pipelines import Output, assert_same_records, mpirna, refusal
@@ -59,3 +62,24 @@ def test_a_missing_object_or_bucket_is_named(toy, s3, tmp_path):
     assert "nowhere" in refusal(
         2, *arguments, *toy.reads, "--out", "s3://nowhere/out", "--work-dir", tmp_path, **s3.variables
     )
+
+
+def test_a_public_object_needs_no_credentials(s3, tmp_path):
+    (tmp_path / "file").write_text("ACGT")
+    addresses = [s3.put(tmp_path / "file", "public", ACL="public-read"), s3.put(tmp_path / "file", "private")]
+    program = """
+import pickle, sys
+from mpirna.formats.files import identity_of, line_blocks
+from mpirna.formats.locations import location
+for path in pickle.loads(pickle.dumps([location(word) for word in sys.argv[1:]])):
+    print(*line_blocks(path), identity_of(path)["bytes"])"""
+    variables = os.environ | {name: value for name, value in s3.variables.items() if "ACCESS_KEY" not in name}
+    done = subprocess.run([sys.executable, "-c", program, *addresses], env=variables, capture_output=True, text=True)
+    assert done.stdout == "b'ACGT\\n' 4\n", done.stderr
+    assert "s3://bucket/private: access is denied" in done.stderr
+
+
+@pytest.mark.parametrize("text", [b"", b'{"files": {"a": [1,', b"\xff\0", b"[]", b"{}", b'{"files": 1}'])
+def test_a_damaged_list_of_uploads_is_empty(text, tmp_path):
+    (tmp_path / "uploaded.json").write_bytes(text)
+    assert read_uploads(tmp_path / "uploaded.json") == {}
