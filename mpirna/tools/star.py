@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -30,6 +31,7 @@ from mpirna.tools.star_mapper import Mapper
 OLDEST_VERSION = (2, 7, 9)
 HOW_TO_GET = "Install it (Debian: apt install rna-star)"
 
+_FTOK_VERSIONS, _FTOK_PROJECT = ("2.7.9", "2.7.10a"), 23
 _WINDOW_BITS, _BINS_IN_AN_INTRON = 16, 9
 """STAR's winBinNbits, which it lowers to the index's bins, and its winAnchorDistNbins."""
 _WHY_UNMAPPED = {"too_many_loci": "3", "too_many_mismatches": "2", "too_short": "1", "other": "0"}
@@ -71,6 +73,13 @@ def size_parameters(genome: Genome, read_length: int) -> list[str]:
     prefix_length = min(14, max(1, int(math.log2(total) / 2 - 1)))
     bin_bits = min(18, int(math.log2(max(total / len(genome.names), read_length))))
     return ["--genomeSAindexNbases", str(prefix_length), "--genomeChrBinNbits", str(bin_bits)]
+
+
+def segment_keys_of(index: Path, version: str) -> list[int]:
+    """STAR keys the index by its folder's inode, or before 2.7.10b by ftok. A counter of its users has the next key."""
+    is_old = version.startswith(_FTOK_VERSIONS)
+    key = ctypes.CDLL(None).ftok(os.fsencode(index), _FTOK_PROJECT) if is_old else index.stat().st_ino
+    return [ctypes.c_int32(key).value, ctypes.c_int32(key + 1).value]
 
 
 class Star(Aligner):
@@ -163,9 +172,7 @@ class Star(Aligner):
         self.is_shared = False
 
     def segment_keys(self, index: Path) -> list[int]:
-        """STAR keys the index by its folder's inode, and a counter of its users by the next number."""
-        inode = index.stat().st_ino
-        return [ctypes.c_int32(inode).value, ctypes.c_int32(inode + 1).value]
+        return segment_keys_of(index, self.version)
 
     def load_index(self, index: Path) -> Waiting:
         def start() -> Child:

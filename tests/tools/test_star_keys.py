@@ -1,0 +1,16 @@
+import pytest
+
+from mpirna.tools.star import segment_keys_of
+
+
+@pytest.mark.parametrize("version", ["2.7.9a", "2.7.9a_2021-06-25", "2.7.10a", "2.7.10a_alpha_220818"])
+def test_an_older_star_keys_its_index_by_ftok(version, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path)
+    key = 23 << 24 | (tmp_path.stat().st_dev & 0xFF) << 16 | tmp_path.stat().st_ino & 0xFFFF
+    assert segment_keys_of(tmp_path / "link", version) == [key, key + 1]
+
+
+@pytest.mark.parametrize("version", ["2.7.10b", "2.7.10b_alpha_230301", "2.7.11b"])
+def test_a_newer_star_keys_it_by_the_inode(version, tmp_path):
+    inode = tmp_path.stat().st_ino
+    assert [key % 2**32 for key in segment_keys_of(tmp_path, version)] == [inode % 2**32, (inode + 1) % 2**32]
