@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import socket
+import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from mpirna.errors import MpirnaError
 from mpirna.parallel.environment import launched_ranks
 from mpirna.tools import shared_memory
 from mpirna.tools.gatk_program import GatkProgram
+from mpirna.tools.jvm import Jvm
 from mpirna.tools.launcher import Launcher
 from mpirna.tools.machine import is_in_memory, memory_limit, scratch_base
 from mpirna.tools.plugins import Setup, installed, load_plugin
@@ -123,6 +125,12 @@ def _star(options: DoctorOptions, launcher: Launcher) -> str:
 
 def _gatk(options: DoctorOptions, launcher: Launcher) -> str:
     gatk = GatkProgram.find(options.gatk, options.java, launcher)
+    base = _nearest_folder(scratch_base(options.scratch))
+    # Scratch that cannot be written is a finding of its own.
+    with tempfile.TemporaryDirectory(prefix="mpirna-", dir=base if os.access(base, os.W_OK) else None) as folder:
+        jvm = Jvm(gatk, launcher, Path(folder), Path(folder, "gatk.log"), threads=1)
+        launcher.wait(jvm.start_trial())
+        jvm.stop()
     if gatk.java:
         return f"{gatk.version} at {gatk.path}, kept alive on Java {gatk.java.version}"
     return f"{gatk.version} at {gatk.path}, a wrapper that starts anew for every task. Naming its jar is faster."
@@ -151,8 +159,12 @@ def _memory() -> str:
     return f"{total:.0f} GiB. A node needs the index's size (32 GiB for human), and up to 3 GiB for each rank."
 
 
+def _nearest_folder(path: Path) -> Path:
+    return next(folder for folder in (path.absolute(), *path.absolute().parents) if folder.is_dir())
+
+
 def _scratch(base: Path) -> str:
-    folder = next(folder for folder in (base.absolute(), *base.absolute().parents) if folder.exists())
+    folder = _nearest_folder(base)
     if not os.access(folder, os.W_OK):
         raise MpirnaError(f"{folder} cannot be written. Choose another --scratch.")
     in_memory = ", on a tmpfs, which counts as memory" * is_in_memory(folder)

@@ -13,6 +13,7 @@ from mpirna.tools.launcher import Launcher
 from mpirna.tools.locate import chosen_path, find_program
 
 OLDEST_JAVA = 17
+OLDEST_GATK = (4, 5)
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,22 @@ class GatkProgram:
                 "GATK is not installed. Run 'mpirna install-gatk', or name yours with --gatk or MPIRNA_GATK."
             )
         if jars := _class_path(path.resolve()):
-            return cls(path, _jar_version(jars[0]), jars, Java.find(java_flag_value, launcher))
+            # First, since an old GATK comes with an old Java, and a newer Java would not help.
+            supported = _supported(path, _jar_version(jars[0]))
+            return cls(path, supported, jars, Java.find(java_flag_value, launcher))
         version = re.search(r"\(GATK\) v(\S+)", launcher.ask(str(path), [path, "--version"]))
         if not version:
             raise MpirnaError(f"{path} does not answer --version as GATK 4 does. Name GATK 4 with --gatk.")
-        return cls(path, version[1], [], None)
+        return cls(path, _supported(path, version[1]), [], None)
+
+
+def _supported(path: Path, version: str) -> str:
+    if (found := re.search(r"(\d+)\.(\d+)", version)) and (int(found[1]), int(found[2])) < OLDEST_GATK:
+        raise MpirnaError(
+            f"{path} is GATK {version}, and mpirna needs 4.5 or later. Run 'mpirna install-gatk', and name what it "
+            "installs with --gatk."
+        )
+    return version
 
 
 def _class_path(path: Path) -> list[Path]:

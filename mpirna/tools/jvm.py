@@ -5,14 +5,17 @@ import os
 import re
 import sys
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from mpirna.errors import MpirnaError
 from mpirna.tools.gatk_program import GatkProgram, Java
 from mpirna.tools.launcher import Child, Launcher, ToolError, is_readable
 
 HEAP_GIB = 2
+_TRIAL_VCF = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n1\t1\t.\tA\tC\t.\t.\t.\n"
 
 
 @dataclass
@@ -62,6 +65,29 @@ class Jvm:
         if len(self._queue) == 1:
             self._begin(task)
         return task
+
+    def start_trial(self) -> Callable[[], bool]:
+        """A tiny task, run as all others will be. Returns whether it has passed yet, which raises if it failed."""
+        vcf = self._scratch / "trial.vcf"
+        vcf.write_text(_TRIAL_VCF)
+        task = self.submit("IndexFeatureFile", "-I", vcf)
+        problem = f"{self._program.path} fails on a trial task. " + (
+            "Check the installation, --java and MPIRNA_JAVA_OPTIONS."
+            if self.stays_alive
+            else "A wrapper must take --java-options as GATK's launcher does, and run in the current folder on "
+            "--scratch. Mend it, or name GATK's jar with --gatk."
+        )
+
+        def has_passed() -> bool:
+            try:
+                is_done = task.is_done()
+            except ToolError as error:
+                raise MpirnaError(f"{problem} {error}") from error
+            if is_done and not Path(f"{vcf}.idx").exists():
+                raise MpirnaError(f"{problem} It reported success, but wrote nothing.")
+            return is_done
+
+        return has_passed
 
     def relative(self, word: str | Path) -> str:
         """GATK reads paths as URIs. Ours are all on scratch, and relative ones hold none of the user's text."""

@@ -47,7 +47,10 @@ def main() -> None:
     library, class_path, *options = sys.argv[1:]
     answers = os.dup(1)
     os.dup2(2, 1)
-    jpype.startJVM(library, *options, classpath=class_path.split(os.pathsep), interrupt=False)
+    try:
+        jpype.startJVM(library, *options, classpath=class_path.split(os.pathsep), interrupt=False)
+    except (RuntimeError, OSError) as error:
+        sys.exit(str(error))
     # Main's initialiser fixes the locale and the argument syntax, and the configuration sets htsjdk's defaults.
     _gatk_class("Main")()
     configuration = _gatk_class("utils.config.ConfigFactory").getInstance()
