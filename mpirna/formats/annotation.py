@@ -1,46 +1,19 @@
-"""The lines of a GTF or GFF3 file."""
+"""An annotation's exons, and whether it fits the genome."""
 
-import re
-from collections.abc import Collection, Iterator
-from functools import cache
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.files import line_blocks
-from mpirna.formats.genome import LONGEST_CONTIG, Genome, contig_mismatch
-from mpirna.formats.gff3 import Hierarchy, is_gff3
+from mpirna.formats.contigs import check_contigs
+from mpirna.formats.genome import Genome
+from mpirna.formats.gff3 import has_name_or_parent
+from mpirna.formats.gtf import Feature, Skipped, attribute, holds_gff3, read_features, read_rows
 
-_ROWS_FOR_DIALECT = 20
-
-
-class Feature(NamedTuple):
-    contig: str
-    kind: str
-    start: int
-    """From zero; `end` is one past the last base."""
-    end: int
-    strand: str
-    attributes: str
-    line: int = 0
-
-    def get(self, *keys: str) -> str:
-        """The value of the first of these attributes that it has."""
-        for key in keys:
-            if found := _attribute(key).search(self.attributes):
-                return found[1] or found[2] or ""
-        return ""
-
-    def text(self) -> str:
-        return f"{self.contig}\t.\t{self.kind}\t{self.start + 1}\t{self.end}\t.\t{self.strand}\t.\t{self.attributes}\n"
-
-
-@cache
-def _attribute(key: str) -> re.Pattern[str]:
-    name = re.escape(key)
-    # Starting with the literal lets the search skip ahead; the look-behind then makes it a whole word.
-    return re.compile(rf'{name}(?<!\w{name}) +(?:"([^"]*)"|([^;\s]+))')
+_MOST_LINES_OUTSIDE = 0.05
+_CONTIGS_OF_ANOTHER_BUILD, _THEIR_SHARE_OF_LINES = 3, 0.1
 
 
 class Exon(NamedTuple):
@@ -54,79 +27,105 @@ class Exon(NamedTuple):
 
 
 def read_exons(gtf: Path) -> Iterator[Exon]:
-    for exon in read_features(gtf, ["exon"]):
-        if not (transcript := exon.get("transcript_id")):
-            raise MpirnaError(
-                f"{gtf}, line {exon.line:,}: the exon has no transcript_id, or in GFF3 no Parent. Add it."
-            )
-        yield Exon(
-            exon.contig, exon.start, exon.end, exon.strand, exon.get("gene_id") or transcript, transcript, exon.line
-        )
+    for exon, gene, transcript in _named_exons(gtf):
+        yield Exon(exon.contig, exon.start, exon.end, exon.strand, gene, transcript, exon.line)
+
+
+def lone_transcript(feature: Feature) -> str:
+    """The name of a transcript that is this line alone."""
+    return f"line_{feature.line}"
+
+
+def _named_exons(gtf: Path) -> Iterator[tuple[Feature, str, str]]:
+    """With gene and transcript. As in STAR, an exon without a transcript is one of its own.
+
+    In a file without exons, as for bacteria and viruses, other lines stand in. They make no introns.
+    """
+    feature = None
+    for feature in read_features(gtf, ["exon"]):
+        transcript = feature.get("transcript_id") or lone_transcript(feature)
+        yield feature, feature.get("gene_id") or transcript, transcript
+    for kinds in (["CDS"], ["gene"], None):
+        if feature:
+            return
+        for feature in read_features(gtf, kinds):
+            transcript = lone_transcript(feature)
+            yield feature._replace(kind="exon", attributes=""), feature.get("gene_id") or transcript, transcript
 
 
 def write_exon_lines(gtf: Path, spike_ins: dict[str, int], out: Path) -> None:
     """The lines that aligners read, as plain text. A spike-in that has none becomes one exon of its length."""
     lacking = dict(spike_ins)
     with out.open("w", encoding="utf-8") as stream:
-        for exon in read_features(gtf, ["exon"]):
+        for exon, gene, transcript in _named_exons(gtf):
             lacking.pop(exon.contig, None)
+            # STAR takes the first of these words that it finds, even inside another attribute's value.
+            names = f'gene_id "{gene}"; transcript_id "{transcript}";'
+            if not exon.attributes.startswith(names):
+                exon = exon._replace(attributes=f"{names} {exon.attributes}")
             stream.write(exon.text())
         for name, length in lacking.items():
             stream.write(Feature(name, "exon", 0, length, "+", f'gene_id "{name}"; transcript_id "{name}";').text())
 
 
+@dataclass
+class _Fit:
+    """How lines lie on the contigs that the genome has."""
+
+    lines: Counter[str] = field(default_factory=Counter)
+    outside: Counter[str] = field(default_factory=Counter)
+    """Those that even start past the end. One that only ends there may cross the origin of a circle."""
+    too_long: int = 0
+    example: str = ""
+
+    def add(self, number: int, contig: str, kind: str, start: int, end: int, length: int) -> None:
+        self.lines[contig] += 1
+        if end > length:
+            self.too_long += 1
+            self.example = self.example or (
+                f"line {number:,}: the {kind} ends at {end:,}, but contig {contig} has {length:,} bases"
+            )
+        if start >= length:
+            self.outside[contig] += 1
+
+    @property
+    def is_of_another_build(self) -> bool:
+        """Builds differ little in length: few lines lie outside, but they do on several chromosomes."""
+        total, on_those = self.lines.total(), sum(self.lines[contig] for contig in self.outside)
+        is_widespread = len(self.outside) >= _CONTIGS_OF_ANOTHER_BUILD and on_those > _THEIR_SHARE_OF_LINES * total
+        return is_widespread or self.outside.total() > _MOST_LINES_OUTSIDE * total or 2 * self.too_long > total
+
+
 def check_annotation(gtf: Path, genome: Genome) -> list[str]:
     """Refuse an annotation of another genome. Returns warnings."""
-    lengths = dict(zip(genome.names, genome.lengths.tolist(), strict=True))
-    contigs: dict[str, None] = {}
-    for exon in read_exons(gtf):
-        contigs[exon.contig] = None
-        if exon.end > lengths.get(exon.contig, exon.end):
-            raise MpirnaError(
-                f"{gtf}, line {exon.line:,}: the exon ends at {exon.end:,}, but contig {exon.contig} has "
-                f"{lengths[exon.contig]:,} bases. Use the annotation of this genome build."
-            )
+    lengths, is_gff3 = dict(zip(genome.names, genome.lengths.tolist(), strict=True)), holds_gff3(gtf)
+    skipped, contigs, exons, others, lone = Skipped(), Counter[str](), _Fit(), _Fit(), list[int]()
+    for number, fields, start, end in read_rows(gtf, None, skipped):
+        contig, kind, text = fields[0], fields[2], fields[8]
+        contigs[contig] += 1
+        if length := lengths.get(contig):
+            (exons if kind == "exon" else others).add(number, contig, kind, start, end, length)
+            if kind == "exon" and not (has_name_or_parent(text) if is_gff3 else attribute(text, "transcript_id")):
+                lone.append(number)
+    if skipped.count > contigs.total():
+        raise MpirnaError(f"{gtf}, {skipped.first}. Is this a GTF or GFF3 file?")
     if not contigs:
-        raise MpirnaError(f"{gtf}: no line has the feature type 'exon'. --gtf takes GTF or GFF3 with exons.")
-    unknown = [contig for contig in contigs if contig not in lengths]
-    if len(unknown) == len(contigs):
-        raise MpirnaError(f"{gtf}: {contig_mismatch(unknown, genome)}")
-    if unknown:
-        return [f"{gtf}: left out {len(unknown):,} contigs that the genome lacks, such as {unknown[0]}."]
-    return []
-
-
-def read_features(gtf: Path, kinds: Collection[str]) -> Iterator[Feature]:
-    """With attributes as GTF writes them. A GFF3 feature comes once for each of its parents."""
-    hierarchy = None
-    if any(is_gff3(fields[8]) for _, fields in islice(_rows(gtf), _ROWS_FOR_DIALECT)):
-        hierarchy = Hierarchy((fields[2], fields[8]) for _, fields in _rows(gtf))
-    for number, fields in _rows(gtf):
-        if fields[2] in kinds:
-            start, end = int(fields[3]) - 1, int(fields[4])
-            if not 0 <= start < end <= LONGEST_CONTIG:
-                raise MpirnaError(
-                    f"{gtf}, line {number:,}: the start is 0 or after the end, or no contig is so long. Correct it."
-                )
-            for attributes in hierarchy.gtf_attributes(fields[8]) if hierarchy else [fields[8]]:
-                yield Feature(fields[0], fields[2], start, end, fields[6], attributes, number)
-
-
-def _rows(gtf: Path) -> Iterator[tuple[int, list[str]]]:
-    lines = (line for block in line_blocks(gtf) for line in block.decode(errors="replace").split("\n")[:-1])
-    for number, line in enumerate(map(str.strip, lines), 1):
-        if line == "##FASTA":
-            return
-        if not line or line.startswith(("#", "track ", "browser ")):
-            continue
-        fields = line.split("\t")
-        if len(fields) < 9 or not (_is_position(fields[3]) and _is_position(fields[4])):
-            raise MpirnaError(
-                f"{gtf}, line {number:,}: not nine tab-separated columns with positions in the fourth "
-                "and fifth. Is this a GTF or GFF3 file?"
-            )
-        yield number, fields
-
-
-def _is_position(text: str) -> bool:
-    return text.isdecimal() and len(text) < 20
+        raise MpirnaError(f"{gtf}: the file holds no features. --gtf takes GTF or GFF3.")
+    warnings, fit = check_contigs(gtf, contigs, genome, "lines"), exons if exons.lines else others
+    if fit.is_of_another_build:
+        raise MpirnaError(
+            f"{gtf}, {fit.example}. {fit.too_long:,} lines reach past a contig's end. "
+            "Use the annotation of this genome build."
+        )
+    if fit.too_long:
+        warnings.append(f"{gtf}: {fit.too_long:,} line(s) reach past a contig's end, such as {fit.example}.")
+    if skipped.count:
+        warnings.append(f"{gtf}: left out {skipped.count:,} line(s) that describe no bases, such as {skipped.first}.")
+    if lone:
+        warnings.append(
+            f"{gtf}: {len(lone):,} exon(s) have no transcript_id, or in GFF3 no Parent, and so give the aligner no "
+            f"splice junctions. The first is on line {lone[0]:,}."
+        )
+    if not exons.lines:
+        warnings.append(f"{gtf}: it has no exon on the genome, and so gives the aligner no splice junctions.")
+    return warnings

@@ -78,12 +78,35 @@ class Genome:
         return np.searchsorted(self.starts, sites, side="right") - 1
 
 
+def bare_name(contig: str) -> str:
+    """The same for UCSC's and Ensembl's names of a chromosome."""
+    bare = contig.upper().removeprefix("CHR")
+    return "M" if bare == "MT" else bare
+
+
 def contig_mismatch(names: Sequence[str], genome: Genome) -> str:
-    """What to tell the user about a file whose contigs `names` are none of the genome's."""
-    problem = f"it names contigs like {names[0]}, but the genome like {genome.names[0]}."
-    if {name.removeprefix("chr") for name in names} & {name.removeprefix("chr") for name in genome.names}:
-        return f"{problem} They differ by the 'chr' prefix: add it to one file or remove it from the other."
-    return f"{problem} Use files that were made for the same genome."
+    """What to tell the user about a file whose contigs `names` are not the genome's."""
+    ours = {bare_name(name): name for name in genome.names}
+    for name in names:
+        if (our := ours.get(bare_name(name), name)) != name:
+            return (
+                f"it names contigs like {name}, but the genome like {our}. "
+                "They differ by the 'chr' prefix: add it to one file or remove it from the other."
+            )
+    return (
+        f"it names contigs like {names[0]}, but the genome like {genome.names[0]}. "
+        "Use files that were made for the same genome."
+    )
+
+
+def index_contig_numbers(index: object, contigs: Sequence[tuple[str, int]], genome: Genome) -> Ints:
+    """The genome's number for each contig of an index that may lack those of only N, as HISAT2's does."""
+    names = {name for name, _ in contigs}
+    spans = enumerate(zip(genome.names, genome.starts.tolist(), genome.lengths.tolist(), strict=True))
+    kept = [n for n, (name, at, size) in spans if name in names or (genome.bases[at : at + size] != ord("N")).any()]
+    part = Genome(genome.fasta, tuple(genome.names[n] for n in kept), genome.lengths[kept], genome.starts[kept])
+    check_index_contigs(index, contigs, part if kept else genome)
+    return np.array(kept, np.int64)
 
 
 def check_index_contigs(index: object, contigs: Sequence[tuple[str, int]], genome: Genome) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from urllib.parse import unquote
 
 _FIRST_ATTRIBUTE = re.compile(r'[^\s";=]+=')
-_ATTRIBUTE = re.compile(r"(?:^|;) *([^\s;=]+)=([^;]*)")
+_ATTRIBUTE = re.compile(r'(?:^|;) *([^\s;=]+)=("[^"]*"(?= *(?:;|$))|[^;]*)')
 _NEVER_PARENTS = {"exon", "CDS", "five_prime_UTR", "three_prime_UTR", "start_codon", "stop_codon"}
 _MOST_GENERATIONS = 8
 _UNFIT_FOR_GTF = {ord(letter): f"%{ord(letter):02X}" for letter in '"\t\r\n'}
@@ -13,6 +13,10 @@ _UNFIT_FOR_GTF = {ord(letter): f"%{ord(letter):02X}" for letter in '"\t\r\n'}
 
 def is_gff3(attributes: str) -> bool:
     return bool(_FIRST_ATTRIBUTE.match(attributes))
+
+
+def has_name_or_parent(attributes: str) -> bool:
+    return "Parent=" in attributes or "ID=" in attributes
 
 
 class Hierarchy:

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,8 +14,9 @@ import numpy as np
 from mpirna.errors import MpirnaError
 from mpirna.formats._known_sites import SiteMarker, list_intervals
 from mpirna.formats.arrays import Bytes, Ints
+from mpirna.formats.contigs import check_contigs, contigs_in
 from mpirna.formats.files import atomic, line_blocks
-from mpirna.formats.genome import Genome, contig_mismatch
+from mpirna.formats.genome import Genome
 
 _VCF_START = re.compile(rb"\s*(##fileformat=VCF|#CHROM\t)")
 _CONTIG_LINE = re.compile(rb"^##contig=<(?=(?:.*,)?ID=([^,>\n]+))(?=(?:.*,)?length=(\d{1,18}))", re.MULTILINE)
@@ -56,16 +58,24 @@ def read_known_sites(vcfs: Sequence[Path], genome: Genome, store: Path, flag: st
         bits = np.memmap(partial, np.uint8, "r+")
         warnings = []
         for vcf, marker in ((vcf, SiteMarker(bits, genome)) for vcf in vcfs):
-            warnings += _mark(vcf, line_blocks(vcf), marker, genome, flag) + _check_records(vcf, marker, genome, flag)
+            contigs = Counter[str]()
+            warnings += _mark(vcf, _counted(line_blocks(vcf), contigs), marker, genome, flag)
+            warnings += check_contigs(vcf, contigs, genome, "sites") + _check_records(vcf, marker, flag)
         bits.flush()
     return warnings
+
+
+def _counted(blocks: Iterable[bytes], contigs: Counter[str]) -> Iterator[bytes]:
+    for block in blocks:
+        yield block
+        contigs.update(contigs_in(block))
 
 
 def starts_well(vcf: Path, genome: Genome) -> bool:
     """Whether its first sites show that it was made for this genome. If not, only the whole file can tell."""
     marker = SiteMarker(np.zeros(store_bytes(genome), np.uint8), genome)
     _mark(vcf, islice(line_blocks(vcf), _GLANCED_BLOCKS), marker, genome, "--known-sites")
-    return marker.agreeing > _CONVINCING_SITES + marker.disagreeing + marker.outside
+    return marker.agreeing > _CONVINCING_SITES + marker.disagreeing + marker.outside + marker.foreign
 
 
 def _mark(vcf: Path, blocks: Iterable[bytes], marker: SiteMarker, genome: Genome, flag: str) -> list[str]:
@@ -107,11 +117,9 @@ def check_declared_lengths(vcf: Path, declared: dict[str, int], genome: Genome) 
     return [f"{problem} Its sites may be misplaced."]
 
 
-def _check_records(vcf: Path, marker: SiteMarker, genome: Genome, flag: str) -> list[str]:
+def _check_records(vcf: Path, marker: SiteMarker, flag: str) -> list[str]:
     if not marker.records:
         raise MpirnaError(f"{vcf}: the file holds no variants. Give one with real sites, or leave out {flag}.")
-    if marker.foreign == marker.records:
-        raise MpirnaError(f"{vcf}: {contig_mismatch(marker.foreign_names, genome)}")
     misfits = marker.disagreeing + marker.outside
     compared = misfits + marker.agreeing
     problem = f"{vcf}: {misfits:,} of {compared:,} REF alleles are not the genome's bases."
@@ -122,7 +130,4 @@ def _check_records(vcf: Path, marker: SiteMarker, genome: Genome, flag: str) -> 
         warnings.append(f"{problem} Check that it was made for this build of the genome.")
     if marker.outside:
         warnings.append(f"{vcf}: dropped {marker.outside:,} sites beyond the end of their contig.")
-    if marker.foreign:
-        examples = ", ".join(marker.foreign_names[:3])
-        warnings.append(f"{vcf}: dropped {marker.foreign:,} sites on contigs that the genome lacks, like {examples}.")
     return warnings

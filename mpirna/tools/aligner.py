@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
+
 from mpirna.formats.arrays import Ints, Mask
 from mpirna.formats.bam import convert_to_bam, read_bam
 from mpirna.formats.fastq import Reads
-from mpirna.formats.genome import Genome, check_index_contigs
-from mpirna.formats.records import Records
+from mpirna.formats.genome import Genome, index_contig_numbers
+from mpirna.formats.records import HEAD, Records
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.tools.launcher import Waiting, Word
 from mpirna.tools.plugins import Tool
@@ -29,6 +31,13 @@ class AlignerCall:
 def index_files(index: Path) -> list[Path]:
     """HISAT2's index may be named by the start of its files' names."""
     return sorted(filter(Path.is_file, index.iterdir() if index.is_dir() else index.parent.glob(f"{index.name}.*")))
+
+
+def _renumber_contigs(records: Records, numbers: Ints) -> None:
+    with_none = np.append(numbers, -1).astype("<i4")
+    for name in ("contig", "mate_contig"):
+        places = records.offsets[:-1, None] + HEAD.fields[name][1] + np.arange(4)  # type: ignore[index]
+        records.data[places] = with_none[records.data[places].view("<i4")].view(np.uint8)
 
 
 class Aligner(Tool, ABC):
@@ -95,9 +104,12 @@ class Aligner(Tool, ABC):
         output, bam, chunks = call.folder / "alignments", call.folder / "alignments.bam", iter(chunks)
         while self._write_batch(chunks, [call.folder / name for name in names]):
             self.run([*self.command(names, output.name), *call.more_arguments], call.folder)
-            check_index_contigs(f"{self.program}'s index", convert_to_bam(output, bam), call.genome)
+            numbers = index_contig_numbers(f"{self.program}'s index", convert_to_bam(output, bam), call.genome)
             output.unlink()
-            yield from read_bam(bam)
+            for records in read_bam(bam):
+                if len(numbers) < len(call.genome.names):
+                    _renumber_contigs(records, numbers)
+                yield records
             bam.unlink()
 
     def _write_batch(self, chunks: Iterator[Reads], paths: Sequence[Path]) -> int:

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.arrays import Ints, Mask
-from mpirna.formats.genome import Genome, check_index_contigs
+from mpirna.formats.genome import Genome, index_contig_numbers
 from mpirna.formats.transcripts import splice_sites_text
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.tools.aligner import Aligner
@@ -38,7 +38,7 @@ class Hisat2(Aligner):
     def check_index(self, folder: Path, genome: Genome, gtf: Path | None) -> list[str]:
         summary = self.run([self._sibling("inspect"), "--summary", "genome"], self.open_index(folder, None))
         contigs = re.findall(r"^Sequence-\d+\t(\S+).*\t(\d+)$", summary, re.MULTILINE)
-        check_index_contigs(folder, [(name, int(length)) for name, length in contigs], genome)
+        index_contig_numbers(folder, [(name, int(length)) for name, length in contigs], genome)
         return []
 
     def open_index(self, folder: Path, gtf: Path | None) -> Path:

@@ -21,6 +21,7 @@ class HtSeq(Counter):
     # It is slow to load a large annotation.
     batch_reads = 4_000_000
     compression = 1
+    needs_strands = True
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -29,7 +29,7 @@ from mpirna.workflows.importing import Importer
 from mpirna.workflows.job import Job
 from mpirna.workflows.memory import GZIP_RATIO, SCRATCH_PER_INPUT_BYTE, Needs
 from mpirna.workflows.output_folder import OutputFolder
-from mpirna.workflows.programs import make_tool, start_gatk, warn_of_binding
+from mpirna.workflows.programs import make_tool, start_gatk, try_gatk, warn_of_binding
 from mpirna.workflows.reference import find_index, index_bytes, load_reference
 from mpirna.workflows.sites import editing_sites, indexed_dbsnp, requested_sites, start_known_sites
 from mpirna.workflows.sources import StarSource
@@ -73,6 +73,8 @@ def check_cohort(options: CallOptions, out: OutputFolder, job: Job) -> Study:
         return entries, genes
 
     study = inspect_study(*job.world.once(job.traced("check", read_inputs)), options, out.staging, job)
+    for warning in study.genes.warnings:
+        job.progress.warn(warning)
     empty = (sample for sample in study.samples.values() if sample.is_empty)
     study.fail_all({s.number: f"{s.first_file}: the file holds no reads. Check the step that made it." for s in empty})
     if old := [number for number, sample in study.samples.items() if sample.quality_offset == 64]:
@@ -90,6 +92,7 @@ def check_pipeline(options: CallOptions, study: Study, out: OutputFolder, job: J
     gatk = caller = gatherer = counter = index = source = None
     if options.prepare == "gatk" or not options.stop_after:
         gatk, gatk_versions = start_gatk(options, genome, job)
+        try_gatk(gatk, options.dry_run or bool(options.dbsnp), job)
         dbsnp = options.dbsnp and indexed_dbsnp(options.dbsnp, genome, gatk, job)
         gatk, versions = replace(gatk, choices=options.gatk_choices(dbsnp)), versions | gatk_versions
         caller, gatherer = (None, None) if options.stop_after else _calling(options, gatk, genome, selection, job)

@@ -19,7 +19,7 @@ from mpirna.workflows.importing import Importer
 from mpirna.workflows.job import Job
 from mpirna.workflows.memory import SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE, Needs
 from mpirna.workflows.options import CountOptions
-from mpirna.workflows.programs import make_tool, start_gatk, warn_of_binding
+from mpirna.workflows.programs import make_tool, start_gatk, try_gatk, warn_of_binding
 from mpirna.workflows.quality import mito_contigs
 from mpirna.workflows.reference import Reference, find_index, index_bytes, load_reference
 from mpirna.workflows.settings import flag_settings, index_settings
@@ -41,6 +41,8 @@ class CountSetup:
 
 def check_study(options: CountOptions, staging: Path, job: Job) -> Study:
     entries, genes = job.world.once(job.traced("check", lambda: _read_inputs(options, job)))
+    for warning in genes.warnings:
+        job.progress.warn(warning)
     return inspect_study(entries, genes, options, staging, job)
 
 
@@ -54,7 +56,7 @@ def check_setup(options: CountOptions, study: Study, job: Job) -> CountSetup:
     study.genes.add_spike_ins(reference.spike_ins)
     mito_contigs(reference.genome.names, options.mito_contigs)
     metrics, counting = _start_rna_metrics(options, reference, job) if options.rna_metrics else (None, {})
-    job.world.node.once(lambda: study.genes.write_numbered(job.node_scratch / NUMBERED_GTF))
+    job.world.node.once(lambda: study.genes.write_numbered(job.node_scratch / NUMBERED_GTF, counter.needs_strands))
     if isinstance(counter, Counter) and counter.arguments:
         job.world.once(lambda: counter.try_arguments(job.node_scratch / NUMBERED_GTF, reference.genome))
     index = _plan_count(options, study, reference, aligner, counter, job)
@@ -66,6 +68,7 @@ def check_setup(options: CountOptions, study: Study, job: Job) -> CountSetup:
 
 def _start_rna_metrics(options: CountOptions, reference: Reference, job: Job) -> tuple[RnaMetrics, dict[str, str]]:
     gatk, versions = start_gatk(options, reference.genome, job)
+    try_gatk(gatk, options.dry_run, job)
     ref_flat = job.node_scratch / "genes.refflat"
     job.world.node.once(lambda: ref_flat.write_text(ref_flat_text(options.gtf), encoding="utf-8"))
     return partial(gatk.rna_metrics, ref_flat), versions
@@ -77,7 +80,7 @@ def _plan_count(
     """Find the index, if one is needed, and share out the memory."""
     index = find_index(options, reference, aligner, job) if aligner else None
     if index and isinstance(counter, AlignerCounter):
-        counter.match_genes(index, study.genes.numbers_on(reference.genome.names))
+        counter.match_genes(index, study.genes.numbers_on(reference.genome))
     size = index_bytes(index, reference.genome, aligner)
     ranks, reads = job.world.node.size, sum(entry.input_bytes for entry in study.entries)
     scratch = reference.genome.size + min(ranks * SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE * reads)
@@ -118,5 +121,7 @@ def _read_inputs(options: CountOptions, job: Job) -> tuple[list[SampleEntry], Ge
         wanted = counter or BaseCounter
         with problems.noting():
             genes = Genes.read(options.gtf, wanted.feature_types, wanted.attribute)
+    if counter and counter.needs_strands and options.strandedness != "unstranded":
+        genes.warnings += genes.strand_warnings(options.gtf, counter.program)
     problems.raise_any()
     return entries, genes

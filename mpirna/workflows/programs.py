@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from mpirna.errors import UsageError
 from mpirna.formats.genome import Genome
+from mpirna.parallel.backlog import Errand
 from mpirna.tools.gatk import Gatk
 from mpirna.tools.gatk_program import GatkProgram
 from mpirna.tools.jvm import Jvm
@@ -44,6 +45,18 @@ def start_gatk(options: ReadOptions, genome: Genome, job: Job) -> tuple[Gatk, di
     job.roles.jvm = Jvm(program, job.launcher, job.rank_scratch, job.log_of("gatk"), threads)
     gatk = Gatk(job.roles.jvm, genome.fasta, threads)
     return gatk, {"GATK": program.version} | ({"Java": program.java.version} if program.java else {})
+
+
+def try_gatk(gatk: Gatk, must_wait: bool, job: Job) -> None:
+    """On each node's first rank, for whose JVM every memory plan has room. Collective.
+
+    A JVM that stays alive starts on the side, and ends the run within seconds if it fails.
+    """
+    node = job.world.node
+    trial = Errand(iter([gatk.jvm.start_trial()] if node.is_first else []), job.world)
+    if must_wait or not gatk.jvm.stays_alive:
+        node.wait_until(trial.is_done)
+        job.world.barrier()
 
 
 def warn_of_binding(threads: int, job: Job) -> None:

@@ -1,14 +1,16 @@
 """The lists of sites that `call` takes: known variants, intervals, dbSNP and sites of RNA editing."""
 
+import operator
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from mpirna.errors import MpirnaError
+from mpirna.formats import dbsnp
 from mpirna.formats.arrays import Ints
 from mpirna.formats.bed import read_bed
-from mpirna.formats.dbsnp import link_or_copy_dbsnp
 from mpirna.formats.genome import Genome
 from mpirna.formats.known_sites import KnownSites, is_vcf, read_known_sites, starts_well
 from mpirna.genomics import intervals
@@ -68,19 +70,34 @@ def editing_sites(path: Path, genome: Genome, job: Job) -> Path:
 
 
 def indexed_dbsnp(path: Path, genome: Genome, gatk: Gatk, job: Job) -> Path:
-    """On each node's scratch, in a form that GATK can query."""
+    """On each node's scratch, in a form that GATK can query. All ranks share the reading of an indexed file."""
+    world, found = job.world, None
+    _warn(world.once(lambda: dbsnp.check_header(path, genome)), job)
+    if world.once(lambda: dbsnp.has_usable_index(path, genome)):
+        own = job.traced("check", lambda: dbsnp.survey(path, genome, world.rank, world.size))()
+        found = world.combine(own, operator.add)
+
+    def index(vcf: Path) -> None:
+        try:
+            gatk.index(vcf).wait()
+        except MpirnaError as error:
+            is_unsorted = re.search("sorted|out of order|contiguous", str(error))
+            fix = "Sort it with 'bcftools sort'" if is_unsorted else "Correct what it names"
+            raise MpirnaError(f"{path}: GATK cannot read it. {fix}. {error}") from error
 
     def prepare() -> Path:
-        local, is_indexed, warnings = link_or_copy_dbsnp(path, genome, job.node_scratch)
+        if found and not found.needs_mending:
+            _warn(dbsnp.check_records(path, found.contigs, genome), job)
+            header = job.node_scratch / "dbsnp-header.vcf"
+            header.write_bytes(dbsnp.header_of(path))
+            index(header)
+            return dbsnp.link(path, job.node_scratch)
+        local, warnings = dbsnp.write_mended(path, genome, job.node_scratch)
         _warn(warnings, job)
-        try:
-            if not is_indexed:
-                gatk.index(local).wait()
-        except MpirnaError as error:
-            raise MpirnaError(f"{path}: it cannot be indexed. Sort it with 'bcftools sort'. {error}") from error
+        index(local)
         return local
 
-    return job.world.node.once(job.traced("check", prepare))
+    return world.node.once(job.traced("check", prepare))
 
 
 def _sites_of_bed(path: Path, genome: Genome, job: Job) -> Ints:

@@ -57,4 +57,4 @@ def test_refusals(read, content, cause):
 
 def test_contigs_that_the_genome_lacks_are_left_out_aloud(read):
     rows, (warning,) = read(CLEAN + "chrUn\t0\t5\n")
-    assert (len(rows), "such as chrUn" in warning) == (2, True)
+    assert (len(rows), "like chrUn" in warning) == (2, True)

@@ -44,6 +44,18 @@ def test_parents_in_a_circle_do_not_hang(tmp_path):
     assert [exon.gene for exon in read_exons(gff3(tmp_path, circle))] == ["T"]
 
 
-def test_an_exon_of_nothing_is_refused(tmp_path):
-    with pytest.raises(MpirnaError, match=r"line 2: .*no Parent"):
-        list(read_exons(gff3(tmp_path, [("exon", "Note=alone")])))
+def test_an_exon_of_nothing_cannot_be_counted(tmp_path):
+    with pytest.raises(MpirnaError, match="line 2: the exon has no attribute gene_id"):
+        Genes.read(gff3(tmp_path, [("exon", "Note=alone")]), ["exon"], "gene_id")
+
+
+@pytest.mark.parametrize("note", ["a gene 1", "a%3B gene 1", '"a; gene=1"', "a %22%3B gene 1"])
+def test_free_text_is_no_attribute(tmp_path, note):
+    path = gff3(tmp_path, [("gene", f"ID=G;Note={note};gene=abc;product={note}")])
+    assert Genes.read(path, ["gene"], "gene").ids == ["abc"]
+
+
+@pytest.mark.parametrize(("kind", "row"), [("CDS", "C"), ("gene", "G")])
+def test_counting_by_id_leaves_no_gene_out(tmp_path, kind, row):
+    genes = Genes.read(gff3(tmp_path, [("gene", "ID=G"), ("CDS", "ID=C;Parent=G")]), [kind], "ID")
+    assert (genes.ids, genes.warnings) == ([row], [])

@@ -76,9 +76,8 @@ def test_annotation_on_unknown_scaffolds_is_a_warning(tmp_path):
         (EXON.replace("chr1", "1"), "'chr' prefix"),
         (EXON.replace("\t4\t", "\t40\t"), "line 1: the exon ends at 40"),
         (EXON.replace("\n", "\r") * 2, "CR alone"),
-        (EXON.replace("exon", "CDS"), "feature type 'exon'"),
+        ("# nothing\n", "no features"),
         (EXON.replace("\t", " "), "line 1: not nine tab-separated columns"),
-        (EXON.replace("transcript_id", "name"), "no transcript_id"),
     ],
 )
 def test_bad_annotation(tmp_path, content, message):

@@ -7,8 +7,9 @@ import pytest
 from mpirna.cli.main import main
 from mpirna.errors import MpirnaError
 from mpirna.tools.gatk_program import GatkProgram
+from mpirna.tools.jvm import Jvm
 from mpirna.tools.launcher import Launcher
-from tests.pipelines import assert_concordant, bam_records, run_stock
+from tests.pipelines import assert_concordant, bam_records, mpirna, refusal, run_stock, script
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +39,50 @@ def test_an_old_java_is_refused(launcher, tmp_path):
     (tmp_path / "java").chmod(0o755)
     with pytest.raises(MpirnaError, match=r"Java 1\.8, too old"):
         GatkProgram.find(None, str(tmp_path / "java"), launcher)
+
+
+def test_an_old_gatk_is_named_before_its_old_java(launcher, tmp_path):
+    with zipfile.ZipFile(tmp_path / "old.jar", "w") as jar:
+        jar.writestr("org/broadinstitute/hellbender/Main.class", "")
+        jar.writestr("META-INF/MANIFEST.MF", "Implementation-Version: 4.2.6.1\n")
+    java = script(tmp_path / "java", "echo '    java.specification.version = 1.8'")
+    for gatk in (tmp_path / "old.jar", script(tmp_path / "wrapper", "echo '(GATK) v4.2.6.1'")):
+        with pytest.raises(MpirnaError, match=r"is GATK 4\.2\.6\.1, and mpirna needs 4\.5"):
+            GatkProgram.find(str(gatk), str(java), launcher)
+
+
+def broken_wrapper(folder, otherwise='echo "$1 is not a valid command"; exit 2'):
+    return script(folder / "wrapper", f'[ "$1" = --version ] && echo "(GATK) v4.6.2.0" && exit\n{otherwise}')
+
+
+def test_a_wrapper_that_works_elsewhere_fails_the_trial(launcher, tmp_path):
+    program = GatkProgram.find(str(broken_wrapper(tmp_path, "true")), None, launcher)
+    with pytest.raises(MpirnaError, match="wrote nothing"):
+        launcher.wait(Jvm(program, launcher, tmp_path, tmp_path / "log", 1).start_trial())
+
+
+@pytest.mark.parametrize(
+    "command", ["doctor", "call", *(pytest.param(name, marks=pytest.mark.thorough) for name in ("count", "dry run"))]
+)
+def test_a_wrapper_without_java_options_fails_in_the_checks(toy, tmp_path, command):
+    inputs = ["--genome", toy.genome, "--gtf", toy.gtf, "--reads", *toy.reads, "--out", tmp_path / "out"]
+    arguments = {
+        "doctor": ["doctor"],
+        "call": ["call", *inputs],
+        "count": ["count", *inputs, "--rna-metrics"],
+        "dry run": ["call", *inputs, "--dry-run"],
+    }
+    done = mpirna(0, *arguments[command], "--gatk", broken_wrapper(tmp_path), check=False)
+    assert done.returncode == 1
+    assert "A wrapper must take --java-options" in done.stdout + done.stderr
+    assert "Building" not in done.stderr
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("options", [[], ["--dry-run"]])
+def test_a_jvm_that_cannot_start_fails_the_trial(toy, tmp_path, options):
+    arguments = [*toy.arguments(tmp_path / "out"), "--reads", *toy.reads, *options]
+    assert "fails on a trial task" in refusal(2, *arguments, MPIRNA_JAVA_OPTIONS="-XX:+NoSuchOption")
 
 
 def test_a_release_zip_is_unpacked_under_a_prefix_and_runs(launcher, tmp_path):

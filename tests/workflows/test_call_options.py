@@ -47,7 +47,11 @@ def test_intervals_ids_editing_sites_thresholds_and_the_recalibrated_reads(toy, 
     (tmp_path / "ids.vcf").write_text(
         "\n".join(["##fileformat=VCFv4.2", "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO", *lines, ""])
     )
-    files = {"intervals": "in.bed", "exclude": "out.bed", "dbsnp": "ids.vcf", "editing-sites": "edits.bed"}
+    odd = (f"{line}\n" + "\t".join([*line.split()[:2], "odd", "W", "", ".", ".", "."]) for line in lines)
+    header = (tmp_path / "ids.vcf").read_text().splitlines()[:2]
+    (tmp_path / "odd.vcf").write_text("\n".join([*header, *odd, ""]).replace("\t.\n", "\tNOTE=a b\n"))
+    pysam.tabix_index(str(tmp_path / "odd.vcf"), preset="vcf")
+    files = {"intervals": "in.bed", "exclude": "out.bed", "dbsnp": "odd.vcf.gz", "editing-sites": "edits.bed"}
     options = [f"--{flag}={tmp_path / name}" for flag, name in files.items()]
     options += ["--min-confidence=80", "--max-fs=1.5", "--min-qd=12", "--cluster-size=2", "--cluster-window=400"]
     extra = ["--filter-name", "Shallow", "--filter", "DP<15"]

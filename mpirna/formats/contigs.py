@@ -1,0 +1,43 @@
+"""One rule for whether the contigs that a file names are the genome's."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+from mpirna.errors import MpirnaError
+from mpirna.formats.genome import Genome, bare_name, contig_mismatch
+
+_SHARE_OF_SCAFFOLDS = 0.05
+
+
+def check_contigs(path: Path, records: Mapping[str, int], genome: Genome, unit: str) -> list[str]:
+    """`records` has the file's number on each contig. Returns warnings.
+
+    Most may lie on contigs that the genome lacks, as with a genome of one chromosome. But not if the genome has
+    those under other names, or if the two share no more than scaffolds and spike-ins.
+    """
+    lengths = dict(zip(genome.names, genome.lengths.tolist(), strict=True))
+    foreign = Counter({name: count for name, count in records.items() if name not in lengths})
+    if not foreign:
+        return []
+    names = [name for name, _ in foreign.most_common()]
+    bare = set(map(bare_name, names))
+    misnamed = [name for name in lengths if name not in records and bare_name(name) in bare]
+    shared_bases = sum(lengths.get(name, 0) for name in records)
+    needed_bases = max(sum(lengths[name] for name in misnamed), _SHARE_OF_SCAFFOLDS * sum(lengths.values()))
+    if 2 * foreign.total() >= sum(records.values()) and shared_bases < needed_bases:
+        raise MpirnaError(f"{path}: {contig_mismatch(names, genome)}")
+    examples = ", ".join(names[:3])
+    hint = f" The genome has {misnamed[0]}: check the 'chr' prefix." if misnamed else ""
+    return [f"{path}: dropped {foreign.total():,} {unit} on contigs that the genome lacks, like {examples}.{hint}"]
+
+
+def contigs_in(block: bytes) -> Counter[str]:
+    """The records on each contig, in whole lines of a VCF file."""
+    first = block[: block.find(b"\t") + 1]
+    lines = block.count(b"\n")
+    # Nearly every block of a sorted file has one contig.
+    if first[:-1].isascii() and first[:1].isalnum() and block.count(b"\n" + first) == lines - 1:
+        return Counter({first[:-1].decode(): lines})
+    names = Counter(line.partition(b"\t")[0] for line in block.split(b"\n") if line.strip() and line[:1] != b"#")
+    return Counter({name.decode(errors="replace"): count for name, count in names.items()})

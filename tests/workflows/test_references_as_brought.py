@@ -1,0 +1,43 @@
+"""References that the stock tools take give those tools' results."""
+
+import re
+
+import pysam
+import pytest
+
+from tests.pipelines import mpirna, refusal
+from tests.studies import PATH, Counted
+
+
+def count(plate, folder, *options):
+    arguments = ["--genome", plate.data.genome, "--reads", *plate.samples["cell1"], "--out", folder / "out"]
+    return Counted(folder / "out", mpirna(0, "count", *arguments, *options, PATH=PATH).stderr)
+
+
+def test_hisat2_with_contigs_of_only_n_and_htseq_with_exons_without_a_strand(plate, tmp_path):
+    genome, gtf = tmp_path / "genome.fa", tmp_path / "genes.gtf"
+    genome.write_text(re.sub(r">(\w+)", r">gap_\1\nNNNNNNNN\n>\1", plate.data.genome.read_text()))
+    gtf.write_text(re.sub(r'\t[+-](\t.\tgene_id "G24")', r"\t.\1", plate.gtf.read_text()))
+    options = ["--genome", genome, "--gtf", gtf, "--aligner", "hisat2", "--counter", "htseq", "--keep-bam"]
+    ours = count(plate, tmp_path, *options, "--strandedness", "reverse")
+    reverse, both = (
+        plate.serial(plate.samples["cell1"], "hisat2", "htseq", strands).counts_and_totals("htseq")[0]
+        for strands in ("reverse", "unstranded")
+    )
+    assert both["G24"] > reverse["G24"]
+    assert ours.counts["cell1"] == reverse | {"G24": both["G24"]}
+    assert "1 gene(s) have no strand, so htseq-count counts their reads of both: G24" in ours.messages
+    with pysam.AlignmentFile(str(ours.folder / "samples/cell1/cell1.bam")) as bam:
+        assert {read.next_reference_name for read in bam} - {None} == {"chr1", "chr2", "chr3"}
+
+
+@pytest.mark.thorough
+def test_dbsnp_is_refused_for_its_true_fault(toy, tmp_path):
+    header = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
+    records = [f"chr1\t{position}\trs1\tA\tC\t.\t.\t.\n" for position in (5, 9)]
+    (tmp_path / "unsorted.vcf").write_text(header + "".join(reversed(records)))
+    (tmp_path / "header.vcf").write_text(header.replace("#CHROM", "##INFO=<ID=X>\n#CHROM") + "".join(records))
+    pysam.tabix_index(str(tmp_path / "header.vcf"), preset="vcf")
+    arguments = [*toy.arguments(tmp_path / "out"), "--reads", *toy.reads, "--dry-run", "--dbsnp"]
+    assert "unsorted.vcf: GATK cannot read it. Sort it" in refusal(2, *arguments, tmp_path / "unsorted.vcf")
+    assert "header.vcf.gz: GATK cannot read it. Correct" in refusal(2, *arguments, tmp_path / "header.vcf.gz")
