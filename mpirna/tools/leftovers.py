@@ -1,6 +1,7 @@
 """The record of what a rank has made on its node, by which that is removed however the rank ends.
 
-A launcher keeps its record locked, so one that can be locked is of a job that was killed outright.
+A launcher keeps its record locked, so one that can be locked is of a job that was killed outright. Where
+there are no locks, the record's name says which process to look for. A copy in shared memory outlasts a private /tmp.
 """
 
 import fcntl
@@ -14,10 +15,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import IO, Self
 
+from mpirna.formats.locks import NO_LOCKS
 from mpirna.tools import shared_memory
+from mpirna.tools.ipc_notes import Note, take_abandoned_notes
 
 FORMAT_VERSION = 1
+_UNLOCKED = "unlocked"
 
 
 def _namespaces() -> list[str]:
@@ -35,6 +40,14 @@ class Record:
     """Each key's id, once that is known. Another program could get the same key later."""
     folders: list[str] = field(default_factory=list)
 
+    @classmethod
+    def parse(cls, text: str | bytes) -> Self:
+        """Raises ValueError for one that a full disk cut short, or that a later mpirna wrote."""
+        fields = json.loads(text) if text else {"format_version": FORMAT_VERSION}
+        if fields.pop("format_version") > FORMAT_VERSION:
+            raise ValueError(text)
+        return cls(**fields)
+
     def remove_all(self) -> Iterator[str]:
         """Says what it has removed."""
         if self.namespaces == _namespaces():
@@ -43,6 +56,7 @@ class Record:
                     with suppress(ProcessLookupError):
                         os.killpg(int(pid), signal.SIGKILL)
                         yield f"process {pid}"
+        if self.namespaces[:2] == _namespaces()[:2]:
             for key, known_id in self.segments.items():
                 for segment in shared_memory.remove([int(key)], known_id):
                     yield f"shared memory segment {segment.id} ({segment.size / 2**30:.1f} GiB)"
@@ -55,17 +69,35 @@ class RecordFile:
     def __init__(self) -> None:
         draft = records_folder() / f"{uuid.uuid4().hex}.new"
         self._file = draft.open("w")
-        fcntl.flock(self._file, fcntl.LOCK_EX)
-        self._path = draft.rename(draft.with_suffix(".json"))
+        # A folder that the user has chosen is one that lasts.
+        self._note = None if os.environ.get("MPIRNA_RECORDS") else Note()
+        owner = "" if _lock(self._file) else f"{_UNLOCKED}-{os.getpid()}-{start_time_of(os.getpid())}-"
+        self.write(Record())
+        self._path = draft.rename(draft.with_name(f"{owner}{draft.stem}.json"))
 
     def write(self, record: Record) -> None:
+        text = json.dumps({"format_version": FORMAT_VERSION, **asdict(record)}).encode()
+        if self._note:
+            self._note.write(text)
         # A full disk must not stop the launcher, which has its own copy.
         with suppress(OSError):
-            text = json.dumps({"format_version": FORMAT_VERSION, **asdict(record)}).encode()
             os.pwrite(self._file.fileno(), text.ljust(os.fstat(self._file.fileno()).st_size), 0)
 
     def remove(self) -> None:
+        if self._note:
+            self._note.remove()
         self._path.unlink(missing_ok=True)
+
+
+def _lock(file: IO[str]) -> bool:
+    """False if there are no locks. Raises BlockingIOError if another has this one."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        if error.errno in NO_LOCKS:
+            return False
+        raise
+    return True
 
 
 def records_folder() -> Path:
@@ -80,17 +112,27 @@ def records_folder() -> Path:
 
 def clean_up_after_killed_jobs() -> Iterator[str]:
     """Says what it has removed."""
-    boot, *containers = _namespaces()
     for path in records_folder().glob("*.json"):
-        # A record that a full disk cut short must not stop every later job.
+        # A record that cannot be read must not stop every later job.
         with suppress(BlockingIOError, FileNotFoundError, ValueError), path.open() as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            fields = json.loads(file.read() or json.dumps({"format_version": FORMAT_VERSION}))
-            if fields.pop("format_version") <= FORMAT_VERSION:
-                record = Record(**fields)
-                if record.namespaces[0] != boot or record.namespaces[1:] == containers:
-                    yield from record.remove_all()
-                    path.unlink()
+            if record := _if_abandoned(path, file):
+                yield from record.remove_all()
+                path.unlink()
+    for text in take_abandoned_notes():
+        with suppress(ValueError):
+            yield from Record.parse(text).remove_all()
+
+
+def _if_abandoned(path: Path, file: IO[str]) -> Record | None:
+    here = _namespaces()
+    if path.name.startswith(_UNLOCKED):
+        _, pid, started, _ = path.name.split("-")
+        record = Record.parse(file.read())
+        return record if record.namespaces == here and start_time_of(int(pid)) != started else None
+    if not _lock(file):
+        return None
+    record = Record.parse(file.read())
+    return record if record.namespaces[0] != here[0] or record.namespaces == here else None
 
 
 def start_time_of(pid: int) -> str:

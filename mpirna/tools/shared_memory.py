@@ -20,10 +20,19 @@ class Segment(NamedTuple):
     creator: int
 
 
-def segments() -> list[Segment]:
+def _rows() -> list[list[str]]:
     table = Path("/proc/sysvipc/shm")  # A kernel without System V IPC lacks it.
-    rows = (line.split() for line in (table.read_text() if table.exists() else "").splitlines()[1:])
-    return [Segment(int(row[0]), int(row[1]), int(row[3]), int(row[9])) for row in rows]
+    return [line.split() for line in (table.read_text() if table.exists() else "").splitlines()[1:]]
+
+
+def segments() -> list[Segment]:
+    return [Segment(int(row[0]), int(row[1]), int(row[3]), int(row[9])) for row in _rows()]
+
+
+def unused_ids(size: int) -> list[int]:
+    """Of this user's private segments of that size to which no process is attached."""
+    wanted = (IPC_PRIVATE, 600, size, 0, os.geteuid())
+    return [int(row[1]) for row in _rows() if tuple(int(row[column]) for column in (0, 2, 3, 6, 9)) == wanted]
 
 
 def ids_of(keys: Collection[int]) -> list[int]:
