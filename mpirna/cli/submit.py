@@ -9,8 +9,10 @@ from mpirna.cli import call, count, index
 from mpirna.cli.parsing import parse, split_at_command
 from mpirna.formats.files import atomic
 from mpirna.slurm.commands import slurm
+from mpirna.slurm.script import options_in
 from mpirna.slurm.site_file import flags_in
 from mpirna.slurm.submission import SubmitOptions, scripts_for
+from mpirna.slurm.variables import forget_this_job
 from mpirna.workflows.options import ReadOptions
 
 _PARSERS = {"call": call.options_from, "count": count.options_from, "index": index.options_from}
@@ -18,6 +20,7 @@ _PARSERS = {"call": call.options_from, "count": count.options_from, "index": ind
 
 def main(arguments: Sequence[str]) -> list[str]:
     """Returns the jobs' ids."""
+    forget_this_job()
     own, command, words = split_at_command(SubmitOptions, "submit", __doc__, arguments, _PARSERS)
     if site_file := parse(SubmitOptions, "submit", __doc__, own).site or os.environ.get("MPIRNA_SITE"):
         names = [field.name for field in fields(SubmitOptions) if field.name not in ("site", "print")]
@@ -33,6 +36,7 @@ def main(arguments: Sequence[str]) -> list[str]:
         with atomic(script := folder / f"mpirna-{name}.sbatch") as partial:
             partial.write_bytes(os.fsencode(text))
         after = [f"--dependency=afterok:{jobs[-1]}", "--kill-on-invalid-dep=yes"] if jobs else []
-        jobs.append(slurm("sbatch", "--parsable", *after, str(script.absolute())).strip().partition(";")[0])
+        answer = slurm("sbatch", "--parsable", *options_in(text), *after, str(script.absolute()))
+        jobs.append(answer.strip().partition(";")[0])
         print(f"Submitted job {jobs[-1]}: {script}")
     return jobs

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from mpirna.errors import MpirnaError, UsageError
 from mpirna.parallel.environment import RECEIPT
 from mpirna.slurm.commands import slurm
+from mpirna.slurm.variables import forget_the_submitting_job
 
 _MPIRNA = (sys.executable, "-P", "-m", "mpirna")
 
@@ -22,6 +23,9 @@ def run_in_allocation(launcher: str, mpi: str, most_requeues: int, words: Sequen
         raise MpirnaError(
             f"job {job} was requeued {restarts} times, more than --max-requeues. Submit it again to go on."
         )
+    forget_the_submitting_job(job)
+    # After sbatch --export=NONE, srun would keep from the ranks what the script has set. mpirun starts srun too.
+    os.environ["SLURM_EXPORT_ENV"] = os.environ["SRUN_EXPORT_ENV"] = "ALL"
     words = [word for word in words if not (restarts and word == "--force")]
     with tempfile.NamedTemporaryFile(prefix="mpirna-") as receipt:
         command, variables = [*_launcher_words(launcher, mpi), *_MPIRNA, *words], os.environ | {RECEIPT: receipt.name}

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from collections import Counter
 from typing import NamedTuple
 
 from mpirna.errors import MpirnaError
@@ -29,16 +30,31 @@ def smallest_node(partition: str | None) -> NodeKind | None:
     """Of a partition, or of the default one. None away from the cluster."""
     if not shutil.which("sinfo"):
         return None
-    rows = [line.split() for line in slurm("sinfo", "--noheader", "--exact", "--format=%P %c %m %d %l").splitlines()]
+    rows = [line.split() for line in slurm("sinfo", "--noheader", "--Node", "--format=%P %c %m %d %l %N").splitlines()]
     names = (partition or "").split(",")
     rows = [row for row in rows if row[0].rstrip("*") in names or (not partition and row[0].endswith("*"))]
     if not rows:
         raise MpirnaError(
             f"SLURM has no {f'partition {partition}' if partition else 'default partition'}. Name one with --partition."
         )
-    cores, memory, scratch = (min(int(row[column].rstrip("+")) for row in rows) for column in (1, 2, 3))
+    kept = kept_from_jobs(slurm("scontrol", "--all", "--oneliner", "show", "nodes"))
+    cores, memory, scratch = (
+        min(int(row[column].rstrip("+")) - kept.get(row[5], {}).get(what, 0) for row in rows)
+        for column, what in enumerate(("cores", "memory", "scratch"), 1)
+    )
     limits = [minutes_in(row[4]) for row in rows if row[4][0].isdecimal()]
     return NodeKind(cores, memory << 20, scratch << 20, min(limits, default=None))
+
+
+def kept_from_jobs(description: str) -> dict[str, dict[str, int]]:
+    """The CPUs and MiB that each node keeps for the system. sinfo counts them in."""
+    kept = {}
+    for name, line in re.findall(r"^NodeName=(\S+)(.*)", description, re.MULTILINE):
+        numbers = Counter({field: int(number) for field, number in re.findall(r" (\w+)=(\d+)\b", line)})
+        # CPUEfctv, since SLURM 22.05, also knows of CpuSpecList.
+        usable = numbers["CPUEfctv"] or numbers["CPUTot"] - numbers["CoreSpecCount"] * numbers["ThreadsPerCore"]
+        kept[name] = {"cores": numbers["CPUTot"] - usable, "memory": numbers["MemSpecLimit"]}
+    return kept
 
 
 def minutes_in(text: str) -> int:

@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from mpirna.errors import UsageError
@@ -48,6 +49,12 @@ def script_text(
             "",
         ]
     )
+
+
+def options_in(script: str) -> list[str]:
+    """For sbatch's command line. Only there do they count for more than SBATCH_PARTITION and its like."""
+    head = takewhile(lambda line: line.startswith("#SBATCH "), script.split("\n")[1:])
+    return [word for line in head for word in shlex.split(line)[1:]]
 
 
 def _directive(option: str) -> str:

@@ -1,12 +1,14 @@
 """From a command and its inputs to the scripts of its jobs: one, or with a missing index two."""
 
 import math
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mpirna.errors import Problems
-from mpirna.formats.locations import is_remote
+from mpirna.formats.locations import check_is_folder_address, is_remote
 from mpirna.formats.markers import digest_of
 from mpirna.formats.sample_sheet import SampleEntry
 from mpirna.slurm.commands import NodeKind, minutes_in, smallest_node
@@ -21,6 +23,7 @@ from mpirna.workflows.options import GenomeOptions, ReadOptions
 from mpirna.workflows.settings import flag_settings
 
 USUAL_NODE = NodeKind(20, 128 * GIB, 0)
+_PARTITION_OPTION = re.compile(r"(?:-p|--partition)[= ]*(\S+)")
 
 
 def slurm_time(text: str) -> int:
@@ -52,10 +55,11 @@ class SubmitOptions(LaunchOptions):
 
 def scripts_for(command: str, words: Sequence[str], options: GenomeOptions, site: SubmitOptions) -> dict[str, str]:
     """By command, in the order in which they must run."""
+    check_is_folder_address("--out", options.out)
     problems = Problems()
     entries = read_entries(options, problems) if isinstance(options, ReadOptions) else []
     problems.raise_any()
-    node = smallest_node(site.partition) or USUAL_NODE
+    node = smallest_node(_partition_of(site)) or USUAL_NODE
     node = node._replace(cores=site.cores_per_node or node.cores, memory=site.memory_per_node or node.memory)
     aligner, scripts = getattr(options, "aligner", "star"), {}
     work = _work_of(command, options, entries, aligner)
@@ -75,6 +79,12 @@ def scripts_for(command: str, words: Sequence[str], options: GenomeOptions, site
             scripts["index"] = _script("index", build, size_of_build(work, node), node, replace(site, time=None))
         words = [*words, *[f"--index={index}"] * (not options.index)]
     return scripts | {command: _script(command, words, size_of_run(work, node, site.nodes), node, site)}
+
+
+def _partition_of(site: SubmitOptions) -> str | None:
+    """The one that sbatch will choose."""
+    named = [found[1] for option in site.sbatch or [] if (found := _PARTITION_OPTION.fullmatch(option.strip()))]
+    return named[-1] if named else site.partition or os.environ.get("SBATCH_PARTITION")
 
 
 def _work_of(command: str, options: GenomeOptions, entries: Sequence[SampleEntry], aligner: str) -> Work:

@@ -20,22 +20,24 @@ SlurmdPidFile={folder}/slurmd.pid
 SlurmctldLogFile={folder}/slurmctld.log
 SlurmdLogFile={folder}/slurmd.log
 ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 TmpFS={folder}
 MailProg=/bin/true
-NodeName={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000 TmpDisk=20000 State=UNKNOWN
+NodeName={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000 TmpDisk=20000 State=UNKNOWN {node}
 PartitionName=main Nodes={host} Default=YES MaxTime=120 State=UP
+{more}
 """
 
 
 class SlurmCluster:
-    def __init__(self, hosts):
+    def __init__(self, hosts, more="TaskPlugin=task/none", node=""):
         self._hosts, self.folder = hosts, Path(tempfile.mkdtemp(prefix="slurm-"))  # A socket's path must be short.
-        (self.folder / "slurm.conf").write_text(_CONFIGURATION.format(host=NAMES[0], folder=self.folder))
+        (self.folder / "slurm.conf").write_text(
+            _CONFIGURATION.format(host=NAMES[0], folder=self.folder, more=more, node=node)
+        )
         (self.folder / "key").write_bytes(os.urandom(128))
         (self.folder / "key").chmod(0o600)
         self._variables = {"SLURM_CONF": str(self.folder / "slurm.conf"), "MPIRNA_RECORDS": "/dev/shm/records"}

@@ -1,7 +1,9 @@
 """Real SLURM."""
 
 import json
+import os
 import re
+import shlex
 import shutil
 from contextlib import closing
 
@@ -114,3 +116,65 @@ def test_slurms_own_time_limit_requeues_a_job_only_so_often(cluster, jobs, hosts
     assert (cluster.wait_for(job), cluster.job(job)["Restarts"]) == ("FAILED", "1"), log_in(tmp_path)
     assert "out of time, and of --max-requeues" in log_in(tmp_path)
     assert_nodes_are_clean(hosts)
+
+
+OTHER_SITE = {
+    "more": "TaskPlugin=task/affinity\nPartitionName=other Nodes=ALL MaxTime=30",
+    "node": "CoreSpecCount=1 MemSpecLimit=12000",
+}
+INTERACTIVE = ["srun", "--ntasks=1", "--mem-per-cpu=100", "--cpu-bind=threads", "--mpi=pmix"]
+
+
+@pytest.mark.parametrize("launcher", ["srun", thorough("mpirun")])
+def test_neither_the_site_nor_an_interactive_job_changes_what_was_asked_for(hosts, jobs, launcher, tmp_path):
+    note_cores = f'case "$*" in *LoadAndKeep*) grep Cpus_allowed_list /proc/self/status >> {tmp_path}/cores;; esac'
+    star = script(tmp_path / "STAR", f'{note_cores}\nexec STAR "$@"')
+    site = {"SBATCH_EXPORT": "NONE", "SBATCH_PARTITION": "other", "SBATCH_ACCOUNT": "theirs", "SBATCH_TIMELIMIT": "1"}
+    own = ["--partition=main", "--account=ours", "--time=20", f"--launcher={launcher}", f"--prologue={exported()}"]
+    with closing(SlurmCluster(hosts, **OTHER_SITE)) as cluster:
+        count = [*jobs.arguments("count"), "--star", star, "--out", "out"]
+        done = cluster.run(*INTERACTIVE, MPIRNA, "submit", *own, *count, cwd=tmp_path, **site)
+        (job,) = re.findall(r"Submitted job (\d+)", done.stdout) or pytest.fail(done.stderr)
+        assert cluster.wait_for(job) == "COMPLETED", log_in(tmp_path)
+        asked = [cluster.job(job)[field] for field in ("Partition", "Account", "TimeLimit")]
+        assert asked == ["main", "ours", "00:20:00"]
+        assert results_in(tmp_path / "out") == jobs.expected("count")
+        assert_cores_are_not_shared(tmp_path / "cores")
+
+        # An index asks for all of a node's cores, and `call` here for all of its memory.
+        build = ["index", "--genome", jobs.toy.genome, "--out", "index"]
+        printed = cluster.run(MPIRNA, "submit", "--print", *build, cwd=tmp_path, **site).stdout
+        assert {"#SBATCH --cpus-per-task=3", "#SBATCH --time=30"} <= set(printed.splitlines())
+        done = cluster.run(MPIRNA, "submit", "--sbatch=--test-only", *jobs.arguments("call"), "--out=c", cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        assert "--mem=4000M" in (tmp_path / "c/logs/mpirna-call.sbatch").read_text()
+
+
+@pytest.mark.parametrize("export", [thorough("ALL"), "NONE"])
+def test_a_shipped_script_from_an_interactive_job(hosts, export, tmp_path):
+    """Its ranks say where they run, if they have what the script has set."""
+    report = f"grep Cpus_allowed_list /proc/self/status >> {tmp_path}/cores"
+    (tmp_path / "sitecustomize.py").write_text(f"import os, sys\nif sys.argv[1:2] == ['index']: os.system({report!r})")
+    (tmp_path / "g.fa").write_text(">c\n" + "ACGGTCA" * 200)
+    modules = exported(PYTHONPATH=str(tmp_path))
+    text = (ROOT / "slurm/index.sbatch").read_text().replace("# Load your site's modules here.", modules)
+    (tmp_path / "script").write_text(text)
+    size = ["--ntasks-per-node=2", "--cpus-per-task=1", "--mem=3G", "--time=10"]
+    with closing(SlurmCluster(hosts, **OTHER_SITE)) as cluster:
+        words = ["sbatch", "--parsable", *size, "script", "--genome=g.fa", "--out=index"]
+        done = cluster.run(*INTERACTIVE, *words, cwd=tmp_path, SBATCH_EXPORT=export)
+        assert cluster.wait_for(done.stdout.strip()) == "COMPLETED", log_in(tmp_path)
+    assert len((tmp_path / "cores").read_text().splitlines()) == 2
+    assert_cores_are_not_shared(tmp_path / "cores")
+
+
+def exported(**more):
+    """A line that stands for a site's modules."""
+    needed = {name: value for name, value in os.environ.items() if name.startswith(("OMPI_", "AWS_", "PATH"))}
+    needed |= VARIABLES | {"MPIRNA_RECORDS": "/dev/shm/records"} | more
+    return shlex.join(["export", *(f"{name}={value}" for name, value in needed.items())])
+
+
+def assert_cores_are_not_shared(notes):
+    places = {line.split()[1] for line in notes.read_text().splitlines()}
+    assert len(places) > 1 or not places.pop().isdecimal()
