@@ -36,6 +36,8 @@ class Status(NamedTuple):
     st_size: int
     st_mtime: float
     """If the server gives no date, a fraction of a second that stands for the file's ETag, or else for its start."""
+    st_ino: int = -1
+    """For a local file's `samefile`."""
 
 
 @dataclass(frozen=True, order=True)
@@ -66,6 +68,9 @@ class WebPath:
         return self
 
     absolute = resolve
+
+    def samefile(self, other: object) -> bool:
+        return self == other
 
     def stat(self) -> Status:
         return _status_of(self.address)

@@ -7,6 +7,7 @@ import pytest
 
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats import web
+from mpirna.formats.fastq import Lane
 from mpirna.formats.files import identity_of, open_input
 from mpirna.formats.locations import location
 from mpirna.formats.sample_sheet import read_sample_sheet
@@ -90,6 +91,14 @@ def test_a_sheet_names_addresses_and_its_neighbours(server, text):
     sheet = location(server.put("sheet", text.format(server.address).encode()))
     (entry,) = read_sample_sheet(sheet, Problems())
     assert (entry.name, *map(str, entry.files)) == ("x", f"{server.address}/x_1.fq?k=1", f"{server.address}/x_2.fq")
+
+
+def test_a_mate_may_be_on_disk(server):
+    first, second = (location(server.put(name, b"@r\nA\n+\n5\n")) for name in "ab")
+    for files in ([first, second], [first, server.folder / "b"], [server.folder / "a", second]):
+        assert Lane.inspect(files, 0, None).is_paired
+    with pytest.raises(MpirnaError, match="given as both mates"):
+        Lane.inspect([first, first], 0, None)
 
 
 @pytest.mark.parametrize("command", [thorough("call"), "count"])
