@@ -141,7 +141,7 @@ def test_neither_the_site_nor_an_interactive_job_changes_what_was_asked_for(host
         assert results_in(tmp_path / "out") == jobs.expected("count")
         assert_cores_are_not_shared(tmp_path / "cores")
 
-        # An index asks for all of a node's cores, and `call` here for all of its memory.
+        # An index asks for all of a node's CPUs, and `call` here for all of its memory.
         build = ["index", "--genome", jobs.toy.genome, "--out", "index"]
         printed = cluster.run(MPIRNA, "submit", "--print", *build, cwd=tmp_path, **site).stdout
         assert {"#SBATCH --cpus-per-task=3", "#SBATCH --time=30"} <= set(printed.splitlines())
@@ -150,7 +150,8 @@ def test_neither_the_site_nor_an_interactive_job_changes_what_was_asked_for(host
         assert "--mem=4000M" in (tmp_path / "c/logs/mpirna-call.sbatch").read_text()
 
 
-@pytest.mark.parametrize("export", [thorough("ALL"), "NONE"])
+@pytest.mark.thorough
+@pytest.mark.parametrize("export", ["ALL", "NONE"])
 def test_a_shipped_script_from_an_interactive_job(hosts, export, tmp_path):
     """Its ranks say where they run, if they have what the script has set."""
     report = f"grep Cpus_allowed_list /proc/self/status >> {tmp_path}/cores"
