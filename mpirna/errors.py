@@ -1,6 +1,6 @@
 """The errors that users see."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 MOST_PROBLEMS_SHOWN = 50
@@ -16,6 +16,21 @@ class UsageError(MpirnaError):
     """A command line that cannot be right, whatever the files hold."""
 
     exit_status = 2
+
+
+class LostWorkError(MpirnaError):
+    """Something that the run made or counted is not as it was."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"{what}. Was a file in --scratch or --out removed or damaged? The same command redoes what is missing."
+        )
+
+
+def check_balance(place: str, account: Mapping[str, int]) -> None:
+    """`account` has what went in and what came out, each under the words that follow its number."""
+    if len(set(account.values())) > 1:
+        raise LostWorkError(f"{place}: " + ", but ".join(f"{number:,} {what}" for what, number in account.items()))
 
 
 class Problems(list[MpirnaError]):

@@ -1,10 +1,10 @@
 """BAM files as streams of raw record batches."""
 
-import shutil
 import struct
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import IO
 
@@ -43,6 +43,11 @@ def sorted_header(genome: Genome, groups: Sequence[ReadGroup], extra_lines: Sequ
 
 def unsorted_header(genome: Genome) -> bytes:
     return _header("SO:unsorted\tGO:query", genome, [], [])
+
+
+def as_blocks(data: bytes) -> bytes:
+    write_blocks(blocks := BytesIO(), data)
+    return blocks.getvalue()
 
 
 def _header(order: str, genome: Genome, groups: Sequence[ReadGroup], extra_lines: Sequence[str]) -> bytes:
@@ -94,21 +99,6 @@ def index_bam(path: Path, index: Path, threads: int = 1) -> None:
         str(index.absolute()),
         str(path.absolute()),
     )
-
-
-def part_paths(bam: Path, count: int) -> list[Path]:
-    return [bam.with_name(f"{bam.name}.part{number}") for number in range(count)]
-
-
-def join_blocks(bam: Path, parts: Iterable[Path], index: Path, threads: int) -> None:
-    """Move the parts' blocks to the end of `bam`, which has its header already, and index it."""
-    with bam.open("ab") as out:
-        for path in parts:
-            with path.open("rb") as blocks:
-                shutil.copyfileobj(blocks, out)
-            path.unlink()
-        out.write(END_OF_FILE)
-    index_bam(bam, index, threads)
 
 
 def convert_to_bam(alignments: Path, bam: Path) -> list[tuple[str, int]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mpirna.errors import check_balance
 from mpirna.formats.journal import Journal, JournalWriter
 from mpirna.formats.vcf import Vcf
 
@@ -43,6 +44,10 @@ class CallJournal:
         edges = sorted(tuple(map(int, name.split()[1:])) for name in entries if name.startswith(CALLS))
         self.stretches = [range(*pair) for pair in edges]
         self.pair_hmm = sorted(name.removeprefix(_PAIR_HMM) for name in entries if name.startswith(_PAIR_HMM))
+
+    def check_against(self, plan: Sequence[range], place: str) -> None:
+        found = len(set(plan).intersection(self.stretches))
+        check_balance(place, {"stretches of the genome were planned": len(plan), "gathered": found})
 
     def header(self, kind: str) -> list[bytes]:
         return self._entries.get(f"header of {kind}", b"").splitlines(keepends=True)

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
+from isal import isal_zlib
 from isal.igzip_lib import IsalError
 from xopen import xopen
 
@@ -79,6 +80,14 @@ def identity_of(path: Path) -> dict[str, object]:
     """Enough to tell that a file is another, or has changed, without reading it."""
     status = path.stat()
     return {"path": str(path.resolve()), "bytes": status.st_size, "modified": status.st_mtime}
+
+
+def checksum_of(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(BLOCK_BYTES):
+            checksum = isal_zlib.crc32(block, checksum)
+    return checksum
 
 
 def refreshed(path: Path) -> Path:

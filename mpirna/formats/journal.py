@@ -1,4 +1,4 @@
-"""Append-only files of named entries. An entry that a crash cut short is ignored.
+"""Append-only files of named entries. A file is read up to its first entry that is cut short or damaged.
 
 An entry is a head, its name in UTF-8, and its zstd-compressed value. A later entry replaces one of the same name.
 """
@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from mpirna.formats import zstd
-from mpirna.formats.files import atomic
+from mpirna.formats.files import atomic, refreshed
 
 _HEAD = struct.Struct("<HQI")  # the lengths of the name and the value, and the CRC-32 of both
 _WHOLE = "0.journal"
@@ -24,7 +24,7 @@ class JournalWriter:
         self._path = folder / f"{time.time_ns()}-{uuid.uuid4().hex[:12]}.journal"
 
     def append(self, entries: Mapping[str, bytes]) -> None:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        refreshed(self._path).parent.mkdir(parents=True, exist_ok=True)
         with self._path.open("ab") as file:
             file.writelines(_framed(name, value) for name, value in entries.items())
 
@@ -33,14 +33,20 @@ class Journal(Mapping[str, bytes]):
     """All entries in a folder. Values are read when they are asked for."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._files = folder, sorted(folder.glob("[!.]*.journal"))
-        self._places = {name: (path, at, size) for path in self._files for name, at, size in _entries_of(path)}
+        self._folder, self._files = folder, sorted(refreshed(folder).glob("[!.]*.journal"))
+        self._places: dict[str, tuple[Path, int, int]] = {}
+        self.is_whole = True
+        for path in self._files:
+            end = 0
+            for name, at, size in _entries_of(path):
+                self._places[name], end = (path, at, size), at + size
+            self.is_whole &= end == path.stat().st_size
 
     def __getitem__(self, name: str) -> bytes:
         path, at, size = self._places[name]
         with path.open("rb") as file:
             file.seek(at)
-            return zstd.decompress(file.read(size))
+            return zstd.unsqueeze(file.read(size), path)
 
     def __contains__(self, name: object) -> bool:
         return name in self._places
@@ -54,7 +60,7 @@ class Journal(Mapping[str, bytes]):
     def compact(self) -> Path:
         """Leave one file, and return it. This object is of no use afterwards."""
         whole = self._folder / _WHOLE
-        if others := [path for path in self._files if path != whole]:
+        if (others := [path for path in self._files if path != whole]) or not self.is_whole:
             with atomic(whole) as partial, partial.open("wb") as file:
                 file.writelines(_framed(name, value) for name, value in self.items())
             for path in others:

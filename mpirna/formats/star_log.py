@@ -39,6 +39,10 @@ class StarCounts:
     def input_reads(self) -> int:
         return self.counts[_INPUT]
 
+    @property
+    def mapped_reads(self) -> int:
+        return self.counts[_UNIQUE] + self.counts["Number of reads mapped to multiple loci"]
+
     def log_text(self, input_bases: int, unique: UniqueBases, started: float, mapping: float) -> str:
         """The sample's log. `started` and `mapping` are when the job and the second pass began."""
         now, reads = time.time(), self.input_reads

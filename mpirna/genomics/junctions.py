@@ -62,6 +62,11 @@ class Junctions:
         return supported
 
 
+def novel_junctions(table: str) -> int:
+    """Of a first pass. In the second pass's table, all that the first found count as annotated."""
+    return table.split()[ANNOTATED::9].count("0")
+
+
 def _nearest(sites: Ints) -> Ints:
     """Each site's distance to the nearest other one, or to the start of the genome."""
     order = np.argsort(sites)

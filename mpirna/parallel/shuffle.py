@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from mpirna.errors import check_balance
 from mpirna.formats import zstd
+from mpirna.formats.arrays import Ints
 from mpirna.parallel.placement import assign_nodes
 from mpirna.parallel.world import World
 
@@ -21,15 +23,19 @@ class Buckets:
 
     folder: Path
     numbers: list[int]
+    sent: Ints
+    """How many blocks all ranks have sent to each bucket."""
 
     def drain(self, bucket: int) -> Iterator[bytes]:
         """The bucket's blocks, in no particular order. Reading it deletes it."""
-        path = self.folder / str(bucket)
+        path, received = self.folder / str(bucket), 0
         if path.exists():
             with path.open("rb") as spill:
                 path.unlink()
-                while head := spill.read(_FRAME.size):
-                    yield zstd.decompress(spill.read(_FRAME.unpack(head)[1]))
+                while len(head := spill.read(_FRAME.size)) == _FRAME.size:
+                    yield zstd.unsqueeze(spill.read(_FRAME.unpack(head)[1]), path)
+                    received += 1
+        check_balance(str(path), {"blocks of records were sent": int(self.sent[bucket]), "received": received})
 
 
 def shuffle(world: World, blocks: Iterable[Block], costs: Sequence[float], folder: Path, round_bytes: int) -> Buckets:
@@ -46,6 +52,7 @@ def shuffle(world: World, blocks: Iterable[Block], costs: Sequence[float], folde
     }
     outgoing = [bytearray() for _ in range(world.size)]
     incoming = [bytearray() for _ in range(world.size)]
+    sent = np.zeros(len(costs), np.int64)
     blocks, exhausted, everyone_done = iter(blocks), False, False
     while not everyone_done:
         waiting = sum(map(len, outgoing))
@@ -57,11 +64,11 @@ def shuffle(world: World, blocks: Iterable[Block], costs: Sequence[float], folde
                 squeezed = zstd.squeeze(block[1])
                 outgoing[writer[block[0]]] += _FRAME.pack(block[0], len(squeezed)) + squeezed
                 waiting += len(squeezed)
+                sent[block[0]] += 1
         everyone_done = _exchange(world, outgoing, incoming, exhausted, max(1, round_bytes // world.size))
         for stream in incoming:
             _spill(stream, folder)
-    world.barrier()
-    return Buckets(folder, owned[world.node_number])
+    return Buckets(folder, owned[world.node_number], world.combine(sent, np.add))
 
 
 def _exchange(world: World, outgoing: list[bytearray], incoming: list[bytearray], exhausted: bool, quota: int) -> bool:

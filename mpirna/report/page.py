@@ -20,7 +20,8 @@ from mpirna.report.trace import Task
 
 
 def write_report(run: Run, qc: Path, tasks: Sequence[Task], path: Path) -> None:
-    samples = Samples(read_qc_csv(qc))
+    warnings = run.get("warnings", [])
+    samples = Samples(read_qc_csv(qc), warnings)
     calls = sum((Calls(**own["calls"]) for own in run["samples"].values() if "calls" in own), Calls())
     templates = Environment(
         loader=PackageLoader("mpirna.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
@@ -28,6 +29,7 @@ def write_report(run: Run, qc: Path, tasks: Sequence[Task], path: Path) -> None:
     page = templates.get_template("page.html").generate(
         run=run,
         samples=samples,
+        warnings=warnings,
         rules=rules,
         headline=_headline(run, samples, calls),
         calls=calls if samples.has("calls") else None,

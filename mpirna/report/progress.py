@@ -3,10 +3,11 @@
 import os
 import sys
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn
@@ -14,10 +15,33 @@ from rich.progress import Progress as Bar
 
 SECONDS_BETWEEN_LINES = 60
 SECONDS_BEFORE_ESTIMATE = 2
+NAMES_IN_A_MESSAGE = 5
+
+
+class Notice(NamedTuple):
+    """A warning."""
+
+    text: str
+    samples: tuple[str, ...] = ()
+    """Those that it is about."""
+
+    def __str__(self) -> str:
+        return f"{some_names(self.samples)}: {self.text}" if self.samples else self.text
+
+
+def some_names(names: Sequence[str]) -> str:
+    more = len(names) - NAMES_IN_A_MESSAGE
+    return ", ".join(names[:NAMES_IN_A_MESSAGE]) + (f" and {more:,} more" if more > 0 else "")
 
 
 class Progress:
     """Shows nothing. It is what every rank but the first has."""
+
+    def __init__(self) -> None:
+        self.post: Callable[[Notice], None] = self.show
+        """How a warning gets to the first rank."""
+        self.warnings: dict[str, dict[str, None]] = {}
+        """On the first rank: each text that was shown, with its samples."""
 
     def plan(self, shares: Mapping[str, float], log: Path, sizes: Mapping[str, int] | None = None) -> None:
         """`shares` are the stages' expected shares of the work, in order. Samples with `sizes` each go through all."""
@@ -37,12 +61,21 @@ class Progress:
     def close(self) -> None:
         pass
 
-    def warn(self, message: str) -> None:
-        self.say(f"Warning: {message}")
+    def warn(self, text: str, samples: Sequence[str] = ()) -> None:
+        """On any rank, or on all: the same warning is shown once."""
+        self.post(Notice(text, tuple(samples)))
+
+    def show(self, notice: Notice) -> None:
+        is_new, known = notice.text not in self.warnings, self.warnings.setdefault(notice.text, {})
+        if (samples := tuple(name for name in notice.samples if name not in known)) or is_new:
+            known |= dict.fromkeys(samples)
+            self.say(f"Warning: {Notice(notice.text, samples)}")
 
 
 class ShownProgress(Progress):
     def __init__(self) -> None:
+        super().__init__()
+        self._unlogged: list[str] = []
         self._started = self._last_line = time.monotonic()
         self._shares: Mapping[str, float] = {}
         self._stage = self._sample = ""
@@ -99,9 +132,11 @@ class ShownProgress(Progress):
 
     def _line(self, message: str, shown: bool) -> None:
         line = f"[{_clock(time.monotonic() - self._started)}] {message}"
+        self._unlogged.append(f"{line}\n")
         if self._log:
             with self._log.open("a", encoding="utf-8", errors="replace") as log:
-                print(line, file=log)
+                log.writelines(self._unlogged)
+            self._unlogged.clear()
         if shown and self._bar:
             self._bar.console.out(line, highlight=False)
         elif shown:

@@ -1,7 +1,9 @@
 """The samples' figures in qc.csv, and which of them stand out."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,7 +71,12 @@ class Row:
 
 
 class Samples:
-    def __init__(self, qc: list[dict[str, str]]) -> None:
+    def __init__(self, qc: list[dict[str, str]], warnings: Sequence[Mapping[str, Any]] = ()) -> None:
+        """`warnings` are those of run.json."""
+        self._warnings = defaultdict[str, list[str]](list)
+        for warning in warnings:
+            for name in warning["samples"]:
+                self._warnings[name].append(warning["text"].removesuffix("."))
         self._qc, self.names = qc, [row["sample"] for row in qc]
         self.metrics = {key: metric for key, metric in METRICS.items() if self.has(key)}
         self._outliers = {key: _directions(self.column(key), metric) for key, metric in self.metrics.items()}
@@ -77,8 +84,8 @@ class Samples:
             self._outliers["unique_share"][self.column("unique_share") < LOWEST_UNIQUE_SHARE] = LOW
         if "input_reads" in self.metrics:
             self._outliers["input_reads"][self.column("input_reads") == 0] = LOW
-        has_failed = np.array([row["status"] == "failed" for row in qc], float)
-        self.is_flagged = np.any([has_failed, *self._outliers.values()], axis=0)
+        has_words = np.array([row["status"] == "failed" or row["sample"] in self._warnings for row in qc], float)
+        self.is_flagged = np.any([has_words, *self._outliers.values()], axis=0)
 
     def column(self, key: str) -> Floats:
         """NaN where a sample has no such figure."""
@@ -101,7 +108,7 @@ class Samples:
             cells = [Cell(metric.text(values[n]), float(values[n]), bool(ways[n])) for metric, values, ways in columns]
             flags = [f"Failed: {self._qc[n]['error']}"] * (self._qc[n]["status"] == "failed")
             flags += [f"{metric.title} {'low' if ways[n] == LOW else 'high'}" for metric, _, ways in columns if ways[n]]
-            rows.append(Row(self.names[n], cells, flags))
+            rows.append(Row(self.names[n], cells, flags + self._warnings.get(self.names[n], [])))
         return rows
 
 

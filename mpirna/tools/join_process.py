@@ -1,20 +1,26 @@
-"""Joins and indexes a sample's BAM in a process of its own, since indexing would hold up a rank for minutes.
+"""Joins and indexes BAM files in a process of its own, since indexing would hold up a rank for minutes.
 
-Its arguments are the BAM file, its index, the number of parts and the number of threads.
+Its argument is the number of threads. Its input is JSON: for each file, its path, its index and its number of parts.
 """
 
+import json
 import sys
 from pathlib import Path
 
-from mpirna.formats.bam import join_blocks, part_paths
+from pysam.utils import SamtoolsError
+
+from mpirna.errors import MpirnaError
+from mpirna.formats.parted_bam import join_parts, part_paths
 
 
 def main() -> None:
-    bam, index, parts, threads = sys.argv[1:]
-    try:
-        join_blocks(Path(bam), part_paths(Path(bam), int(parts)), Path(index), int(threads))
-    except OSError as error:
-        sys.exit(f"{bam}: {error.strerror}.")
+    for bam, index, parts in json.load(sys.stdin):
+        try:
+            join_parts(Path(bam), part_paths(Path(bam), parts), Path(index), int(sys.argv[1]))
+        except OSError as error:
+            sys.exit(f"{error.filename or bam}: {error.strerror}.")
+        except (MpirnaError, SamtoolsError) as error:
+            sys.exit(str(error))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from typing import IO
 
 import numpy as np
 
-from mpirna.errors import MpirnaError
+from mpirna.errors import MpirnaError, check_balance
 from mpirna.formats.bam import read_bam
 from mpirna.formats.fastq import read_chunks, unstamped
 from mpirna.formats.genome import Genome
@@ -50,6 +50,8 @@ class SentReads:
     bases: int = 0
     dropped: int = 0
     fault: str = ""
+    junctions: str = ""
+    """The last pass's table."""
 
 
 @dataclass(frozen=True)
@@ -67,11 +69,11 @@ class TwoPassAligner:
         return loaded_index(self.index.folder, None, self.star, self.job)
 
     def find_junctions(self, sample: Sample, index_view: Path, keep_reads: bool) -> SentReads | None:
-        """Scatter the reads and run the first pass. Its junction table goes to the sample's outputs."""
+        """Scatter the reads and run the first pass."""
         reads = SentReads(Store(self.job, f"reads-{sample.number}") if keep_reads else None)
         if reads.chunks:
             reads.chunks.discard()  # Of an attempt that failed.
-        counts = self._map(sample, index_view, "pass 1", partial(self._scatter, sample, reads, "pass 1"))
+        counts = self._map(sample, reads, index_view, "pass 1", partial(self._scatter, sample, reads, "pass 1"))
         return reads if self._is_whole(sample, counts, reads) else None
 
     def insert_junctions(self, table: Path) -> Errand | None:
@@ -100,7 +102,7 @@ class TwoPassAligner:
         job.world.node.once(lambda: shutil.rmtree(folder))
 
     def align(self, sample: Sample, reads: SentReads, index_view: Path, keeper: AlignmentKeeper) -> Alignments | None:
-        """The second pass. Its junction table and STAR's log go to the sample's outputs."""
+        """The second pass."""
         job, began = self.job, time.time()
         unique = [unique_bases_of(Records.join([]))]
 
@@ -117,15 +119,16 @@ class TwoPassAligner:
                 unique.append(unique_bases_of(records))
                 keeper.add(records)
 
-        counts = self._map(sample, index_view, "pass 2", feed, keep)
+        counts = self._map(sample, reads, index_view, "pass 2", feed, keep)
         alignments = keeper.of_all_ranks(reads.count, reads.dropped)
         if not self._is_whole(sample, counts, reads):
             alignments.batches.discard()
             return None
         totals = UniqueBases(*job.world.combine(np.sum(unique, axis=0), np.add).tolist())
-        log = counts.log_text(reads.bases, totals, time.time() - job.trace.now(), began)
-        job.world.once(lambda: sample.output("Log.final.out").write_text(log))
-        alignments.totals["junctions"] = job.world.once(lambda: sample.output("SJ.out.tab").read_bytes().count(b"\n"))
+        kept = alignments.totals["uniquely_mapped"] + alignments.totals["multi_mapped"]
+        check_balance(f"pass 2 of {sample.name}", {"reads were mapped": counts.mapped_reads, "kept": kept})
+        alignments.texts["Log.final.out"] = counts.log_text(reads.bases, totals, time.time() - job.trace.now(), began)
+        alignments.texts["SJ.out.tab"], alignments.totals["junctions"] = reads.junctions, reads.junctions.count("\n")
         return alignments
 
     def _scatter(self, sample: Sample, sent: SentReads, stage: str, mapper: GetMapper) -> None:
@@ -152,12 +155,13 @@ class TwoPassAligner:
     def _map(
         self,
         sample: Sample,
+        reads: SentReads,
         index_view: Path,
         stage: str,
         feed: Callable[[GetMapper], None],
         read_output: Callable[[IO[bytes]], None] | None = None,
     ) -> StarCounts:
-        """One pass over this rank's chunks. Returns the counts of all ranks, and writes their junctions."""
+        """One pass over this rank's chunks. Returns the counts of all ranks, and gives `reads` their junctions."""
         world, names = self.job.world, self.genome.names
         folder, arguments = self.star.work_folder(index=index_view), [*UNFILTERED_JUNCTIONS, "--outSAMmapqUnique", "60"]
         junctions, counts, crashes = Junctions.parse("", names), StarCounts(), []
@@ -175,8 +179,7 @@ class TwoPassAligner:
         if crashes := world.combine(crashes, operator.add):
             raise MapperError(crashes[0])
         junctions = world.combine(junctions, operator.add)
-        table = sample.output("SJ.out.tab" if read_output else "pass1.SJ.out.tab")
-        world.once(lambda: table.write_text(junctions.filtered(self.index.contig_starts).text(names)))
+        reads.junctions = world.once(lambda: junctions.filtered(self.index.contig_starts).text(names))
         return world.combine(counts, operator.add)
 
     def _is_whole(self, sample: Sample, counts: StarCounts, reads: SentReads) -> bool:

@@ -47,6 +47,8 @@ class SampleAligner:
     def __post_init__(self) -> None:
         self._groups = [own[0] for entry in self.study.entries for own in read_groups(entry)]
         self._intake = Intake(self.job, self.options.preprocess, self.options.keep_going)
+        self.reads_in_files = np.zeros(len(self.study.entries), np.int64)
+        """How far this rank has read into each sample."""
         self.show: Callable[[str, float], None] = self.job.progress.update
 
     def align_first_reads(self, numbers: Iterable[int]) -> Iterator[AlignedReads]:
@@ -91,6 +93,7 @@ class SampleAligner:
                 if chunk.first_template + self.options.chunk_reads >= 1 << READ_BITS:
                     yield replace(chunk, first_template=first, fault="it has over 2.1 billion reads. Split it.")
                     break
+                self.reads_in_files[numbers[place]] = chunk.first_template + chunk.count
                 yield replace(chunk, first_template=first + chunk.first_template, progress=progress)
             done += sizes[place]
 

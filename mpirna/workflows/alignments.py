@@ -1,7 +1,7 @@
 """A sample's alignments on scratch, whoever made them."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Alignments:
     """For qc.csv."""
     were_duplicates: Ints
     """Those of this rank's templates that came with the flag, which their records have lost."""
+    texts: dict[str, str] = field(default_factory=dict)
+    """The aligner's small outputs, by suffix."""
 
 
 class AlignmentKeeper:

@@ -13,7 +13,7 @@ from mpirna.genomics.calls import Calls
 from mpirna.workflows import stages
 from mpirna.workflows.call_check import Pipeline, check_cohort, check_pipeline
 from mpirna.workflows.call_options import CallOptions
-from mpirna.workflows.call_plan import remaining_runs, show_call_plan, stage_shares
+from mpirna.workflows.call_plan import plan_call, stage_shares
 from mpirna.workflows.call_tables import write_call_tables
 from mpirna.workflows.job import Job
 from mpirna.workflows.joint import STAGE as JOINT_GENOTYPING
@@ -45,24 +45,36 @@ def run_call(options: CallOptions, job: Job) -> Calls:
     """Returns the totals over all samples."""
     out = OutputFolder(options, "call", job)
     study = check_cohort(options, out, job)
-    if options.dry_run:
-        show_call_plan(options, study, check_pipeline(options, study, out, job), job)
-        return Calls()
-    out.plan(stage_shares(options), {sample.name: sample.input_bytes for sample in study.samples.values()})
+    if not options.dry_run:
+        out.plan(stage_shares(options), {sample.name: sample.input_bytes for sample in study.samples.values()})
     pipeline = check_pipeline(options, study, out, job)
-    if pipeline.star and options.junctions == "pooled":
-        pipeline.star.pool_junctions([sample for sample in study.samples.values() if sample.lanes])
-    runs = remaining_runs(study, pipeline, job)
+    pooling = pipeline.star if options.junctions == "pooled" else None
+    if pooling:
+        pooling.pool_junctions([sample for sample in study.samples.values() if sample.lanes], runs_first_passes=False)
+    plan, remaining = plan_call(options, study, pipeline.checkpoints, job)
+    if options.dry_run:
+        plan.show(pipeline.versions, pipeline.index, job)
+        return Calls()
+    plan.announce(job)
+    if pooling:
+        pooling.pool_junctions([sample for sample in study.samples.values() if sample.lanes], runs_first_passes=True)
+        plan, remaining = plan_call(options, study, pipeline.checkpoints, job)
+    job.progress.skip(study.samples[number].name for number, own in remaining.items() if not own.stages)
+    clear = plan.clear_merged_outputs
+    runs = {
+        n: SampleRun(study.samples[n], own.stages, pipeline, job, clear) for n, own in remaining.items() if own.stages
+    }
     for run in runs.values():
         if run.remaining == [stages.FILTERING]:
             run.gather()
     call_variants(runs, _callable(_alignments(runs, options, study, pipeline, job), study, pipeline), out)
     for run in (runs[number] for number in study.failed if number in runs):
-        job.world.once(partial(pipeline.checkpoints.retire, run.sample, run.remaining))
+        job.world.once(partial(run.retire, run.remaining))
     if options.joint and pipeline.gatherer and study.samples:
         out.plan({JOINT_GENOTYPING: 1})
         genotyper = JointGenotyper(list(study.samples.values()), pipeline.gatherer, pipeline.checkpoints, job)
-        genotyper.write_cohort(flag_settings(options, "combinegvcfs_args"), out.staging)
+        genotyper.write_cohort(flag_settings(options, "combinegvcfs_args"), out.staging, clear)
+    job.world.once(clear)
     calls = _write_summaries(options, study, pipeline, out, job)
     study.raise_failures(job)
     return calls
@@ -100,6 +112,10 @@ def _write_summaries(options: CallOptions, study: Study, pipeline: Pipeline, out
     facts = job.world.once(
         job.traced("write tables", lambda: write_call_tables(study, rows, pipeline.checkpoints, out))
     )
+    pipeline.known_sites()  # For their warnings, if no sample has needed them.
+    for number, own in facts.items():
+        if doubt := own.get("strandedness_doubt"):
+            study.warn_about([number], doubt, job)
     calls = {number: Calls.from_facts(own) for number, own in facts.items()}
     samples = {
         study.entries[number].name: {name: own[name] for name in ("quality_offset", "dropped_reads")}

@@ -5,24 +5,18 @@ names, and removed before any of them is.
 """
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mpirna.errors import LostWorkError
+from mpirna.formats.files import atomic
+from mpirna.formats.journal import Journal
 from mpirna.formats.markers import Marker, Settings, digest_of
-from mpirna.genomics.junctions import ANNOTATED
+from mpirna.genomics.junctions import novel_junctions
 from mpirna.workflows.sample import Sample
-from mpirna.workflows.stages import (
-    ALIGNMENT,
-    CALLING,
-    DUPLICATES,
-    FILTERING,
-    FIRST_PASS,
-    MERGED_OUTPUTS,
-    STAGES,
-    lineage,
-)
+from mpirna.workflows.stages import ALIGNMENT, CALLING, COUNTING, DUPLICATES, FILTERING, FIRST_PASS, STAGES, lineage
 
 
 class Remaining(NamedTuple):
@@ -44,67 +38,103 @@ class Checkpoints:
     of_fastq: set[int] = field(default_factory=set)
     """The samples that the aligner's settings apply to."""
     of_sample: Mapping[int, Mapping[str, Settings]] = field(default_factory=dict)
+    is_afresh: bool = False
+    """Whether earlier markers are ignored, as by a dry run with --force."""
 
     def wanted(self) -> list[str]:
         """The stages of a new sample, in order."""
         return [stage for stage in STAGES if stage in self.settings and stage != FIRST_PASS]
 
-    def remaining(self, sample: Sample) -> Remaining:
-        markers = {stage: Marker.read(self._marker(sample, stage)) for stage in self.wanted()}
-        stages = [stage for stage in markers if not self.holds(sample, stage)]
-        has_bam = (marker := markers[DUPLICATES]) and marker.is_intact(self.out)
-        if not has_bam and ALIGNMENT not in stages:
-            stages.insert(0, ALIGNMENT)
-        if ALIGNMENT in stages and DUPLICATES not in stages:
-            stages.insert(1, DUPLICATES)
-        if FILTERING not in stages and CALLING in stages:
-            stages.remove(CALLING)
-        changes = (
-            name
-            for stage, marker in markers.items()
-            for name in (marker.changes(self.settings_of(sample, stage)) if marker else [])
-        )
-        return Remaining(stages, list(dict.fromkeys(changes)), not any(markers.values()))
+    def remaining(self, sample: Sample, is_genotyped: bool) -> Remaining:
+        """Files that the remaining work will read are checked in full. If it `is_genotyped`, its gVCF is one."""
+        read = {COUNTING, FILTERING} if is_genotyped else {COUNTING}
+        if (stages := self._unfinished(sample, read)) == [FILTERING]:
+            stages = self._unfinished(sample, {*read, CALLING})
+        if stages and stages != [FILTERING]:
+            stages = self._unfinished(sample, STAGES)
+        markers = {stage: marker for stage in self.wanted() if (marker := self._read(sample, stage))}
+        changes = (name for stage, own in markers.items() for name in own.changes(self.settings_of(sample, stage)))
+        return Remaining(stages, list(dict.fromkeys(changes)), not markers)
 
-    def holds(self, sample: Sample, stage: str) -> bool:
-        marker = Marker.read(self._marker(sample, stage))
-        return bool(marker and not marker.changes(self.settings_of(sample, stage)) and marker.is_intact(self.out))
+    def _unfinished(self, sample: Sample, read: Collection[str]) -> list[str]:
+        stages = {stage for stage in self.wanted() if not self.holds(sample, stage, stage in read)}
+        if DUPLICATES in stages:
+            marker = self._read(sample, DUPLICATES)
+            if not (marker and marker.is_intact(self.out, DUPLICATES in read)):
+                stages.add(ALIGNMENT)
+        if ALIGNMENT in stages:
+            stages.add(DUPLICATES)
+        if FILTERING not in stages:
+            stages.discard(CALLING)
+        return [stage for stage in STAGES if stage in stages]
 
-    def retire(self, sample: Sample, redone: list[str]) -> None:
-        """Remove the results that are about to be replaced, and all others that would not fit the new ones."""
-        for name in MERGED_OUTPUTS:
-            (self.out / name).unlink(missing_ok=True)
-        for stage in reversed(STAGES):
-            if stage in redone or (stage not in self.settings and not self._still_fits(sample, stage)):
-                self._marker(sample, stage).unlink(missing_ok=True)
-                for suffix in STAGES[stage].outputs.split():
-                    self.result(sample, suffix).unlink(missing_ok=True)
+    def holds(self, sample: Sample, stage: str, reads_all: bool = False) -> bool:
+        marker = self._read(sample, stage)
+        if not marker or marker.changes(self.settings_of(sample, stage)) or not marker.is_intact(self.out, reads_all):
+            return False
+        # A marker of version 1 has no checksum of the journal.
+        return stage != CALLING or not reads_all or Journal(self.shard_folder(sample)).is_whole
+
+    def require(self, sample: Sample, stage: str, reads_all: bool = True) -> Marker:
+        """Of a stage that was found or made whole earlier in this run."""
+        if not (self.holds(sample, stage, reads_all) and (marker := self._read(sample, stage))):
+            raise LostWorkError(f"{sample.name}: what {stage} gave has changed during the run")
+        return marker
+
+    def outdated(self, sample: Sample, redone: Collection[str]) -> list[str]:
+        """The stages that are about to be replaced, and all others that would not fit the new results."""
+        unfit = (stage for stage in STAGES if stage not in self.settings and not self._still_fits(sample, stage))
+        stages = {*redone, *unfit}
+        return [stage for stage in STAGES if stage in stages]
+
+    def retire(self, sample: Sample, redone: Collection[str]) -> None:
+        """Remove the outdated stages' results."""
+        for stage in reversed(self.outdated(sample, redone)):
+            self._marker(sample, stage).unlink(missing_ok=True)
+            for suffix in STAGES[stage].outputs.split():
+                self.result(sample, suffix).unlink(missing_ok=True)
         if not self._marker(sample, CALLING).exists():
             current = {self.shard_folder(sample)} if CALLING in self.settings else set()
             for folder in set(self.folder_of(sample).glob("calls-*")) - current:
                 shutil.rmtree(folder)
 
-    def record(self, sample: Sample, stage: str, facts: Mapping[str, object] | None = None, *kept: Path) -> None:
-        """Publish the stage's results. `kept` are more files of it, which stay among the checkpoints."""
+    def record(
+        self,
+        sample: Sample,
+        stage: str,
+        facts: Mapping[str, object] | None = None,
+        texts: Mapping[str, str] | None = None,
+        staged: Sequence[str] = (),
+        kept: Sequence[Path] = (),
+    ) -> None:
+        """Publish the stage's `texts` and `staged` files, by suffix. `kept` are its files among the checkpoints."""
         self.folder_of(sample).mkdir(parents=True, exist_ok=True)
-        if stage == ALIGNMENT and sample.lanes:
-            shutil.copyfile(self.junctions_of(sample), sample.output("pass1.SJ.out.tab"))
-        suffixes = STAGES[stage].outputs.split()
+        suffixes = [*(texts or {}), *staged]
+        for suffix, text in (texts or {}).items():
+            sample.output(suffix).write_text(text, encoding="utf-8")
         files = sample.publish(suffixes, self.result(sample, "").parent) if suffixes else []
+        if len(files) < len(suffixes):
+            raise LostWorkError(f"{sample.name}: a file that {stage} gave is gone")
         Marker.of(self.settings_of(sample, stage), [*files, *kept], self.out, facts).write(self._marker(sample, stage))
 
-    def keep_junctions(self, sample: Sample) -> None:
+    def keep_junctions(self, sample: Sample, table: str) -> None:
         self.folder_of(sample).mkdir(parents=True, exist_ok=True)
         self._marker(sample, FIRST_PASS).unlink(missing_ok=True)
-        table = sample.output("pass1.SJ.out.tab").replace(self.junctions_of(sample))
-        # In the second pass's table, all that the first pass found count as annotated.
-        novel = sum(line.split()[ANNOTATED] == b"0" for line in table.read_bytes().splitlines())
-        self.record(sample, FIRST_PASS, {"novel_junctions": novel}, table)
+        with atomic(self._junctions_path(sample)) as partial:
+            partial.write_text(table)
+        self.record(sample, FIRST_PASS, kept=[self._junctions_path(sample)])
+
+    def junctions_of(self, sample: Sample) -> str:
+        table = self._junctions_path(sample).read_text(errors="replace")
+        self.require(sample, FIRST_PASS)
+        return table
 
     def facts_of(self, sample: Sample) -> dict[str, Any]:
-        stages = [FIRST_PASS] * (sample.number in self.of_fastq) + self.wanted()
-        markers = (Marker.read(self._marker(sample, stage)) for stage in stages)
-        return {name: value for marker in markers if marker for name, value in marker.facts.items()}
+        markers = [self.require(sample, stage, reads_all=False) for stage in self.wanted() if stage != CALLING]
+        facts = {name: value for marker in markers for name, value in marker.facts.items()}
+        if sample.lanes and "novel_junctions" not in facts:  # A marker of version 1.
+            facts["novel_junctions"] = novel_junctions(self.result(sample, "pass1.SJ.out.tab").read_text())
+        return facts
 
     def settings_of(self, sample: Sample, stage: str) -> Settings:
         settings = self.common | sample.identity
@@ -119,7 +149,7 @@ class Checkpoints:
     def folder_of(self, sample: Sample) -> Path:
         return self.out / ".mpirna" / "samples" / sample.key
 
-    def junctions_of(self, sample: Sample) -> Path:
+    def _junctions_path(self, sample: Sample) -> Path:
         return self.folder_of(sample) / "pass1.SJ.out.tab"
 
     def counts_of(self, sample: Sample) -> Path:
@@ -132,8 +162,11 @@ class Checkpoints:
     def _still_fits(self, sample: Sample, stage: str) -> bool:
         """Of a stage that this run does not want: whether it was made from what this run keeps."""
         basis = self.settings_of(sample, next(own for own in lineage(stage) if own in self.settings))
-        marker = Marker.read(self._marker(sample, stage))
+        marker = self._read(sample, stage)
         return bool(marker and basis.keys().isdisjoint(marker.changes(basis)))
+
+    def _read(self, sample: Sample, stage: str) -> Marker | None:
+        return None if self.is_afresh else Marker.read(self._marker(sample, stage))
 
     def _marker(self, sample: Sample, stage: str) -> Path:
         return self.folder_of(sample) / f"{STAGES[stage].marker}.json"

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from mpirna.formats.arrays import Ints
-from mpirna.formats.bam import END_OF_FILE, unsorted_header, write_blocks, write_whole_records
+from mpirna.formats.bam import as_blocks, unsorted_header
 from mpirna.formats.genome import Genome
+from mpirna.formats.growing_bam import GrowingBam
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.duplicates import flag_duplicates
 from mpirna.genomics.genes import Genes
@@ -54,18 +55,17 @@ class FragmentCounter:
         """The counts by level, featureCounts' totals for genes, and the strandedness that they were made with."""
         job, decision = self._job, self._decide_strandedness(sample, alignments)
         counts = {name: np.zeros(len(rows.ids), np.int64) for name, rows in self.rows.items()}
-        bam, waiting, totals = job.rank_scratch / "uncounted.bam", 0, Totals(1)
+        start_bam = partial(GrowingBam, job.rank_scratch / "uncounted.bam", as_blocks(unsorted_header(self._genome)))
+        bam, totals = start_bam(), Totals(1)
         for records in alignments.batches.records("gather fragments"):
             flag_duplicates(records, duplicates.bits)
-            with bam.open("ab") as file:
-                write_blocks(file, b"" if waiting else unsorted_header(self._genome))
-                write_whole_records(file, records.for_counting(self._needs_bases), 0)
-            if (waiting := waiting + len(records)) >= 2 * FeatureCounts.batch_reads:
-                self._count_file(bam, sample, decision, counts, totals)
-                waiting = 0
-        if waiting:
+            bam.add(records.for_counting(self._needs_bases), 0)
+            if bam.reads >= FeatureCounts.batch_reads:
+                self._count_file(bam.finish(), sample, decision, counts, totals)
+                bam = start_bam()
+        if bam.reads:
             with job.trace.task("count"):
-                self._count_file(bam, sample, decision, counts, totals)
+                self._count_file(bam.finish(), sample, decision, counts, totals)
         counts = {name: job.world.combine(own, np.add) for name, own in counts.items()}
         return counts, job.world.combine(totals, Totals.merge).row(0), decision
 
@@ -82,8 +82,6 @@ class FragmentCounter:
     def _count_file(
         self, bam: Path, sample: Sample, decision: Decision, counts: dict[str, Ints], totals: Totals
     ) -> None:
-        with bam.open("ab") as file:
-            file.write(END_OF_FILE)
         for name, level in self._levels.items():
             folder = level.counter.work_folder(bam=bam, gtf=self._gtf(name))
             found = level.counter.count(CounterCall(folder, ["bam"], "gtf", sample.is_paired, decision.strandedness))

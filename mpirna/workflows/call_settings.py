@@ -51,4 +51,6 @@ def checkpoints_of(
         number: {stages.COUNTING: {"the strandedness": options.strandedness or entry.strandedness}}
         for number, entry in enumerate(study.entries)
     }
-    return Checkpoints(out, settings, flags("genome extra_fasta"), of_fastq, of_sample)
+    return Checkpoints(
+        out, settings, flags("genome extra_fasta"), of_fastq, of_sample, options.force and options.dry_run
+    )

@@ -11,6 +11,7 @@ from mpirna.genomics.tallies import SparseCounts
 from mpirna.workflows.call_checkpoints import Checkpoints
 from mpirna.workflows.call_counts import EXONS, GENES
 from mpirna.workflows.output_folder import OutputFolder
+from mpirna.workflows.stages import COUNTING
 from mpirna.workflows.study import Study
 from mpirna.workflows.tables import write_gene_tables
 
@@ -60,6 +61,7 @@ def _qc_columns(study: Study, facts: Mapping[int, Mapping[str, Any]]) -> dict[st
 def _matrix(study: Study, level: str, rows: Mapping[str, Genes], checkpoints: Checkpoints) -> CountMatrix:
     counts = SparseCounts()
     for number, sample in study.samples.items():
+        checkpoints.require(sample, COUNTING)
         with np.load(checkpoints.counts_of(sample)) as stored:
             counts.add(number, np.arange(len(rows[level].ids)), stored[level])
     return counts.matrix({number: sample.name for number, sample in study.samples.items()}, rows[level].ids)

@@ -40,13 +40,14 @@ class Caller:
     region_step: Path | None
     job: Job
 
-    def plan(self, survey: Survey, journal: Path, is_wanted: bool) -> Shards:
-        """A shard that is not wanted, or is in the journal already, costs nothing."""
+    def plan(self, survey: Survey, journal: Path, is_wanted: bool) -> tuple[Shards, list[range]]:
+        """The shards, and the sites of all that have reads. One that is not wanted, or is done, costs nothing."""
         limits, piece_ends = self.job.limits, self.requested.only_nearby(survey.piece_ends)
         shards = Shards.plan(piece_ends, self.selection, limits.shard_cost, limits.fewest_shard_bins)
-        done = self.job.world.once(lambda: reusable_stretches(journal, [shards[n].owned for n in range(len(shards))]))
+        planned = [shards[n].owned for n, cost in enumerate(shards.costs) if cost]
+        done = self.job.world.once(lambda: reusable_stretches(journal, planned))
         costs = [cost * (is_wanted and shards[n].owned not in done) for n, cost in enumerate(shards.costs)]
-        return replace(shards, costs=costs)
+        return replace(shards, costs=costs), planned
 
     def send_to_shards(self, sample: Sample, shards: Shards, batches: Iterable[Records]) -> Buckets:
         def route(pieces: Records) -> tuple[Records, Ints]:

@@ -2,17 +2,16 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from mpirna.formats.tables import CountMatrix
-from mpirna.genomics.tallies import Totals
 from mpirna.workflows.align_samples import FIRST_READS, OTHER_READS, SampleAligner
 from mpirna.workflows.count_check import CountSetup, check_setup, check_study
 from mpirna.workflows.count_checkpoints import CountCheckpoints
 from mpirna.workflows.counting import Counting
-from mpirna.workflows.dry_run import show_plan
 from mpirna.workflows.gene_counter import GeneCounter
 from mpirna.workflows.job import Job
 from mpirna.workflows.kept_bams import KeptBams
@@ -39,14 +38,18 @@ class Counted:
 def run_count(options: CountOptions, job: Job) -> Counted:
     out = OutputFolder(options, "count", job)
     study = check_study(options, out.staging, job)
-    if options.dry_run:
-        _show_plan(options, study, check_setup(options, study, job), out, job)
-        return Counted(0, 0, 0)
-    out.plan(_stage_shares(study))
+    if not options.dry_run:
+        out.plan(_stage_shares(study))
     setup = check_setup(options, study, job)
+    checkpoints = CountCheckpoints(*setup.settings, options, out)
+    plan = job.world.once(lambda: checkpoints.plan(study))
+    if options.dry_run:
+        plan.show(setup.versions, setup.index, job)
+        return Counted(0, 0, 0)
+    plan.announce(job)
     aligner, index = setup.aligner, setup.index
     with loaded_index(index, options.gtf, aligner, job) if aligner and index else nullcontext() as view:
-        quality, counting = twice_if_need_be(lambda _: _count_genes(options, study, setup, view, out, job), job)
+        quality, counting = twice_if_need_be(partial(_count_genes, options, study, setup, view, checkpoints, job), job)
     matrix = counting.counts.matrix({number: sample.name for number, sample in study.samples.items()}, study.genes.ids)
     qc = quality.columns({options.counter: counting.counter_totals, "picard": counting.picard_totals}, matrix)
     job.world.once(job.traced("write matrix", lambda: write_gene_tables(matrix, qc, study, out)))
@@ -60,31 +63,27 @@ def run_count(options: CountOptions, job: Job) -> Counted:
 
 
 def _count_genes(
-    options: CountOptions, study: Study, setup: CountSetup, view: Path | None, out: OutputFolder, job: Job
+    options: CountOptions,
+    study: Study,
+    setup: CountSetup,
+    view: Path | None,
+    checkpoints: CountCheckpoints,
+    job: Job,
+    is_first: bool,
 ) -> tuple[Quality, Counting]:
     """It goes on from the last checkpoint."""
-    genome, checkpoints = setup.reference.genome, CountCheckpoints(*setup.settings, options.keep_bam, out)
+    genome = setup.reference.genome
+    if not is_first:
+        job.world.once(lambda: checkpoints.plan(study))
     quality = Quality(study, setup.reference, options.mito_contigs, setup.aligner, job)
     counting, aligner = Counting(setup.counter, setup.metrics, study, genome, job), None
     if setup.aligner and view:
         aligner = SampleAligner(setup.aligner, view, genome, study, counting, quality.inputs, options, job)
     bams = KeptBams(genome, job) if options.keep_bam else None
-    finished = job.world.once(lambda: checkpoints.finished(study, quality.evidence, job))
+    finished = job.world.once(lambda: checkpoints.finished(quality.evidence))
     counter = GeneCounter(study, aligner, setup.importer, quality, counting, bams, checkpoints, job)
     counter.count_genes(finished, options.strandedness)
     return quality, counting
-
-
-def _show_plan(options: CountOptions, study: Study, setup: CountSetup, out: OutputFolder, job: Job) -> None:
-    checkpoints, evidence = CountCheckpoints(*setup.settings, options.keep_bam, out), Totals(len(study.entries))
-    finished = job.world.once(lambda: {} if options.force else checkpoints.finished(study, evidence, job))
-    left = [sample for number, sample in study.samples.items() if number not in finished]
-    work = {
-        "alignment, counting": [sample.number for sample in left if sample.lanes],
-        "reading alignments, counting": [sample.number for sample in left if sample.aligned],
-        "finished by an earlier run, unless the strandedness turns out otherwise": list(finished),
-    }
-    show_plan(study, setup.versions, setup.index, work, job)
 
 
 def _summary(matrix: CountMatrix) -> Counted:

@@ -3,14 +3,14 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 
 from mpirna.formats.arrays import Ints
-from mpirna.formats.bam import END_OF_FILE, unsorted_header, write_blocks, write_whole_records
+from mpirna.formats.bam import as_blocks, unsorted_header
 from mpirna.formats.genome import Genome
+from mpirna.formats.growing_bam import GrowingBam
 from mpirna.formats.records import Records
 from mpirna.genomics.tallies import SparseCounts, Totals, by_sample
 from mpirna.tools.counter import AlignerCounter, Counter, CounterCall, Counts
@@ -38,13 +38,12 @@ class Counting:
         self._paired = {number: sample.is_paired for number, sample in study.samples.items()}
         self._strandedness: Sequence[str] = []
         self._undecided: list[tuple[int, Mapping[str, Counts]]] = []
-        self._waiting: dict[int, int] = defaultdict(int)
+        self._waiting: dict[int, GrowingBam] = {}
         self._limits = counter if isinstance(counter, Counter) else Counter
         self._folder, self._gtf = job.rank_scratch / "uncounted", job.node_scratch / NUMBERED_GTF
         shutil.rmtree(self._folder, ignore_errors=True)  # Of an attempt that failed.
         self._folder.mkdir()
-        self._header = BytesIO()
-        write_blocks(self._header, unsorted_header(genome))
+        self._header = as_blocks(unsorted_header(genome))
 
     def call_for(self, sample: int) -> int | None:
         """Which of the aligner's calls a sample's reads go to. None is the one that all share."""
@@ -71,14 +70,14 @@ class Counting:
         # All samples' first reads wait at once.
         level = (self._limits.compression if self._strandedness else 1) * with_bases
         for sample, own in by_sample(records.for_counting(with_bases)):
-            with (self._folder / f"{sample}.bam").open("ab") as bam:
-                bam.write(self._header.getvalue() * (sample not in self._waiting))
-                write_whole_records(bam, own, level)
-            self._waiting[sample] += 1 + int(np.count_nonzero(np.diff(own.templates)))
+            if sample not in self._waiting:
+                self._waiting[sample] = GrowingBam(self._folder / f"{sample}.bam", self._header)
+            self._waiting[sample].add(own, level)
 
     def between_chunks(self) -> None:
         if self._strandedness:
-            self._count_waiting(1 if sum(self._waiting.values()) >= self._limits.batch_reads else MOST_FILES)
+            reads = sum(bam.reads for bam in self._waiting.values())
+            self._count_waiting(1 if reads >= self._limits.batch_reads else MOST_FILES)
 
     def gather(self) -> None:
         """Count all that waits, and send the counts to the first rank, in bounded rounds."""
@@ -102,11 +101,8 @@ class Counting:
         folder, trace = self._folder / "call", self._job.trace
         folder.mkdir()
         (folder / "genes.gtf").symlink_to(self._gtf)
-        bams = [(self._folder / f"{sample}.bam").rename(folder / f"{sample}.bam") for sample in samples]
-        for bam in bams:
-            with bam.open("ab") as file:
-                file.write(END_OF_FILE)
-        reads = sum(map(self._waiting.pop, samples))
+        reads = sum(self._waiting[sample].reads for sample in samples)
+        bams = [self._waiting.pop(sample).finish().rename(folder / f"{sample}.bam") for sample in samples]
         if isinstance(self._counter, Counter):
             with trace.task("count", f"{len(samples)} samples") as task:
                 task.size = reads

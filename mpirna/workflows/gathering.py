@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mpirna import __version__
+from mpirna.errors import check_balance
 from mpirna.formats.call_journal import BLOCKS, CALLS, CallJournal
 from mpirna.formats.genome import Genome
 from mpirna.formats.vcf import labelled, site_of, write_indexed
@@ -45,7 +46,10 @@ class Gatherer:
         raw, filtered = self.job.rank_scratch / "raw.vcf", self.job.rank_scratch / "filtered.vcf"
         with raw.open("wb") as file:
             file.writelines(journal.header(CALLS))
-            file.writelines(record for _, records in journal.records(CALLS) for record in records)
+            gathered = 0
+            for _, records in journal.records(CALLS):
+                file.writelines(records)
+                gathered += len(records)
         self.gatk.filter(raw, filtered)
         calls = Calls(pair_hmm=journal.pair_hmm)
 
@@ -60,6 +64,7 @@ class Gatherer:
 
         with filtered.open("rb") as source:
             write_indexed(out, lines(source), self.genome)
+        check_balance("VariantFiltration", {"calls were gathered": gathered, "written": calls.count})
         for path in (raw, filtered):
             path.unlink()
         self.job.trace.count(calls.count)

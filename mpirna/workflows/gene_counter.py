@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from mpirna.errors import check_balance
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.tallies import Totals, of_sample
 from mpirna.workflows.align_samples import SampleAligner
@@ -96,9 +97,14 @@ class GeneCounter:
         if self.bams:
             self.bams.write(samples, self.study.failed)
         totals = {group: self.job.world.combine(own, Totals.merge) for group, own in self._totals.items()}
+        read = self.job.world.combine(self.aligner.reads_in_files, np.maximum) if self.aligner else None
 
         def record() -> None:
             for number, sample in samples.items():
+                inputs, mapping = totals["inputs"].row(number), totals["mapping"].row(number)
+                expected = int(read[number]) if read is not None and sample.lanes else inputs["input_reads"]
+                handled = sum(mapping.values()) + inputs["dropped_reads"]
+                check_balance(f"aligning {sample.name}", {"reads were read": expected, "aligned or dropped": handled})
                 facts = {"strandedness": strandedness[number], "evidence": self.quality.evidence.row(number)}
                 rows = {group: own.row(number) for group, own in totals.items()}
                 self.checkpoints.record(sample, facts | {"totals": rows}, self.counting.counts)

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mpirna.errors import MpirnaError
+import numpy as np
+
+from mpirna.errors import MpirnaError, check_balance
 from mpirna.formats.fastq import Chunk, Reads
 from mpirna.formats.mates import rewritten_reads
 from mpirna.parallel.scatter import Scatter
@@ -27,6 +29,12 @@ class Intake:
     def scattered(self, source: Iterator[Chunk], readers: int = 1) -> Iterator[Iterator[tuple[Chunk, Reads]]]:
         """This rank's share of the chunks that the first `readers` ranks read."""
         faults: list[tuple[int, str]] = []
+        account = np.zeros(2, np.int64)
+
+        def counted_chunks() -> Iterator[Chunk]:
+            for chunk in source:
+                account[0] += chunk.count
+                yield chunk
 
         def good_chunks() -> Iterator[tuple[Chunk, Reads]]:
             for chunk in scatter:
@@ -37,12 +45,17 @@ class Intake:
                     if not self.keep_going:
                         scatter.stop()
                 else:
+                    account[1] += reads.count + reads.dropped
                     yield chunk, reads
 
-        with Scatter(self.job.world, source, readers, self.job.roles.aligns) as scatter:
+        with Scatter(self.job.world, counted_chunks(), readers, self.job.roles.aligns) as scatter:
             yield good_chunks()
         # After one bad record every later chunk may look bad too, so the ranks agree on the first fault.
-        self.faults += sorted(self.job.world.combine(faults, operator.add))
+        if faults := self.job.world.combine(faults, operator.add):
+            self.faults += sorted(faults)
+        else:
+            read, received = self.job.world.combine(account, np.add).tolist()
+            check_balance("scatter", {"reads were read": read, "received or dropped": received})
 
     def _preprocessed(self, chunk: Chunk, script: Path) -> Reads:
         given, job = chunk.checked(stamped=False), self.job

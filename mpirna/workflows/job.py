@@ -1,5 +1,6 @@
 """What every stage works with: the ranks, the launcher, scratch, the trace and progress."""
 
+import errno
 import shutil
 import tempfile
 import time
@@ -10,8 +11,9 @@ from typing import TypeVar
 
 from mpirna.errors import MpirnaError
 from mpirna.parallel.backlog import Backlog
+from mpirna.parallel.mailbox import Mailbox
 from mpirna.parallel.world import World
-from mpirna.report.progress import Progress
+from mpirna.report.progress import Notice, Progress
 from mpirna.report.trace import Trace
 from mpirna.report.usage import UsageMeter
 from mpirna.tools.launcher import Launcher
@@ -38,12 +40,18 @@ class Job:
     ) -> None:
         self.world, self.launcher, self.progress, self.limits, self.at_exit = world, launcher, progress, limits, at_exit
         launcher.wait = world.wait_until
+        self._mailbox, progress.warnings = Mailbox(world, progress.show), {}
+        progress.post = self._mailbox.post
+        self._disks: dict[Path, str] = {}
+        """The folders that this rank has written in, with the flag that chooses each."""
+        at_exit.push(self._name_full_disk)
         if removed := world.node.once(lambda: list(clean_up_after_killed_jobs())):
             progress.say(f"Removed what a killed job left on this node: {', '.join(removed)}")
         self.node_scratch = world.node.once(
             lambda: self.temporary_folder(scratch_base(scratch), "mpirna-", "--scratch")
         )
         launcher.remove_at_exit(self.node_scratch)
+        self.writes_in(self.node_scratch.parent, "--scratch")
         self.rank_scratch = self.node_scratch / f"rank{world.rank}"
         self.rank_scratch.mkdir()
         self._next_look = 0.0
@@ -60,9 +68,18 @@ class Job:
 
     def next_job(self) -> "Job":
         """For another command on the same ranks: it has scratch and a trace of its own."""
+        self._mailbox.close()
         job = Job(self.world, self.launcher, self.progress, self.limits, self.node_scratch.parent, self.at_exit)
         job._earlier_cpu = job.cpu_seconds()
         return job
+
+    def gather_warnings(self) -> list[Notice]:
+        """All ranks' warnings so far, on the first. Collective."""
+        self._mailbox.deliver_all()
+        return [Notice(text, tuple(samples)) for text, samples in self.progress.warnings.items()]
+
+    def writes_in(self, folder: Path, flag: str) -> None:
+        self._disks[folder] = flag
 
     def cpu_seconds(self) -> float:
         """Of this rank and its tools."""
@@ -76,6 +93,7 @@ class Job:
         except OSError as error:
             raise MpirnaError(f"{parent}: cannot write there ({error.strerror}). Choose another {flag}.") from error
         self.launcher.remove_at_exit(folder)
+        self.writes_in(parent, flag)
         return folder
 
     def log_of(self, tool: str) -> Path:
@@ -114,4 +132,16 @@ class Job:
     def _check_room(self) -> None:
         """STAR and GATK can lose what they write to a full disk, and still report success."""
         if shutil.disk_usage(self.node_scratch.parent).free < FEWEST_FREE_BYTES:
-            raise MpirnaError(f"{self.node_scratch.parent}: No space left on device. Choose a larger --scratch.")
+            raise self._full(self.node_scratch.parent)
+
+    def _name_full_disk(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """Before the clean-up frees it. Libraries and tools fail on a full disk in many ways that do not name it."""
+        if isinstance(error, Exception):
+            usage = {folder: shutil.disk_usage(folder) for folder in self._disks if folder.exists()}
+            free = {folder: own.free for folder, own in usage.items() if own.total}
+            is_told = any(getattr(cause, "errno", 0) == errno.ENOSPC for cause in (error, error.__cause__))
+            if free and (is_told or min(free.values()) < FEWEST_FREE_BYTES):
+                raise self._full(min(free, key=free.__getitem__)) from error
+
+    def _full(self, folder: Path) -> MpirnaError:
+        return MpirnaError(f"{folder}: No space left on device. Make room, or choose another {self._disks[folder]}.")

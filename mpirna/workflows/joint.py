@@ -1,7 +1,7 @@
 """`--joint`: CombineGVCFs and GenotypeGVCFs on all samples' gVCF files, region by region."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -11,6 +11,7 @@ import numpy as np
 
 from mpirna.formats.arrays import Ints
 from mpirna.formats.call_journal import CallJournal, CallWriter, Found, reusable_stretches
+from mpirna.formats.files import refreshed
 from mpirna.formats.markers import Marker, Settings, digest_of
 from mpirna.formats.vcf import Vcf, header_of, index_suffix, labelled, records_overlapping, sites_in
 from mpirna.genomics import intervals
@@ -27,6 +28,16 @@ STAGE = "joint genotyping"
 _NAME = "cohort.vcf.gz"
 
 
+def cohort_settings(samples: Sequence[Sample], checkpoints: Checkpoints) -> Settings:
+    return {"the samples": digest_of([(own.name, checkpoints.settings_of(own, FILTERING)) for own in samples])}
+
+
+def cohort_changes(settings: Settings, checkpoints: Checkpoints) -> list[str] | None:
+    """The settings that differ from those of cohort.vcf.gz, or None if there is no whole one."""
+    marker = None if checkpoints.is_afresh else Marker.read(checkpoints.out / ".mpirna" / "cohort.json")
+    return marker.changes(settings) if marker and marker.is_intact(checkpoints.out) else None
+
+
 @dataclass(frozen=True)
 class JointGenotyper:
     samples: Sequence[Sample]
@@ -34,20 +45,17 @@ class JointGenotyper:
     checkpoints: Checkpoints
     job: Job
 
-    def write_cohort(self, own_settings: Settings, staging: Path) -> None:
+    def write_cohort(self, own_settings: Settings, staging: Path, clear_merged_outputs: Callable[[], None]) -> None:
         job, out = self.job, self.checkpoints.out
-        each = [(sample.name, self.checkpoints.settings_of(sample, FILTERING)) for sample in self.samples]
-        settings = own_settings | {"the samples": digest_of(each)}
+        settings = own_settings | cohort_settings(self.samples, self.checkpoints)
         marker_path, journal = out / ".mpirna" / "cohort.json", out / ".mpirna" / f"cohort-{digest_of(settings)}"
-
-        def is_finished() -> bool:
-            marker = Marker.read(marker_path)
-            return bool(marker and not marker.changes(settings) and marker.is_intact(out))
 
         def gather() -> None:
             names = [sample.name for sample in self.samples]
-            calls = self.gatherer.write_filtered(CallJournal(journal), names, staging / _NAME)
+            (gathered := CallJournal(journal)).check_against(plan, STAGE)
+            calls = self.gatherer.write_filtered(gathered, names, staging / _NAME)
             files = [_NAME, _NAME + index_suffix(self.gatherer.genome)]
+            clear_merged_outputs()
             for path in (marker_path, *(out / name for name in files)):
                 path.unlink(missing_ok=True)
             published = [(staging / name).replace(out / name) for name in files]
@@ -56,7 +64,7 @@ class JointGenotyper:
                 shutil.rmtree(folder)
             job.progress.say(f"{calls.count:,} sites in the cohort, of which {calls.passing:,} pass: {out / _NAME}")
 
-        if job.world.once(is_finished):
+        if job.world.once(lambda: cohort_changes(settings, self.checkpoints) == []):
             return
         plan, writer = self._plan(), CallWriter(journal)
         done = job.world.once(lambda: reusable_stretches(journal, plan))
@@ -71,6 +79,9 @@ class JointGenotyper:
         world, limits, genome = self.job.world, self.job.limits, self.gatherer.genome
         calls = np.zeros(bin_count(genome), np.uint32)
         for sample in self.samples[world.rank :: world.size]:
+            refreshed(self.checkpoints.folder_of(sample) / "*")
+            refreshed(self.checkpoints.result(sample, "vcf.gz"))
+            self.checkpoints.require(sample, FILTERING)
             np.add.at(calls, sites_in(self.checkpoints.result(sample, "vcf.gz"), genome) >> BIN_BITS, np.uint32(1))
         costs, no_gaps = world.combine(calls, np.add) / len(self.samples), np.empty(0, np.int64)
         edges = cut_evenly(costs, no_gaps, limits.joint_calls, 1, limits.fewest_shard_bins) << BIN_BITS
@@ -92,7 +103,7 @@ class JointGenotyper:
 
     def _slice(self, sample: Sample, sites: Ints, folder: Path) -> Path:
         """GATK sorts samples by name, so theirs here are their numbers."""
-        gvcf, name = self.checkpoints.result(sample, "g.vcf.gz"), f"{sample.number:06}"
+        gvcf, name = refreshed(self.checkpoints.result(sample, "g.vcf.gz")), f"{sample.number:06}"
         with (folder / f"{name}.vcf").open("wb") as out:
             out.writelines(labelled(header_of(gvcf), [name]))
             out.writelines(records_overlapping(gvcf, sites, self.gatherer.genome))

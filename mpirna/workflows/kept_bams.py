@@ -8,15 +8,15 @@ from itertools import accumulate
 import numpy as np
 
 from mpirna.formats.arrays import Ints
-from mpirna.formats.bam import join_blocks, part_paths
 from mpirna.formats.genome import Genome
+from mpirna.formats.parted_bam import part_paths
 from mpirna.formats.records import Records
 from mpirna.genomics.bam_parts import parts_of, plan_parts, sample_keys
 from mpirna.genomics.tallies import READ_BITS, by_sample
 from mpirna.workflows.job import Job
 from mpirna.workflows.routing import Store
 from mpirna.workflows.sample import Sample
-from mpirna.workflows.sorted_bam import sort_parts, start_bam
+from mpirna.workflows.sorted_bam import join_bams, sort_parts
 
 
 class KeptBams:
@@ -50,8 +50,7 @@ class KeptBams:
 
         all_paths = [path for own in paths.values() for path in own]
         sort_parts(self._batches.records("shuffle BAM", last_use=True), route, all_paths, job)
-        for number in list(samples)[job.world.rank :: job.world.size]:
-            with job.trace.task("join BAM", samples[number].name):
-                bam, index = start_bam(samples[number], "bam", genome)
-                join_blocks(bam, paths[number], index, 1)
+        if own := [(samples[n], len(paths[n])) for n in list(samples)[job.world.rank :: job.world.size]]:
+            for condition in join_bams(own, "bam", genome, (), job):
+                job.world.wait_until(condition)
         job.world.barrier()

@@ -1,5 +1,6 @@
 """Records on their way between stages: kept on a node's scratch, or shuffled to the node that owns them."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count, pairwise
 from pathlib import Path
@@ -22,19 +23,24 @@ class Store:
     def __init__(self, job: Job, name: str) -> None:
         self._job, self._folder, self._numbers = job, job.node_scratch / name, count()
         self._folder.mkdir(exist_ok=True)
+        self._sizes: dict[Path, int] = {}
+        """Of this rank's files. A listing of the folder would not miss one that was lost."""
 
     def put(self, batch: bytes) -> None:
-        (self._folder / f"{next(self._numbers)}.{self._job.world.rank}").write_bytes(zstd.squeeze(batch))
+        file = self._folder / f"{next(self._numbers)}.{self._job.world.rank}"
+        self._sizes[file] = file.write_bytes(zstd.squeeze(batch))
 
     def share_out(self, stage: str, last_use: bool = False, takes_part: bool = True) -> Iterator[bytes]:
         """This rank's share of the node's batches, the largest first."""
-        node = self._job.world.node
-        node.barrier()
-        listing = node.once(lambda: sorted(self._folder.iterdir(), key=lambda file: -file.stat().st_size))
+        sizes = self._job.world.node.combine(dict(self._sizes), operator.or_)
+        if last_use:
+            self._sizes.clear()
+        listing = sorted(sizes, key=lambda file: -sizes[file])
         return (_load(file, last_use) for file in self._job.tasks(stage, listing, lambda file: file.name, takes_part))
 
     def discard(self) -> None:
         self._job.world.node.barrier()
+        self._sizes.clear()
         for file in self._folder.glob(f"*.{self._job.world.rank}"):
             file.unlink()
 
@@ -47,7 +53,7 @@ def _load(file: Path, last_use: bool) -> bytes:
     squeezed = file.read_bytes()
     if last_use:
         file.unlink()
-    return zstd.decompress(squeezed)
+    return zstd.unsqueeze(squeezed, file)
 
 
 def _counted(records: Records, job: Job) -> Records:

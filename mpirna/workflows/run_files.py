@@ -25,13 +25,14 @@ def write_run_files(own: Mapping[str, object], options: ReadOptions, study: Stud
     _join_logs(out.path / "logs", job)
     tasks = [task for part in world.gather(job.trace.tasks) for task in part]
     cpu, wall = sum(world.gather(job.cpu_seconds())), job.trace.now()
+    warnings = [{"message": str(own), **own._asdict()} for own in job.gather_warnings()]
 
     def write() -> None:
         node_of = {rank: number for number, ranks in enumerate(world.nodes) for rank in ranks}
         write_trace(out.local / "trace.h5", tasks, [node_of[rank] for rank in range(world.size)])
         shutil.move(out.local / "trace.h5", out.staging)
         run = {"format_version": FORMAT_VERSION, "command": out.command, "mpirna": __version__}
-        run |= {"mpi": library_version(), "ranks": world.size, "nodes": len(world.nodes), **own}
+        run |= {"mpi": library_version(), "ranks": world.size, "nodes": len(world.nodes), **own, "warnings": warnings}
         run |= {"options": vars(options), "inputs": _described_inputs(options, study), "limits": vars(job.limits)}
         text = json.dumps(run | {"wall_seconds": round(wall, 1), "cpu_seconds": round(cpu, 1)}, indent=2, default=str)
         (out.staging / "run.json").write_text(f"{text}\n")

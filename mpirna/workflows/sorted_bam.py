@@ -1,15 +1,20 @@
 """A sample's BAM files: all ranks sort and compress their parts, and one joins and indexes them."""
 
+import json
+import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from mpirna import __version__
+from mpirna.errors import check_balance
 from mpirna.formats.arrays import Ints
-from mpirna.formats.bam import part_paths, sorted_header, write_blocks
+from mpirna.formats.bam import sorted_header
 from mpirna.formats.genome import Genome
+from mpirna.formats.parted_bam import header_path, part_paths, write_part
 from mpirna.formats.records import Records
 from mpirna.genomics.bam_parts import numbered_by_name, parts_of, plan_parts
 from mpirna.genomics.duplicate_metrics import duplicate_share, metrics_text, tally
@@ -22,14 +27,13 @@ from mpirna.workflows.prepare import Duplicates, Prepared
 from mpirna.workflows.routing import Route, Store, drain_records, shuffle_records
 from mpirna.workflows.sample import Sample
 
-COMPRESSION_LEVEL = 2
 MOST_INDEXING_THREADS = 4
 
 
 def sort_marked(
     sample: Sample, alignments: Alignments, duplicates: Duplicates, genome: Genome, job: Job
-) -> tuple[int, float]:
-    """Write the parts and the duplicate metrics. Returns the number of parts, and the share of duplicates."""
+) -> tuple[int, str, float]:
+    """Write the parts. Returns their number, the duplicate metrics and the share of duplicates."""
     plan = plan_parts(alignments.survey.sort_keys, job.limits.part_records)
     own = tally(Records.join([]), sample.groups)
 
@@ -39,11 +43,11 @@ def sort_marked(
         return records, parts_of(records, genome, plan)
 
     paths = part_paths(sample.output("bam"), len(plan) + 1)
-    sort_parts(alignments.batches.records("shuffle BAM", last_use=True), route, paths, job)
+    written = sort_parts(alignments.batches.records("shuffle BAM", last_use=True), route, paths, job)
+    check_balance(f"{sample.name}'s BAM file", {"records were aligned": alignments.survey.records, "written": written})
     tallies = job.world.combine(own, np.add)
     metrics = metrics_text(sample.groups, tallies, duplicates.optical, sample.name)
-    job.world.once(lambda: sample.output("duplicates.txt").write_text(metrics))
-    return len(paths), duplicate_share(tallies)
+    return len(paths), metrics, duplicate_share(tallies)
 
 
 def sort_recalibrated(
@@ -67,33 +71,32 @@ def sort_parts(
     paths: Sequence[Path],
     job: Job,
     break_ties: Callable[[Records], Records] = lambda records: records,
-) -> None:
-    """`route` gives each record's place in `paths`."""
-    parts = shuffle_records(job, "parts", batches, route, [1.0] * len(paths))
+) -> int:
+    """`route` gives each record's place in `paths`. Returns the number of records."""
+    parts, written = shuffle_records(job, "parts", batches, route, [1.0] * len(paths)), 0
     for part in job.tasks("sort BAM", parts.numbers):
         records = break_ties(Records.join(list(drain_records(parts, part)))).in_star_order()
         job.trace.count(len(records))
-        with paths[part].open("wb") as out:
-            write_blocks(out, records.data.data, COMPRESSION_LEVEL)
-    job.world.barrier()
+        write_part(paths[part], records.data.data)
+        written += len(records)
+    return sum(job.world.allgather(written))
 
 
-def start_bam(sample: Sample, suffix: str, genome: Genome) -> tuple[Path, Path]:
-    """Write the header. Returns the paths of the file and of its index."""
-    with sample.output(suffix).open("wb") as out:
-        write_blocks(out, sorted_header(genome, sample.groups, [f"@PG\tID:mpirna\tPN:mpirna\tVN:{__version__}"]))
-    return sample.output(suffix), sample.output(f"{suffix}.{'csi' if genome.needs_csi else 'bai'}")
+def with_index(suffix: str, genome: Genome) -> list[str]:
+    return [suffix, f"{suffix}.{'csi' if genome.needs_csi else 'bai'}"]
 
 
-def join_on_the_side(sample: Sample, suffix: str, parts: int, genome: Genome, job: Job) -> Steps:
-    with job.trace.task("join BAM", sample.name, on_the_side=True):
-        cores = job.world.node.cores
-        command: list[str | Path] = [
-            sys.executable,
-            "-P",
-            "-m",
-            "mpirna.tools.join_process",
-            *start_bam(sample, suffix, genome),
-        ]
-        command += [str(parts), str(min(MOST_INDEXING_THREADS, len(cores)))]
-        yield job.launcher.start("Writing the BAM file", command, job.log_of("join"), cores=cores).has_finished
+def join_bams(
+    parts: Sequence[tuple[Sample, int]], suffix: str, genome: Genome, cores: Collection[int], job: Job
+) -> Steps:
+    """Each sample comes with its number of parts."""
+    with job.trace.task("join BAM", parts[0][0].name, on_the_side=True), tempfile.TemporaryFile("w+") as listing:
+        for sample, _ in parts:
+            header = sorted_header(genome, sample.groups, [f"@PG\tID:mpirna\tPN:mpirna\tVN:{__version__}"])
+            write_part(header_path(sample.output(suffix)), header)
+        json.dump([[*map(sample.output, with_index(suffix, genome)), n] for sample, n in parts], listing, default=str)
+        listing.seek(0)
+        threads = min(MOST_INDEXING_THREADS, len(cores) or 1)
+        command, log = [sys.executable, "-P", "-m", "mpirna.tools.join_process", str(threads)], job.log_of("join")
+        child = job.launcher.start("Writing the BAM file", command, log, stdin=os.dup(listing.fileno()), cores=cores)
+        yield child.has_finished

@@ -20,6 +20,7 @@ from mpirna.workflows.stages import ALIGNMENT, FIRST_PASS
 from mpirna.workflows.study import Study
 
 MOST_FIRST_PASSES_AHEAD = 3
+POOL = "the pool of junctions"
 Aligned = Iterator[tuple[Sample, Alignments]]
 """Samples that fail are left out."""
 
@@ -78,37 +79,43 @@ class StarSource:
                 if alignments:
                     yield sample, alignments
 
-    def pool_junctions(self, samples: Sequence[Sample]) -> None:
-        """Run all samples' first passes. Alignments from now on depend on their junctions."""
+    def pool_junctions(self, samples: Sequence[Sample], runs_first_passes: bool) -> None:
+        """Alignments from now on depend on all these samples' junctions, which are unknown until their first passes."""
         job, study = self.job, self.aligner.study
-        if lacking := job.world.once(lambda: [s.number for s in samples if not self.checkpoints.holds(s, FIRST_PASS)]):
+        lacking = job.world.once(lambda: [s.number for s in samples if not self.checkpoints.holds(s, FIRST_PASS, True)])
+        if lacking and not runs_first_passes:
+            self.checkpoints.settings[ALIGNMENT][POOL] = "unknown"
+            return
+        if lacking:
             with job.roles.beside_index(), self.aligner.first_index() as index:
                 for number in lacking:
                     self._find_junctions(study.samples[number], index, keep_reads=False)
 
         def pool() -> str:
             tables = (self.checkpoints.junctions_of(sample) for sample in samples if sample.number in study.samples)
-            sites = {line.rsplit(b"\t", 5)[0] for table in tables for line in table.read_bytes().splitlines()}
-            self._pooled_table.write_bytes(text := b"".join(site + b"\n" for site in sorted(sites)))
+            sites = {line.rsplit("\t", 5)[0] for table in tables for line in table.splitlines()}
+            self._table.write_bytes(text := "".join(f"{site}\n" for site in sorted(sites)).encode())
             return hashlib.sha256(text).hexdigest()
 
-        self.checkpoints.settings[ALIGNMENT]["the pool of junctions"] = job.world.once(pool)
+        self.checkpoints.settings[ALIGNMENT][POOL] = job.world.once(pool)
 
     def on_pooled_index(self, samples: Sequence[Sample]) -> Aligned:
         if samples:
-            aligner, table = self.aligner, self._pooled_table
+            aligner, table = self.aligner, self._table
             with self.job.roles.beside_index(), aligner.second_index(aligner.insert_junctions(table)) as index:
                 for sample in samples:
                     if alignments := self._second_pass(sample, SentReads(), index):
                         yield sample, alignments
 
     @property
-    def _pooled_table(self) -> Path:
-        return self.job.rank_scratch / "pooled.SJ.out.tab"
+    def _table(self) -> Path:
+        """The junctions to insert."""
+        return self.job.rank_scratch / "inserted.SJ.out.tab"
 
     def _insert_junctions(self, sample: Sample) -> Errand | None:
         self.job.focus_on(sample.name)
-        return self.aligner.insert_junctions(self.checkpoints.junctions_of(sample))
+        self.job.world.once(lambda: self._table.write_text(self.checkpoints.junctions_of(sample)))
+        return self.aligner.insert_junctions(self._table)
 
     def _on_own_index(
         self, sample: Sample, reads: SentReads, insertion: Errand | None, while_loading: Callable[[], object] = bool
@@ -117,7 +124,7 @@ class StarSource:
             return self._second_pass(sample, reads, index)
 
     def _first_pass(self, sample: Sample, loading: AbstractContextManager[Path]) -> SentReads | None:
-        if self.job.world.once(lambda: self.checkpoints.holds(sample, FIRST_PASS)):
+        if self.job.world.once(lambda: self.checkpoints.holds(sample, FIRST_PASS, True)):
             return SentReads()
         with loading as index:
             return self._find_junctions(sample, index, keep_reads=True)
@@ -125,7 +132,7 @@ class StarSource:
     def _find_junctions(self, sample: Sample, index: Path, keep_reads: bool) -> SentReads | None:
         self.job.focus_on(sample.name)
         if reads := twice_if_need_be(lambda _: self.aligner.find_junctions(sample, index, keep_reads), self.job):
-            self.job.world.once(lambda: self.checkpoints.keep_junctions(sample))
+            self.job.world.once(lambda: self.checkpoints.keep_junctions(sample, reads.junctions))
         return reads
 
     def _second_pass(self, sample: Sample, reads: SentReads, index: Path) -> Alignments | None:

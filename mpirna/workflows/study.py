@@ -10,14 +10,13 @@ from typing import TypeVar
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.sample_sheet import SampleEntry
 from mpirna.genomics.genes import Genes
+from mpirna.report.progress import some_names
 from mpirna.workflows.job import Job
 from mpirna.workflows.options import ReadOptions
 from mpirna.workflows.piped import with_pipes_copied
 from mpirna.workflows.sample import Sample
 
 T = TypeVar("T")
-
-NAMES_IN_A_WARNING = 5
 
 
 @dataclass(frozen=True)
@@ -56,13 +55,11 @@ class Study:
         return dict(sorted(world.combine(found, operator.or_).items()))
 
     def names_of(self, numbers: list[int]) -> str:
-        names = ", ".join(self.entries[number].name for number in numbers[:NAMES_IN_A_WARNING])
-        more = len(numbers) - NAMES_IN_A_WARNING
-        return f"{names}{f' and {more:,} more' * (more > 0)}"
+        return some_names([self.entries[number].name for number in numbers])
 
     def warn_about(self, numbers: list[int], what: str, job: Job) -> None:
         if numbers:
-            job.progress.warn(f"{self.names_of(numbers)}: {what}.")
+            job.progress.warn(f"{what}.", [self.entries[number].name for number in numbers])
 
     def raise_failures(self, job: Job, others: str = "qc.csv marks them; the rest are done.") -> None:
         """At the end of a run that kept going."""

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -14,6 +15,7 @@ import psutil
 
 from tests.clusters.hosts import NAMES
 from tests.clusters.results import SMALL_STEPS, results_in
+from tests.damage import DAMAGES
 from tests.pipelines import eventually
 
 LIMITS = SMALL_STEPS | {"silence_seconds": 6, "beat_seconds": 0.3}
@@ -25,6 +27,19 @@ STAGES = {
     "count": ["check", *STAR_STAGES["count"], "write matrix"],
 }
 HANG_SECONDS = 150
+STATE = {
+    ("call", "pass 1"): {"kept reads": "reads-*/*"},
+    ("call", "insert junctions"): {"junctions": ".mpirna/samples/*/pass1*"},
+    ("call", "pass 2"): {"alignments": "alignments/*"},
+    ("call", "prepare"): {"shard": "shards-*/*"},
+    ("call", "sort BAM"): {"BAM part": ".mpirna/staging-*/*.part*"},
+    ("call", "call"): {"journal": ".mpirna/samples/*/calls-*/[!.]*", "counts": ".mpirna/samples/*/counts.npz"},
+    ("call", "filter"): {"marker": ".mpirna/samples/*/[adf]*.json"},
+    ("call", "joint genotyping"): {"journal": ".mpirna/cohort-*/*"},
+    ("count", "align first reads"): {"uncounted BAM": "rank*/uncounted/*.bam", "alignments": "alignments/*"},
+    ("count", "align"): {"BAM part": ".mpirna/staging-*/*.part*", "journal": ".mpirna/counts/[!.]*"},
+}
+"""The files that a stage leaves for later ones, in the output folder or else on scratch."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +61,8 @@ def all_cases():
         yield from (Case(command, *pair) for pair in product(stages, ("full scratch", "full output disk")))
         yield from (Case(command, stage, "cut link") for stage in stages[1:-1])
         yield from (Case(command, *pair) for pair in product(stages[:2], ("S3 hiccups", "S3 denies")))
+    for (command, stage), files in STATE.items():
+        yield from (Case(command, stage, f"{damage} {file}") for file, damage in product(files, DAMAGES))
 
 
 class Trial:
@@ -84,6 +101,9 @@ class Trial:
         assert {name for name in found if found[name] != self._expected.get(name)} == set(), messages
         if self._case.fault.endswith(("STAR", "JVM", "hiccups")):
             assert status == 0, messages
+        if self._case.fault.startswith("full") and status:
+            disk = self._hosts.scratch if "scratch" in self._case.fault else self._hosts.shared
+            assert re.search(rf"error: {disk}\S*: No space left on device", messages), messages
         if status:
             assert self._start(self._random.choice([(1, 0), (2, 0)])).wait(HANG_SECONDS) == 0, self._log.read_text()
             assert not self._leftovers()
@@ -116,6 +136,9 @@ class Trial:
             return f" {self._case.stage}: " in self._log.read_text()
 
         eventually(lambda: job.poll() is not None or has_begun(), HANG_SECONDS, 0.005)
+        if fault.split()[0] in DAMAGES:
+            yield self._damage(job, *fault.split(" ", 1))
+            return
         time.sleep(
             self._random.choice([0, 0.02, 0.08])
             * (20 if self._case.stage == "call" else 1)
@@ -141,6 +164,18 @@ class Trial:
             yield job.poll() is None
             assert "denies" in fault or not self._s3.faults_left()
             self._s3.fail()
+
+    def _damage(self, job, damage, kind):
+        pattern, hosts = STATE[self._case.command, self._case.stage][kind], self._hosts
+        folder = self._out if pattern.startswith(".mpirna") else hosts.scratch
+        pattern = pattern if folder == self._out else f"mpirna-*/{pattern}"
+        while job.poll() is None:
+            with suppress(OSError):
+                if files := [path for path in hosts.seen_from_outside(folder).glob(pattern) if path.stat().st_size]:
+                    DAMAGES[damage](self._random.choice(sorted(files)), self._random)
+                    return True
+            time.sleep(0.002)
+        return False
 
     def _send(self, job, number, target):
         def is_target(process):

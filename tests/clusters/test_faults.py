@@ -12,6 +12,7 @@ ALWAYS = {
     "count, align: SIGKILL to mpirun",
     "count, align first reads: full output disk",
     "count, align: cut link",
+    "count, align: truncated BAM part",
     "count, align first reads: S3 hiccups",
 }
 CASES = [pytest.param(case, marks=[] if str(case) in ALWAYS else pytest.mark.campaign) for case in all_cases()]

@@ -167,3 +167,15 @@ def test_the_format_suites_valid_files_are_read_as_htslib_reads_them_or_refused_
         ]
         lines = ours.decode().splitlines()
         assert list(zip(lines[1::4], lines[3::4], strict=True)) == theirs, file.name
+
+
+@given(st.lists(st.integers(0, 6), min_size=1, max_size=5), st.integers(1, 7), st.sampled_from(["", "\n", "\n" * 9]))
+def test_the_reader_counts_the_reads_that_arrive(tmp_path_factory, sizes, chunk_reads, ending):
+    folder, lanes = tmp_path_factory.mktemp("lanes"), []
+    for group, size in enumerate(sizes):
+        reads = "".join(f"@r{n}\n{'A' * (n % 2)}\n+\n{'5' * (n % 2)}\n" for n in range(size))
+        (folder / str(group)).write_text(reads + ending)
+        lanes.append(Lane.inspect([folder / str(group)], group, 33))
+    counts = [(chunk.count, chunk.checked().count) for chunk in read_chunks(lanes, chunk_reads)]
+    assert all(read == arrived > 0 for read, arrived in counts)
+    assert sum(read for read, _ in counts) == sum(sizes)

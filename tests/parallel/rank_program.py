@@ -5,6 +5,10 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
+from mpirna.errors import LostWorkError
+from mpirna.parallel.mailbox import Mailbox
 from mpirna.parallel.scatter import Scatter
 from mpirna.parallel.shuffle import shuffle
 from mpirna.parallel.world import World
@@ -27,6 +31,18 @@ mine = Counter(
 arrived = world.combine(mine, lambda a, b: a + b)
 assert arrived == Counter(block for rank in range(world.size) for block in blocks_of(rank))
 assert not list(folder.iterdir())
+
+lossy = shuffle(world, [(0, b"block")], [1.0], folder, round_bytes=1000)
+if world.is_first:
+    (folder / "0").unlink()
+    with pytest.raises(LostWorkError, match=f"{world.size} blocks of records were sent, but 0 received"):
+        list(lossy.drain(0))
+
+notes = []
+mailbox = Mailbox(world, notes.append)
+mailbox.post((world.rank, bytes(100_000)))
+mailbox.deliver_all()
+assert sorted(notes) == [(rank, bytes(100_000)) for rank in range(world.size) if world.is_first]
 
 assert world.allgather(world.rank) == list(range(world.size))
 for root in range(world.size):

@@ -19,7 +19,10 @@ def test_a_dry_run_knows_what_is_finished(toy, plate):
 
     called, counted = toy.call(2).folder, plate.count(2).folder
     before = stamps(called), stamps(counted)
-    assert "  S: filtering\n" in mpirna(2, *toy.arguments(called), "--min-qd", 3, "--dry-run").stdout
+    assert (
+        "  S: --min-qd changed, so redoing filtering\n  Replaces S.vcf.gz, S.vcf.gz.tbi of S\n"
+        in mpirna(2, *toy.arguments(called), "--min-qd", 3, "--dry-run").stdout
+    )
     assert "cell4: finished" in mpirna(2, *plate.arguments(counted), "--samples", plate.sheet, "--dry-run").stdout
     assert (stamps(called), stamps(counted)) == before
 
