@@ -19,6 +19,7 @@ from mpirna.formats.fastq import Reads
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
 from mpirna.formats.star_index import StarIndex
+from mpirna.formats.transcripts import has_introns
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.tools import shared_memory
 from mpirna.tools.aligner import Aligner, AlignerCall
@@ -119,10 +120,19 @@ class Star(Aligner):
         arguments += ["--limitGenomeGenerateRAM", str(int((self.memory or memory_limit()) * 0.8))]
         folder = self.work_folder(index=out)
         (folder / "genome.fa").symlink_to(genome.fasta)
-        if gtf:
-            (folder / "genes.gtf").symlink_to(gtf)
-            arguments += ["--sjdbGTFfile", "genes.gtf", "--sjdbOverhang", str(read_length - 1)]
-        self._run([*arguments, *size_parameters(genome, read_length)], folder, cores)
+        arguments += size_parameters(genome, read_length)
+        if not gtf:
+            return self._run(arguments, folder, cores)
+        (folder / "genes.gtf").symlink_to(gtf)
+        annotation = ["--sjdbGTFfile", "genes.gtf", "--sjdbOverhang", str(read_length - 1)]
+        if has_introns(gtf, genome):
+            return self._run([*arguments, *annotation], folder, cores)
+        # Given an annotation without introns, genomeGenerate can crash. Adding it afterwards gives the same index.
+        self._run(arguments, folder, cores)
+        annotation += ["--sjdbInsertSave", "All", "--limitSjdbInsertNsj", str(gtf.read_bytes().count(b"\n"))]
+        self._run([*annotation, "--readFilesIn", "/dev/null", "--outSAMtype", "None"], folder, cores)
+        for file in (folder / "_STARgenome").iterdir():
+            shutil.move(file, out / file.name)
 
     def insert_junctions(self, base: StarIndex, table: Path, out: Path, cores: Collection[int]) -> Waiting:
         """Write the index that STAR's own two-pass mode builds in memory."""

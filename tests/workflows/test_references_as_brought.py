@@ -5,7 +5,7 @@ import re
 import pysam
 import pytest
 
-from tests.pipelines import mpirna, refusal
+from tests.pipelines import Output, mpirna, refusal, vcf_records
 from tests.studies import PATH, Counted
 
 
@@ -29,6 +29,28 @@ def test_hisat2_with_contigs_of_only_n_and_htseq_with_exons_without_a_strand(pla
     assert "1 gene(s) have no strand, so htseq-count counts their reads of both: G24" in ours.messages
     with pysam.AlignmentFile(str(ours.folder / "samples/cell1/cell1.bam")) as bam:
         assert {read.next_reference_name for read in bam} - {None} == {"chr1", "chr2", "chr3"}
+
+
+@pytest.mark.parametrize("kind", ["CDS", pytest.param("gene", marks=pytest.mark.thorough)])
+def test_an_annotation_without_exons_gives_the_counts_of_an_index_without_annotation(plate, tmp_path, kind):
+    (gtf := tmp_path / "genes.gtf").write_text(plate.gtf.read_text().replace("\texon\t", f"\t{kind}\t"))
+    ours = count(plate, tmp_path, "--gtf", gtf, f"--featurecounts-args=-t {kind}")
+    mpirna(0, "index", "--genome", plate.data.genome, "--out", tmp_path / "index")
+    plain = count(plate, tmp_path / "plain", "--gtf", plate.gtf, "--index", tmp_path / "index")
+    assert ours.counts == plain.counts
+    assert sum(ours.counts["cell1"].values()) > 100
+
+
+@pytest.mark.thorough
+def test_index_call_and_rna_metrics_without_exons(toy, plate, tmp_path):
+    (gtf := tmp_path / "genes.gtf").write_text(plate.gtf.read_text().replace("\texon\t", "\tCDS\t"))
+    mpirna(0, "index", "--genome", toy.genome, "--gtf", gtf, "--out", tmp_path / "index")
+    options = ["--gtf", gtf, "--index", tmp_path / "index", "--featurecounts-args=-t CDS"]
+    assert count(plate, tmp_path, *options, "--rna-metrics").totals("cell1", "picard")["coding_bases"] > 0
+    options += ["--genome", toy.genome, "--reads", *toy.reads, "--sample", "S", "--gene-counts"]
+    mpirna(2, "call", *options, "--out", tmp_path / "call")
+    assert vcf_records(Output(tmp_path / "call", "")["vcf.gz"])
+    assert sum(Counted(tmp_path / "call", "").counts["S"].values()) > 100
 
 
 @pytest.mark.thorough
