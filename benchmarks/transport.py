@@ -8,7 +8,8 @@ import numpy as np
 
 from mpirna.cli.ranks import open_job
 from mpirna.formats.bam import read_bam
-from mpirna.formats.fastq import Lane, read_chunks
+from mpirna.formats.fastq import read_chunks
+from mpirna.formats.lanes import inspect_lanes
 from mpirna.workflows.options import CHUNK_READS
 
 BUCKETS = 64
@@ -23,7 +24,7 @@ def main() -> None:
         from mpirna.parallel.scatter import Scatter
         from mpirna.workflows.routing import shuffle_records
 
-        world, lanes = job.world, [Lane.inspect(options.reads, 0, None)]
+        world, lanes = job.world, inspect_lanes([options.reads], 0, None)
 
         def timed(work):
             world.barrier()

@@ -3,8 +3,10 @@
 import importlib
 import sys
 from collections.abc import Sequence
+from itertools import pairwise
 
 from mpirna import __version__
+from mpirna.cli.encoding import use_utf_8
 from mpirna.cli.failure import describe
 from mpirna.cli.ranks import fail_on_every_rank
 from mpirna.errors import UsageError
@@ -43,9 +45,12 @@ def main(arguments: Sequence[str]) -> object:
 
 
 def run() -> None:
+    use_utf_8()
+    # After --star-args and the like, --debug is the tool's.
+    words = [word for before, word in pairwise(sys.argv) if word != "--debug" or before.endswith("-args")]
     try:
-        main([word for word in sys.argv[1:] if word != "--debug"])
+        main(words)
         confirm_success()
     except (Exception, KeyboardInterrupt) as error:
-        status, message = describe(error, debug="--debug" in sys.argv)
+        status, message = describe(error, debug=len(words) < len(sys.argv[1:]))
         fail_on_every_rank(error, status, lambda: print(message, file=sys.stderr))

@@ -6,9 +6,10 @@ number) tells where an alignment came from, whatever its chunk or thread. The di
 HISAT2 breaks ties with a seed that XORs the name's bytes, and in it the two copies cancel out.
 """
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memchr, memcmp, memcpy
+from libc.string cimport memchr, memcpy
 
 from mpirna.formats.bam_layout cimport Record, end_of, name_of
+from mpirna.formats.mate_names cimport Mark, are_mates, hash_without, mate_mark
 
 import numpy as np
 
@@ -75,10 +76,6 @@ cdef const char* take_read(Line* rest, Read* read, uint8_t lowest_quality) noexc
         return "the file ends inside this record. Copy the file again."
     if plus.length == 0 or plus.text[0] != b"+":
         return "its third line does not start with '+'. Each read must have four lines, none of them wrapped."
-    if plus.length > 1 and (
-        plus.length > read.header.length or memcmp(plus.text + 1, read.header.text + 1, plus.length - 1)
-    ):
-        return "its '+' line names another read. The file is damaged: copy it again."
     if read.bases.length != read.qualities.length:
         return "it has more or fewer qualities than bases. Copy the file again, or unwrap its lines."
     for i in range(read.bases.length):
@@ -98,14 +95,12 @@ cdef const char* take_read(Line* rest, Read* read, uint8_t lowest_quality) noexc
     return NULL
 
 
-cdef inline bint are_mates(const Read* a, const Read* b) noexcept nogil:
-    """The same name, but for an ending such as /1 and /2."""
-    cdef int64_t n = a.name_length
-    if n != b.name_length or memcmp(a.header.text, b.header.text, n):
-        return False
-    return a.header.text[n] == b.header.text[n] or (
-        a.header.text[n - 1] in b"/._:" and a.header.text[n] in b"12" and b.header.text[n] in b"123"
-    )
+cdef inline bint is_pair(const Read* a, const Read* b) noexcept nogil:
+    return are_mates(a.header.text + 1, a.name_length, b.header.text + 1, b.name_length)
+
+
+def are_mates_names(bytes a, bytes b):
+    return are_mates(a, len(a), b, len(b))
 
 
 cdef inline uint8_t* put(uint8_t* out, const void* text, int64_t length) noexcept nogil:
@@ -169,7 +164,7 @@ def clean_reads(list mates, bint stamped, uint64_t group, int64_t first_template
                 if problem:
                     break
                 length += reads[mate].bases.length
-            if not problem and mate_count == 2 and not are_mates(&reads[0], &reads[1]):
+            if not problem and mate_count == 2 and not is_pair(&reads[0], &reads[1]):
                 if one_file:
                     problem = "name differs from its mate's. The file holds interleaved pairs: remove its lone reads."
                 else:
@@ -189,12 +184,13 @@ def clean_reads(list mates, bint stamped, uint64_t group, int64_t first_template
     return [clean[mate][:ends[mate] - starts[mate]].tobytes() for mate in range(mate_count)], count, bases
 
 
-def hash_names(bytes data, int mate, bint numbered):
-    """Each record's offset, and a hash of its name that leaves out an ending such as /1 if mates are `numbered`."""
-    cdef int64_t room = data.count(b"\n") // 4 + 2, count = 0, i, n
-    offsets, hashes = np.zeros(room, np.int64), np.empty(room, np.uint64)
+def hash_names(bytes data, int mate):
+    """Each record's offset, a hash of its name, and one of its name without the mate number."""
+    cdef int64_t room = data.count(b"\n") // 4 + 2, count = 0, n
+    offsets, hashes = np.zeros(room, np.int64), np.empty((2, room), np.uint64)
     cdef int64_t[::1] ends = offsets
-    cdef uint64_t[::1] out = hashes
+    cdef uint64_t[:, ::1] out = hashes
+    cdef const uint8_t* name
     cdef Line rest = Line(data, len(data))
     cdef Read read
     cdef const char* problem
@@ -202,13 +198,11 @@ def hash_names(bytes data, int mate, bint numbered):
         problem = take_read(&rest, &read, 33)
         if problem:
             raise BadRecord(mate, count, problem.decode())
-        n = read.name_length
-        out[count] = 14695981039346656037ULL  # FNV-1a
-        for i in range(n - (numbered and read.header.text[n - 1] in b"/._:" and read.header.text[n] in b"123")):
-            out[count] = (out[count] ^ read.header.text[1 + i]) * 1099511628211ULL
+        name, n = read.header.text + 1, read.name_length
+        out[0, count], out[1, count] = hash_without(name, n, Mark(n, n)), hash_without(name, n, mate_mark(name, n))
         count += 1
         ends[count] = len(data) - rest.length
-    return offsets[:count + 1], hashes[:count]
+    return offsets[:count + 1], hashes[0, :count], hashes[1, :count]
 
 
 cdef inline int64_t parse_hex(const char* text, int digits) noexcept nogil:

@@ -31,8 +31,8 @@ class Piece(NamedTuple):
 
 
 def bam_spans(file: AlignmentFile, piece_bytes: int) -> list[range]:
-    starts = range(file.first_record >> 16, file.path.stat().st_size, piece_bytes)
-    return [range(start, start + piece_bytes) for start in starts]
+    size = file.path.stat().st_size
+    return [range(start, min(start + piece_bytes, size)) for start in range(file.first_record >> 16, size, piece_bytes)]
 
 
 def read_bam_piece(file: AlignmentFile, span: range) -> Piece:

@@ -10,7 +10,7 @@ import pysam
 from pysam.utils import SamtoolsError
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.alignment_file import AlignmentFile, damaged
+from mpirna.formats.alignment_file import AlignmentFile, damaged, keep_htslib_local
 from mpirna.formats.bam import read_bam
 from mpirna.formats.bam_pieces import Piece
 from mpirna.formats.records import Records
@@ -34,6 +34,7 @@ def cram_spans(file: AlignmentFile, piece_bytes: int) -> list[range]:
 
 
 def read_cram_piece(file: AlignmentFile, span: range, fasta: Path, scratch: Path) -> Piece:
+    keep_htslib_local()
     with file.path.open("rb") as stream, tempfile.TemporaryDirectory(dir=scratch) as folder:
         cram, bam = Path(folder, "piece.cram"), Path(folder, "piece.bam")
         _skip_header(stream)
@@ -46,7 +47,8 @@ def read_cram_piece(file: AlignmentFile, span: range, fasta: Path, scratch: Path
         except SamtoolsError as error:
             raise MpirnaError(
                 f"{file.path}: it cannot be decoded after byte {span.start:,}. Either it is damaged, or it was "
-                "written against other bases than those of --genome. Give the FASTA file that it was made with."
+                "written against other bases than those of --genome, or has reads on contigs that the genome lacks. "
+                "Give the FASTA file that it was made with."
             ) from error
         return Piece(Records.parse(Records.join(list(read_bam(bam))).data))
 

@@ -1,13 +1,10 @@
 """FASTQ files as chunks of bytes: cut by one reader, and checked by whoever receives them."""
 
-import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass, replace
-from itertools import pairwise, repeat
+from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
@@ -18,15 +15,10 @@ from mpirna.formats.files import BLOCK_BYTES, open_with_source
 from mpirna.formats.records import ORDINAL_BITS, Records
 
 GLANCED_READS, INSPECTED_READS = 1000, 10_000
-LOWEST_SOLEXA = ";"
-"""A lower quality proves Phred+33."""
 LONGEST_LINE = 1 << 20
 LARGEST_CHUNK_READS = 1_000_000
 MOST_LANES = 1 << 16
 """As many as a stamp has room for."""
-_NAMES_FOR_LAYOUT = 200
-_MATE_ENDING = re.compile(rb"([/_:]|(\.\d+)\.)[12]$")
-"""SRR1.2 is a run's second read, and SRR1.7.2 the second mate of its seventh."""
 
 
 @dataclass(frozen=True)
@@ -42,24 +34,6 @@ class Lane:
     @property
     def is_paired(self) -> bool:
         return self.is_interleaved or len(self.files) == 2
-
-    @classmethod
-    def inspect(cls, files: Sequence[Path], group: int, quality_offset: int | None) -> Self:
-        """Check the first reads, and infer from them the layout, and the quality encoding if none is given."""
-        if len(files) == 2 and all(file.exists() for file in files) and files[0].samefile(files[1]):
-            raise MpirnaError(f"{files[0]}: given as both mates. Name the R2 file second, or none for single-end.")
-        qualities, count = b"", 0
-        lane = cls(tuple(files), group, 33, is_interleaved=len(files) == 1 and _is_interleaved(files[0]))
-        with closing(head_chunks([lane], GLANCED_READS)) as chunks:
-            for reads in map(Chunk.checked, chunks):
-                lines = (line for data in reads.mates for line in data.split(b"\n")[3::4])
-                # '!' alone stands in for an empty read.
-                qualities += b"".join(line for line in lines if line != b"!")
-                count += reads.count
-                if quality_offset or _range_of(qualities)[0] < LOWEST_SOLEXA:
-                    break
-        offset = quality_offset or _infer_quality_offset(qualities, files[0])
-        return replace(lane, quality_offset=offset, is_empty=not count)
 
 
 @dataclass(frozen=True)
@@ -142,6 +116,12 @@ def _chunks(lanes: Sequence[Lane], size_after: Callable[[int], int]) -> Generato
                     templates += count
 
 
+def first_names(path: Path, count: int) -> list[bytes]:
+    """Unchecked, and with their '@'."""
+    lines = _Cutter(path).cut(4 * count)[0].rstrip()
+    return [(header.split() or [b""])[0] for header in lines.split(b"\n")[::4]] if lines else []
+
+
 class _Cutter:
     def __init__(self, path: Path) -> None:
         self._blocks, self._block, self._start = _blocks(path), b"", 0
@@ -171,35 +151,6 @@ def _blocks(path: Path) -> Iterator[tuple[bytes, float]]:
             if len(block) >= LONGEST_LINE and b"\n" not in block:
                 raise MpirnaError(f"{path}: a line is longer than {LONGEST_LINE:,} bytes. Is this a FASTQ file?")
             yield block, source.tell() / size
-
-
-def _is_interleaved(path: Path) -> bool:
-    """Whether about every second read is named as the one before it. Some files give all reads one name."""
-    headers = _Cutter(path).cut(4 * _NAMES_FOR_LAYOUT)[0].rstrip().split(b"\n")[::4]
-    names = [(header.split() or [b""])[0] for header in headers]
-    stems = [_MATE_ENDING.sub(rb"\2", name) for name in names]
-    repeats = sum(first == second for first, second in pairwise(stems))
-    # read_1 and read_2 alone could as well be two single reads.
-    is_clear = repeats > 1 or names[0].endswith(b"/1") or len(set(names)) < len(names)
-    return is_clear and 0.25 < repeats / len(names) < 0.6
-
-
-def _range_of(qualities: bytes) -> tuple[str, str]:
-    letters = np.frombuffer(qualities or b"K", np.uint8)
-    return chr(letters.min()), chr(letters.max())
-
-
-def _infer_quality_offset(qualities: bytes, file: Path) -> int:
-    lowest, highest = _range_of(qualities)
-    # No Phred+64 quality is below '@'. Phred+33 short reads stop near 'K', and Phred+64 ones go far beyond.
-    if lowest < LOWEST_SOLEXA or highest <= "K":
-        return 33
-    if lowest >= "@" and "T" <= highest <= "j":
-        return 64
-    raise MpirnaError(
-        f"{file}: the first reads' qualities run from '{lowest}' to '{highest}', which could be Phred+33, "
-        "Phred+64 or Solexa. Set --quality-offset to 33 or 64; convert Solexa qualities first."
-    )
 
 
 def unstamped(batches: Iterable[Records], groups: Sequence[ReadGroup]) -> Iterator[Records]:

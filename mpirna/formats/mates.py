@@ -17,8 +17,7 @@ def rewritten_reads(chunk: Chunk, given: Reads, rewritten: list[bytes]) -> Reads
     """What a script made of the chunk's `given` reads, checked and stamped. A read without its mate is dropped."""
     try:
         if len(rewritten) == 2:
-            first, second = (mate[:1000].split()[:1] for mate in given.mates)
-            rewritten = _matched(rewritten, numbered=first != second)
+            rewritten = _matched(rewritten, _names_of_pairs(given))
         mates, count, bases = _fastq.clean_reads(rewritten, True, chunk.lane.group, chunk.first_template, 33)
     except _fastq.BadRecord as error:
         _, index, problem = error.args
@@ -28,11 +27,21 @@ def rewritten_reads(chunk: Chunk, given: Reads, rewritten: list[bytes]) -> Reads
     return Reads(mates, count, bases, given.count - count)
 
 
-def _matched(mates: Sequence[bytes], numbered: bool) -> list[bytes]:
+def _names_of_pairs(given: Reads) -> NDArray[np.uint64]:
+    """The hash of what each pair's two names have in common."""
+    (_, first, stems), (_, second, _) = (_fastq.hash_names(data, n) for n, data in enumerate(given.mates))
+    return np.where(first == second, first, stems)
+
+
+def _matched(mates: Sequence[bytes], pair_names: NDArray[np.uint64]) -> list[bytes]:
     """The reads that both files have, in the order of the first."""
     mates = [data if data.endswith(b"\n") else data + b"\n" for data in mates]
-    offsets, hashes = zip(*(_fastq.hash_names(data, n, numbered) for n, data in enumerate(mates)), strict=True)
-    first, second = map(_distinct, hashes)
+    offsets, hashes, stems = zip(*(_fastq.hash_names(data, n) for n, data in enumerate(mates)), strict=True)
+    # SRR1.1 and SRR1.2 may be two pairs, so a name that stands for a whole pair has no mate number.
+    first, second = (
+        _distinct(np.where(np.isin(hashes[n], np.append(hashes[1 - n], pair_names)), hashes[n], stems[n]))
+        for n in (0, 1)
+    )
     common, *places = np.intersect1d(first, second, assume_unique=True, return_indices=True)
     if not len(common) and min(map(len, hashes)) > 100:
         raise MpirnaError("no read in its output has its mate's name. It must rename both mates alike.")

@@ -47,7 +47,14 @@ cdef const char* cigar_fault(const Record* record) noexcept nogil:
     return NULL
 
 
-cdef const char* fault_of(const Record* record, const int64_t* lengths, int64_t contig_count) noexcept nogil:
+cdef inline bint lacks_qualities(const Record* record) noexcept nogil:
+    return record.length == 0 or qualities_of(record)[0] == NO_QUALITY
+
+
+cdef const char* fault_of(
+    const Record* record, const int64_t* lengths, int64_t contig_count, bint only_counted
+) noexcept nogil:
+    """Counting looks up no base or quality, so a record that is `only_counted` needs none that make sense."""
     cdef const uint8_t* qualities = qualities_of(record)
     cdef const uint8_t* tag = tags_of(record)
     cdef const char* fault
@@ -59,12 +66,14 @@ cdef const char* fault_of(const Record* record, const int64_t* lengths, int64_t 
             return fault
         if record.contig < 0 or (lengths and record.contig >= contig_count):
             return "it is mapped, but to no contig of the genome"
-        if record.position < 0 or reference_end(record) > (lengths[record.contig] if lengths else INT32_MAX):
+        if record.position < 0 or reference_end(record) > INT32_MAX:
             return "it is aligned beyond the end of its contig"
-    if record.length == 0 or qualities[0] == NO_QUALITY:
-        if not record.flag & (UNMAPPED | SECONDARY):
+        if lengths and (record.position + 1 if only_counted else reference_end(record)) > lengths[record.contig]:
+            return "it is aligned beyond the end of its contig"
+    if lacks_qualities(record):
+        if not (only_counted or record.flag & (UNMAPPED | SECONDARY)):
             return "it has no base qualities"
-    else:
+    elif not only_counted:
         for i in range(record.length):
             highest = max(highest, qualities[i])
         if highest > HIGHEST_QUALITY:
@@ -76,16 +85,31 @@ cdef const char* fault_of(const Record* record, const int64_t* lengths, int64_t 
     return NULL
 
 
-def first_fault(const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] contig_lengths):
+def first_fault(
+    const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] contig_lengths, bint only_counted
+):
     cdef const int64_t* lengths = &contig_lengths[0] if contig_lengths.shape[0] else NULL
     cdef const char* fault = NULL
     cdef Py_ssize_t i = 0
     with nogil:
         for i in range(starts.shape[0]):
-            fault = fault_of(<const Record*>&data[starts[i]], lengths, contig_lengths.shape[0])
+            fault = fault_of(<const Record*>&data[starts[i]], lengths, contig_lengths.shape[0], only_counted)
             if fault:
                 break
     return (i, fault.decode()) if fault else None
+
+
+def count_oddities(const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] contig_lengths):
+    """Of records that passed as only counted: how many lack qualities, and how many overhang their contig."""
+    cdef const Record* record
+    cdef int64_t i, bare = 0, overhanging = 0
+    with nogil:
+        for i in range(starts.shape[0]):
+            record = <const Record*>&data[starts[i]]
+            if not record.flag & UNMAPPED:
+                bare += lacks_qualities(record) and not record.flag & SECONDARY
+                overhanging += reference_end(record) > contig_lengths[record.contig]
+    return bare, overhanging
 
 
 def find_groups(const uint8_t[::1] data, const int64_t[::1] starts, const char* ids, const int64_t[::1] id_starts):

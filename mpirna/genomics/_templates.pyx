@@ -1,12 +1,13 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 """Making another aligner's records like our own: their labels, and their order by name."""
-from libc.stdint cimport int64_t, uint8_t, uintptr_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcmp, memcpy, strcmp, strlen
 
 from mpirna.formats.bam_layout cimport (
-    SUPPLEMENTARY, Record, after_tag, end_of, find_tag, name_of, qualities_of,
+    MATE_REVERSE, MATE_UNMAPPED, PROPER_PAIR, SUPPLEMENTARY, Record, after_tag, end_of, find_tag, name_of, qualities_of,
 )
+from mpirna.formats.mate_names cimport Mark, hash_without, mate_mark
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def relabelled(
 ):
     """A copy with each record's RG tag from `groups`, its contigs renumbered, and its qualities lowered.
 
-    The records' contigs must be -1 or places in `contigs`.
+    The records' contigs must be -1 or places in `contigs`. A mate on a contig that becomes -1 counts as unmapped.
     """
     tags = [b"RGZ" + group_id.encode() + b"\0" for group_id in group_ids]
     cdef const uint8_t[::1] tag_text = b"".join(tags)
@@ -46,6 +47,9 @@ def relabelled(
             copy.size = end - <uint8_t*>copy - 4
             copy.contig = contigs[copy.contig] if copy.contig >= 0 else -1
             copy.mate_contig = contigs[copy.mate_contig] if copy.mate_contig >= 0 else -1
+            if copy.mate_contig < 0 <= record.mate_contig:
+                copy.flag = copy.flag & ~(PROPER_PAIR | MATE_REVERSE) | MATE_UNMAPPED
+                copy.mate_position, copy.template_length = -1, 0
             qualities = qualities_of(copy)
             if quality_shift and copy.length and qualities[0] != 0xFF:
                 for j in range(copy.length):
@@ -66,6 +70,47 @@ def has_split_piece(const uint8_t[::1] data, const int64_t[::1] starts):
             if size >= 3 and memcmp(tag + size, b",*;", 3) == 0:
                 return True
     return False
+
+
+cdef inline Mark mark_of(const Record* record) noexcept nogil:
+    return mate_mark(<const uint8_t*>name_of(record), record.name_length - 1)
+
+
+def name_stems(const uint8_t[::1] data, const int64_t[::1] starts):
+    """A hash of each record's name without its mate number, and whether it has one."""
+    hashes, marked = np.empty(starts.shape[0], np.uint64), np.empty(starts.shape[0], np.uint8)
+    cdef uint64_t[::1] out = hashes
+    cdef uint8_t[::1] is_marked = marked
+    cdef const Record* record
+    cdef Mark mark
+    cdef int64_t i
+    with nogil:
+        for i in range(starts.shape[0]):
+            record = <const Record*>&data[starts[i]]
+            mark = mark_of(record)
+            out[i] = hash_without(<const uint8_t*>name_of(record), record.name_length - 1, mark)
+            is_marked[i] = mark.start < mark.end
+    return hashes, marked.view(bool)
+
+
+def without_mate_numbers(const uint8_t[::1] data, const int64_t[::1] starts, const uint8_t[::1] is_chosen):
+    copied = np.empty(data.shape[0] + 1, np.uint8)
+    cdef uint8_t[::1] out = copied
+    cdef uint8_t* end = &out[0]
+    cdef const uint8_t* rest
+    cdef const Record* record
+    cdef Record* copy
+    cdef Mark mark
+    cdef int64_t i
+    with nogil:
+        for i in range(starts.shape[0]):
+            record, copy = <const Record*>&data[starts[i]], <Record*>end
+            mark = mark_of(record) if is_chosen[i] else Mark(0, 0)
+            rest = <const uint8_t*>name_of(record) + mark.end
+            end = put(put(end, record, sizeof(Record) + mark.start), rest, end_of(record) - rest)
+            copy.name_length -= mark.end - mark.start
+            copy.size -= mark.end - mark.start
+    return copied[:end - &out[0]]
 
 
 cdef int by_name(const void* left, const void* right) noexcept nogil:

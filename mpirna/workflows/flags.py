@@ -1,11 +1,11 @@
 """How a field of an options class says what flag it is."""
 
-import os
 import re
-import shlex
 from argparse import ArgumentTypeError
 from dataclasses import field
 from typing import Any
+
+from mpirna.tools.user_words import words
 
 
 def flag(kind: Any, metavar: str | None, help: str, default: Any = None, **more: Any) -> Any:
@@ -37,11 +37,6 @@ def size(text: str) -> int:
     if not (found := re.fullmatch(r"\s*(\d+\.?\d*)\s*([KMGT])(I?B)?\s*", text.upper())):
         raise ArgumentTypeError(f"{text!r} is not a size with a unit, such as 64G")
     return int(float(found[1]) * 1024 ** (1 + "KMGT".index(found[2])))
-
-
-def words(text: str) -> tuple[str, ...]:
-    """Tools run in scratch, so words that name files become absolute."""
-    return tuple(os.path.abspath(word) if os.path.isfile(word) else word for word in shlex.split(text))
 
 
 def spelled(name: str) -> str:

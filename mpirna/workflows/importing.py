@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
@@ -17,10 +18,9 @@ from mpirna.formats.bam_pieces import Piece, read_bam_piece
 from mpirna.formats.cram_pieces import read_cram_piece
 from mpirna.formats.genome import Genome, write_genome
 from mpirna.formats.records import ORDINAL_BITS, PAIRED, Records
-from mpirna.genomics.record_checks import check_records
 from mpirna.genomics.templates import adopted, in_batches, name_buckets, with_mates_joined
 from mpirna.workflows.job import Job
-from mpirna.workflows.options import ReadOptions
+from mpirna.workflows.options import CountOptions, ReadOptions
 from mpirna.workflows.routing import drain_records, shuffle_records
 from mpirna.workflows.sample import AlignedLane, Sample
 from mpirna.workflows.study import Study
@@ -41,17 +41,24 @@ class _Seen(NamedTuple):
     records: int
     skipped: int
     overhang: int
+    oddities: Counter[str]
 
 
 class Importer:
     def __init__(self, study: Study, genome: Genome, options: ReadOptions, is_counted: bool, job: Job) -> None:
         """Fails the samples that were aligned to another reference."""
         self._study, self._genome, self._is_counted, self._job = study, genome, is_counted, job
+        self._only_counted = isinstance(options, CountOptions)
         self._faults: dict[int, str] = {}
         self._fasta = job.node_scratch / "cram-genome.fa"
-        lanes = {number: sample.aligned for number, sample in study.samples.items()}
-        study.examine(lambda number: [len(lane.file.contig_numbers(genome)) for lane in lanes[number]], job)
-        if any(lane.file.is_cram for own in lanes.values() for lane in own):
+        files = {n: [lane.file for lane in sample.aligned if lane.spans] for n, sample in study.samples.items()}
+        lacking = study.examine(
+            lambda number: max((int((file.contig_numbers(genome) < 0).sum()) for file in files[number]), default=0), job
+        )
+        most = max(lacking.values(), default=0)
+        what = f"the genome lacks up to {most:,} of the header's contigs, which will do if no read lies on them"
+        study.warn_about([number for number, count in lacking.items() if count], what, job)
+        if any(file.is_cram for own in files.values() for file in own):
             job.world.node.once(lambda: write_genome(options.genome, self._fasta, options.extra_fasta or [], True))
 
     def templates(self, samples: Sequence[Sample]) -> Iterator[tuple[Sample, Records]]:
@@ -65,17 +72,19 @@ class Importer:
         seen: dict[int, _Seen] = {}
 
         def batches() -> Iterator[Records]:
-            for number, piece in self._read("read alignments", sources):
-                seen[number] = _Seen(len(piece.records), piece.skipped, piece.overhang)
+            for number, piece, oddities in self._read("read alignments", sources):
+                seen[number] = _Seen(len(piece.records), piece.skipped, piece.overhang, oddities)
                 piece.records.ordinals[:] = number << _PLACE_BITS | np.arange(len(piece.records))
-                yield from [piece.records] * bool(len(piece.records))
+                if len(piece.records):
+                    yield piece.records
 
         def route(records: Records) -> tuple[Records, Ints]:
             first, stop = buckets_of[sources[records.ordinals[0] >> _PLACE_BITS].sample.number]
             return records, first + name_buckets(records, stop - first)
 
         buckets = shuffle_records(job, "names", batches(), route, [1.0] * sum(counts))
-        firsts = self._first_places(sources, job.world.combine(seen, operator.or_))
+        all_seen, handed_on = job.world.combine(seen, operator.or_), Counter[int]()
+        firsts = self._first_places(sources, all_seen)
         owners = [sample for sample, count in zip(samples, counts, strict=True) for _ in range(count)]
         for bucket in job.tasks("join mates", buckets.numbers):
             records, sample = Records.join(list(drain_records(buckets, bucket))), owners[bucket]
@@ -84,42 +93,72 @@ class Importer:
                 pieces, places = np.divmod(records.ordinals, 1 << _PLACE_BITS)
                 records.ordinals[:] = firsts[pieces] + places << ORDINAL_BITS
                 joined = with_mates_joined(records, sample.groups, self._genome)
-                yield from ((sample, batch) for batch in in_batches(joined, job.limits.batch_bytes))
+                for batch in in_batches(joined, job.limits.batch_bytes):
+                    handed_on[sample.number] += len(batch)
+                    yield sample, batch
+        self._balance(sources, all_seen, job.world.combine(handed_on, operator.add))
+        self._warn_of_oddities(sources, all_seen)
 
     def glimpses(self, samples: Sequence[Sample]) -> Iterator[tuple[Sample, Records]]:
         """This rank's share of a few pieces from all over each sample's files, with mates apart."""
-        each = (_sources_of([sample]) for sample in samples)
-        sources = [source for own in each for source in own[:: math.ceil(len(own) / GLIMPSED_PIECES) or 1]]
-        for number, piece in self._read("glimpse alignments", sources):
-            yield from [(sources[number].sample, piece.records)] * bool(len(piece.records))
+        sources = [source for sample in samples for source in _spread_over(sample, self._job.limits.piece_bytes)]
+        for number, piece, _ in self._read("glimpse alignments", sources):
+            if len(piece.records):
+                yield sources[number].sample, piece.records
         self._agree_on_faults(sources)
 
-    def _read(self, stage: str, sources: Sequence[_Source]) -> Iterator[tuple[int, Piece]]:
+    def _balance(self, sources: Sequence[_Source], seen: dict[int, _Seen], handed_on: Counter[int]) -> None:
+        """Every piece must have been read, and every record handed on. All ranks know the same figures."""
+        read, failed = Counter[int](), self._study.failed
+        fix = "Nothing is wrong with the input: check --scratch, and run again."
+        for number, (sample, lane, span) in enumerate(sources):
+            if sample.number in failed:
+                continue
+            if number not in seen:
+                raise MpirnaError(f"{lane.file.path}: no rank read the piece at byte {span.start:,}. {fix}")
+            read[sample.number] += seen[number].records
+        for number, count in read.items():
+            if count != handed_on[number]:
+                raise MpirnaError(
+                    f"sample {self._study.entries[number].name}: {count:,} records were read, "
+                    f"but {handed_on[number]:,} came out of joining mates. {fix}"
+                )
+
+    def _warn_of_oddities(self, sources: Sequence[_Source], seen: dict[int, _Seen]) -> None:
+        by_kind: dict[str, Counter[int]] = {}
+        for number, own in sorted(seen.items()):
+            if (sample := sources[number].sample.number) not in self._study.failed:
+                for kind, count in own.oddities.items():
+                    by_kind.setdefault(kind, Counter())[sample] += count
+        for kind, counts in by_kind.items():
+            self._study.warn_about(list(counts), f"records {kind}: {counts.total():,}", self._job)
+
+    def _read(self, stage: str, sources: Sequence[_Source]) -> Iterator[tuple[int, Piece, Counter[str]]]:
         job, genome = self._job, self._genome
         contigs_of = lru_cache(1)(lambda number: sources[number].lane.file.contig_numbers(genome))
         first_of_file: dict[Path, int] = {}
         firsts = [first_of_file.setdefault(source.lane.file.path, n) for n, source in enumerate(sources)]
         for number in job.tasks(stage, range(job.world.node_number, len(sources), len(job.world.nodes))):
             try:
-                piece = self._read_piece(sources[number], contigs_of(firsts[number]))
+                piece, oddities = self._read_piece(sources[number], contigs_of(firsts[number]))
             except MpirnaError as error:
                 self._faults[number] = str(error)
             else:
                 job.trace.count(len(piece.records))
-                yield number, piece
+                yield number, piece, oddities
 
-    def _read_piece(self, source: _Source, contigs: Ints) -> Piece:
+    def _read_piece(self, source: _Source, contigs: Ints) -> tuple[Piece, Counter[str]]:
         sample, file, span = source.sample, source.lane.file, source.span
         scratch = self._job.rank_scratch
         piece = read_cram_piece(file, span, self._fasta, scratch) if file.is_cram else read_bam_piece(file, span)
         try:
-            records = adopted(piece.records, file, contigs, source.lane.groups)
-            check_records(records, self._genome)
+            groups, genome = source.lane.groups, self._genome
+            records, oddities = adopted(piece.records, file, contigs, groups, genome, self._only_counted)
             if self._is_counted and ((records.heads()["flag"] & PAIRED != 0) != sample.is_paired).any():
                 raise MpirnaError("the sample has both paired and single reads, which counters cannot mix. Part them.")
         except MpirnaError as error:
             raise MpirnaError(f"{file.path}: {error}") from error
-        return piece._replace(records=records)
+        return piece._replace(records=records), oddities
 
     def _first_places(self, sources: Sequence[_Source], seen: dict[int, _Seen]) -> Ints:
         """Of each piece's records, within its sample."""
@@ -137,6 +176,15 @@ class Importer:
     def _agree_on_faults(self, sources: Sequence[_Source]) -> None:
         faults, self._faults = self._job.world.combine(self._faults, operator.or_), {}
         self._study.fail_all({sources[number].sample.number: faults[number] for number in sorted(faults)[::-1]})
+
+
+def _spread_over(sample: Sample, piece_bytes: int) -> list[_Source]:
+    """GLIMPSED_PIECES pieces at the most. Those of tiny lanes count together as one."""
+    sources = _sources_of([sample])
+    sizes = np.array([len(source.span) for source in sources], np.int64)
+    distinct, places = np.unique((np.cumsum(sizes) - sizes) // piece_bytes, return_inverse=True)
+    step = math.ceil(len(distinct) / GLIMPSED_PIECES)
+    return [source for source, place in zip(sources, places.tolist(), strict=True) if place % step == 0]
 
 
 def _sources_of(samples: Sequence[Sample]) -> list[_Source]:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from mpirna.errors import MpirnaError
-from mpirna.formats.alignment_file import AlignmentFile
+from mpirna.formats.alignment_file import AlignmentFile, inspect_files
 from mpirna.formats.bam import ReadGroup
 from mpirna.formats.bam_pieces import bam_spans
 from mpirna.formats.cram_pieces import cram_spans
 from mpirna.formats.fastq import Lane
+from mpirna.formats.lanes import inspect_lanes
 from mpirna.formats.sample_sheet import SampleEntry
 
 
@@ -26,7 +26,8 @@ class AlignedLane:
 
     @classmethod
     def of(cls, file: AlignmentFile, groups: list[ReadGroup], piece_bytes: int) -> Self:
-        return cls(file, groups, (cram_spans if file.is_cram else bam_spans)(file, piece_bytes))
+        spans = (cram_spans if file.is_cram else bam_spans)(file, piece_bytes)
+        return cls(file, groups, [] if file.is_empty else spans)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Sample:
         cls, entry: SampleEntry, number: int, first_group: int, offset: int | None, staging: Path, piece_bytes: int
     ) -> Self:
         """FASTQ lanes are the run's read groups from `first_group` on. `offset` is that of the qualities."""
-        files = [AlignmentFile.inspect(lane.files[0], offset) for lane in entry.lanes if lane.is_aligned]
+        files = inspect_files([lane.files[0] for lane in entry.lanes if lane.is_aligned], offset)
         groups = read_groups(entry, files)
         all_groups = [group for own in groups for group in own]
         identity: dict[str, object] = {
@@ -62,13 +63,7 @@ class Sample:
             return replace(
                 sample, aligned=[AlignedLane.of(*pair, piece_bytes) for pair in zip(files, groups, strict=True)]
             )
-        lanes = [Lane.inspect(lane.files, n, offset) for n, lane in enumerate(entry.lanes, first_group)]
-        layouts = {lane.is_paired: lane.files[0] for lane in lanes if lane.is_paired or not lane.is_empty}
-        if len(layouts) > 1:
-            raise MpirnaError(
-                f"{layouts[True]} is paired, but {layouts[False]} single-end. Give their rows different names."
-            )
-        return replace(sample, lanes=lanes)
+        return replace(sample, lanes=inspect_lanes([lane.files for lane in entry.lanes], first_group, offset))
 
     @property
     def key(self) -> str:
@@ -76,20 +71,28 @@ class Sample:
         return hashlib.sha256(self.name.encode()).hexdigest()[:16]
 
     @property
+    def _telling_lanes(self) -> list[Lane | AlignmentFile]:
+        """Empty ones have a say only if all are empty."""
+        lanes: list[Lane | AlignmentFile] = [*self.lanes, *(lane.file for lane in self.aligned)]
+        return [lane for lane in lanes if not lane.is_empty] or lanes
+
+    @property
     def first_file(self) -> Path:
-        return self.aligned[0].file.path if self.aligned else self.lanes[0].files[0]
+        first = self._telling_lanes[0]
+        return first.files[0] if isinstance(first, Lane) else first.path
 
     @property
     def is_paired(self) -> bool:
-        return any(lane.file.is_paired for lane in self.aligned) or any(lane.is_paired for lane in self.lanes)
+        return any(lane.is_paired for lane in self._telling_lanes)
 
     @property
     def is_empty(self) -> bool:
-        return all(lane.file.is_empty for lane in self.aligned) and all(lane.is_empty for lane in self.lanes)
+        return self._telling_lanes[0].is_empty
 
     @property
     def quality_offset(self) -> int:
-        return self.aligned[0].file.quality_offset if self.aligned else self.lanes[0].quality_offset
+        """64 if any lane is converted."""
+        return max(lane.quality_offset for lane in self._telling_lanes)
 
     def from_own_bam(self, bam: Path, piece_bytes: int) -> Self:
         return replace(

@@ -12,7 +12,6 @@ from mpirna.formats.cram_pieces import cram_spans, read_cram_piece
 from mpirna.formats.genome import write_genome
 from mpirna.formats.records import Records
 from mpirna.formats.sample_sheet import LaneEntry, SampleEntry
-from mpirna.genomics.record_checks import check_records
 from mpirna.genomics.templates import adopted, in_batches, with_mates_joined
 from mpirna.workflows.sample import read_groups
 from tests.genomics.awkward_reads import GROUPS, AwkwardSample
@@ -72,10 +71,8 @@ def test_corrupt_records_give_an_error_or_records_that_pass_the_checks(made, tmp
         file = AlignmentFile.inspect(folder / "ours.bam", None)
         file = AlignmentFile(**vars(file) | {"path": tmp_path / "x.bam"})
         try:
-            found = adopted(
-                read_bam_piece(file, *bam_spans(file, 1 << 22)).records, file, file.contig_numbers(genome), GROUPS
-            )
-            check_records(found, genome)
+            piece = read_bam_piece(file, *bam_spans(file, 1 << 22))
+            found, _ = adopted(piece.records, file, file.contig_numbers(genome), GROUPS, genome, False)
             assert len(with_mates_joined(found, GROUPS, genome)) == len(found)
         except MpirnaError:
             refused += 1
@@ -105,9 +102,8 @@ def test_contigs_in_another_order_are_renumbered(made, tmp_path):
         write_genome(tmp_path / "turned.fa", tmp_path / "genome.fa"),
         AlignmentFile.inspect(folder / "ours.bam", None),
     )
-    assert lines_of(adopted(records, file, file.contig_numbers(turned), GROUPS), turned, tmp_path) == lines_of(
-        records, genome, tmp_path
-    )
+    renumbered, _ = adopted(records, file, file.contig_numbers(turned), GROUPS, turned, False)
+    assert lines_of(renumbered, turned, tmp_path) == lines_of(records, genome, tmp_path)
 
 
 def test_read_groups_stay_apart_whatever_their_names(made):

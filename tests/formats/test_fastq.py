@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from mpirna.errors import MpirnaError
 from mpirna.formats import zstd
-from mpirna.formats.fastq import INSPECTED_READS, Lane, head_chunks, read_chunks, tail_chunks
+from mpirna.formats.fastq import INSPECTED_READS, head_chunks, read_chunks, tail_chunks
+from mpirna.formats.lanes import inspect_lanes
+from tests.formats.mate_names import MATE_NAMES
 
 CLEAN = b"@a/1\nACGT\n+\n5III\n@b/1 1:N:0\nGGN\n+\n#II\n"
 FIRST, SECOND = b"0000000000000000" * 2, b"0000000000000001" * 2
@@ -25,7 +27,7 @@ def read(folder, *contents, chunk_reads=1, quality_offset=None):
     files = [folder / f"R{mate}" for mate in range(1, len(contents) + 1)]
     for file, content in zip(files, contents, strict=True):
         file.write_bytes(content)
-    chunks = [chunk.checked().mates for chunk in read_chunks([Lane.inspect(files, 0, quality_offset)], chunk_reads)]
+    chunks = [chunk.checked().mates for chunk in read_chunks(inspect_lanes([files], 0, quality_offset), chunk_reads)]
     return [b"".join(pieces) for pieces in zip(*chunks, strict=True)]
 
 
@@ -39,6 +41,7 @@ def read(folder, *contents, chunk_reads=1, quality_offset=None):
         pytest.param(CLEAN + b"\n\n", id="blank end"),
         pytest.param(b"\xef\xbb\xbf" + CLEAN, id="byte order mark"),
         pytest.param(CLEAN.replace(b"+\n5", b"+a/1\n5"), id="name twice"),
+        pytest.param(CLEAN.replace(b"+\n5", b"+an older, longer name\n5"), id="another name after the plus"),
         pytest.param(gzip.compress(CLEAN[:7]) + gzip.compress(CLEAN[7:]), id="two gzip members"),
         pytest.param(bz2.compress(CLEAN), id="bzip2"),
         pytest.param(lzma.compress(CLEAN), id="xz"),
@@ -64,7 +67,7 @@ def test_head_and_tail_are_all_reads_and_the_head_is_the_same_for_any_chunk_size
     lanes = []
     for group, size in enumerate(sizes):
         (tmp_path / str(group)).write_text("".join(f"@{group}.{n}\nA\n+\n5\n" for n in range(size)))
-        lanes.append(Lane.inspect([tmp_path / str(group)], group, None))
+        lanes += inspect_lanes([[tmp_path / str(group)]], group, None)
     head, tail = (
         [name for chunk in cut(lanes, chunk_reads) for name in chunk.checked().mates[0].decode().splitlines()[::4]]
         for cut in (head_chunks, tail_chunks)
@@ -93,9 +96,28 @@ def test_ambiguous_qualities_need_the_flag(tmp_path):
     assert read(tmp_path, b"@a\nAC\n+\nFP\n", quality_offset=64)[0].endswith(b"'1\n")
 
 
-@pytest.mark.parametrize("names", [("x/1", "x/2"), ("x 1:N:0", "x 2:N:0"), ("SRR1.7.1", "SRR1.7.2"), ("x", "x")])
-def test_mates_names(tmp_path, names):
-    assert len(read(tmp_path, *(f"@{name}\nA\n+\n5\n".encode() for name in names))) == 2
+@pytest.mark.parametrize("patterns", MATE_NAMES, ids="+".join)
+@pytest.mark.parametrize("count", [2, 3, 4, 150])
+def test_mates_pair_in_two_files_and_in_one_and_each_file_alone_is_single_end(tmp_path, patterns, count):
+    names = [[pattern.replace(" ", "~").format(n) for pattern in patterns] for n in range(1, count + 1)]
+    apart = [named(" ".join(own)) for own in zip(*names, strict=True)]
+    pairs = read(tmp_path, *apart, chunk_reads=50)
+    assert [mate.count(b"\n") for mate in pairs] == [4 * count] * 2
+    assert read(tmp_path, named(" ".join(map(" ".join, names))), chunk_reads=50) == pairs
+    assert [len(read(tmp_path, own, chunk_reads=50)) for own in apart] == [1, 1]
+
+
+@pytest.mark.parametrize("patterns", MATE_NAMES, ids="+".join)
+def test_files_that_are_out_of_step_are_refused(tmp_path, patterns):
+    first, second = ([pattern.replace(" ", "~").format(n) for n in range(1, 9)] for pattern in patterns)
+    with pytest.raises(MpirnaError, match=r"R2, record [13]: name differs"):
+        read(tmp_path, named(" ".join(first[:-1])), named(" ".join(second[1:])))
+
+
+@pytest.mark.parametrize("names", ["x/1:AC x/2:AG", "x1 x2", "x:11 x:12", "x:1:7 x:2:7", "x_forward/1 y_reverse/2"])
+def test_names_that_differ_in_more_than_the_mate_number_are_refused(tmp_path, names):
+    with pytest.raises(MpirnaError, match="name differs"):
+        read(tmp_path, *map(named, names.split()))
 
 
 @pytest.mark.parametrize(
@@ -124,10 +146,11 @@ def test_bad_files_are_refused_with_their_place(tmp_path, contents, message):
 
 def test_the_format_suites_invalid_files_are_all_refused(public_data):
     files = sorted((public_data.root / "fastq-formats").glob("error_*"))
+    files.remove(files[0].with_name("error_diff_ids.fastq"))  # Aligners ignore the '+' line, and trimmers leave it.
     assert len(files) > 20
     for file in files:
         with pytest.raises(MpirnaError, match=rf"{file.name}, record \d"):
-            Lane.inspect([file], 0, None)
+            inspect_lanes([[file]], 0, None)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.fastq import Chunk, Lane
 from mpirna.formats.mates import rewritten_reads
+from tests.formats.mate_names import MATE_NAMES
 
 
 def fastq(names):
@@ -20,7 +21,9 @@ def after_script(before, after):
 KEPT = st.lists(st.integers(0, 12), unique=True)
 
 
-@given(KEPT, KEPT, st.sampled_from([("SRR1.{}", "SRR1.{}"), ("r{}/1", "r{}/2"), ("r{} 1:N", "r{} 2:N")]))
+@pytest.mark.parametrize("patterns", MATE_NAMES, ids="+".join)
+@settings(max_examples=25)
+@given(first=KEPT, second=KEPT)
 def test_the_pairs_that_both_files_keep_stay_in_the_first_ones_order(first, second, patterns):
     def names(*numbers):
         return [[pattern.format(n) for n in kept] for pattern, kept in zip(patterns, numbers, strict=True)]
@@ -28,6 +31,12 @@ def test_the_pairs_that_both_files_keep_stay_in_the_first_ones_order(first, seco
     both = [number for number in first if number in second]
     after = [fastq(mate).rstrip() for mate in names(first, second)]
     assert after_script(names(range(13), range(13)), after) == (names(both, both), 13 - len(both))
+
+
+@pytest.mark.parametrize("endings", [("", ""), ("/1", "/2")])
+def test_the_leftovers_of_two_pairs_do_not_become_one(endings):
+    before = [[f"SRR1.{n}{ending}" for n in (1, 2)] for ending in endings]
+    assert after_script(before, [fastq(["SRR1.1"]), fastq(["SRR1.2"])]) == ([[], []], 2)
 
 
 def test_repeated_names_pair_up_in_turn():

@@ -20,14 +20,16 @@ from mpirna.formats.annotation import check_annotation
 from mpirna.formats.bam import sorted_header, write_bam
 from mpirna.formats.bed import read_bed
 from mpirna.formats.cram_pieces import cram_spans
-from mpirna.formats.fastq import Lane, read_chunks, unstamped
+from mpirna.formats.fastq import read_chunks, unstamped
 from mpirna.formats.genome import write_genome
 from mpirna.formats.known_sites import KnownSites, starts_well, store_bytes
+from mpirna.formats.lanes import inspect_lanes
 from mpirna.formats.mates import rewritten_reads
 from mpirna.formats.records import Records
 from mpirna.formats.sample_sheet import read_sample_sheet
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.alignments import unique_bases_of
+from mpirna.genomics.bam_parts import sample_keys
 from mpirna.genomics.duplicate_metrics import tally
 from mpirna.genomics.duplicates import find_duplicates, read_ends
 from mpirna.genomics.genes import Genes
@@ -96,7 +98,10 @@ class Targets:
         """The way of a user's file through every kernel."""
         genome, selection = self.genome, FastSelection()
         _records.guess_first_offset(np.frombuffer(data, np.uint8)[3:].copy(), len(genome.names))
-        records = adopted(parsed(data), self.bam_file, np.arange(len(genome.names)), GROUPS)
+        records, _ = adopted(parsed(data), self.bam_file, np.arange(len(genome.names)), GROUPS, genome, True)
+        counted = with_mates_joined(parsed(records.data), GROUPS, genome)
+        AlignedReads(counted.for_counting(with_bases=True))
+        sample_keys(counted.in_star_order(), genome, 1)
         check_records(records := parsed(records.data), genome)
         name_buckets(records, 7)
         records = with_mates_joined(records, GROUPS, genome)
@@ -120,7 +125,7 @@ class Targets:
         raise MpirnaError
 
     def fastq(self, data):
-        for chunk in read_chunks([Lane.inspect([self.file], 0, None)], 3):
+        for chunk in read_chunks(inspect_lanes([[self.file]], 0, None), 3):
             rewritten_reads(chunk, reads := chunk.checked(stamped=False), [data] * len(reads.mates))
 
     def annotation(self, _):

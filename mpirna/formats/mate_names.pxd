@@ -1,0 +1,56 @@
+# The one rule for who is whose mate: two names are the same, or the same but for their mate numbers.
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memcmp
+
+cdef struct Mark:
+    # The part of a name that tells which mate it is, with its separator. Without one, both are the name's length.
+    int64_t start, end
+
+cdef inline bint is_separator(uint8_t letter) noexcept nogil:
+    return letter in b"/._:#-"
+
+cdef inline bint ends_word(const uint8_t* name, int64_t length, int64_t at) noexcept nogil:
+    return at == length or is_separator(name[at])
+
+cdef inline int64_t before_direction(const uint8_t* name, int64_t end) noexcept nogil:
+    """Where _forward or _reverse starts if it ends at `end`, and otherwise `end`."""
+    if end > 8 and is_separator(name[end - 8]):
+        if memcmp(name + end - 7, b"forward", 7) == 0 or memcmp(name + end - 7, b"reverse", 7) == 0:
+            return end - 8
+    return end
+
+cdef inline Mark mate_mark(const uint8_t* name, int64_t length) noexcept nogil:
+    """/1 anywhere, or else a last number such as .1 or _R1, which a UMI may follow. Mate 3 comes after an index read."""
+    cdef int64_t at, start
+    for at in range(2, length):
+        if name[at - 1] == b"/" and name[at] in b"123" and ends_word(name, length, at + 1):
+            return Mark(before_direction(name, at - 1), at + 1)
+    at = length - 1
+    while at > 1 and not b"0" <= name[at] <= b"9":
+        at -= 1
+    if at > 1 and name[at] in b"123" and ends_word(name, length, at + 1):
+        start = at - 2 if name[at - 1] == b"R" else at - 1
+        if start > 0 and is_separator(name[start]):
+            return Mark(before_direction(name, start), at + 1)
+    return Mark(before_direction(name, length), length)
+
+cdef inline bint are_mates(const uint8_t* a, int64_t a_length, const uint8_t* b, int64_t b_length) noexcept nogil:
+    if a_length != b_length:
+        return False
+    if memcmp(a, b, a_length) == 0:
+        return True
+    cdef Mark mark = mate_mark(a, a_length), other = mate_mark(b, b_length)
+    return (
+        mark.start == other.start
+        and mark.end == other.end
+        and memcmp(a, b, mark.start + (mark.start < mark.end)) == 0
+        and memcmp(a + mark.end, b + mark.end, a_length - mark.end) == 0
+    )
+
+cdef inline uint64_t hash_without(const uint8_t* name, int64_t length, Mark mark) noexcept nogil:
+    cdef uint64_t value = 0xCBF29CE484222325ULL  # FNV-1a
+    cdef int64_t at
+    for at in range(length):
+        if not mark.start <= at < mark.end:
+            value = (value ^ name[at]) * 0x100000001B3ULL
+    return value
