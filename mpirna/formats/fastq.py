@@ -35,6 +35,13 @@ class Lane:
     def is_paired(self) -> bool:
         return self.is_interleaved or len(self.files) == 2
 
+    @staticmethod
+    def inspect(files: Sequence[Path], group: int, quality_offset: int | None) -> "Lane":
+        """A lane that is a whole sample."""
+        from mpirna.formats.lanes import inspect_lanes
+
+        return inspect_lanes([files], group, quality_offset)[0]
+
 
 @dataclass(frozen=True)
 class Reads:

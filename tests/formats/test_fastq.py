@@ -198,7 +198,7 @@ def test_the_reader_counts_the_reads_that_arrive(tmp_path_factory, sizes, chunk_
     for group, size in enumerate(sizes):
         reads = "".join(f"@r{n}\n{'A' * (n % 2)}\n+\n{'5' * (n % 2)}\n" for n in range(size))
         (folder / str(group)).write_text(reads + ending)
-        lanes.append(Lane.inspect([folder / str(group)], group, 33))
+        lanes += inspect_lanes([[folder / str(group)]], group, 33)
     counts = [(chunk.count, chunk.checked().count) for chunk in read_chunks(lanes, chunk_reads)]
     assert all(read == arrived > 0 for read, arrived in counts)
     assert sum(read for read, _ in counts) == sum(sizes)
