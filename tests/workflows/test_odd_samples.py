@@ -46,9 +46,10 @@ def test_call_takes_accents_and_reads_its_bam_of_numbered_mates_back(toy, tmp_pa
         reads = enumerate(pysam.FastxFile(str(source)))
         text = "".join(f"@SRR1.{n}.{mate}_ACGT\n{read.sequence}\n+old\n{read.quality}\n" for n, read in reads)
         (folder / f"é{mate}.fq").write_text(text)
-    options = [*toy.reference, "--reads", folder / "é1.fq", folder / "é2.fq", "--sample", "Zoë", "--out", folder / "o"]
+    inputs = ["--reads", folder / "é1.fq", folder / "é2.fq"]
+    options = [*toy.reference, *inputs, "--sample", "Zoë", "--out", folder / "o"]
     mpirna(2, "call", *options, "--stop-after", "align", **ASCII)
     mpirna(2, "call", *options, **ASCII)
     ours = Output(folder / "o", "", "Zoë")
     assert list(pysam.VariantFile(str(ours["vcf.gz"])).header.samples) == ["Zoë"]
-    assert vcf_records(ours["vcf.gz"]) == vcf_records(toy.call(2)["vcf.gz"])
+    assert vcf_records(ours["vcf.gz"]) == vcf_records(toy.call(2, *inputs)["vcf.gz"])
