@@ -94,6 +94,7 @@ class Launcher:
                 start_new_session=True,
             )
         self.wait: Wait = _sleep_until
+        self.warn: Callable[[str], None] = lambda text: print(f"Warning: {text}", file=sys.stderr, flush=True)
         self.check_room: Callable[[], None] = lambda: None
         """Raises if what a program has just written may not be whole."""
         self.last_start = time.monotonic()
@@ -150,8 +151,7 @@ class Launcher:
             yield start().has_finished
 
     def warn_of_retry(self, error: object) -> None:
-        """On any rank, since the others cannot know of it."""
-        print(f"Warning: {str(error).partition('. Its last words')[0]}. Trying once more", file=sys.stderr, flush=True)
+        self.warn(f"{str(error).partition('. Its last words')[0]}. Trying once more")
 
     def ask(self, name: str, command: Sequence[Word]) -> str:
         """What a short command prints."""

@@ -39,7 +39,7 @@ class Job:
         at_exit: ExitStack,
     ) -> None:
         self.world, self.launcher, self.progress, self.limits, self.at_exit = world, launcher, progress, limits, at_exit
-        launcher.wait = world.wait_until
+        launcher.wait, launcher.warn = world.wait_until, progress.warn
         self._mailbox, progress.warnings = Mailbox(world, progress.show), {}
         progress.post = self._mailbox.post
         self._disks: dict[Path, str] = {}

@@ -81,8 +81,8 @@ class ReadOptions(GenomeOptions):
         if self.work_dir and not is_remote(self.out):
             raise UsageError("--work-dir is for --out s3://. Leave it out.")
         for name in ("scratch", "index_cache", "work_dir", "preprocess", "region_step"):
-            if str(getattr(self, name, "")).lower().startswith("s3:/"):
-                raise UsageError(f"{spelled(name)} cannot be on S3. Give a path on disk.")
+            if str(getattr(self, name, "")).lower().startswith(("s3:/", "http:/", "https:/")):
+                raise UsageError(f"{spelled(name)} cannot be on S3 or the web. Give a path on disk.")
         if self.chunk_reads > LARGEST_CHUNK_READS:
             raise UsageError(f"--chunk-reads can be {LARGEST_CHUNK_READS:,} at the most.")
         self.chunk_reads = self.chunk_reads or (PREPROCESSED_CHUNK_READS if self.preprocess else CHUNK_READS)

@@ -132,7 +132,7 @@ def test_a_rank_is_killed_while_star_runs(attempt, signal_number):
     words = ["env", "--default-signal=INT", *command(2, *arguments)]
     with subprocess.Popen(words, env=variables, stderr=subprocess.PIPE, text=True) as job:
         assert eventually(lambda: sum(p.info["cmdline"] == ["sleep", "300"] for p in attempt.processes()) == 2)
-        assert shared_memory.segments() != attempt.segments
+        assert any(segment.key for segment in shared_memory.segments() if segment not in attempt.segments)
         os.kill(psutil.Process(job.pid).children()[0].pid, signal_number)
         messages = job.communicate(timeout=120)[1]
     assert job.returncode != 0
