@@ -14,7 +14,7 @@ import numpy as np
 import pysam
 
 from mpirna.errors import MpirnaError, Problems
-from mpirna.formats import _records
+from mpirna.formats import _fastq, _records
 from mpirna.formats.alignment_file import AlignmentFile
 from mpirna.formats.annotation import check_annotation
 from mpirna.formats.bam import sorted_header, write_bam
@@ -126,7 +126,8 @@ class Targets:
 
     def fastq(self, data):
         for chunk in read_chunks(inspect_lanes([[self.file]], 0, None), 3):
-            rewritten_reads(chunk, reads := chunk.checked(stamped=False), [data] * len(reads.mates))
+            reads = chunk.checked(stamped=False)
+            rewritten_reads(chunk, reads, _fastq.split_pairs(data) if len(reads.mates) == 2 else [data])
 
     def annotation(self, _):
         check_annotation(self.file, self.genome)
