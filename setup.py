@@ -1,6 +1,21 @@
 """Compiles the Cython kernels. The package's metadata is in setup.cfg."""
 
-from Cython.Build import cythonize
-from setuptools import setup
+import os
 
-setup(ext_modules=cythonize("mpirna/**/*.pyx"))
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+CORES = min(len(os.sched_getaffinity(0)), 8)
+
+
+def kernels() -> list[Extension]:
+    # An editable install would compile them all every time. bin/setup compiles those that changed, beside pip.
+    if os.environ.get("MPIRNA_SKIP_KERNELS"):
+        return []
+    # Python's own flags ask for debug information, which is slow to make. CFLAGS=-g brings it back.
+    flags = [] if "-g" in os.environ.get("CFLAGS", "").split() else ["-g0"]
+    return cythonize(Extension("*", ["mpirna/**/*.pyx"], extra_compile_args=flags), nthreads=CORES)
+
+
+if __name__ == "__main__":
+    setup(ext_modules=kernels(), options={"build_ext": {"parallel": CORES}})

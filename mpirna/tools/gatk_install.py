@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import zipfile
 from collections.abc import Callable
@@ -102,3 +103,11 @@ def _install(folder: Path, fill: Callable[[Path], None], class_path: str) -> Pat
             script.chmod(0o755)
             script.parent.rename(folder)
     return folder / "gatk"
+
+
+# bin/setup runs this while pip is still at work, so of other packages this module may import only platformdirs.
+if __name__ == "__main__":
+    try:
+        install_gatk()
+    except MpirnaError as failure:
+        sys.exit(str(failure))
