@@ -10,6 +10,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
+import platformdirs
 import pytest
 
 from mpirna.tools.gatk_install import installed_command
@@ -74,3 +75,42 @@ def test_the_demo_passes_under_open_mpi_and_mpich(home, source):
     runs = [home / "mpirna-demo", home / "mpich"]
     assert len({"".join(vcf_records(run / "samples/demo/demo.vcf.gz")) for run in runs}) == 1
     assert len({(run / "plate/counts.csv").read_text() for run in runs}) == 1
+
+
+def test_setup_can_start_maven_before_pip_has_finished(tmp_path):
+    """Only platformdirs is installed by then. Maven is kept out of reach, so the step ends at once."""
+    module = re.search(r"start GATK .* -m (\S+)", (ROOT / "bin/setup").read_text())[1]
+    (tmp_path / "platformdirs").symlink_to(Path(platformdirs.__file__).parent)
+    variables = dict.fromkeys(["PATH", "PYTHONPATH", "XDG_CACHE_HOME"], str(tmp_path))
+    done = subprocess.run([sys.executable, "-S", "-m", module], cwd=ROOT, env=variables, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.partition(".")[0]) == (1, "Maven (mvn) is not on PATH")
+
+
+@pytest.mark.thorough
+def test_the_quick_start_installs_little_and_compiles_only_what_changed(home):
+    package_from("git", home)
+    checkout = home / "source"
+
+    def run(script):
+        return run_as_a_user(f"cd source; {script}", home)
+
+    def kernels():
+        return {path: path.stat().st_mtime_ns for path in checkout.glob("mpirna/**/*.so")}
+
+    assert "variants planted" in run("bin/demo")
+    assert run("git status --porcelain") == ""
+    assert not re.search("pytest|HTSeq|s3fs", run(".venv/bin/pip list"), re.IGNORECASE)
+
+    before, source = kernels(), min(checkout.glob("mpirna/**/*.pyx"))
+    source.with_name("_moved.so").touch()
+    source.write_text(source.read_text() + "\n")
+    run("bin/setup; .venv/bin/python -c 'import HTSeq, s3fs'")
+    assert [path.name.partition(".")[0] for path, time in kernels().items() if before.get(path) != time] == [
+        source.stem
+    ]
+
+    source.write_text("def broken(:\n")
+    printed = run("if bin/setup --demo 2>&1; then exit 1; fi")
+    assert f"{source.name}:1:" in printed
+    assert "failed: kernels" in printed
+    assert "pip:" not in printed

@@ -1,0 +1,114 @@
+"""The first release, from this repository's history: its files, its command lines, and runs of it."""
+
+import re
+import signal
+import subprocess
+import sys
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.once import made_once, name_for
+from tests.pipelines import ROOT, environment, run_stock
+
+COMMIT = "302bf48"
+
+_RUN = "from mpirna.cli.main import run; run()"
+# The release never changes, so its insides give an exact moment to die at: just after an entry in a journal.
+_DIE = """
+import os, signal
+from mpirna.formats.journal import JournalWriter
+
+def append(writer, entries, append=JournalWriter.append):
+    append(writer, entries)
+    if writer._path.parent.match({journal!r}):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+JournalWriter.append = append
+"""
+# For the placeholders and flags in its reference that do not take just any word.
+_VALUES = {"N": "3", "Q": "30.5", "FS": "30.5", "QD": "2.5", "SIZE": "64G", "'ARGS'": "--some-option 1"}
+_VALUES |= {"--account": "lab", "--partition": "short", "--time": "1:00:00", "--nodes": "2"}
+_VALUES |= {"--aligner": "hisat2", "--counter": "htseq"}
+
+
+def released_text(path):
+    return run_stock("git", "show", f"{COMMIT}:{path}", cwd=ROOT)
+
+
+def released_flags():
+    """For each command in the release's reference, each flag with a value, and once for each of its choices."""
+    uses, commands = defaultdict(list), []
+    for row in released_text("docs/reference.md").partition("\n## Inputs")[0].splitlines():
+        cells = re.split(r"(?<!\\)\|", row)[1:] or [""]
+        quoted = re.findall(r"`(.*?)`", cells[0])
+        if cells[0].startswith(" For "):
+            commands = quoted
+        elif usage := re.match(r" `mpirna ([a-z][\w-]*)(.*)`", cells[0]):
+            uses[usage[1]] += [flag.split() for flag in re.findall(r"--\w+ \w+", usage[2])]
+        elif quoted:
+            for command in [*commands, "launch"] if "Also for `launch`" in row else commands:
+                uses[command] += _uses_of(quoted)
+    uses["doctor"] += _uses_of(["--star", "--gatk", "--java", "--scratch PATH"])  # Only its --help lists them.
+    return dict(uses)
+
+
+def _uses_of(flags):
+    """In a row such as `--hisat2`, `--htseq PATH`, the last flag's value serves all."""
+    for flag, *values in map(str.split, flags):
+        values = values or flags[-1].split()[1:]
+        if flag in _VALUES:
+            yield [flag, _VALUES[flag]]
+        elif values and "\\|" in values[0]:
+            yield from ([flag, choice] for choice in values[0].split("\\|"))
+        elif values and values[0].endswith("..."):
+            yield [flag, "one", "two"]
+        else:
+            yield [flag, *(_VALUES.get(value, value) for value in values)]
+
+
+def install_plugins(folder):
+    """The release's two examples as another party's package. Returns the folder for PYTHONPATH."""
+    info = folder / "released_plugins-1.dist-info"
+    info.mkdir(parents=True)
+    (folder / "mpirna_subread.py").write_text(released_text("examples/subread-aligner/mpirna_subread.py"))
+    (folder / "mpirna_copy.py").write_text(released_text("mpirna/tools/htseq.py"))
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: released-plugins\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(
+        "[mpirna.aligners]\nsubread = mpirna_subread:Subread\n[mpirna.counters]\ncopy = mpirna_copy:HtSeq\n"
+    )
+    return folder
+
+
+@dataclass(frozen=True)
+class Release:
+    """It runs on one rank, with this environment's Python and packages."""
+
+    folder: Path
+
+    @classmethod
+    def built_in(cls, cache):
+        def build(folder):
+            run_stock("git", "archive", "--output", folder / "source.tar", COMMIT, cwd=ROOT)
+            run_stock("tar", "-xf", "source.tar", cwd=folder)
+            cythonize = [sys.executable, "-m", "Cython.Build.Cythonize", "--inplace", "--parallel", 2]
+            run_stock(*cythonize, "mpirna/*/*.pyx", cwd=folder, CFLAGS="-O0 -g0")
+            # Its own entry points, which come before those of today's code.
+            run_stock(sys.executable, "setup.py", "egg_info", cwd=folder)
+
+        return cls(made_once(cache / name_for("release", COMMIT, sys.version), build))
+
+    def run(self, *arguments, limits=None, plugins=None):
+        done = self._start(_RUN, arguments, limits, plugins)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    def run_until_killed(self, journal, *arguments, limits):
+        """It dies after its first entry in a journal whose folder matches the pattern `journal`."""
+        done = self._start(_DIE.format(journal=journal) + _RUN, arguments, limits)
+        assert done.returncode == -signal.SIGKILL, done.stderr
+
+    def _start(self, program, arguments, limits, plugins=None):
+        variables = environment(limits, PYTHONPATH=f"{self.folder}:{plugins or self.folder}")
+        words = [sys.executable, "-c", program, *map(str, arguments)]
+        return subprocess.run(words, cwd=self.folder, env=variables, capture_output=True, text=True, timeout=600)

@@ -1,0 +1,194 @@
+"""What the first release stored goes on under today's code, and its command lines and plug-ins still work."""
+
+import ast
+import hashlib
+import importlib
+import inspect
+import re
+from collections import Counter
+
+import pytest
+
+from mpirna.cli.main import main
+from mpirna.errors import UsageError
+from mpirna.report.trace import read_trace
+from tests.clusters.results import SMALL_STEPS, SmallJobs, results_in
+from tests.pipelines import mpirna, refusal, run_once
+from tests.product.release import Release, install_plugins, released_flags, released_text
+
+# Joint genotyping gets several regions, and a killed job's folder is soon seen to be free.
+LIMITS = SMALL_STEPS | {"joint_calls": 3, "beat_seconds": 0.3}
+OPTIONS = {"call": ["--joint"], "count": []}
+ALIGNING = {"call": {"pass 1", "pass 2"}, "count": {"align first reads", "align"}}
+SHARDS, REGIONS, INDEXING = "call", "joint genotyping", "build index"
+SHARDS_OF_B = f"samples/{hashlib.sha256(b'b').hexdigest()[:16]}/calls-*"
+NEEDS = {
+    ("call", "--strandedness"): ["--gene-counts"],
+    ("call", "--featurecounts-args"): ["--gene-counts"],
+    ("call", "--baserecalibrator-args"): ["--known-sites", "known.vcf"],
+    ("call", "--applybqsr-args"): ["--known-sites", "known.vcf"],
+    ("call", "--combinegvcfs-args"): ["--joint"],
+    ("call", "--genotypegvcfs-args"): ["--gvcf"],
+    ("count", "--hisat2-args"): ["--aligner", "hisat2"],
+    ("count", "--htseq-args"): ["--counter", "htseq"],
+}
+
+
+@pytest.fixture(scope="module")
+def jobs(toy):
+    return SmallJobs(toy)
+
+
+@pytest.fixture(scope="module")
+def release(pytestconfig):
+    return Release.built_in(pytestconfig.cache.mkdir("release"))
+
+
+def arguments_of(jobs, command):
+    return [*jobs.arguments(command), *OPTIONS[command]]
+
+
+def undisturbed(jobs, command):
+    return run_once(jobs.toy.work, 1, *arguments_of(jobs, command), limits=LIMITS)[0]
+
+
+def tasks_by_stage(out):
+    return Counter(task.stage for task in read_trace(out / "trace.h5"))
+
+
+def reads_aligned(out, command):
+    return sum(task.size for task in read_trace(out / "trace.h5") if task.stage in ALIGNING[command])
+
+
+def go_on(jobs, command, out):
+    """Today's code, on another number of ranks than the release had, must end as an undisturbed run does."""
+    whole = undisturbed(jobs, command)
+    assert reads_aligned(whole, command) > 0, "the stages that align have other names now"
+    mpirna(2, *arguments_of(jobs, command), "--out", out, limits=LIMITS)
+    assert results_in(out) == results_in(whole)
+
+
+def count_one_sample(jobs, out, *options):
+    reference = ["--genome", jobs.toy.genome, "--gtf", jobs.toy.gtf]
+    return ["count", *reference, "--reads", jobs.folder / "b_0.fq", jobs.folder / "b_1.fq", "--out", out, *options]
+
+
+def command_line(command, flag):
+    """With what else the command and the flag need."""
+    words = {"report": ["out"], "index": ["--genome", "genome.fa", "--out", "out"]}.get(command, [])
+    if command in ("call", "count"):
+        out = "s3://bucket/out" if "--work-dir" in flag else "out"
+        reads = [] if {"--bam", "--samples"} & set(flag) else ["--reads", "reads.fq"]
+        words = ["--genome", "genome.fa", "--gtf", "genes.gtf", "--out", out, *reads]
+    return [command, *words, *NEEDS.get((command, *flag[:1]), []), *flag]
+
+
+def test_every_released_command_and_flag_parses():
+    """A command line is refused for its unknown words only once all the others have been understood."""
+    uses, refused = released_flags(), {}
+    assert len(uses) == 10
+    for command, flags in uses.items():
+        for flag in [[], *flags]:
+            with pytest.raises(UsageError) as error:
+                main([*command_line(command, flag), "--unknown=1"])
+            if not str(error.value).startswith("unrecognized arguments: --unknown=1. "):
+                refused[command, *flag] = str(error.value)
+    assert refused == {}
+    assert re.fullmatch(r"mpirna \d\S*\n", mpirna(0, "--debug", "--version").stdout)
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [("aligner", "Aligner"), ("counter", "Counter"), ("counter", "CounterCall"), ("counter", "Counts")],
+)
+def test_the_classes_for_plug_ins_keep_their_members(module, name):
+    """A plug-in overrides their methods, so today's code must call them with the same arguments."""
+    today = getattr(importlib.import_module(f"mpirna.tools.{module}"), name)
+    bases = {"Aligner": ["Tool"], "Counter": ["Tool", "BaseCounter"]}.get(name, [])
+    source = ast.parse(released_text(f"mpirna/tools/{module}.py") + released_text("mpirna/tools/plugins.py"))
+    members = [member for node in source.body if getattr(node, "name", "") in (name, *bases) for member in node.body]
+    attributes = {member.target.id for member in members if isinstance(member, ast.AnnAssign)}
+    assert attributes
+    assert attributes <= {*dir(today), *(field for base in today.__mro__ for field in inspect.get_annotations(base))}
+    methods = [member for member in members if isinstance(member, ast.FunctionDef)]
+    for method in (method for method in methods if not re.match("_[a-z]", method.name)):
+        if inspect.isfunction(function := getattr(today, method.name)):
+            assert inspect.getfullargspec(function).args == [each.arg for each in method.args.args], method.name
+
+
+def test_the_released_plug_ins_are_found_with_their_flags_and_refusals(jobs, tmp_path):
+    plugins = {"PYTHONPATH": str(install_plugins(tmp_path / "site"))}
+    arguments = count_one_sample(jobs, tmp_path / "out", "--aligner", "subread", "--counter", "copy", "--dry-run")
+    done = mpirna(0, *arguments, "--subread", "subread-align", "--subread-args", "-M 1", **plugins)
+    assert re.search(r"subread\S* \d+\.\d+", done.stdout + done.stderr)
+    assert "--strandedness sets it" in refusal(0, *arguments, "--copy-args", "-s no", status=2, **plugins)
+
+
+@pytest.mark.thorough
+def test_the_flags_that_are_tried_are_all_that_the_release_had(release):
+    for command, uses in released_flags().items():
+        flags = set(re.findall(r"^  (--[\w-]+)", release.run(command, "--help").stdout, re.MULTILINE))
+        assert flags == {flag for flag, *_ in uses}, command
+
+
+@pytest.mark.thorough
+def test_the_released_plug_ins_count_as_they_did(release, jobs, tmp_path):
+    plugins = install_plugins(tmp_path / "site")
+    options = ["--aligner", "subread", "--counter", "copy", "--index-cache", tmp_path / "indexes"]
+    release.run(*count_one_sample(jobs, tmp_path / "then", *options), plugins=plugins)
+    mpirna(2, *count_one_sample(jobs, tmp_path / "now", *options), PYTHONPATH=str(plugins))
+    then, now = ((tmp_path / run / "counts.csv").read_text() for run in ("then", "now"))
+    assert now == then
+    assert sum(int(row.split(",")[1]) for row in now.splitlines()[1:]) > 100
+    assert INDEXING not in tasks_by_stage(tmp_path / "now")
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("aligner", ["star", "hisat2"])
+def test_the_releases_cached_index_is_found_again(release, jobs, aligner, tmp_path):
+    options = ["--aligner", aligner, "--index-cache", tmp_path / "indexes"]
+    release.run(*count_one_sample(jobs, tmp_path / "then", *options))
+    built = {path: path.stat().st_mtime_ns for path in tmp_path.glob("indexes/*/*")}
+    mpirna(0, *count_one_sample(jobs, tmp_path / "now", *options))
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.glob("indexes/*/*")} == built != {}
+    assert (tmp_path / "now/counts.csv").read_text() == (tmp_path / "then/counts.csv").read_text()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("command", ["call", "count"])
+def test_a_finished_folder_gives_its_report_and_is_not_redone(release, jobs, command, tmp_path):
+    release.run(*arguments_of(jobs, command), "--out", tmp_path, limits=LIMITS)
+    (tmp_path / "report.html").unlink()
+    mpirna(0, "report", tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert page.endswith("</html>")
+    assert all(stage in page for stage in ALIGNING[command])
+
+    go_on(jobs, command, tmp_path)
+    assert not tasks_by_stage(tmp_path).keys() & {*ALIGNING[command], SHARDS, REGIONS}
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("journal", "stage"), [(SHARDS_OF_B, SHARDS), ("cohort-*", REGIONS)], ids=["shards", "joint"])
+def test_an_interrupted_call_does_only_the_rest(release, jobs, journal, stage, tmp_path):
+    release.run_until_killed(journal, *arguments_of(jobs, "call"), "--out", tmp_path, limits=LIMITS)
+    assert not (tmp_path / "cohort.vcf.gz").exists()
+    go_on(jobs, "call", tmp_path)
+    assert reads_aligned(tmp_path, "call") == 0
+    if stage == SHARDS:
+        # The release finished all shards of `a`, and one of `b`.
+        whole = [task for task in read_trace(undisturbed(jobs, "call") / "trace.h5") if task.stage == SHARDS]
+        left = sum(task.name.endswith(" in b") for task in whole) - 1
+    else:
+        left = tasks_by_stage(undisturbed(jobs, "call"))[REGIONS] - 1
+        assert SHARDS not in tasks_by_stage(tmp_path)
+    assert tasks_by_stage(tmp_path)[stage] == left > 0
+
+
+@pytest.mark.thorough
+def test_an_interrupted_count_aligns_only_the_unfinished_samples(release, jobs, tmp_path):
+    """The first group of samples is `long` alone. The others have 1,500 pairs and 1,000 reads."""
+    release.run_until_killed("counts", *arguments_of(jobs, "count"), "--out", tmp_path, limits=LIMITS)
+    assert [bam.name for bam in tmp_path.glob("samples/*/*.bam")] == ["long.bam"]
+    go_on(jobs, "count", tmp_path)
+    assert reads_aligned(tmp_path, "count") == 2500
