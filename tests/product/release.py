@@ -21,7 +21,9 @@ from mpirna.formats.journal import JournalWriter
 
 def append(writer, entries, append=JournalWriter.append):
     append(writer, entries)
-    if writer._path.parent.match({journal!r}):
+    folder = writer._path.parent
+    # A sample's BAM file is joined beside its first shards, and only then is it safe from being aligned again.
+    if folder.match({journal!r}) and (not folder.match("calls-*") or folder.with_name("duplicates.json").exists()):
         os.kill(os.getpid(), signal.SIGKILL)
 
 JournalWriter.append = append
@@ -104,7 +106,7 @@ class Release:
         return done
 
     def run_until_killed(self, journal, *arguments, limits):
-        """It dies after its first entry in a journal whose folder matches the pattern `journal`."""
+        """It dies after an entry in a journal whose folder matches the pattern `journal`."""
         done = self._start(_DIE.format(journal=journal) + _RUN, arguments, limits)
         assert done.returncode == -signal.SIGKILL, done.stderr
 

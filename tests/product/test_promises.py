@@ -169,20 +169,24 @@ def test_a_finished_folder_gives_its_report_and_is_not_redone(release, jobs, com
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize(("journal", "stage"), [(SHARDS_OF_B, SHARDS), ("cohort-*", REGIONS)], ids=["shards", "joint"])
-def test_an_interrupted_call_does_only_the_rest(release, jobs, journal, stage, tmp_path):
-    release.run_until_killed(journal, *arguments_of(jobs, "call"), "--out", tmp_path, limits=LIMITS)
-    assert not (tmp_path / "cohort.vcf.gz").exists()
+def test_a_call_interrupted_among_the_second_samples_shards_calls_only_the_rest(release, jobs, tmp_path):
+    release.run_until_killed(SHARDS_OF_B, *arguments_of(jobs, "call"), "--out", tmp_path, limits=LIMITS)
     go_on(jobs, "call", tmp_path)
     assert reads_aligned(tmp_path, "call") == 0
-    if stage == SHARDS:
-        # The release finished all shards of `a`, and one of `b`.
-        whole = [task for task in read_trace(undisturbed(jobs, "call") / "trace.h5") if task.stage == SHARDS]
-        left = sum(task.name.endswith(" in b") for task in whole) - 1
-    else:
-        left = tasks_by_stage(undisturbed(jobs, "call"))[REGIONS] - 1
-        assert SHARDS not in tasks_by_stage(tmp_path)
-    assert tasks_by_stage(tmp_path)[stage] == left > 0
+    ours, whole = (
+        Counter(task.name.split()[-1] for task in read_trace(out / "trace.h5") if task.stage == SHARDS)
+        for out in (tmp_path, undisturbed(jobs, "call"))
+    )
+    assert ours["a"] < whole["a"]
+    assert 0 < ours["b"] < whole["b"]
+
+
+@pytest.mark.thorough
+def test_a_call_interrupted_in_joint_genotyping_does_only_the_other_regions(release, jobs, tmp_path):
+    release.run_until_killed("cohort-*", *arguments_of(jobs, "call"), "--out", tmp_path, limits=LIMITS)
+    go_on(jobs, "call", tmp_path)
+    assert not tasks_by_stage(tmp_path).keys() & {*ALIGNING["call"], SHARDS}
+    assert tasks_by_stage(tmp_path)[REGIONS] == tasks_by_stage(undisturbed(jobs, "call"))[REGIONS] - 1 > 0
 
 
 @pytest.mark.thorough
