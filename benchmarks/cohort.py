@@ -13,7 +13,7 @@ from benchmarks.measure import Measurement, measure
 from benchmarks.workloads import MPIRNA, Workload, made_once, prepare_workload
 from mpirna.genomics.intervals import merged
 from mpirna.report.trace import read_trace
-from mpirna.tools.gatk_install import installed_command
+from mpirna.tools.gatk.install import installed_command
 from mpirna.tools.locate import chosen_path
 
 CORES = 2

@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.measure import Measurement, measure
 from benchmarks.workloads import MPIRNA, human_reference, made_once
 from mpirna.formats.annotation import read_exons, write_exon_lines
-from mpirna.formats.gtf import Feature
+from mpirna.formats.annotation.gtf import Feature
 from mpirna.report.trace import read_trace
 from mpirna.simulation.plate import Plate, simulate_plate
 

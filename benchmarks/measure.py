@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from mpirna.tools import shared_memory
+from mpirna.tools.node import shared_memory
 
 SAMPLE_SECONDS = 0.5
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}

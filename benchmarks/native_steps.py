@@ -23,9 +23,9 @@ import pysam
 from mpirna.formats.arrays import Ints
 from mpirna.formats.bam import ReadGroup, read_bam, sorted_header, write_bam
 from mpirna.formats.genome import Genome, write_genome
-from mpirna.formats.known_sites import KnownSites, read_known_sites
 from mpirna.formats.records import HEAD, ORDINAL_BITS, PAIRED, SECONDARY, SUPPLEMENTARY, Records
-from mpirna.genomics import duplicate_metrics, duplicates, recalibration, splitting
+from mpirna.formats.sites.known_sites import KnownSites, read_known_sites
+from mpirna.genomics.preparation import duplicate_metrics, duplicates, recalibration, splitting
 
 BATCH_RECORDS = 60_000
 

@@ -17,8 +17,8 @@ from mpirna.report.trace import Task, read_trace
 HUMAN_INDEX_BYTES = 30e9
 SHORTEST_HUMAN_INSERTION = 200
 SHUFFLED_BYTES_PER_RECORD = 130
-SHUFFLES = {"prepare", "shuffle BAM"}
-QUEUES = ("pass 2", "shuffle 1", "duplicates", "prepare", "shuffle BAM", "sort BAM")
+SHUFFLES = {"shuffle 2", "shuffle BAM"}
+QUEUES = ("pass 2", "shuffle 1", "duplicates", "shuffle BAM", "sort BAM", "prepare", "shuffle 2")
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from benchmarks.measure import Measurement, measure
 from benchmarks.overlap import without_overlap
 from benchmarks.workloads import MPIRNA, NAMES, Workload, prepare_workload
 from mpirna.report.trace import read_trace
-from mpirna.tools.gatk_install import installed_command
+from mpirna.tools.gatk.install import installed_command
 from mpirna.tools.locate import chosen_path
 
 NO_DOWNSAMPLING = "--max-reads-per-alignment-start 0"

@@ -9,8 +9,8 @@ import numpy as np
 from mpirna.cli.ranks import open_job
 from mpirna.formats.bam import read_bam
 from mpirna.formats.fastq import read_chunks
-from mpirna.formats.lanes import inspect_lanes
-from mpirna.workflows.options import CHUNK_READS
+from mpirna.formats.fastq.lanes import inspect_lanes
+from mpirna.options.common import CHUNK_READS
 
 BUCKETS = 64
 
@@ -22,7 +22,7 @@ def main() -> None:
     options = parser.parse_args()
     with open_job(None) as job:
         from mpirna.parallel.scatter import Scatter
-        from mpirna.workflows.routing import shuffle_records
+        from mpirna.runtime.batches import shuffle_records
 
         world, lanes = job.world, inspect_lanes([options.reads], 0, None)
 

@@ -18,6 +18,10 @@ class UsageError(MpirnaError):
     exit_status = 2
 
 
+class SampleFailedError(Exception):
+    """All ranks raise it to leave a sample that has failed, in a run that keeps going."""
+
+
 class LostWorkError(MpirnaError):
     """Something that the run made or counted is not as it was."""
 

@@ -2,6 +2,7 @@ import ctypes
 import os
 from pathlib import Path
 
+import mpi4py
 import pytest
 from hypothesis import settings
 
@@ -11,6 +12,9 @@ from tests.once import made_once
 from tests.pipelines import Dataset, PublicData
 from tests.quick_jvm import quick_gatk
 from tests.studies import Study, public_studies, rows_of
+
+# Tests import stages, and a process that has started MPI cannot run mpirun.
+mpi4py.rc.initialize = False
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

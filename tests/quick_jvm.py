@@ -8,7 +8,7 @@ import sys
 from contextlib import closing
 
 from mpirna.simulation.made_up_alignments import write_made_up_sample
-from mpirna.tools.gatk_program import GatkProgram
+from mpirna.tools.gatk.program import GatkProgram
 from mpirna.tools.launcher import Launcher
 from tests.once import made_once, name_for
 
@@ -37,7 +37,14 @@ def quick_gatk(cache):
 
     def fill(folder):
         write_made_up_sample(folder / "sample")
-        jvm = [sys.executable, "-m", "mpirna.tools.jvm_process", program.java.library, class_path, *OPTIONS.split()]
+        jvm = [
+            sys.executable,
+            "-m",
+            "mpirna.tools.gatk.jvm_process",
+            program.java.library,
+            class_path,
+            *OPTIONS.split(),
+        ]
         requests = "".join(json.dumps(tool.split()) + "\n" for tool in _TOOLS)
         run = {"cwd": folder / "sample", "capture_output": True, "text": True, "check": True}
         done = subprocess.run([*jvm, "-XX:DumpLoadedClassList=classes"], input=requests, **run)

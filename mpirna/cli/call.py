@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from mpirna.cli.parsing import parse
 from mpirna.cli.ranks import open_job
-from mpirna.genomics.calls import Calls
-from mpirna.workflows.call_options import CallOptions
+from mpirna.genomics.calling.calls import Calls
+from mpirna.options.call import CallOptions
 
 
 def options_from(arguments: Sequence[str]) -> CallOptions:
@@ -15,6 +15,6 @@ def options_from(arguments: Sequence[str]) -> CallOptions:
 def main(arguments: Sequence[str]) -> Calls:
     options = options_from(arguments)
     with open_job(options.scratch) as job:
-        from mpirna.workflows.call import run_call
+        from mpirna.commands.call import run_call
 
         return run_call(options, job)

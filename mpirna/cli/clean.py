@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mpirna.cli.parsing import parse
-from mpirna.tools.leftovers import clean_up_after_killed_jobs
+from mpirna.tools.node.leftovers import clean_up_after_killed_jobs
 
 
 @dataclass

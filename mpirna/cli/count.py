@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 from mpirna.cli.parsing import parse
 from mpirna.cli.ranks import open_job
-from mpirna.workflows.options import CountOptions, with_plugin_flags
+from mpirna.options.common import with_plugin_flags
+from mpirna.options.count import CountOptions
 
 if TYPE_CHECKING:
-    from mpirna.workflows.count import Counted
+    from mpirna.commands.count import Counted
 
 
 def options_from(arguments: Sequence[str]) -> CountOptions:
@@ -18,6 +19,6 @@ def options_from(arguments: Sequence[str]) -> CountOptions:
 def main(arguments: Sequence[str]) -> "Counted":
     options = options_from(arguments)
     with open_job(options.scratch) as job:
-        from mpirna.workflows.count import run_count
+        from mpirna.commands.count import run_count
 
         return run_count(options, job)

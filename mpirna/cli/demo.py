@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mpirna.cli.parsing import parse
 from mpirna.cli.ranks import open_job
-from mpirna.workflows.flags import flag
+from mpirna.options.flags import flag
 
 
 @dataclass
@@ -17,7 +17,7 @@ class DemoOptions:
 def main(arguments: Sequence[str]) -> tuple[int, int]:
     options = parse(DemoOptions, "demo", __doc__, arguments)
     with open_job(None) as job:
-        from mpirna.workflows.demo import count_demo_plate, run_demo
+        from mpirna.commands.demo import count_demo_plate, run_demo
 
         found, planted = run_demo(options.out, job)
         plate = count_demo_plate(options.out, job.next_job())

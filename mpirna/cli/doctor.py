@@ -16,22 +16,23 @@ from typing import TYPE_CHECKING, NamedTuple
 from mpirna.cli.parsing import parse
 from mpirna.cli.ranks import open_job
 from mpirna.errors import MpirnaError
+from mpirna.options.flags import flag
 from mpirna.parallel.environment import launched_ranks
-from mpirna.tools import shared_memory
-from mpirna.tools.gatk_program import GatkProgram
-from mpirna.tools.jvm import Jvm
+from mpirna.tools.gatk.jvm import Jvm
+from mpirna.tools.gatk.program import GatkProgram
 from mpirna.tools.launcher import Launcher
-from mpirna.tools.machine import is_in_memory, memory_limit, scratch_base
+from mpirna.tools.node import shared_memory
+from mpirna.tools.node.machine import is_in_memory, memory_limit, scratch_base
 from mpirna.tools.plugins import Setup, installed, load_plugin
 from mpirna.tools.star import StarProgram
-from mpirna.workflows.flags import flag
 
 if TYPE_CHECKING:
-    from mpirna.workflows.job import Job
+    from mpirna.runtime.job import Job
 
 HUMAN_INDEX_BYTES = 32 << 30
 SLOWEST_INFINIBAND = 2e9
 """Bytes a second."""
+_FELL_BACK = ", too slow for this node's InfiniBand. MPI may have fallen back to TCP: see docs/clusters.md"
 
 
 class Finding(NamedTuple):
@@ -97,7 +98,7 @@ def _examine_all_nodes(options: DoctorOptions, job: "Job") -> list[Finding]:
     has_infiniband = any(Path("/sys/class/infiniband").glob("*"))
     for other, speed in bytes_per_second(world).items():
         is_slow = has_infiniband and speed < SLOWEST_INFINIBAND
-        note = ", too slow for this node's InfiniBand. MPI may have fallen back to TCP: see docs/clusters.md" * is_slow
+        note = _FELL_BACK if is_slow else ""
         subject = f"Network from {nodes[0][0]} to {nodes[other][0]}"
         findings.append(Finding("SLOW" if is_slow else "ok", subject, f"{speed / 1e9:.2f} GB/s{note}"))
     return findings
@@ -167,5 +168,5 @@ def _scratch(base: Path) -> str:
     folder = _nearest_folder(base)
     if not os.access(folder, os.W_OK):
         raise MpirnaError(f"{folder} cannot be written. Choose another --scratch.")
-    in_memory = ", on a tmpfs, which counts as memory" * is_in_memory(folder)
+    in_memory = ", on a tmpfs, which counts as memory" if is_in_memory(folder) else ""
     return f"{shutil.disk_usage(folder).free / 2**30:.0f} GiB free in {base}{in_memory}"

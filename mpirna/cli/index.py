@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mpirna.cli.parsing import parse
 from mpirna.cli.ranks import open_job
-from mpirna.workflows.options import IndexOptions, with_plugin_flags
+from mpirna.options.common import IndexOptions, with_plugin_flags
 
 
 def options_from(arguments: Sequence[str]) -> IndexOptions:
@@ -14,6 +14,6 @@ def options_from(arguments: Sequence[str]) -> IndexOptions:
 def main(arguments: Sequence[str]) -> None:
     options = options_from(arguments)
     with open_job(options.scratch) as job:
-        from mpirna.workflows.index import run_index
+        from mpirna.commands.index import run_index
 
         run_index(options, job)

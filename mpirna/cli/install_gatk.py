@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mpirna.cli.parsing import parse
 from mpirna.errors import UsageError
-from mpirna.tools.gatk_install import VERSION, install_gatk, unpack_release
-from mpirna.workflows.flags import flag
+from mpirna.options.flags import flag
+from mpirna.tools.gatk.install import VERSION, install_gatk, unpack_release
 
 
 @dataclass

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, NoReturn
 
 from mpirna.errors import MpirnaError
 from mpirna.parallel.environment import is_launched, launched_ranks
-from mpirna.workflows.limits import Limits
+from mpirna.runtime.limits import Limits
 
 if TYPE_CHECKING:
     from mpirna.parallel.world import World
-    from mpirna.workflows.job import Job
+    from mpirna.runtime.job import Job
 
 _STOPPING_SIGNALS = (signal.SIGTERM, signal.SIGUSR1)
 _ENOUGH_OPEN_FILES = 8192
@@ -42,7 +42,7 @@ def open_job(scratch: Path | None) -> Iterator["Job"]:
         cleanups.callback(launcher.close)
         world = _world()
         from mpirna.parallel.watchdog import Watchdog
-        from mpirna.workflows.job import Job
+        from mpirna.runtime.job import Job
 
         for number in _STOPPING_SIGNALS:
             signal.signal(number, signal.default_int_handler)
@@ -57,7 +57,7 @@ def open_job(scratch: Path | None) -> Iterator["Job"]:
             limits = Limits.from_environment()
             cleanups.callback(Watchdog(world, limits.silence_seconds).stop)
             if is_launched():
-                world.alarms.chores.append(partial(_check_parent, os.getppid()))
+                world.monitor.callbacks.append(partial(_check_parent, os.getppid()))
             yield Job(world, launcher, progress, limits, scratch, cleanups)
             world.barrier()
         except (Exception, KeyboardInterrupt) as error:

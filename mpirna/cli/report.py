@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mpirna.cli.parsing import parse
 from mpirna.errors import MpirnaError, UsageError
-from mpirna.formats.run_record import read_run
+from mpirna.formats.state.run_record import read_run
 from mpirna.parallel.environment import launched_ranks
 
 

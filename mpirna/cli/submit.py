@@ -8,12 +8,12 @@ from pathlib import Path
 from mpirna.cli import call, count, index
 from mpirna.cli.parsing import parse, split_at_command
 from mpirna.formats.files import atomic
+from mpirna.options.common import ReadOptions
 from mpirna.slurm.commands import slurm
 from mpirna.slurm.script import options_in
 from mpirna.slurm.site_file import flags_in
 from mpirna.slurm.submission import SubmitOptions, scripts_for
 from mpirna.slurm.variables import forget_this_job
-from mpirna.workflows.options import ReadOptions
 
 _PARSERS = {"call": call.options_from, "count": count.options_from, "index": index.options_from}
 

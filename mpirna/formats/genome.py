@@ -127,7 +127,7 @@ def check_index_contigs(index: object, contigs: Sequence[tuple[str, int]], genom
 
 
 def contig_names(source: Path) -> list[str]:
-    return [name for name, bases in _read_pieces(source) if bases is None]
+    return [name for name, bases in _read_parts(source) if bases is None]
 
 
 def write_genome(source: Path, fasta: Path, extras: Sequence[Path] = (), keep_codes: bool = False) -> Genome:
@@ -140,13 +140,13 @@ def write_genome(source: Path, fasta: Path, extras: Sequence[Path] = (), keep_co
     with fasta.open("wb") as out:
         for path in (source, *extras):
             own = []
-            for name, bases in _read_pieces(path, _TO_UPPER if keep_codes else _TO_ACGTN):
+            for name, bases in _read_parts(path, _TO_UPPER if keep_codes else _TO_ACGTN):
                 if bases is None:
                     if name in starts:
                         raise MpirnaError(f"{path}: two contigs are named {name}. Remove or rename one.")
                     if len(starts) == MOST_CONTIGS:
                         raise MpirnaError(f"{path}: it has over {MOST_CONTIGS:,} contigs. Leave out the shortest.")
-                    out.write(b"\n" * bool(starts) + f">{name}\n".encode())
+                    out.write((f"\n>{name}\n" if starts else f">{name}\n").encode())
                     starts[name], lengths[name] = out.tell(), 0
                     own.append(name)
                 else:
@@ -168,23 +168,23 @@ def _check_lengths(source: Path, lengths: dict[str, int]) -> None:
     for name, length in lengths.items():
         if not 0 < length <= LONGEST_CONTIG:
             raise MpirnaError(
-                f"{source}: contig {name} has {'over ' * bool(length)}{min(length, LONGEST_CONTIG):,} bases, "
+                f"{source}: contig {name} has {'over ' if length else ''}{min(length, LONGEST_CONTIG):,} bases, "
                 "which BAM cannot hold. Remove or split it."
             )
 
 
-def _read_pieces(source: Path, letters: bytes = _TO_ACGTN) -> Iterator[tuple[str, bytes | None]]:
-    """(name, None) where a contig starts, then (name, bases) for each piece of it."""
+def _read_parts(source: Path, letters: bytes = _TO_ACGTN) -> Iterator[tuple[str, bytes | None]]:
+    """(name, None) where a contig starts, then (name, bases) for each part of it."""
     name = ""
     for block in line_blocks(source, may_cut=lambda line: b">" not in line):
-        # Split pieces alternate: sequence, header, sequence, ...
-        for number, piece in enumerate(_HEADER.split(block) if b">" in block else [block]):
+        # Split parts alternate: sequence, header, sequence, ...
+        for number, part in enumerate(_HEADER.split(block) if b">" in block else [block]):
             if number % 2:
-                name = (piece.split() or [b""])[0].decode(errors="replace")
+                name = (part.split() or [b""])[0].decode(errors="replace")
                 if not _VALID_NAME.fullmatch(name):
                     raise MpirnaError(f"{source}: BAM and VCF do not allow the contig name {name!r}. Rename it.")
                 yield name, None
-            elif bases := piece.translate(letters, b" \t\r\n"):
+            elif bases := part.translate(letters, b" \t\r\n"):
                 if not name:
                     raise MpirnaError(f"{source}, line 1: no '>' header. Name a FASTA file.")
                 yield name, bases

@@ -18,7 +18,7 @@ def featurecounts_summary(qc: Mapping[str, Column], rows: list[int]) -> str:
     # featureCounts names a column after its file. The folder keeps a spreadsheet from taking it for a formula.
     lines = [["Status", *(f"./{qc['sample'][row]}.bam" for row in rows)]]
     lines += [[status, *(str(int(column[row])) for row in rows)] for status, column in columns.items()]
-    return "".join("\t".join(line) + "\n" for line in lines) * bool(columns)
+    return "".join("\t".join(line) + "\n" for line in lines) if columns else ""
 
 
 def star_log(qc: Mapping[str, Column], row: int) -> str:

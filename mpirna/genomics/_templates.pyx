@@ -7,7 +7,7 @@ from libc.string cimport memcmp, memcpy, strcmp, strlen
 from mpirna.formats.bam_layout cimport (
     MATE_REVERSE, MATE_UNMAPPED, PROPER_PAIR, SUPPLEMENTARY, Record, after_tag, end_of, find_tag, name_of, qualities_of,
 )
-from mpirna.formats.mate_names cimport Mark, hash_without, mate_mark
+from mpirna.formats.fastq.mate_names cimport Mark, hash_without, mate_mark
 
 import numpy as np
 

@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 
 from mpirna.errors import MpirnaError
+from mpirna.formats.annotation.gtf import Feature, Skipped, read_features
 from mpirna.formats.arrays import Ints
 from mpirna.formats.genome import Genome
-from mpirna.formats.gtf import Feature, Skipped, read_features
 from mpirna.genomics.intervals import merged
 
 SPIKE_IN_BIOTYPE = "spike_in"

@@ -11,9 +11,9 @@ from mpirna.formats.genome import Genome
 from mpirna.formats.records import MATE_UNMAPPED, PAIRED, SECONDARY, SUPPLEMENTARY, UNMAPPED, Records
 from mpirna.genomics.alignments import exon_blocks_of
 from mpirna.genomics.bam_parts import sample_keys
+from mpirna.genomics.calling.selection import Selection
 from mpirna.genomics.cuts import BIN_BITS, bin_count
-from mpirna.genomics.selection import Selection
-from mpirna.genomics.splitting import introns_of, merge_introns
+from mpirna.genomics.preparation.splitting import introns_of, merge_introns
 
 
 @dataclass

@@ -66,9 +66,20 @@ class SparseCounts:
         distinct, places = np.unique(all_genes, return_inverse=True)
         self.of_sample[sample] = np.stack([distinct, np.bincount(places, all_counts).astype(np.int64)])
 
+    def take_dense(self, sample: int, gene_count: int) -> Ints:
+        """A count for every gene. It takes the sample out of this object."""
+        dense, (genes, counts) = np.zeros(gene_count, np.int64), self.of_sample.pop(sample, np.empty((2, 0), np.int64))
+        dense[genes] = counts
+        return dense
+
     def matrix(self, samples: Mapping[int, str], gene_ids: Sequence[str]) -> CountMatrix:
         """Of these samples, by number and name. It empties this object, to save memory."""
         nothing = np.empty((2, 0), np.int64)
         rows = [self.of_sample.pop(number, nothing) for number in samples]
         starts = np.cumsum([0, *(row.shape[1] for row in rows)])
         return CountMatrix(list(samples.values()), gene_ids, starts, *np.hstack([nothing, *rows]))
+
+
+def count_facts(counts: Ints) -> dict[str, int]:
+    """For qc.csv, from one sample's counts."""
+    return {"counted_reads": int(counts.sum()), "genes_detected": int(np.count_nonzero(counts))}

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.alignment_file import ALREADY_SPLIT, AlignmentFile
 from mpirna.formats.arrays import Ints
 from mpirna.formats.bam import ReadGroup
+from mpirna.formats.bam.alignment_file import ALREADY_SPLIT, AlignmentFile
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import ORDINAL_BITS, PAIRED, SECOND, SECONDARY, SUPPLEMENTARY, UNMAPPED, Records
 from mpirna.genomics import _templates

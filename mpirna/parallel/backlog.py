@@ -1,43 +1,43 @@
 """Work that a rank does on the side: it starts programs and reaps them, and issues no collective."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
 
+from mpirna.parallel.ranks import Condition, Waits, do_nothing
 from mpirna.parallel.world import COUNTERS, World
 
-Steps = Iterator[Callable[[], object]]
-"""A piece of work that yields each condition that it has to wait for."""
+__all__ = ["Backlog", "Condition", "SideWork", "Waits"]
 
 
-class Errand:
-    """Steps that advance whenever this rank waits, for whatever it may be."""
+class SideWork:
+    """Work that goes on from one of its conditions to the next whenever this rank waits, for whatever it may be."""
 
-    def __init__(self, steps: Steps, world: World) -> None:
-        self._steps, self._chores = steps, world.alarms.chores
-        self._awaited: Callable[[], object] | None = lambda: True
-        self._is_stepping = False
-        self._chores.append(self._advance)
+    def __init__(self, work: Waits, world: World) -> None:
+        self._work, self._callbacks = work, world.monitor.callbacks
+        self._awaited: Condition | None = lambda: True
+        self._is_advancing = False
+        self._callbacks.append(self._advance)
         self._advance()
 
     def is_done(self) -> bool:
         return self._awaited is None
 
     def _advance(self) -> bool:
-        # A step may itself wait.
-        if not self.is_done() and not self._is_stepping:
-            self._is_stepping = True
+        # The work may itself wait.
+        if not self.is_done() and not self._is_advancing:
+            self._is_advancing = True
             while self._awaited is not None and self._awaited():
-                self._awaited = next(self._steps, None)
-            self._is_stepping = False
+                self._awaited = next(self._work, None)
+            self._is_advancing = False
             if self.is_done():
-                self._chores.remove(self._advance)
+                self._callbacks.remove(self._advance)
         return False
 
 
 @dataclass
 class _Batch:
-    tasks: Sequence[Callable[[], Steps]]
+    tasks: Sequence[Callable[[], Waits]]
     counter: int
     taken: int = 0
 
@@ -48,19 +48,19 @@ class Backlog:
     def __init__(self, world: World) -> None:
         self.takes_part = True
         """Whether this rank takes tasks. One on each node must."""
-        self.before_tasks: Callable[[], object] = bool
+        self.before_tasks: Callable[[], object] = do_nothing
         """Polled in spare time until the first tasks come."""
         self._world, self._numbers = world, count()
         self._batches: dict[str, _Batch] = {}
-        self._errand: Errand | None = None
+        self._current: SideWork | None = None
         self._working_on = ""
-        world.alarms.spare_time = self._take_next
+        world.monitor.spare_time = self._take_next
 
-    def add(self, name: str, tasks: Sequence[Callable[[], Steps]]) -> None:
+    def add(self, name: str, tasks: Sequence[Callable[[], Waits]]) -> None:
         """All ranks of a node pass the same tasks. Counter 0 is the node's own."""
         counter = 1 + next(self._numbers) % (COUNTERS - 1)
         self._world.node.reset_counter(counter)
-        self._batches[name], self.before_tasks = _Batch(tasks, counter), bool
+        self._batches[name], self.before_tasks = _Batch(tasks, counter), do_nothing
 
     def finish(self, name: str, show: Callable[[float], None]) -> None:
         """Returns when the tasks of that name are done on all nodes. `show` gets the share that was begun."""
@@ -77,7 +77,7 @@ class Backlog:
         self._world.barrier()
 
     def is_idle(self) -> bool:
-        return self._errand is None or self._errand.is_done()
+        return self._current is None or self._current.is_done()
 
     def _take_next(self) -> None:
         if self.takes_part:
@@ -87,5 +87,5 @@ class Backlog:
                 place = self._world.node.draw(batch.counter)
                 batch.taken = place + 1
                 if place < len(batch.tasks):
-                    self._working_on, self._errand = name, Errand(batch.tasks[place](), self._world)
+                    self._working_on, self._current = name, SideWork(batch.tasks[place](), self._world)
                     return

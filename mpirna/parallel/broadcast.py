@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mpirna.parallel.world import World
 
-PIECE_BYTES = 32 << 20
+MESSAGE_BYTES = 32 << 20
 
 
 def broadcast_folder(world: World, folder: Path) -> None:
@@ -13,14 +13,14 @@ def broadcast_folder(world: World, folder: Path) -> None:
         leaders = world.leaders
         folder.mkdir(parents=True, exist_ok=True)
         files = leaders.once(lambda: [(path.name, path.stat().st_size) for path in sorted(folder.iterdir())])
-        buffer = memoryview(bytearray(PIECE_BYTES))
+        buffer = memoryview(bytearray(MESSAGE_BYTES))
         for name, size in files:
             with (folder / name).open("rb" if leaders.is_first else "wb") as file:
-                for start in range(0, size, PIECE_BYTES):
-                    piece = buffer[: size - start]
+                for start in range(0, size, MESSAGE_BYTES):
+                    block = buffer[: size - start]
                     if leaders.is_first:
-                        file.readinto(piece)  # type: ignore[attr-defined]
-                    leaders.finish_transfer(leaders.comm.Ibcast(piece))
+                        file.readinto(block)  # type: ignore[attr-defined]
+                    leaders.finish_transfer(leaders.comm.Ibcast(block))
                     if not leaders.is_first:
-                        file.write(piece)
+                        file.write(block)
     world.barrier()

@@ -22,7 +22,7 @@ class Mailbox(Generic[T]):
         self._received = 0
         self._arriving: list[MPI.Request] = []
         if world.is_first:
-            world.alarms.chores.append(self._poll)
+            world.monitor.callbacks.append(self._poll)
 
     def post(self, note: T) -> None:
         if self._world.is_first:
@@ -37,7 +37,7 @@ class Mailbox(Generic[T]):
 
     def close(self) -> None:
         if self._world.is_first:
-            self._world.alarms.chores.remove(self._poll)
+            self._world.monitor.callbacks.remove(self._poll)
 
     def _poll(self) -> bool:
         while message := self._world.comm.improbe(tag=NOTE):

@@ -2,7 +2,7 @@
 
 import operator
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar, cast
 
@@ -15,18 +15,27 @@ OBJECT_TAG = 0
 SHORTEST_SPARE_SECONDS = 0.03
 
 
+Condition = Callable[[], object]
+Waits = Iterator[Condition]
+"""Work that yields each condition that it has to wait for."""
+
+
+def do_nothing() -> None:
+    pass
+
+
 class PeerFailedError(Exception):
     """Another rank has failed, and will say why."""
 
 
-class Alarms:
-    """What can interrupt a wait: another rank's failure, or that of this rank's background work, and chores."""
+class Monitor:
+    """What a rank looks after while it waits: other ranks' failures, its own threads, and its callbacks."""
 
     def __init__(self) -> None:
         self.comm = MPI.COMM_WORLD.Dup()
-        self.chores: list[Callable[[], bool]] = []
+        self.callbacks: list[Callable[[], bool]] = []
         """What other ranks need from this one while it waits. Each says whether a transfer is under way."""
-        self.spare_time: Callable[[], object] = bool
+        self.spare_time: Callable[[], object] = do_nothing
         """Polled while this rank has nothing to do but wait for others."""
         self._background: list[Future[Any]] = []
 
@@ -45,34 +54,38 @@ class Alarms:
 class Ranks:
     """Some ranks that act together. Every one of them must call the same methods in the same order."""
 
-    def __init__(self, comm: MPI.Intracomm, alarms: Alarms) -> None:
+    def __init__(self, comm: MPI.Intracomm, monitor: Monitor) -> None:
         self.comm = comm
         self.rank, self.size = comm.rank, comm.size
-        self.alarms = alarms
+        self.monitor = monitor
 
     @property
     def is_first(self) -> bool:
         return self.rank == 0
 
-    def wait_until(self, condition: Callable[[], object], is_transferring: Callable[[], object] = bool) -> None:
+    def wait_until(self, condition: Condition, is_transferring: bool = False) -> None:
         """Sleep until `condition` holds. Blocking MPI calls would spin, and would miss a peer's failure.
 
         Sleeps grow with the wait, except during a transfer, which advances only while MPI is polled.
         """
         started = time.monotonic()
         while True:
-            self.alarms.check()
-            transfers = [chore() for chore in list(self.alarms.chores)]
+            self.monitor.check()
+            transfers = [callback() for callback in list(self.monitor.callbacks)]
             if condition():
                 return
-            pause = 0 if any(transfers) or is_transferring() else min((time.monotonic() - started) / 20, LONGEST_SLEEP)
+            pause = 0 if any(transfers) or is_transferring else min((time.monotonic() - started) / 20, LONGEST_SLEEP)
             time.sleep(max(pause, SHORTEST_SLEEP))
+
+    def wait_through(self, work: Waits) -> None:
+        for condition in work:
+            self.wait_until(condition)
 
     def pause(self, seconds: float) -> None:
         end = time.monotonic() + seconds
         self.wait_until(lambda: time.monotonic() > end)
 
-    def wait_for_peers(self, condition: Callable[[], object]) -> None:
+    def wait_for_peers(self, condition: Condition) -> None:
         """For a wait that leaves this rank's core idle."""
         spare_from = time.monotonic() + SHORTEST_SPARE_SECONDS
 
@@ -80,13 +93,13 @@ class Ranks:
             if condition():
                 return True
             if time.monotonic() > spare_from:
-                self.alarms.spare_time()
+                self.monitor.spare_time()
             return False
 
         self.wait_until(holds)
 
     def finish_transfer(self, request: MPI.Request) -> None:
-        self.wait_until(request.Test, is_transferring=lambda: True)
+        self.wait_until(request.Test, is_transferring=True)
 
     def finish_receiving(self, rank: int, tag: int) -> Any:
         """An object that a probe has seen. Only its start may have come, and the rest never will over a cut link."""
@@ -97,7 +110,7 @@ class Ranks:
             is_whole, received = request.test()
             return is_whole
 
-        self.wait_until(has_come, is_transferring=lambda: True)
+        self.wait_until(has_come, is_transferring=True)
         return received
 
     def barrier(self) -> None:

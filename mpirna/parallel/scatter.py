@@ -29,13 +29,13 @@ class Scatter(Generic[T]):
         # A reader feeds every rank, so it is not held to the core that this rank may be bound to.
         self._reader = ThreadPoolExecutor(1, initializer=os.sched_setaffinity, initargs=(0, world.node.cores))
         is_reader = world.rank < readers
-        self._upcoming = deque(self._reader.submit(self._read_next) for _ in range(READ_AHEAD * is_reader))
-        self._askers_left = (world.size - 1) * is_reader
+        self._upcoming = deque(self._reader.submit(self._read_next) for _ in range(READ_AHEAD if is_reader else 0))
+        self._askers_left = world.size - 1 if is_reader else 0
         self._sends: list[MPI.Request] = []
         self._stopped = False
 
     def __enter__(self) -> Self:
-        self._world.alarms.chores.append(self._serve)
+        self._world.monitor.callbacks.append(self._serve)
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
@@ -43,7 +43,7 @@ class Scatter(Generic[T]):
             self._world.wait_until(lambda: not self._askers_left and not self._sends)
             self._reader.shutdown()
             self._world.barrier()  # Or the next scatter's requests could reach this one.
-        self._world.alarms.chores.remove(self._serve)
+        self._world.monitor.callbacks.remove(self._serve)
 
     def __iter__(self) -> Iterator[T]:
         rank = self._world.rank

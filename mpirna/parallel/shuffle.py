@@ -57,7 +57,7 @@ def shuffle(world: World, blocks: Iterable[Block], costs: Sequence[float], folde
     while not everyone_done:
         waiting = sum(map(len, outgoing))
         while waiting < round_bytes and not exhausted:
-            world.alarms.check()
+            world.monitor.check()
             if (block := next(blocks, None)) is None:
                 exhausted = True
             else:

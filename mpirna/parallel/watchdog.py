@@ -18,7 +18,7 @@ class Watchdog:
         if world.node.is_first and len(world.nodes) > 1 and MPI.Query_thread() == MPI.THREAD_MULTIPLE:
             comm = world.leaders.comm.Dup()
             names = comm.allgather(MPI.Get_processor_name())
-            self._watching = world.alarms.in_background(lambda: self._watch(comm, names[comm.rank - 1]))
+            self._watching = world.monitor.in_background(lambda: self._watch(comm, names[comm.rank - 1]))
 
     def stop(self) -> None:
         self._stop.set()

@@ -11,7 +11,7 @@ from mpi4py import MPI
 
 from mpirna.errors import MpirnaError
 from mpirna.parallel.environment import kill_open_mpi_launcher
-from mpirna.parallel.ranks import LONGEST_SLEEP, Alarms, PeerFailedError, Ranks
+from mpirna.parallel.ranks import LONGEST_SLEEP, Monitor, PeerFailedError, Ranks
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ FAILURE_PATIENCE_SECONDS = 15
 MESSAGE_SECONDS = 2
 COUNTERS = 16
 _NODE_LOST = 1
-"""The tag of such an alarm."""
+"""The tag of such a notice."""
 
 
 class NodeLostError(MpirnaError):
@@ -29,9 +29,9 @@ class NodeLostError(MpirnaError):
 class Node(Ranks):
     """The ranks that share memory and scratch."""
 
-    def __init__(self, comm: MPI.Intracomm, alarms: Alarms) -> None:
-        super().__init__(comm, alarms)
-        self._counters = MPI.Win.Allocate_shared(8 * COUNTERS * self.is_first, 8, comm=comm)
+    def __init__(self, comm: MPI.Intracomm, monitor: Monitor) -> None:
+        super().__init__(comm, monitor)
+        self._counters = MPI.Win.Allocate_shared(8 * COUNTERS if self.is_first else 0, 8, comm=comm)
         self.cores = frozenset[int]().union(*comm.allgather(os.sched_getaffinity(0)))
         """The cores that any of the node's ranks may use."""
 
@@ -42,7 +42,7 @@ class Node(Ranks):
 
     def _drawn(self, tasks: Sequence[T]) -> Iterator[tuple[int, T]]:
         while (place := self.draw(0)) < len(tasks):
-            self.alarms.check()
+            self.monitor.check()
             yield place, tasks[place]
 
     def reset_counter(self, counter: int) -> None:
@@ -68,11 +68,11 @@ class World(Ranks):
 
     def __init__(self, ranks_per_node: int = 0) -> None:
         """`ranks_per_node` cuts real nodes into smaller ones, so that one machine can test several."""
-        super().__init__(MPI.COMM_WORLD.Dup(), Alarms())
+        super().__init__(MPI.COMM_WORLD.Dup(), Monitor())
         machine = self.comm.Split_type(MPI.COMM_TYPE_SHARED, self.rank)
         node = MPI.Intracomm(machine).Split(machine.rank // (ranks_per_node or machine.size))
-        self.node = Node(MPI.Intracomm(node), self.alarms)
-        self.leaders = Ranks(MPI.Intracomm(self.comm.Split(int(self.node.is_first))), self.alarms)
+        self.node = Node(MPI.Intracomm(node), self.monitor)
+        self.leaders = Ranks(MPI.Intracomm(self.comm.Split(int(self.node.is_first))), self.monitor)
         """On a node's first rank, the first ranks of all nodes."""
         self._speaker: int | None = None
         self._agreed = self._has_lost_node = False
@@ -87,10 +87,10 @@ class World(Ranks):
         if self._speaker is not None:
             return
         failed_here = not isinstance(error, PeerFailedError)
-        comm = self.alarms.comm
+        comm = self.monitor.comm
         self._has_lost_node = isinstance(error, NodeLostError) or comm.Iprobe(tag=_NODE_LOST)
-        tag = _NODE_LOST * self._has_lost_node
-        self._alarms_sent = [comm.Isend(b"", rank, tag) for rank in range(self.size) if failed_here]
+        tag = _NODE_LOST if self._has_lost_node else 0
+        self._notices_sent = [comm.Isend(b"", rank, tag) for rank in range(self.size) if failed_here]
         mine, lowest = np.array([self.rank if failed_here else self.size]), np.array([self.size])
         self._agreed = not self._has_lost_node and _completes(comm.Iallreduce(mine, lowest, MPI.MIN))
         self._speaker = int(lowest[0] if self._agreed else mine[0])
@@ -107,7 +107,7 @@ class World(Ranks):
             kill_open_mpi_launcher()
             os._exit(status)
         mine, agreed = np.array([status if self._speaker == self.rank else 1]), np.array([1])
-        if not (self._agreed and _completes(self.alarms.comm.Iallreduce(mine, agreed, MPI.MAX))):
+        if not (self._agreed and _completes(self.monitor.comm.Iallreduce(mine, agreed, MPI.MAX))):
             if self._speaker != self.rank:
                 time.sleep(FAILURE_PATIENCE_SECONDS)  # for the message
             self.comm.Abort(status)

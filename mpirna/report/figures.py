@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mpirna.genomics.calls import DEPTH_EDGES, QUALITY_EDGES, Calls
+from mpirna.genomics.calling.calls import DEPTH_EDGES, QUALITY_EDGES, Calls
 from mpirna.report.charts import BLUE, GREY, MOST_LABELS, ORANGE, RED, SKY, Chart, columns, scatter
 from mpirna.report.samples import COUNT, METRICS, SHARE, Samples
 

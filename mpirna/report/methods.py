@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from mpirna.formats.run_record import Run
+from mpirna.formats.state.run_record import Run
 
 _TOOLS = {"star": "STAR", "hisat2": "hisat2", "featurecounts": "featureCounts", "htseq": "htseq-count"}
 
@@ -15,7 +15,8 @@ def methods_text(run: Run) -> str:
     extras = [
         f"--{name.replace('_', '-')} {shlex.join(words)}" for name, words in options.items() if _is_extra(name, words)
     ]
-    sentences += [f"The tools also got these arguments: {'; '.join(extras)}."] * bool(extras)
+    if extras:
+        sentences.append(f"The tools also got these arguments: {'; '.join(extras)}.")
     return " ".join(sentences)
 
 
@@ -64,10 +65,11 @@ def _calling(run: Run) -> Iterator[str]:
         + (", around candidate sites and at a depth thinned to about 200." if options["calling"] == "fast" else ".")
     )
     if options["gvcf"]:
-        together = ", and together after CombineGVCFs" * options["joint"]
+        together = ", and together after CombineGVCFs" if options["joint"] else ""
         yield f"The samples' gVCFs were genotyped with GenotypeGVCFs one by one{together}."
     marked = [f"FS > {options['max_fs']:g}", f"QD < {options['min_qd']:g}"]
-    marked += [f"{options['cluster_size']} SNPs in {options['cluster_window']} bases"] * bool(options["cluster_window"])
+    if options["cluster_window"]:
+        marked.append(f"{options['cluster_size']} SNPs in {options['cluster_window']} bases")
     yield f"VariantFiltration marked calls with {_listed(marked, 'or')}."
     if options["editing_sites"]:
         yield f"Calls at the sites of RNA editing in {_names(options['editing_sites'])} were marked too."

@@ -8,9 +8,9 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mpirna.formats.files import atomic
-from mpirna.formats.run_record import Run
+from mpirna.formats.state.run_record import Run
 from mpirna.formats.tables import read_qc_csv
-from mpirna.genomics.calls import Calls
+from mpirna.genomics.calling.calls import Calls
 from mpirna.report import samples as rules
 from mpirna.report.figures import gene_charts, mapping_charts, variant_charts
 from mpirna.report.methods import methods_text
@@ -51,7 +51,7 @@ def _headline(run: Run, samples: Samples, calls: Calls) -> dict[str, str]:
     figures["Reads or pairs"] = f"{np.nansum(samples.column('input_reads')):,.0f}"
     for key in ("unique_share", "duplicate_share", "genes_detected", "mito_share"):
         if metric := samples.metrics.get(key):
-            title = metric.title + ", median" * (len(samples.names) > 1)
+            title = f"{metric.title}, median" if len(samples.names) > 1 else metric.title
             figures[title] = metric.text(float(np.nanmedian(samples.column(key))))
     if samples.has("calls"):
         figures["Passing calls"] = f"{calls.passing:,}"

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -43,14 +43,14 @@ class Progress:
         self.warnings: dict[str, dict[str, None]] = {}
         """On the first rank: each text that was shown, with its samples."""
 
-    def plan(self, shares: Mapping[str, float], log: Path, sizes: Mapping[str, int] | None = None) -> None:
-        """`shares` are the stages' expected shares of the work, in order. Samples with `sizes` each go through all."""
+    def log_to(self, log: Path) -> None:
+        """All messages, from the first on."""
+
+    def plan(self, work: Mapping[str, Mapping[str, float]]) -> None:
+        """For each sample, or "" for all together, its tasks in order with their expected shares of the run."""
 
     def focus_on(self, sample: str) -> None:
         """Updates from now on are of this sample."""
-
-    def skip(self, samples: Iterable[str]) -> None:
-        pass
 
     def say(self, message: str) -> None:
         pass
@@ -77,18 +77,21 @@ class ShownProgress(Progress):
         super().__init__()
         self._unlogged: list[str] = []
         self._started = self._last_line = time.monotonic()
-        self._shares: Mapping[str, float] = {}
+        self._work: Mapping[str, Mapping[str, float]] = {}
         self._stage = self._sample = ""
-        self._sizes: dict[str, int] = {}
         self._done: dict[str, float] = {}
+        self._total = 0.0
         self._log: Path | None = None
         self._bar: Bar | None = None
         self._work_started: float | None = None
 
-    def plan(self, shares: Mapping[str, float], log: Path, sizes: Mapping[str, int] | None = None) -> None:
+    def log_to(self, log: Path) -> None:
+        self._log = log
+
+    def plan(self, work: Mapping[str, Mapping[str, float]]) -> None:
         self.close()
-        self._sizes, self._sample, self._done = dict(sizes or {"": 1}), "", {}
-        self._shares, self._log, self._work_started = shares, log, None
+        self._work, self._sample, self._done, self._work_started = work, "", {}, None
+        self._total = sum(share for shares in work.values() for share in shares.values())
         if _on_terminal():
             columns = [TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()]
             console = Console(stderr=True, force_terminal=True)
@@ -99,22 +102,17 @@ class ShownProgress(Progress):
     def focus_on(self, sample: str) -> None:
         self._sample = sample
 
-    def skip(self, samples: Iterable[str]) -> None:
-        for sample in samples:
-            del self._sizes[sample]
-
     def say(self, message: str) -> None:
         self._line(message, shown=True)
 
     def update(self, stage: str, done: float) -> None:
-        if stage not in self._shares or self._sample not in self._sizes:
+        if stage not in (own := self._work.get(self._sample, {})):
             return
-        now, shares = time.monotonic(), list(self._shares.values())
-        place = list(self._shares).index(stage)
-        reached = self._sizes[self._sample] * (sum(shares[:place]) + done * shares[place])
+        now, shares, place = time.monotonic(), list(own.values()), list(own).index(stage)
+        reached = sum(shares[:place]) + done * shares[place]
         self._done[self._sample] = max(reached, self._done.get(self._sample, 0))
-        overall = sum(self._done.values()) / sum(shares) / sum(self._sizes.values())
-        stage = f"{self._sample}, {stage}" if len(self._sizes) > 1 else stage
+        overall = sum(self._done.values()) / (self._total or 1)
+        stage = f"{self._sample}, {stage}" if self._sample and len(self._work) > 2 else stage
         self._work_started = self._work_started or now
         left = ""
         if overall > 0.01 and now - self._work_started > SECONDS_BEFORE_ESTIMATE:

@@ -106,7 +106,7 @@ class Samples:
         rows = []
         for n in np.argsort(~self.is_flagged, kind="stable").tolist():
             cells = [Cell(metric.text(values[n]), float(values[n]), bool(ways[n])) for metric, values, ways in columns]
-            flags = [f"Failed: {self._qc[n]['error']}"] * (self._qc[n]["status"] == "failed")
+            flags = [f"Failed: {self._qc[n]['error']}"] if self._qc[n]["status"] == "failed" else []
             flags += [f"{metric.title} {'low' if ways[n] == LOW else 'high'}" for metric, _, ways in columns if ways[n]]
             rows.append(Row(self.names[n], cells, flags + self._warnings.get(self.names[n], [])))
         return rows

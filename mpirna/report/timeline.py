@@ -16,7 +16,7 @@ GROUPS = {
     "Alignment": (BLUE, "pass 2, align, preprocess, read alignments, join mates"),
     "Preparation": (
         ORANGE,
-        "plan regions, shuffle 1, duplicates, prepare, shuffle 2, recalibration table, recalibrate",
+        "plan regions, shuffle 1, duplicates, split, prepare, shuffle 2, recalibration table, recalibrate",
     ),
     "BAM files": (PINK, "shuffle BAM, sort BAM, join BAM"),
     "Calling or counting": (

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from mpirna.errors import MpirnaError
+from mpirna.runtime.memory import GIB, SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE, Needs
 from mpirna.slurm.commands import NodeKind
-from mpirna.workflows.memory import GIB, SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE, Needs
 
 CORE_SECONDS_PER_BYTE = {"call": 3.5e-6, "exact call": 6e-6, "count": 1.5e-6}
 """Of gzip FASTQ."""

@@ -9,18 +9,18 @@ from pathlib import Path
 
 from mpirna.errors import Problems
 from mpirna.formats.locations import check_is_folder_address, is_remote
-from mpirna.formats.markers import digest_of
-from mpirna.formats.sample_sheet import SampleEntry
+from mpirna.formats.samples.sheet import SampleEntry
+from mpirna.formats.state.markers import digest_of
+from mpirna.inputs.entries import read_entries
+from mpirna.options.call import CallOptions
+from mpirna.options.common import GenomeOptions, ReadOptions
+from mpirna.options.flags import flag, positive, size, spelled, switch
+from mpirna.options.settings import flag_settings
+from mpirna.runtime.memory import GIB, GZIP_RATIO, estimated_index_bytes
 from mpirna.slurm.commands import NodeKind, minutes_in, smallest_node
 from mpirna.slurm.script import script_text
 from mpirna.slurm.sizing import Size, Work, size_of_build, size_of_run
 from mpirna.tools.aligner import index_files
-from mpirna.workflows.call_options import CallOptions
-from mpirna.workflows.entries import read_entries
-from mpirna.workflows.flags import flag, positive, size, spelled, switch
-from mpirna.workflows.memory import GIB, GZIP_RATIO, estimated_index_bytes
-from mpirna.workflows.options import GenomeOptions, ReadOptions
-from mpirna.workflows.settings import flag_settings
 
 USUAL_NODE = NodeKind(20, 128 * GIB, 0)
 _PARTITION_OPTION = re.compile(r"(?:-p|--partition)[= ]*(\S+)")
@@ -68,7 +68,7 @@ def scripts_for(command: str, words: Sequence[str], options: GenomeOptions, site
     if all(entry.is_aligned for entry in entries):
         work = replace(work, index_bytes=0)
     else:
-        reference = flag_settings(options, "genome gtf extra_fasta")
+        reference = flag_settings(options, lambda options: (options.genome, options.gtf, options.extra_fasta))
         index = (
             options.index or (options.index_cache or options.local_out / "index") / f"{aligner}-{digest_of(reference)}"
         )
@@ -77,7 +77,7 @@ def scripts_for(command: str, words: Sequence[str], options: GenomeOptions, site
         else:
             build = ["--aligner", aligner, f"--out={index}", *_reference_flags(options, aligner)]
             scripts["index"] = _script("index", build, size_of_build(work, node), node, replace(site, time=None))
-        words = [*words, *[f"--index={index}"] * (not options.index)]
+        words = words if options.index else [*words, f"--index={index}"]
     return scripts | {command: _script(command, words, size_of_run(work, node, site.nodes), node, site)}
 
 
@@ -108,7 +108,7 @@ def _reference_flags(options: GenomeOptions, aligner: str) -> list[str]:
     names = ("genome", "gtf", "scratch", aligner.replace("-", "_"))
     flags = [f"{spelled(name)}={value}" for name in names if (value := getattr(options, name))]
     extras = [str(path.absolute()) for path in options.extra_fasta or []]
-    return [*flags, *["--extra-fasta"] * bool(extras), *extras]
+    return [*flags, "--extra-fasta", *extras] if extras else flags
 
 
 def _script(command: str, words: Sequence[str], wanted: Size, node: NodeKind, site: SubmitOptions) -> str:

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from mpirna.formats.arrays import Ints, Mask
-from mpirna.formats.bam import convert_to_bam, read_bam
+from mpirna.formats.bam import BATCH_BYTES, convert_to_bam, read_bam
 from mpirna.formats.fastq import Reads
 from mpirna.formats.genome import Genome, index_contig_numbers
 from mpirna.formats.records import HEAD, Records
@@ -26,6 +26,9 @@ class AlignerCall:
     genome: Genome
     mates: int
     more_arguments: Sequence[str] = ()
+    star_pass: int = 0
+    """For `call`. STAR's passes 1 and 2 leave their junctions in the folder, and 2 gives the mapped reads."""
+    batch_bytes: int = BATCH_BYTES
 
 
 def index_files(index: Path) -> list[Path]:

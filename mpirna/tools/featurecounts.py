@@ -31,7 +31,7 @@ class FeatureCounts(Counter):
     def count(self, call: CounterCall) -> Counts:
         # From 2.0.2 on, -p alone counts each mate.
         counts_mates = [int(number) for number in re.findall(r"\d+", self.version)] >= [2, 0, 2]
-        pairs = ["-p", *["--countReadPairs"] * counts_mates] * call.paired
+        pairs = [] if not call.paired else ["-p", "--countReadPairs"] if counts_mates else ["-p"]
         options = ["-a", call.gtf, "-o", "counts", "-s", _STRANDS[call.strandedness], "-T", str(self.setup.threads)]
         self.run([self.path, *self.arguments, *options, *pairs, *call.bams], call.folder)
         columns = [0, *range(_COLUMNS_BEFORE_COUNTS, _COLUMNS_BEFORE_COUNTS + len(call.bams))]

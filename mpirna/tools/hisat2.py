@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import ClassVar
 
 from mpirna.errors import MpirnaError
+from mpirna.formats.annotation.transcripts import splice_sites_text
 from mpirna.formats.arrays import Ints, Mask
 from mpirna.formats.genome import Genome, index_contig_numbers
-from mpirna.formats.transcripts import splice_sites_text
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.tools.aligner import Aligner
 from mpirna.tools.launcher import Word

@@ -10,7 +10,7 @@ from pathlib import Path
 from pysam.utils import SamtoolsError
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.parted_bam import join_parts, part_paths
+from mpirna.formats.bam.parted import join_parts, part_paths
 
 
 def main() -> None:

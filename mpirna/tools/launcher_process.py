@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from mpirna.tools.leftovers import Record, RecordFile, start_time_of
+from mpirna.tools.node.leftovers import Record, RecordFile, start_time_of
 
 LONGEST_MESSAGE = 1 << 18
 CANNOT_START = 127

@@ -5,7 +5,7 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,21 +13,21 @@ from queue import SimpleQueue
 from typing import IO, Self
 
 from mpirna.errors import MpirnaError, UsageError
+from mpirna.formats.annotation.transcripts import has_introns
 from mpirna.formats.arrays import Mask
 from mpirna.formats.bam import read_bam
 from mpirna.formats.fastq import Reads
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
 from mpirna.formats.star_index import StarIndex
-from mpirna.formats.transcripts import has_introns
 from mpirna.genomics.aligned_reads import AlignedReads
-from mpirna.tools import shared_memory
 from mpirna.tools.aligner import Aligner, AlignerCall
 from mpirna.tools.launcher import Child, Launcher, Waiting, Word
 from mpirna.tools.locate import find_program
-from mpirna.tools.machine import memory_limit
+from mpirna.tools.node import shared_memory
+from mpirna.tools.node.machine import memory_limit
 from mpirna.tools.plugins import Setup
-from mpirna.tools.star_mapper import Mapper
+from mpirna.tools.star_mapper import UNFILTERED_JUNCTIONS, Mapper
 
 OLDEST_VERSION = (2, 7, 9)
 HOW_TO_GET = "Install it (Debian: apt install rna-star)"
@@ -40,6 +40,8 @@ _OWNED = re.compile(
     r"--(run|genome|sjdb(?!Score)|twopass|readFiles|readMapNumber|parametersFiles|limitIObuffer|limitSjdb|quant"
     r"|solo|chim|var|wasp|outFileName|outTmp|outStd|outBAM|outWig|outReads|outQS|outSJ|outSAM(?!strandField))"
 )
+_FOR_CALLING = (*UNFILTERED_JUNCTIONS, "--outSAMmapqUnique", "60")
+_FOR_COUNTING = ("--outSAMunmapped", "Within", "--outSJtype", "None")
 _CHUNK_DEPENDENT = {"BySJout": "--outFilterType BySJout", "Random": "--outMultimapperOrder Random"}
 
 
@@ -212,22 +214,16 @@ class Star(Aligner):
         # STAR fills its input buffer before it maps, so a large one would make this rank hoard reads.
         return [*command, "--limitIObufferSize", "1000000", "2000000", *self.arguments]
 
-    def start(
-        self, folder: Path, mates: int, arguments: Sequence[str], read_output: Callable[[IO[bytes]], None] | None
-    ) -> Mapper:
-        """In a folder with a link `index`. Without `read_output` no alignments are written."""
-        command = [*self.command(range(mates), "BAM_Unsorted" if read_output else "Log"), *arguments]
-        return Mapper(self.setup, command, folder, mates, read_output)
-
     def align(self, chunks: Iterable[Reads], call: AlignerCall) -> Iterator[Records]:
         output = SimpleQueue[Records]()
 
         def collect(bam: IO[bytes]) -> None:
-            for batch in read_bam(bam):
+            for batch in read_bam(bam, call.batch_bytes):
                 output.put(batch)
 
-        arguments = ["--outSAMunmapped", "Within", "--outSJtype", "None", *call.more_arguments]
-        mapper = self.start(call.folder, call.mates, arguments, collect)
+        command = [*self.command(range(call.mates), "Log" if call.star_pass == 1 else "BAM_Unsorted")]
+        command += [*(_FOR_CALLING if call.star_pass else _FOR_COUNTING), *call.more_arguments]
+        mapper = Mapper(self.setup, command, call.folder, call.mates, None if call.star_pass == 1 else collect)
         for reads in chunks:
             mapper.feed(reads.mates)
             self.setup.launcher.wait(mapper.has_taken_chunk)

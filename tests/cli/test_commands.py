@@ -11,7 +11,7 @@ from mpirna import __version__
 from mpirna.cli.main import main
 from mpirna.cli.parsing import parse
 from mpirna.errors import UsageError
-from mpirna.workflows.call_options import CallOptions
+from mpirna.options.call import CallOptions
 from tests.pipelines import Output, command, environment, mpirna, vcf_records
 
 NEEDED = ["--genome", "g.fa", "--out", "out", "--reads", "liver_R1_001.fastq.gz", "liver_R2_001.fastq.gz"]

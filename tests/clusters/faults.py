@@ -23,20 +23,20 @@ OPTIONS = {"call": ["--joint"], "count": []}
 STAR_STAGES = {"call": ["pass 1", "insert junctions", "pass 2"], "count": ["align first reads", "align"]}
 JVM_STAGES = {"call": ["call", "filter", "joint genotyping"], "count": []}
 STAGES = {
-    "call": ["check", *STAR_STAGES["call"], "prepare", "sort BAM", *JVM_STAGES["call"]],
+    "call": ["check", *STAR_STAGES["call"], "sort BAM", "prepare", *JVM_STAGES["call"]],
     "count": ["check", *STAR_STAGES["count"], "write matrix"],
 }
 HANG_SECONDS = 150
 STATE = {
-    ("call", "pass 1"): {"kept reads": "reads-*/*"},
+    ("call", "pass 1"): {"kept reads": "sample*/reads/*"},
     ("call", "insert junctions"): {"junctions": ".mpirna/samples/*/pass1*"},
-    ("call", "pass 2"): {"alignments": "alignments/*"},
+    ("call", "pass 2"): {"alignments": "sample*/alignments/*"},
     ("call", "prepare"): {"shard": "shards-*/*"},
     ("call", "sort BAM"): {"BAM part": ".mpirna/staging-*/*.part*"},
     ("call", "call"): {"journal": ".mpirna/samples/*/calls-*/[!.]*", "counts": ".mpirna/samples/*/counts.npz"},
     ("call", "filter"): {"marker": ".mpirna/samples/*/[adf]*.json"},
-    ("call", "joint genotyping"): {"journal": ".mpirna/cohort-*/*"},
-    ("count", "align first reads"): {"uncounted BAM": "rank*/uncounted/*.bam", "alignments": "alignments/*"},
+    ("call", "joint genotyping"): {"journal": ".mpirna/genotypes-*/[!.]*"},
+    ("count", "align first reads"): {"uncounted BAM": "rank*/uncounted-*/*.bam", "alignments": "alignments/*"},
     ("count", "align"): {"BAM part": ".mpirna/staging-*/*.part*", "journal": ".mpirna/counts/[!.]*"},
 }
 """The files that a stage leaves for later ones, in the output folder or else on scratch."""
@@ -186,7 +186,7 @@ class Trial:
                 "STAR": "--genomeDir" in words
                 and process.name().startswith("STAR")
                 and "sh" not in os.path.basename(process.exe()),
-                "the JVM": "mpirna.tools.jvm_process" in words,
+                "the JVM": "mpirna.tools.gatk.jvm_process" in words,
             }[target]
 
         while job.poll() is None:

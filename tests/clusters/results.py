@@ -5,7 +5,7 @@ import json
 import anndata
 import pysam
 
-from mpirna.formats.markers import digest_of
+from mpirna.formats.state.markers import digest_of
 from tests.once import made_once
 from tests.pipelines import bam_records, part, run_once, vcf_records
 from tests.studies import write_sheet

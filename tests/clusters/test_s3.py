@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from mpirna.formats.uploads import read_uploads
+from mpirna.formats.state.uploads import read_uploads
 from tests.clusters.results import SMALL_STEPS, results_in
 from tests.clusters.s3 import S3
 from tests.pipelines import Output, assert_same_records, mpirna, refusal
@@ -25,7 +25,7 @@ def test_from_s3_to_s3_gives_the_local_result(jobs, s3, command, tmp_path):
     for path in toy.index.iterdir():
         s3.put(path, f"in/index/{path.name}")
     arguments = [f"s3://bucket/in/{word.name}" if hasattr(word, "name") else word for word in jobs.arguments(command)]
-    s3.put(toy.gtf, f"{out}/samples/a/a.g.vcf.gz")  # An earlier run's.
+    s3.put(toy.gtf, f"{out}/samples/a/a.{'g.vcf.gz' if command == 'call' else 'bam.csi'}")  # An earlier run's.
     mpirna(
         2,
         *arguments,
@@ -50,7 +50,7 @@ def test_bam_and_cram_are_read_in_pieces(toy, s3, tmp_path):
     rows = [f"S,{s3.put(first['bam'], 'x.bam')}", f"C,{s3.put(tmp_path / 'x.cram', 'x.cram')}"]
     (tmp_path / "sheet").write_text("\n".join(["sample,bam", *rows]))
     options = ["--samples", tmp_path / "sheet", "--out", tmp_path]
-    mpirna(2, "call", *toy.reference, *options, limits={"piece_bytes": 200_000}, **s3.variables)
+    mpirna(2, "call", *toy.reference, *options, limits={"span_bytes": 200_000}, **s3.variables)
     assert_same_records(Output(tmp_path, ""), first, ["recal.table"])
     assert Output(tmp_path, "", "C")["recal.table"].read_text() == first["recal.table"].read_text()
 

@@ -7,10 +7,10 @@ import pytest
 
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats import web
-from mpirna.formats.fastq import Lane
+from mpirna.formats.fastq.lanes import inspect_lanes
 from mpirna.formats.files import identity_of, open_input
 from mpirna.formats.locations import location
-from mpirna.formats.sample_sheet import read_sample_sheet
+from mpirna.formats.samples.sheet import read_sample_sheet
 from tests.clusters.results import SMALL_STEPS, results_in
 from tests.clusters.web import Web
 from tests.pipelines import Output, assert_same_records, mpirna, refusal, thorough
@@ -96,9 +96,9 @@ def test_a_sheet_names_addresses_and_its_neighbours(server, text):
 def test_a_mate_may_be_on_disk(server):
     first, second = (location(server.put(name, b"@r\nA\n+\n5\n")) for name in "ab")
     for files in ([first, second], [first, server.folder / "b"], [server.folder / "a", second]):
-        assert Lane.inspect(files, 0, None).is_paired
+        assert inspect_lanes([files], 0, None)[0].is_paired
     with pytest.raises(MpirnaError, match="given as both mates"):
-        Lane.inspect([first, first], 0, None)
+        inspect_lanes([[first, first]], 0, None)
 
 
 @pytest.mark.parametrize("command", [thorough("call"), "count"])
@@ -118,7 +118,7 @@ def test_bam_and_cram_are_read_in_pieces(toy, server, tmp_path):
     rows = [f"S,{server.put('x.bam', first['bam'].read_bytes())}", f"C,{server.put('x.cram', cram)}"]
     (tmp_path / "sheet").write_text("\n".join(["sample,bam", *rows]))
     options = ["--samples", tmp_path / "sheet", "--out", tmp_path / "out"]
-    mpirna(2, "call", *toy.reference, *options, limits={"piece_bytes": 200_000})
+    mpirna(2, "call", *toy.reference, *options, limits={"span_bytes": 200_000})
     assert_same_records(Output(tmp_path / "out", ""), first, ["recal.table"])
     assert Output(tmp_path / "out", "", "C")["recal.table"].read_text() == first["recal.table"].read_text()
 

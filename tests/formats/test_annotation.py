@@ -4,9 +4,9 @@ import pytest
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.annotation import check_annotation, read_exons, write_exon_lines
+from mpirna.formats.annotation.gtf import attribute
+from mpirna.formats.annotation.transcripts import has_introns, ref_flat_text, splice_sites_text
 from mpirna.formats.genome import write_genome
-from mpirna.formats.gtf import attribute
-from mpirna.formats.transcripts import has_introns, ref_flat_text, splice_sites_text
 from mpirna.genomics.genes import Genes
 
 

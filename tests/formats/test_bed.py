@@ -3,8 +3,8 @@ import gzip
 import pytest
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.bed import read_bed
 from mpirna.formats.genome import write_genome
+from mpirna.formats.sites.bed import read_bed
 
 CLEAN = "chr1\t0\t10\nchr2\t5\t6\n"
 

@@ -4,11 +4,11 @@ import pysam
 import pytest
 
 from mpirna.errors import MpirnaError
-from mpirna.formats import dbsnp
 from mpirna.formats.annotation import check_annotation
-from mpirna.formats.bed import read_bed
 from mpirna.formats.genome import index_contig_numbers, write_genome
-from mpirna.formats.known_sites import read_known_sites
+from mpirna.formats.sites import dbsnp
+from mpirna.formats.sites.bed import read_bed
+from mpirna.formats.sites.known_sites import read_known_sites
 
 HEADER = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
 RECORD = "\t1\trs1\tA\tC\t.\t.\t.\n"

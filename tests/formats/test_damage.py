@@ -10,12 +10,12 @@ import pytest
 from mpirna.errors import LostWorkError, MpirnaError
 from mpirna.formats import zstd
 from mpirna.formats.bam import as_blocks, sorted_header, unsorted_header
-from mpirna.formats.call_journal import CallJournal, CallWriter, Found
+from mpirna.formats.bam.growing import GrowingBam
+from mpirna.formats.bam.parted import header_path, join_parts, part_paths, write_part
 from mpirna.formats.genome import write_genome
-from mpirna.formats.growing_bam import GrowingBam
-from mpirna.formats.journal import Journal
-from mpirna.formats.markers import Marker
-from mpirna.formats.parted_bam import header_path, join_parts, part_paths, write_part
+from mpirna.formats.state.call_journal import CallJournal, CallWriter, Found
+from mpirna.formats.state.journal import Journal
+from mpirna.formats.state.markers import Marker
 from mpirna.formats.vcf import Vcf
 from tests.damage import DAMAGES, flipped
 
@@ -34,7 +34,7 @@ def test_a_marker_with_any_bit_flipped_is_missing_or_says_the_same(tmp_path):
         (tmp_path / "marker").write_bytes(flipped(text, bit))
         found.append(Marker.read(tmp_path / "marker"))
     assert all(own in (None, marker) for own in found)
-    marker.write(tmp_path / "marker")
+    (tmp_path / "marker").write_bytes(text)
     assert Marker.read(tmp_path / "marker") == marker
 
 

@@ -4,8 +4,8 @@ import random
 import pytest
 
 from mpirna.errors import MpirnaError
-from mpirna.formats import dbsnp
 from mpirna.formats.genome import write_genome
+from mpirna.formats.sites import dbsnp
 from mpirna.formats.vcf import write_compressed
 
 HEADER = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
@@ -57,7 +57,7 @@ def test_a_fault_on_a_contig_that_the_genome_lacks_needs_no_copy(genome, tmp_pat
 
 
 def test_ranks_share_the_pieces_and_miss_no_line(genome, tmp_path, monkeypatch):
-    monkeypatch.setattr(dbsnp, "PIECE_BYTES", 3 << 20)
+    monkeypatch.setattr(dbsnp, "MESSAGE_BYTES", 3 << 20)
     noise = random.Random(0).randbytes
     vcf = packed(tmp_path, *(record(info=noise(5000).hex(), contig=f"c{n}") for n in range(2500)))
     shares = [dbsnp.survey(vcf, genome, share, 3) for share in range(3)]

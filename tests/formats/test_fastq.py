@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mpirna.errors import MpirnaError
 from mpirna.formats import zstd
 from mpirna.formats.fastq import INSPECTED_READS, head_chunks, read_chunks, tail_chunks
-from mpirna.formats.lanes import inspect_lanes
+from mpirna.formats.fastq.lanes import inspect_lanes
 from tests.formats.mate_names import MATE_NAMES
 
 CLEAN = b"@a/1\nACGT\n+\n5III\n@b/1 1:N:0\nGGN\n+\n#II\n"

@@ -1,4 +1,4 @@
-from mpirna.formats.journal import Journal, JournalWriter
+from mpirna.formats.state.journal import Journal, JournalWriter
 
 
 def test_a_file_cut_anywhere_gives_the_entries_before_the_cut(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.genome import write_genome
-from mpirna.formats.known_sites import KnownSites, read_known_sites
+from mpirna.formats.sites.known_sites import KnownSites, read_known_sites
 
 HEADER = "##fileformat=VCFv4.2\n{}#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.fastq import read_chunks
-from mpirna.formats.sample_sheet import LaneEntry, SampleEntry
-from mpirna.workflows.sample import Sample
+from mpirna.formats.samples.sheet import LaneEntry, SampleEntry
+from mpirna.inputs.sample import Sample
 
 READS = 40
 QUALITIES = {
@@ -33,7 +33,7 @@ def sample_of(folder, *lanes):
         for file, text in zip(files, texts, strict=True):
             file.write_text(text)
         entries.append(LaneEntry(files))
-    return Sample.inspect(SampleEntry("S", entries), 0, 0, None, folder, 1000)
+    return Sample.inspect(SampleEntry("S", entries), 0, 0, None, 1000)
 
 
 def reads_of(sample):

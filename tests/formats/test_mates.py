@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.fastq import Chunk, Lane
-from mpirna.formats.mates import rewritten_reads
+from mpirna.formats.fastq.mates import rewritten_reads
 from tests.formats.mate_names import MATE_NAMES
 
 

@@ -6,13 +6,13 @@ import pysam
 import pytest
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.bam_pieces import read_bam_piece
-from mpirna.formats.cram_pieces import read_cram_piece
+from mpirna.formats.bam.cram_spans import read_cram_span
+from mpirna.formats.bam.spans import read_bam_span
 from mpirna.formats.genome import write_genome
 from mpirna.formats.records import Records
-from mpirna.formats.sample_sheet import LaneEntry, SampleEntry
+from mpirna.formats.samples.sheet import LaneEntry, SampleEntry
 from mpirna.genomics.templates import adopted, name_buckets, with_mates_joined
-from mpirna.workflows.sample import Sample
+from mpirna.inputs.sample import Sample
 from tests.formats.mate_names import MATE_NAMES
 from tests.genomics.sam_records import lines_of
 
@@ -37,7 +37,7 @@ class Files:
 
     def sample(self):
         entry = SampleEntry("S", [LaneEntry((path,), is_aligned=True) for path in self.paths])
-        return Sample.inspect(entry, 0, 0, None, self.folder, 1 << 20)
+        return Sample.inspect(entry, 0, 0, None, 1 << 20)
 
     def read(self, only_counted):
         sample, genome, batches, oddities = self.sample(), self.genome, [], Counter()
@@ -45,9 +45,7 @@ class Files:
             for span in lane.spans:
                 file, contigs = lane.file, lane.file.contig_numbers(genome)
                 piece = (
-                    read_cram_piece(file, span, genome.fasta, self.folder)
-                    if file.is_cram
-                    else read_bam_piece(file, span)
+                    read_cram_span(file, span, genome.fasta, self.folder) if file.is_cram else read_bam_span(file, span)
                 )
                 records, odd = adopted(piece.records, file, contigs, lane.groups, genome, only_counted)
                 batches.append(records)

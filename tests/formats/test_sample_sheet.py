@@ -1,7 +1,7 @@
 import pytest
 
 from mpirna.errors import MpirnaError, Problems
-from mpirna.formats.sample_sheet import LaneEntry, SampleEntry, read_sample_sheet
+from mpirna.formats.samples.sheet import LaneEntry, SampleEntry, read_sample_sheet
 
 CLEAN = (
     "sample,fastq_1,fastq_2,strandedness,Tissue\né 1,a_1.fq,a_2.fq,reverse,liver\nb,b.fq,,,\né 1,c_1.fq,c_2.fq,,liver\n"

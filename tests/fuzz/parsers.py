@@ -14,29 +14,29 @@ import numpy as np
 import pysam
 
 from mpirna.errors import MpirnaError, Problems
-from mpirna.formats import _fastq, _records
-from mpirna.formats.alignment_file import AlignmentFile
+from mpirna.formats import _records
 from mpirna.formats.annotation import check_annotation
 from mpirna.formats.bam import sorted_header, write_bam
-from mpirna.formats.bed import read_bed
-from mpirna.formats.cram_pieces import cram_spans
-from mpirna.formats.fastq import read_chunks, unstamped
+from mpirna.formats.bam.alignment_file import AlignmentFile
+from mpirna.formats.bam.cram_spans import cram_spans
+from mpirna.formats.fastq import _fastq, read_chunks, unstamped
+from mpirna.formats.fastq.lanes import inspect_lanes
+from mpirna.formats.fastq.mates import rewritten_reads
 from mpirna.formats.genome import write_genome
-from mpirna.formats.known_sites import KnownSites, starts_well, store_bytes
-from mpirna.formats.lanes import inspect_lanes
-from mpirna.formats.mates import rewritten_reads
 from mpirna.formats.records import Records
-from mpirna.formats.sample_sheet import read_sample_sheet
+from mpirna.formats.samples.sheet import read_sample_sheet
+from mpirna.formats.sites.bed import read_bed
+from mpirna.formats.sites.known_sites import KnownSites, starts_well, store_bytes
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.alignments import unique_bases_of
 from mpirna.genomics.bam_parts import sample_keys
-from mpirna.genomics.duplicate_metrics import tally
-from mpirna.genomics.duplicates import find_duplicates, read_ends
+from mpirna.genomics.calling.selection import FastSelection
 from mpirna.genomics.genes import Genes
-from mpirna.genomics.recalibration import Recalibrator, count_errors, empty_counts, report_text
+from mpirna.genomics.preparation.duplicate_metrics import tally
+from mpirna.genomics.preparation.duplicates import find_duplicates, read_ends
+from mpirna.genomics.preparation.recalibration import Recalibrator, count_errors, empty_counts, report_text
+from mpirna.genomics.preparation.splitting import split_reads
 from mpirna.genomics.record_checks import check_records
-from mpirna.genomics.selection import FastSelection
-from mpirna.genomics.splitting import split_reads
 from mpirna.genomics.survey import Survey
 from mpirna.genomics.templates import adopted, name_buckets, with_mates_joined
 from tests.genomics.awkward_reads import GROUPS, AwkwardSample

@@ -5,7 +5,7 @@ import pysam
 from benchmarks.native_steps import sam_lines
 from mpirna.formats.bam import sorted_header, write_bam
 from mpirna.formats.genome import write_genome
-from mpirna.formats.known_sites import KnownSites, read_known_sites
+from mpirna.formats.sites.known_sites import KnownSites, read_known_sites
 from tests.genomics.awkward_reads import GROUPS, AwkwardSample
 from tests.genomics.sam_records import lines_of, records_of
 from tests.pipelines import run_stock

@@ -7,10 +7,10 @@ import pytest
 from benchmarks.native_steps import metrics_rows
 from mpirna.formats.bam import read_bam
 from mpirna.formats.records import Records
-from mpirna.genomics.duplicate_metrics import metrics_text, tally
-from mpirna.genomics.duplicates import bucket_of, find_duplicates, flag_duplicates, libraries_of, read_ends
-from mpirna.genomics.recalibration import Recalibrator, count_errors, empty_counts, report_text
-from mpirna.genomics.splitting import introns_of, merge_introns, split_reads
+from mpirna.genomics.preparation.duplicate_metrics import metrics_text, tally
+from mpirna.genomics.preparation.duplicates import bucket_of, find_duplicates, flag_duplicates, libraries_of, read_ends
+from mpirna.genomics.preparation.recalibration import Recalibrator, count_errors, empty_counts, report_text
+from mpirna.genomics.preparation.splitting import introns_of, merge_introns, split_reads
 from tests.genomics.awkward_reads import GROUPS, merge_soft_clips
 from tests.genomics.sam_records import cut_into_batches
 from tests.genomics.stock_run import StockRun

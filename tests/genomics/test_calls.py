@@ -1,4 +1,4 @@
-from mpirna.genomics.calls import Calls
+from mpirna.genomics.calling.calls import Calls
 
 RECORDS = [
     "A G 29.9 PASS AC=1;DP=2",

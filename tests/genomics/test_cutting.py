@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from mpirna.formats.records import Records
 from mpirna.genomics import intervals
 from mpirna.genomics.bam_parts import parts_of, plan_parts, sample_keys
+from mpirna.genomics.calling.selection import ExactSelection
+from mpirna.genomics.calling.shards import HALO, Shards
 from mpirna.genomics.cuts import BIN_BITS, costs_between, cut_evenly, gap_edges
-from mpirna.genomics.regions import Regions
-from mpirna.genomics.selection import ExactSelection
-from mpirna.genomics.shards import HALO, Shards
+from mpirna.genomics.preparation.regions import Regions
 from mpirna.genomics.survey import Survey
 from tests.genomics.plain_reads import Reference
 

@@ -3,8 +3,8 @@ import pytest
 
 from mpirna.formats.bam import ReadGroup
 from mpirna.formats.genome import write_genome
-from mpirna.genomics.duplicate_metrics import metrics_text
-from mpirna.genomics.duplicates import ENDS, bucket_of, find_duplicates, read_ends
+from mpirna.genomics.preparation.duplicate_metrics import metrics_text
+from mpirna.genomics.preparation.duplicates import ENDS, bucket_of, find_duplicates, read_ends
 from tests.genomics.sam_records import records_of
 
 GROUPS = [ReadGroup("g", "S", "L", "U")]

@@ -6,12 +6,12 @@ import pytest
 from mpirna.errors import MpirnaError
 from mpirna.formats.bam import ReadGroup
 from mpirna.formats.genome import write_genome
-from mpirna.formats.known_sites import KnownSites, store_bytes
 from mpirna.formats.records import HEAD, Records
-from mpirna.genomics.duplicate_metrics import tally
-from mpirna.genomics.duplicates import find_duplicates, flag_duplicates, read_ends
-from mpirna.genomics.recalibration import Recalibrator, count_errors, empty_counts, report_text
-from mpirna.genomics.splitting import introns_of, merge_introns, split_reads
+from mpirna.formats.sites.known_sites import KnownSites, store_bytes
+from mpirna.genomics.preparation.duplicate_metrics import tally
+from mpirna.genomics.preparation.duplicates import find_duplicates, flag_duplicates, read_ends
+from mpirna.genomics.preparation.recalibration import Recalibrator, count_errors, empty_counts, report_text
+from mpirna.genomics.preparation.splitting import introns_of, merge_introns, split_reads
 from tests.genomics.awkward_reads import GROUPS, AwkwardSample
 from tests.genomics.sam_records import lines_of, records_of
 

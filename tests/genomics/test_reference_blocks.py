@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from mpirna.formats.genome import write_genome
 from mpirna.genomics import intervals
-from mpirna.genomics.reference_blocks import Stitcher
+from mpirna.genomics.calling.reference_blocks import Stitcher
 
 bases = st.sets(st.integers(0, 40))
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mpirna.genomics import selection
-from mpirna.genomics.selection import ExactSelection, FastSelection, Selection
+from mpirna.genomics.calling import selection
+from mpirna.genomics.calling.selection import ExactSelection, FastSelection, Selection
 from tests.genomics.plain_reads import Reference
 
 EVERYWHERE = range(10**9)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mpirna.parallel.shuffle import shuffle
 from mpirna.parallel.world import World
-from mpirna.workflows.limits import Limits
+from mpirna.runtime.limits import Limits
 
 BLOCKS = 2200
 noise = random.Random(1).randbytes(Limits.block_bytes)
@@ -21,7 +21,7 @@ def blocks():
 world = World(ranks_per_node=1)
 sent = ((0, block) for block in (() if world.is_first else blocks()))
 buckets = shuffle(world, sent, [1.0], Path(sys.argv[1], str(world.rank)), Limits.round_bytes)
-arrived = sorted((len(block), zlib.crc32(block)) for block in buckets.drain(0))
+arrived = sorted((len(block), zlib.crc32(block)) for own in buckets.numbers for block in buckets.drain(own))
 peak = max(world.allgather(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10))
 if world.is_first:
     assert arrived == sorted((len(block), zlib.crc32(block)) for block in blocks())

@@ -28,7 +28,7 @@ else:
     try:
         if way == "scatter":
             world.barrier()
-        world.alarms.in_background(lose_node)
+        world.monitor.in_background(lose_node)
         next(iter(Scatter(world, iter(())))) if way == "scatter" else world.once(bool)
     except NodeLostError:
         heard.touch()

@@ -13,7 +13,7 @@ from pathlib import Path
 import platformdirs
 import pytest
 
-from mpirna.tools.gatk_install import installed_command
+from mpirna.tools.gatk.install import installed_command
 from tests.pipelines import ROOT, run_stock, thorough, vcf_records
 from tests.product.manual import INSTALL_COMMANDS
 

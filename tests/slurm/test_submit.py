@@ -5,10 +5,10 @@ import pytest
 
 from mpirna.cli.main import main
 from mpirna.errors import MpirnaError, UsageError
+from mpirna.runtime.memory import GIB
 from mpirna.slurm.commands import NodeKind, minutes_in
 from mpirna.slurm.site_file import flags_in
 from mpirna.slurm.sizing import Work, size_of_run
-from mpirna.workflows.memory import GIB
 from tests.pipelines import refusal, script
 
 SITE = "account = lab\nprologue = module load star\nsbatch = --qos=long\n"

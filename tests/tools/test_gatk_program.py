@@ -6,8 +6,8 @@ import pytest
 
 from mpirna.cli.main import main
 from mpirna.errors import MpirnaError
-from mpirna.tools.gatk_program import GatkProgram
-from mpirna.tools.jvm import Jvm
+from mpirna.tools.gatk.jvm import Jvm
+from mpirna.tools.gatk.program import GatkProgram
 from mpirna.tools.launcher import Launcher
 from tests.pipelines import assert_concordant, bam_records, mpirna, refusal, run_stock, script
 

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from mpirna.tools import leftovers, shared_memory
-from mpirna.tools.leftovers import Record, clean_up_after_killed_jobs
+from mpirna.tools.node import leftovers, shared_memory
+from mpirna.tools.node.leftovers import Record, clean_up_after_killed_jobs
 
 KEY, IPC_CREAT_EXCL = 0x6D700000 + os.getpid(), 0o3000
 LAUNCHER = """
 import fcntl, pathlib, sys
-from mpirna.tools import leftovers
+from mpirna.tools.node import leftovers
 def no_locks(*_):
     raise OSError({errno}, "")
 if {errno}:

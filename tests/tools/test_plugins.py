@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from mpirna.errors import UsageError
-from mpirna.formats.transcripts import splice_sites_text
+from mpirna.formats.annotation.transcripts import splice_sites_text
 from mpirna.tools.plugins import Setup, load_plugin
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from mpirna.cli.parsing import parse
+from mpirna.options.call import CallOptions
+from mpirna.options.settings import flag_settings
 from mpirna.tools.user_words import words
-from mpirna.workflows.call_options import CallOptions
-from mpirna.workflows.settings import flag_settings
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,179 @@
+"""What a run of `call` has to do, from the list of its stages and what earlier runs have finished."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import cast
+
+from mpirna.commands.checks import plan_call_resources
+from mpirna.formats.state.markers import Settings, digest_of
+from mpirna.genomics.junctions import novel_junctions
+from mpirna.inputs.sample import Sample
+from mpirna.inputs.setup import CallSetup
+from mpirna.options.call import CallOptions
+from mpirna.options.settings import genome_settings
+from mpirna.results.checkpoints import Checkpoint, Place
+from mpirna.results.output_folder import COHORT_FILES, MERGED_OUTPUTS, OutputFolder
+from mpirna.results.plan import Plan, work_in_words
+from mpirna.results.tables import GENE_TABLES, Facts
+from mpirna.runner.run import Run, Stages
+from mpirna.runner.stage import CohortStage, SampleStage
+from mpirna.runner.steps import Kind, SampleSteps, Steps
+from mpirna.stages.align import FirstPass, PoolJunctions
+from mpirna.stages.counts import CountFragments
+from mpirna.stages.variants import Cohort, FilterCohort, Gather, GenotypeJointly
+
+
+class CallPlan:
+    """Making it checks every stage. `runs` then has a Run for each sample, with what remains of it."""
+
+    def __init__(
+        self,
+        call_sample: Callable[[Sample, CallOptions, Steps], None],
+        call_cohort: Callable[[CallOptions, Steps], None],
+        setup: CallSetup,
+        out: OutputFolder,
+    ) -> None:
+        self.setup, self.out, self.stages = setup, out, Stages(setup)
+        self._steps, self._cohort_steps = {number: Steps() for number in setup.study.samples}, Steps()
+        for number, sample in setup.study.samples.items():
+            call_sample(sample, setup.options, self._steps[number])
+        call_cohort(setup.options, self._cohort_steps)
+        for kind in (kind for steps in (*self._steps.values(), self._cohort_steps) for kind in steps.inputs):
+            _ = self.stages[kind]
+        if setup.has_fastq and not setup.options.index:
+            self.finish_checks()  # Building an index is long, and a bad file should not wait for it.
+        plan_call_resources(setup)
+        self.runs = self.find_remaining()
+
+    def find_remaining(self) -> dict[int, Run]:
+        """Collective. With pooled junctions it is done again once they are known."""
+        study, job = self.setup.study, self.setup.job
+        of_samples = self._with_checkpoints()
+        if PoolJunctions in self.stages.made:
+            first_passes = [own.checkpoints[FirstPass] for own in of_samples.values() if FirstPass in own.checkpoints]
+            self.stages[PoolJunctions].pool(first_passes)
+            of_samples = self._with_checkpoints()
+        read_later: set[Kind] = {CountFragments}
+        if job.world.once(lambda: GenotypeJointly in self._cohort(of_samples).remaining()):
+            read_later.add(Gather)
+
+        def find(number: int) -> tuple[list[Kind], dict[str, tuple[str, ...]]]:
+            remaining = of_samples[number].remaining(read_later)
+            return remaining, of_samples[number].outdated(remaining, SampleStage.kinds())
+
+        runs = {}
+        for number, (remaining, outdated) in study.examine(find, job).items():
+            of_samples[number].place.outdated = outdated
+            runs[number] = Run(study.samples[number], of_samples[number], remaining, self.stages, job)
+        return runs
+
+    def tell(self) -> None:
+        """Also settles the merged outputs that go, and the shares of the progress. Collective."""
+        self.setup.job.gather_warnings()
+        self.setup.job.world.once(self._tell)
+
+    def run_cohort(self) -> None:
+        """Collective."""
+        job, cohort = self.setup.job, self._cohort(self._of_good_samples())
+        if cohort.checkpoints and self.setup.study.samples:
+            remaining = job.world.once(lambda: _with_older_journal(cohort).remaining())
+            cohort.place.outdated = cohort.outdated(remaining, ())
+            Run(Cohort(list(self.checkpoints_of(Gather).values())), cohort, remaining, self.stages, job).finish()
+        self.finish_checks()  # For their warnings, if no sample has needed what they read.
+
+    def finish_checks(self) -> None:
+        for stage in self.stages.made.values():
+            stage.finish_checks()
+
+    def checkpoints_of(self, kind: Kind) -> dict[int, Checkpoint]:
+        return {number: own.checkpoints[kind] for number, own in self._of_good_samples().items()}
+
+    def facts_of(self, number: int) -> Facts:
+        run = self.runs[number]
+        kept = (own for kind, own in run.steps.checkpoints.items() if kind.marker and not kind.only_serves_others)
+        facts = {name: value for own in kept for name, value in own.require(reads_all=False).facts.items()}
+        if run.sample.lanes and "novel_junctions" not in facts:  # From markers of version 1.
+            facts["novel_junctions"] = novel_junctions(run.steps.place.result("pass1.SJ.out.tab").read_text())
+        return facts
+
+    def _of_good_samples(self) -> dict[int, SampleSteps]:
+        return {number: self.runs[number].steps for number in self.setup.study.samples}
+
+    def _with_checkpoints(self) -> dict[int, SampleSteps]:
+        options = self.setup.options
+        common, by_options = (
+            genome_settings(options),
+            {kind: kind.option_settings(options) for kind in self.stages.made},
+        )
+
+        def own(sample: Sample, kind: Kind) -> Settings:
+            return by_options[kind] | self.stages[kind].also_depends_on(sample)
+
+        return {
+            number: self._steps[number].checkpoints(
+                self.out.place_of(sample), common | sample.identity, partial(own, sample)
+            )
+            for number, sample in self.setup.study.samples.items()
+        }
+
+    def _cohort(self, samples: dict[int, SampleSteps]) -> SampleSteps:
+        def own(kind: Kind) -> Settings:
+            return kind.option_settings(self.setup.options) | _made_from(cast(type[CohortStage], kind), samples)
+
+        return self._cohort_steps.checkpoints(self.out.place_of_cohort(), {}, own)
+
+    def _tell(self) -> None:
+        options, runs, cohort = self.setup.options, self.runs.values(), self._cohort(self._of_good_samples())
+        of_cohort = cohort.remaining() if runs else []
+        plan = Plan(self.out, _merged_outputs(options, bool(of_cohort)))
+        for run in runs:
+            plan.add_work(run.sample.name, _in_words(run.steps, run.remaining))
+            written = {
+                own for kind in run.remaining for own in kind.outputs if self.stages[kind].writes(own, run.sample)
+            }
+            plan.add_outdated(run.steps.place, written)
+        if of_cohort:
+            plan.add_work("The cohort", _in_words(cohort, of_cohort))
+        if of_cohort or any(run.remaining for run in runs) or self.out.samples() != [run.sample.name for run in runs]:
+            stays = (
+                COHORT_FILES if not of_cohort and _holds_these_samples(cohort.place, self._of_good_samples()) else ()
+            )
+            self.out.stale = [name for name in MERGED_OUTPUTS if name not in stays]
+        plan.tell(self.setup)
+        work = {run.sample.name: self._shares(run.remaining, run.sample.input_bytes) for run in runs if run.remaining}
+        self.setup.job.progress.plan(work | {"": self._shares(of_cohort, sum(run.sample.input_bytes for run in runs))})
+
+    def _shares(self, remaining: list[Kind], size: int) -> dict[str, float]:
+        return {kind.task: self.stages[kind].share * size for kind in remaining}
+
+
+def _in_words(steps: SampleSteps, remaining: list[Kind]) -> str:
+    return work_in_words([steps.checkpoints[kind] for kind in remaining if kind.marker], steps.has_begun())
+
+
+def _merged_outputs(options: CallOptions, writes_cohort: bool) -> list[str]:
+    wanted = [
+        (GENE_TABLES, options.gene_counts),
+        (("exon_counts.csv",), options.exon_counts),
+        (COHORT_FILES, writes_cohort),
+    ]
+    return [name for names, is_wanted in wanted if is_wanted for name in names]
+
+
+def _made_from(kind: type[CohortStage], samples: dict[int, SampleSteps]) -> Settings:
+    checkpoints = (sample.checkpoints.get(kind.made_from) for sample in samples.values())
+    return {"the samples": digest_of([(own.place.name, own.settings) for own in checkpoints if own])}
+
+
+def _holds_these_samples(cohort: Place, samples: dict[int, SampleSteps]) -> bool:
+    """Whether cohort.vcf.gz agrees with this run, which need not ask for it."""
+    marker = cohort.markers.read(FilterCohort.marker)
+    return bool(marker and _made_from(FilterCohort, samples).items() <= marker.settings.items())
+
+
+def _with_older_journal(cohort: SampleSteps) -> SampleSteps:
+    """Beside markers of version 1, an unfinished cohort's regions lie under the filters' settings."""
+    older, journal = cohort.checkpoints[FilterCohort].journal, cohort.checkpoints[GenotypeJointly].journal
+    if older.exists() and not journal.exists():
+        older.rename(journal)
+    return cohort

@@ -1,0 +1,100 @@
+"""Before any work: a run's files, with all their problems in one list, and its memory and scratch.
+
+Each stage checks its own tools and files when it is made.
+"""
+
+import shutil
+
+from mpirna.errors import MpirnaError, Problems, UsageError
+from mpirna.formats.samples.sheet import SampleEntry
+from mpirna.genomics.genes import Genes
+from mpirna.inputs.entries import check_script, read_entries
+from mpirna.inputs.setup import CallSetup, Setup
+from mpirna.inputs.study import inspect_study
+from mpirna.options.call import CallOptions
+from mpirna.options.count import CountOptions
+from mpirna.results.output_folder import OutputFolder
+from mpirna.runtime.job import Job
+from mpirna.runtime.memory import GZIP_RATIO, SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE, Needs, gib
+from mpirna.runtime.programs import make_tool
+from mpirna.tools.counter import AlignerCounter, BaseCounter
+from mpirna.tools.gatk.program import GatkProgram
+
+
+def check_call(options: CallOptions, out: OutputFolder, job: Job) -> CallSetup:
+    def read_inputs() -> tuple[list[SampleEntry], Genes]:
+        problems, genes = Problems(), Genes()
+        entries = read_entries(options, problems, takes_pipes=not options.dry_run)
+        check_script("--region-step", options.region_step, problems)
+        if options.counts and options.gtf and options.gtf.is_file():
+            with problems.noting():
+                counter = make_tool("counter", "featurecounts", options, job)
+                genes = Genes.read(options.gtf, counter.feature_types, counter.attribute)
+        problems.raise_any()
+        return entries, genes
+
+    study = inspect_study(read_inputs, options, out.staging, job)
+    empty = (sample for sample in study.samples.values() if sample.is_empty)
+    study.fail_all({s.number: f"{s.first_file}: the file holds no reads. Check the step that made it." for s in empty})
+    if old := [number for number, sample in study.samples.items() if sample.quality_offset == 64]:
+        job.progress.say(f"{study.names_of(old)}: the qualities are Phred+64, and are converted to Phred+33")
+    return CallSetup(options, study, job)
+
+
+def check_count(options: CountOptions, out: OutputFolder, job: Job) -> Setup[CountOptions]:
+    def read_inputs() -> tuple[list[SampleEntry], Genes]:
+        problems, genes, counter = Problems(), Genes(), None
+        entries = read_entries(options, problems, takes_pipes=not options.dry_run)
+        if not entries or not all(entry.is_aligned for entry in entries):
+            with problems.noting():
+                make_tool("aligner", options.aligner, options, job)
+        with problems.noting():
+            counter = make_tool("counter", options.counter, options, job)
+            if isinstance(counter, AlignerCounter) and counter.aligner != options.aligner:
+                raise UsageError(
+                    f"--counter {options.counter} needs --aligner {counter.aligner}, which keeps its counts."
+                )
+            if isinstance(counter, AlignerCounter) and any(entry.is_aligned for entry in entries):
+                raise UsageError(
+                    f"--counter {options.counter} counts only what it aligns. Use another for BAM or CRAM."
+                )
+        if options.rna_metrics:
+            with problems.noting():
+                GatkProgram.find(options.gatk, options.java, job.launcher)
+        if options.gtf.is_file():
+            wanted = counter or BaseCounter
+            with problems.noting():
+                genes = Genes.read(options.gtf, wanted.feature_types, wanted.attribute)
+        if counter and counter.needs_strands and options.strandedness != "unstranded":
+            genes.warnings += genes.strand_warnings(options.gtf, counter.program)
+        problems.raise_any()
+        return entries, genes
+
+    return Setup(options, inspect_study(read_inputs, options, out.staging, job), job)
+
+
+def plan_call_resources(setup: CallSetup) -> None:
+    options, job, index = setup.options, setup.job, setup.index_bytes
+    sizes = sorted(sample.input_bytes // len(job.world.nodes) for sample in setup.study.samples.values())
+    # Scratch holds the second index and the samples in flight, of which two can be at their largest.
+    scratch = index + setup.genome.size + SCRATCH_PER_INPUT_BYTE * sum(sizes[-2:])
+    needs = Needs(index, job.world.node.size, "GATK" in setup.versions, True, scratch)
+    is_batch = len(sizes) > 1 and options.junctions == "sample"
+    job.roles.assign(needs, options.memory, setup.aligner if setup.has_fastq else None, is_batch)
+    job.world.node.once(lambda: _check_scratch(index + sum(sizes[-1:]) / GZIP_RATIO, job))
+
+
+def plan_count_resources(setup: Setup[CountOptions]) -> None:
+    ranks, reads = setup.job.world.node.size, sum(entry.input_bytes for entry in setup.study.entries)
+    scratch = setup.genome.size + min(ranks * SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE * reads)
+    needs = Needs(setup.index_bytes, ranks, setup.options.rna_metrics, False, scratch)
+    setup.job.roles.assign(needs, setup.options.memory, setup.aligner if setup.has_fastq else None)
+
+
+def _check_scratch(needed: float, job: Job) -> None:
+    """Refuses only a clear shortage."""
+    if (free := shutil.disk_usage(job.node_scratch).free) < needed:
+        raise MpirnaError(
+            f"{job.node_scratch.parent}: {gib(free)} are free, but scratch needs at least {gib(needed)}. "
+            "Choose another --scratch."
+        )

@@ -1,0 +1,131 @@
+"""An annotation's exons, and whether it fits the genome."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from mpirna.errors import MpirnaError
+from mpirna.formats.annotation.gff3 import has_name_or_parent
+from mpirna.formats.annotation.gtf import Feature, Skipped, attribute, holds_gff3, read_features, read_rows
+from mpirna.formats.contigs import check_contigs
+from mpirna.formats.genome import Genome
+
+_MOST_LINES_OUTSIDE = 0.05
+_CONTIGS_OF_ANOTHER_BUILD, _THEIR_SHARE_OF_LINES = 3, 0.1
+
+
+class Exon(NamedTuple):
+    contig: str
+    start: int
+    end: int
+    strand: str
+    gene: str
+    transcript: str
+    line: int
+
+
+def read_exons(gtf: Path) -> Iterator[Exon]:
+    for exon, gene, transcript in _named_exons(gtf):
+        yield Exon(exon.contig, exon.start, exon.end, exon.strand, gene, transcript, exon.line)
+
+
+def lone_transcript(feature: Feature) -> str:
+    """The name of a transcript that is this line alone."""
+    return f"line_{feature.line}"
+
+
+def _named_exons(gtf: Path) -> Iterator[tuple[Feature, str, str]]:
+    """With gene and transcript. As in STAR, an exon without a transcript is one of its own.
+
+    In a file without exons, as for bacteria and viruses, other lines stand in. They make no introns.
+    """
+    feature = None
+    for feature in read_features(gtf, ["exon"]):
+        transcript = feature.get("transcript_id") or lone_transcript(feature)
+        yield feature, feature.get("gene_id") or transcript, transcript
+    for kinds in (["CDS"], ["gene"], None):
+        if feature:
+            return
+        for feature in read_features(gtf, kinds):
+            transcript = lone_transcript(feature)
+            yield feature._replace(kind="exon", attributes=""), feature.get("gene_id") or transcript, transcript
+
+
+def write_exon_lines(gtf: Path, spike_ins: dict[str, int], out: Path) -> None:
+    """The lines that aligners read, as plain text. A spike-in that has none becomes one exon of its length."""
+    lacking = dict(spike_ins)
+    with out.open("w", encoding="utf-8") as stream:
+        for exon, gene, transcript in _named_exons(gtf):
+            lacking.pop(exon.contig, None)
+            # STAR takes the first of these words that it finds, even inside another attribute's value.
+            names = f'gene_id "{gene}"; transcript_id "{transcript}";'
+            if not exon.attributes.startswith(names):
+                exon = exon._replace(attributes=f"{names} {exon.attributes}")
+            stream.write(exon.text())
+        for name, length in lacking.items():
+            stream.write(Feature(name, "exon", 0, length, "+", f'gene_id "{name}"; transcript_id "{name}";').text())
+
+
+@dataclass
+class _Fit:
+    """How lines lie on the contigs that the genome has."""
+
+    lines: Counter[str] = field(default_factory=Counter)
+    outside: Counter[str] = field(default_factory=Counter)
+    """Those that even start past the end. One that only ends there may cross the origin of a circle."""
+    too_long: int = 0
+    example: str = ""
+
+    def add(self, number: int, contig: str, kind: str, start: int, end: int, length: int) -> None:
+        self.lines[contig] += 1
+        if end > length:
+            self.too_long += 1
+            self.example = self.example or (
+                f"line {number:,}: the {kind} ends at {end:,}, but contig {contig} has {length:,} bases"
+            )
+        if start >= length:
+            self.outside[contig] += 1
+
+    @property
+    def is_of_another_build(self) -> bool:
+        """Builds differ little in length: few lines lie outside, but they do on several chromosomes."""
+        total, on_those = self.lines.total(), sum(self.lines[contig] for contig in self.outside)
+        is_widespread = len(self.outside) >= _CONTIGS_OF_ANOTHER_BUILD and on_those > _THEIR_SHARE_OF_LINES * total
+        return is_widespread or self.outside.total() > _MOST_LINES_OUTSIDE * total or 2 * self.too_long > total
+
+
+def check_annotation(gtf: Path, genome: Genome) -> list[str]:
+    """Refuse an annotation of another genome. Returns warnings."""
+    lengths, is_gff3 = dict(zip(genome.names, genome.lengths.tolist(), strict=True)), holds_gff3(gtf)
+    skipped, contigs, exons, others, lone = Skipped(), Counter[str](), _Fit(), _Fit(), list[int]()
+    for number, fields, start, end in read_rows(gtf, None, skipped):
+        contig, kind, text = fields[0], fields[2], fields[8]
+        contigs[contig] += 1
+        if length := lengths.get(contig):
+            (exons if kind == "exon" else others).add(number, contig, kind, start, end, length)
+            if kind == "exon" and not (has_name_or_parent(text) if is_gff3 else attribute(text, "transcript_id")):
+                lone.append(number)
+    if skipped.count > contigs.total():
+        raise MpirnaError(f"{gtf}, {skipped.first}. Is this a GTF or GFF3 file?")
+    if not contigs:
+        raise MpirnaError(f"{gtf}: the file holds no features. --gtf takes GTF or GFF3.")
+    warnings, fit = check_contigs(gtf, contigs, genome, "lines"), exons if exons.lines else others
+    if fit.is_of_another_build:
+        raise MpirnaError(
+            f"{gtf}, {fit.example}. {fit.too_long:,} lines reach past a contig's end. "
+            "Use the annotation of this genome build."
+        )
+    if fit.too_long:
+        warnings.append(f"{gtf}: {fit.too_long:,} line(s) reach past a contig's end, such as {fit.example}.")
+    if skipped.count:
+        warnings.append(f"{gtf}: left out {skipped.count:,} line(s) that describe no bases, such as {skipped.first}.")
+    if lone:
+        warnings.append(
+            f"{gtf}: {len(lone):,} exon(s) have no transcript_id, or in GFF3 no Parent, and so give the aligner no "
+            f"splice junctions. The first is on line {lone[0]:,}."
+        )
+    if not exons.lines:
+        warnings.append(f"{gtf}: it has no exon on the genome, and so gives the aligner no splice junctions.")
+    return warnings

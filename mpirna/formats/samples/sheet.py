@@ -1,0 +1,201 @@
+"""Sample sheets: nf-core's, as spreadsheets save them, and Falco's manifests."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from mpirna.errors import MpirnaError, Problems
+from mpirna.formats.fastq import MOST_LANES
+from mpirna.formats.files import identity_of, unreadable
+from mpirna.formats.locations import is_remote, location
+from mpirna.formats.pipes import PipeCopy
+from mpirna.formats.samples.names import name_from_files, name_problem
+
+STRANDEDNESS = ("auto", "unstranded", "forward", "reverse")
+LARGEST_SHEET_BYTES = 64 << 20
+_SEPARATORS = ",;\t"
+_LINES_BEFORE_HEADER = 20
+_INPUT_COLUMNS = ("fastq_1", "bam", "cram")
+_OUR_COLUMNS = {
+    name.replace("_", ""): name for name in ("sample", *_INPUT_COLUMNS, "fastq_2", "bai", "crai", "strandedness")
+}
+_LANE_COLUMNS = ("library", "platform")
+_SHAPE = "A sheet has the columns sample,fastq_1,fastq_2 or sample,bam, and a manifest one or two FASTQ files a line."
+
+
+@dataclass(frozen=True)
+class LaneEntry:
+    files: tuple[Path, ...]
+    library: str = ""
+    platform: str = ""
+    is_aligned: bool = False
+    """Whether the one file is BAM or CRAM."""
+
+
+@dataclass
+class SampleEntry:
+    name: str
+    lanes: list[LaneEntry] = field(default_factory=list)
+    strandedness: str = "auto"
+    notes: dict[str, list[str]] = field(default_factory=dict)
+    """The distinct values in each of the sheet's other columns."""
+    copies: dict[Path, PipeCopy] = field(default_factory=dict)
+    """Those of its files that stand in for pipes."""
+
+    @property
+    def files(self) -> list[Path]:
+        return [file for lane in self.lanes for file in lane.files]
+
+    def identities(self) -> list[dict[str, object]]:
+        return [self.copies[file].identity() if file in self.copies else identity_of(file) for file in self.files]
+
+    def as_given(self, message: str) -> str:
+        """With the pipes' names in place of their copies'."""
+        for path, copy in self.copies.items():
+            message = message.replace(str(path), str(copy.pipe))
+        return message
+
+    @cached_property
+    def input_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.files)
+
+    @property
+    def is_aligned(self) -> bool:
+        return self.lanes[0].is_aligned
+
+
+def read_sample_sheet(path: Path, problems: Problems) -> list[SampleEntry]:
+    """A row with a problem is noted and left out."""
+    text, samples = _text_of(path), dict[str, SampleEntry]()
+    lines_of: dict[str, int] = {}
+    try:
+        rows = list(_sheet_rows(path, text) or _manifest_rows(path, text))
+    except csv.Error as error:
+        raise MpirnaError(f"{path}: {error}. Check its quotation marks.") from error
+    if not 0 < len(rows) <= MOST_LANES:
+        raise MpirnaError(f"{path}: it has {len(rows):,} rows, and a run takes 1 to {MOST_LANES:,}. {_SHAPE}")
+    for line, row in rows:
+        with problems.noting(f"{path}, line {line:,}: "):
+            files = _files_of(row, path.parent)
+            for file in (str(file.resolve()) for file in files):
+                if lines_of.setdefault(file, line) != line:
+                    raise MpirnaError(f"{file} is on line {lines_of[file]:,} too. Name each file once.")
+            _add_lane(samples, row, files)
+    return list(samples.values())
+
+
+def _text_of(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_SHEET_BYTES + 1)
+    except UnicodeDecodeError as error:
+        raise MpirnaError(f"{path}: not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8'.") from error
+    except OSError as error:
+        raise unreadable(path, error) from error
+    if len(text) > LARGEST_SHEET_BYTES:
+        raise MpirnaError(f"{path}: larger than {LARGEST_SHEET_BYTES >> 20} MiB. Is this a sample sheet?")
+    return text
+
+
+def _cells(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold something, each with its line."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    return ((reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip())
+
+
+def _column(title: str) -> str:
+    key = re.sub(r"[\s_#-]", "", title.casefold())
+    return key if key in _LANE_COLUMNS else _OUR_COLUMNS.get(key, title)
+
+
+def _sheet_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]] | None:
+    """None if no line near the top is a header."""
+    nearest = None
+    for separator in _SEPARATORS:
+        rows = _cells(text, separator)
+        for _, (line, titles) in zip(range(_LINES_BEFORE_HEADER), rows, strict=False):
+            columns = [_column(title) for title in titles]
+            present = {"fastq_1" if column in _INPUT_COLUMNS else column for column in columns}
+            if (lacking := {"sample", "fastq_1"} - present) == set():
+                return _named(path, line, columns, rows)
+            if len(lacking) == 1:
+                nearest = nearest or f"{path}, line {line:,}: the header has no column '{lacking.pop()}'. {_SHAPE}"
+    if nearest:
+        raise MpirnaError(nearest)
+    return None
+
+
+def _named(
+    path: Path, header_line: int, columns: list[str], rows: Iterator[tuple[int, list[str]]]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    if twice := [name for name in columns if name and columns.count(name) > 1]:
+        raise MpirnaError(f"{path}, line {header_line:,}: two columns are called '{twice[0]}'. Rename one.")
+    for line, cells in rows:
+        if any(cells[len(columns) :]):
+            raise MpirnaError(f"{path}, line {line:,}: more cells than columns. Quote a cell that holds the separator.")
+        yield line, {name: cell for name, cell in zip(columns, cells + [""] * len(columns), strict=False) if name}
+
+
+def _manifest_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    lines_of: dict[str, int] = {}
+    for line, raw in enumerate(text.split("\n"), 1):
+        if not (content := raw.strip()).strip(_SEPARATORS) or content.startswith("#"):
+            continue
+        separator = next((mark for mark in "\t,;" if mark in content), " ")
+        is_one_file = "://" not in content and _is_there(path.parent / content)
+        files = [content] if is_one_file else [cell for _, row in _cells(content, separator) for cell in row if cell]
+        if not 0 < len(files) <= 2:
+            raise MpirnaError(f"{path}, line {line:,}: {len(files)} cells, and no header above them. {_SHAPE}")
+        if "." not in content and "://" not in content and not _is_there(path.parent / files[0]):
+            raise MpirnaError(f"{path}, line {line:,}: there is no file {files[0]!r}. If this is a title, remove it.")
+        name = name_from_files([location(file) for file in files])
+        if lines_of.setdefault(name, line) != line:
+            raise MpirnaError(
+                f"{path}, line {line:,}: these files and those on line {lines_of[name]:,} both give the name "
+                f"{name}. Use a sheet with the columns sample,fastq_1,fastq_2."
+            )
+        yield line, dict(zip(["sample", "fastq_1", "fastq_2"], [name, *files], strict=False))
+
+
+def _is_there(path: Path) -> bool:
+    return path.exists() if is_remote(path) else os.path.exists(path)
+
+
+def _files_of(row: dict[str, str], folder: Path) -> tuple[Path, ...]:
+    filled = [column for column in (*_INPUT_COLUMNS, "fastq_2") if row.get(column)]
+    if filled in ([], ["fastq_2"]):
+        empty = " and ".join(column for column in _INPUT_COLUMNS if column in row)
+        raise MpirnaError(f"{empty} {'are' if ' ' in empty else 'is'} empty. Name the sample's reads there.")
+    if len(filled) > 1 and filled != ["fastq_1", "fastq_2"]:
+        raise MpirnaError(f"both {filled[0]} and {filled[-1 if len(filled) == 2 else 1]} are filled. Clear one.")
+    names = [row[column] for column in filled]
+    if not "".join(names).isprintable():
+        raise MpirnaError("a file's name holds a control character. Check the quotation marks.")
+    return tuple(path if is_remote(path := location(name)) else folder / os.path.expanduser(name) for name in names)
+
+
+def _add_lane(samples: dict[str, SampleEntry], row: dict[str, str], files: tuple[Path, ...]) -> None:
+    name, strandedness = row["sample"], row.get("strandedness", "").casefold() or "auto"
+    if problem := name_problem(name) if name else "the sample has no name. Give it one on each of its rows.":
+        raise MpirnaError(problem)
+    if strandedness not in STRANDEDNESS:
+        raise MpirnaError(f"the strandedness is {row['strandedness']!r}. Write one of {', '.join(STRANDEDNESS)}.")
+    sample = samples.setdefault(name, SampleEntry(name))
+    is_aligned = not row.get("fastq_1")
+    if sample.lanes and sample.is_aligned != is_aligned:
+        raise MpirnaError(f"sample {name} has both FASTQ files and alignments. Keep one kind, or use two names.")
+    if strandedness != "auto":
+        if sample.strandedness not in ("auto", strandedness):
+            raise MpirnaError(f"sample {name} is {strandedness} here but {sample.strandedness} above. Choose one.")
+        sample.strandedness = strandedness
+    sample.lanes.append(LaneEntry(files, row.get("library", ""), row.get("platform", ""), is_aligned))
+    for column, value in row.items():
+        if column not in _OUR_COLUMNS.values():
+            values = sample.notes.setdefault(column, [])
+            if value and value not in values:
+                values.append(value)

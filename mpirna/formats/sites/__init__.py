@@ -1,0 +1,1 @@
+"""Lists of sites: BED files, dbSNP and known variants."""

@@ -1,0 +1,133 @@
+"""Known variants, which recalibration must not count as errors, as a file of two bits per site."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from mpirna.errors import MpirnaError
+from mpirna.formats.arrays import Bytes, Ints
+from mpirna.formats.contigs import check_contigs, contigs_in
+from mpirna.formats.files import atomic, line_blocks
+from mpirna.formats.genome import Genome
+from mpirna.formats.sites._known_sites import SiteMarker, list_intervals
+
+_VCF_START = re.compile(rb"\s*(##fileformat=VCF|#CHROM\t)")
+_CONTIG_LINE = re.compile(rb"^##contig=<(?=(?:.*,)?ID=([^,>\n]+))(?=(?:.*,)?length=(\d{1,18}))", re.MULTILINE)
+_OTHER_BUILD = "Use a file that was made for the same build of the genome."
+_TOLERATED_DISAGREEMENT = 0.05
+_GLANCED_BLOCKS = 8
+_CONVINCING_SITES = 100
+
+
+@dataclass(frozen=True)
+class KnownSites:
+    """The layout of `bits` is in site_bits.pxd."""
+
+    bits: Bytes
+
+    @classmethod
+    def open(cls, store: Path) -> Self:
+        return cls(np.asarray(np.memmap(store, np.uint8, "r")))
+
+    def intervals(self, start_site: int, end_site: int) -> Ints:
+        """The whole half-open intervals that reach into the range, in order.
+
+        Overlapping variants are merged. Touching ones are not: GATK counts bases inserted between them.
+        """
+        return list_intervals(self.bits, start_site, end_site)
+
+
+def store_bytes(genome: Genome) -> int:
+    """With room for the site after the last, where a read's closing insertion lies."""
+    return genome.size // 4 + 1
+
+
+def read_known_sites(vcfs: Sequence[Path], genome: Genome, store: Path, flag: str = "--known-sites") -> list[str]:
+    """Write the sites of all `vcfs` to `store`, and return warnings."""
+    with atomic(store) as partial:
+        with partial.open("wb") as out:
+            # A full disk must fail here, and not as a bus error in the mapping.
+            os.posix_fallocate(out.fileno(), 0, store_bytes(genome))
+        bits = np.memmap(partial, np.uint8, "r+")
+        warnings = []
+        for vcf, marker in ((vcf, SiteMarker(bits, genome)) for vcf in vcfs):
+            contigs = Counter[str]()
+            warnings += _mark(vcf, _counted(line_blocks(vcf), contigs), marker, genome, flag)
+            warnings += check_contigs(vcf, contigs, genome, "sites") + _check_records(vcf, marker, flag)
+        bits.flush()
+    return warnings
+
+
+def _counted(blocks: Iterable[bytes], contigs: Counter[str]) -> Iterator[bytes]:
+    for block in blocks:
+        yield block
+        contigs.update(contigs_in(block))
+
+
+def starts_well(vcf: Path, genome: Genome) -> bool:
+    """Whether its first sites show that it was made for this genome. If not, only the whole file can tell."""
+    marker = SiteMarker(np.zeros(store_bytes(genome), np.uint8), genome)
+    _mark(vcf, islice(line_blocks(vcf), _GLANCED_BLOCKS), marker, genome, "--known-sites")
+    return marker.agreeing > _CONVINCING_SITES + marker.disagreeing + marker.outside + marker.foreign
+
+
+def _mark(vcf: Path, blocks: Iterable[bytes], marker: SiteMarker, genome: Genome, flag: str) -> list[str]:
+    lengths: dict[str, int] = {}
+    warnings: list[str] = []
+    for block in blocks:
+        if not marker.lines and block.strip() and not _VCF_START.match(block):
+            raise MpirnaError(
+                f"{vcf}, line 1: no '##fileformat=VCF' header. {flag} takes VCF files; "
+                "convert BCF with 'bcftools view'."
+            )
+        if in_header := not marker.records:
+            lengths |= declared_lengths(block)
+        if fault := marker.mark_lines(block):
+            raise MpirnaError(f"{vcf}, line {marker.lines:,}: {fault}. Repair the line or fetch the file again.")
+        if in_header and marker.records:
+            warnings += check_declared_lengths(vcf, lengths, genome)
+    return warnings
+
+
+def is_vcf(path: Path) -> bool:
+    return bool(_VCF_START.match(next(line_blocks(path), b"")))
+
+
+def declared_lengths(header: bytes) -> dict[str, int]:
+    return {name.decode(errors="replace"): int(length) for name, length in _CONTIG_LINE.findall(header)}
+
+
+def check_declared_lengths(vcf: Path, declared: dict[str, int], genome: Genome) -> list[str]:
+    """Builds differ in most contigs. Releases of one build differ in a few, such as the mitochondrion."""
+    shared = [(name, n) for name, n in zip(genome.names, genome.lengths.tolist(), strict=True) if name in declared]
+    differing = [(name, length) for name, length in shared if declared[name] != length]
+    if not differing:
+        return []
+    name, length = differing[0]
+    problem = f"{vcf}: contig {name} has {declared[name]:,} bases there, but {length:,} in the genome."
+    if 2 * len(differing) > len(shared):
+        raise MpirnaError(f"{problem} {_OTHER_BUILD}")
+    return [f"{problem} Its sites may be misplaced."]
+
+
+def _check_records(vcf: Path, marker: SiteMarker, flag: str) -> list[str]:
+    if not marker.records:
+        raise MpirnaError(f"{vcf}: the file holds no variants. Give one with real sites, or leave out {flag}.")
+    misfits = marker.disagreeing + marker.outside
+    compared = misfits + marker.agreeing
+    problem = f"{vcf}: {misfits:,} of {compared:,} REF alleles are not the genome's bases."
+    if misfits > marker.agreeing:
+        raise MpirnaError(f"{problem} {_OTHER_BUILD}")
+    warnings = []
+    if marker.disagreeing > _TOLERATED_DISAGREEMENT * compared:
+        warnings.append(f"{problem} Check that it was made for this build of the genome.")
+    if marker.outside:
+        warnings.append(f"{vcf}: dropped {marker.outside:,} sites beyond the end of their contig.")
+    return warnings

@@ -1,0 +1,75 @@
+"""The records that stretches of the genome have given so far, in a journal that outlives the run."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mpirna.errors import check_balance
+from mpirna.formats.state.journal import Journal, JournalWriter
+from mpirna.formats.vcf import Vcf
+
+CALLS, BLOCKS = "calls", "blocks"
+_NOTHING = Vcf([], [])
+_PAIR_HMM = "PairHMM "
+
+
+@dataclass(frozen=True)
+class Found:
+    calls: Vcf = _NOTHING
+    blocks: Vcf = _NOTHING
+    """The gVCF."""
+    pair_hmm: str = ""
+
+
+class CallWriter:
+    def __init__(self, folder: Path) -> None:
+        self._writer, self._has_header = JournalWriter(folder), False
+
+    def add(self, sites: range, found: Found) -> None:
+        entries = {f"{_PAIR_HMM}{found.pair_hmm}": b""} if found.pair_hmm else {}
+        if found.calls.header and not self._has_header:
+            entries |= {f"header of {BLOCKS}": b"".join(found.blocks.header)}
+            entries |= {f"header of {CALLS}": b"".join(found.calls.header)}
+            self._has_header = True
+        # The calls come last, and so tell that the stretch is done.
+        for kind, vcf in ((BLOCKS, found.blocks), (CALLS, found.calls)):
+            entries[f"{kind} {sites.start} {sites.stop}"] = b"".join(vcf.records)
+        self._writer.append(entries)
+
+
+class CallJournal:
+    def __init__(self, folder: Path) -> None:
+        self._entries = entries = Journal(folder)
+        edges = sorted(tuple(map(int, name.split()[1:])) for name in entries if name.startswith(CALLS))
+        self.stretches = [range(*pair) for pair in edges]
+        self.pair_hmm = sorted(name.removeprefix(_PAIR_HMM) for name in entries if name.startswith(_PAIR_HMM))
+
+    def check_against(self, plan: Sequence[range], place: str) -> None:
+        found = len(set(plan).intersection(self.stretches))
+        check_balance(place, {"stretches of the genome were planned": len(plan), "gathered": found})
+
+    def header(self, kind: str) -> list[bytes]:
+        return self._entries.get(f"header of {kind}", b"").splitlines(keepends=True)
+
+    def records(self, kind: str) -> Iterator[tuple[range, list[bytes]]]:
+        for sites in self.stretches:
+            yield sites, self._entries[f"{kind} {sites.start} {sites.stop}"].splitlines(keepends=True)
+
+
+def reusable_stretches(folder: Path, plan: Sequence[range]) -> set[range]:
+    """Those that are done. A journal of another plan is removed, since its stretches would overlap these."""
+    done = set(filter(None, CallJournal(folder).stretches))
+    if done <= set(plan):
+        return done
+    shutil.rmtree(folder)
+    return set()
+
+
+def close_journal(folder: Path, plan: Sequence[range], place: str) -> Path:
+    """Check that it has the whole plan, and leave its one file. The stage's journals for other settings go."""
+    whole = Journal(folder).compact()
+    CallJournal(folder).check_against(plan, place)
+    for other in set(folder.parent.glob(f"{folder.name.partition('-')[0]}-*")) - {folder}:
+        shutil.rmtree(other)
+    return whole

@@ -1,0 +1,1 @@
+"""What HaplotypeCaller is shown, and what it gives."""

@@ -1,0 +1,113 @@
+"""Which reads and intervals HaplotypeCaller is given in each calling mode."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpirna.formats.arrays import Ints, Mask
+from mpirna.formats.genome import Genome
+from mpirna.formats.records import DUPLICATE, QC_FAIL, SECONDARY, UNMAPPED, Records
+from mpirna.genomics import _evidence, intervals
+from mpirna.genomics.alignments import extents_of
+from mpirna.genomics.calling.candidates import Depth, candidate_windows
+
+# HaplotypeCaller's defaults.
+LOWEST_MAPQ = 20
+READS_PER_START = 50
+LONGEST_ASSEMBLY_REGION = 300
+ASSEMBLY_PADDING = 100
+
+CAP_EVERY_BYTES = 32 << 20
+
+
+class Selection:
+    """Every mapped read, and the covered intervals: safe whatever HaplotypeCaller's arguments are."""
+
+    mode = "exact"
+    shard_size = 3
+    """A multiple of the smallest. With more work there can be larger shards, each of which costs a start-up."""
+
+    def usable(self, records: Records) -> Mask:
+        mapped: Mask = records.heads()["flag"] & UNMAPPED == 0
+        return mapped
+
+    def most_reads_in(self, bases: int) -> float:
+        return READS_PER_START * bases
+
+    def collect(self, batches: Iterable[Records]) -> Records:
+        pieces = Records.join(list(batches))
+        return pieces.take(np.argsort(pieces.ordinals, kind="stable"))
+
+    def focus(self, pieces: Records, genome: Genome, owned: range, seen: range) -> tuple[Records, Ints]:
+        """The pieces and the intervals that can matter to the calls in `owned`."""
+        extents = extents_of(pieces, genome)
+        covered = intervals.merged(extents.start - LONGEST_ASSEMBLY_REGION, extents.end + LONGEST_ASSEMBLY_REGION)
+        return pieces, intervals.clipped(covered, seen)
+
+
+class ExactSelection(Selection):
+    """Leaves out what HaplotypeCaller's default filters and downsampling would drop."""
+
+    def usable(self, records: Records) -> Mask:
+        heads = records.heads()
+        unfiltered = heads["flag"] & (UNMAPPED | SECONDARY | QC_FAIL | DUPLICATE) == 0
+        # STAR's 255 counts, since splitting turns it into 60.
+        usable: Mask = unfiltered & (heads["mapq"] >= LOWEST_MAPQ)
+        return usable
+
+    def collect(self, batches: Iterable[Records]) -> Records:
+        """Capping as the batches come bounds memory, and keeps the same reads whatever their order."""
+        kept: list[Records] = []
+        for batch in batches:
+            kept.append(batch)
+            if sum(len(later.data) for later in kept[1:]) > CAP_EVERY_BYTES:
+                kept = [_capped_per_start(Records.join(kept))]
+        return _capped_per_start(Records.join(kept))
+
+
+class FastSelection(ExactSelection):
+    """Only windows around candidate sites, at bounded depth."""
+
+    mode = "fast"
+    shard_size = 1
+    deepest = 200
+    typical_piece_length = 75
+
+    def most_reads_in(self, bases: int) -> float:
+        return self.deepest * bases / self.typical_piece_length
+
+    def focus(self, pieces: Records, genome: Genome, owned: range, seen: range) -> tuple[Records, Ints]:
+        extents = extents_of(pieces, genome)
+        depth = Depth(extents)
+        windows = intervals.clipped(candidate_windows(pieces, extents, depth, genome), seen)
+        windows = windows[(windows[:, 0] < owned.stop) & (windows[:, 1] > owned.start)]
+        near = intervals.overlapping(extents.start - ASSEMBLY_PADDING, extents.end + ASSEMBLY_PADDING, windows)
+        # By its shallower end, so that a read reaching out of a deep exon still counts where reads are few.
+        crowding = np.minimum(depth.at(extents.start), depth.at(extents.end - 1))
+        luck = _mixed(_evidence.name_hashes(pieces.data, pieces.offsets)) / 2.0**64
+        return pieces.take(near & (luck * crowding <= self.deepest)), windows
+
+
+def choose_selection(mode: str, has_extra_arguments: bool) -> Selection:
+    if has_extra_arguments:
+        return Selection()
+    return FastSelection() if mode == "fast" else ExactSelection()
+
+
+def _capped_per_start(pieces: Records) -> Records:
+    """A random sample as HaplotypeCaller takes, but seeded from each read and not from a running generator."""
+    heads = pieces.heads()
+    starts = heads["contig"].astype(np.int64) << 32 | heads["position"]
+    salt = starts.astype(np.uint64) << np.uint64(16) | heads["flag"]
+    luck = _mixed(_evidence.name_hashes(pieces.data, pieces.offsets) ^ salt)
+    order = np.lexsort((pieces.ordinals, luck, starts))
+    place_at_start = np.arange(len(order)) - np.searchsorted(starts[order], starts[order])
+    kept = order[place_at_start < READS_PER_START]
+    return pieces.take(kept[np.argsort(pieces.ordinals[kept], kind="stable")])
+
+
+def _mixed(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    for _ in range(2):
+        hashes = (hashes ^ hashes >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+    return hashes

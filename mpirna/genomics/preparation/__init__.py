@@ -1,0 +1,1 @@
+"""Marking duplicates, splitting at introns and recalibrating."""

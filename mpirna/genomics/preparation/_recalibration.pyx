@@ -1,0 +1,205 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+"""Counting mismatches by covariate, and rewriting qualities.
+
+Tables are indexed by unit, reported quality and a column, as recalibration_report.py lays them out.
+"""
+from libc.stdint cimport int8_t, int64_t, uint8_t, uint32_t
+from libc.stdlib cimport llabs
+from libc.string cimport memset
+
+from mpirna.formats.bam_layout cimport (
+    DELETION, DUPLICATE, INSERTION, INTRON, MATE_REVERSE, MATE_UNMAPPED, PAIRED, QC_FAIL, REVERSE, SECOND,
+    SECONDARY, UNMAPPED, Record, base_at, bases_of, cigar_at, is_aligned, qualities_of, uses_read, uses_reference,
+)
+from mpirna.formats.sites.site_bits cimport JOINED, marks_at
+from mpirna.genomics.preparation.alignment cimport (
+    MOST_ELEMENTS, Alignment, clip_before, clip_from, end_position, load, tidy, unclipped_bases,
+)
+
+import numpy as np
+
+cdef enum:
+    NO_CONTEXT = 16
+    FIRST_CYCLE = 17
+    NOT_A_BASE = 4
+    LOW_TAIL_QUALITY = 2
+    LOWEST_USABLE_QUALITY = 6
+    HIGHEST_QUALITY = 93
+    NO_QUALITY = 0xFF
+
+cdef enum:  # what a base counts as
+    CORRECT = 0
+    WRONG = 1
+    KNOWN = 2
+
+cdef uint8_t[16] CODE_OF_NIBBLE = [4, 0, 1, 4, 2, 4, 4, 4, 3, 4, 4, 4, 4, 4, 4, 4]
+
+
+cdef struct Covariates:
+    # Of the bases of a stretch of a read, in the order of the record.
+    uint8_t* codes
+    uint8_t* contexts
+    int64_t cycle_column, cycle_step
+
+
+cdef inline void describe(const Record* record, int first, int length, Covariates* out) noexcept nogil:
+    cdef const uint8_t* bases = bases_of(record)
+    cdef const uint8_t* qualities = qualities_of(record) + first
+    cdef uint8_t* codes = out.codes
+    cdef uint8_t* contexts = out.contexts
+    cdef int start = 0, stop = length, i
+    for i in range(first, first + length):
+        codes[i - first] = CODE_OF_NIBBLE[bases[i >> 1] >> (4 - 4 * (i & 1)) & 15]
+    while start < stop and qualities[start] <= LOW_TAIL_QUALITY:
+        start += 1
+    while start < stop and qualities[stop - 1] <= LOW_TAIL_QUALITY:
+        stop -= 1
+    memset(contexts, NO_CONTEXT, length)
+    out.cycle_column, out.cycle_step = FIRST_CYCLE + (record.flag & (PAIRED | SECOND) == PAIRED | SECOND), 2
+    if record.flag & REVERSE:
+        out.cycle_column, out.cycle_step = out.cycle_column + 2 * (<int64_t>length - 1), -2
+        for i in range(start, stop - 1):
+            contexts[i] = NO_CONTEXT if (codes[i + 1] | codes[i]) & NOT_A_BASE else 15 - 4 * codes[i + 1] - codes[i]
+    else:
+        for i in range(start + 1, stop):
+            contexts[i] = NO_CONTEXT if (codes[i - 1] | codes[i]) & NOT_A_BASE else 4 * codes[i - 1] + codes[i]
+
+
+cdef inline bint is_well_formed(const Record* record) noexcept nogil:
+    """GATK passes over records without qualities, and those that still span an intron."""
+    cdef int i
+    for i in range(record.cigar_length):
+        if cigar_at(record, i) & 15 == INTRON:
+            return False
+    return record.length > 0 and qualities_of(record)[0] != NO_QUALITY
+
+
+cdef inline bint is_evidence(const Record* record) noexcept nogil:
+    return (
+        not record.flag & (UNMAPPED | SECONDARY | DUPLICATE | QC_FAIL) and 0 < record.mapq < 255
+        and is_well_formed(record)
+    )
+
+
+cdef int first_base_from(const Alignment* alignment, int64_t position, bint after) noexcept nogil:
+    """The read's base at (or just `after`) a position; in a deletion, the base that follows it."""
+    cdef int64_t offset = position - alignment.position, length
+    cdef int base = alignment.soft_left, i
+    for i in range(alignment.count):
+        length = alignment.core[i] >> 4
+        if uses_reference(alignment.core[i]):
+            if offset < length:
+                return base + offset + after if uses_read(alignment.core[i]) else base
+            offset -= length
+        base += length * uses_read(alignment.core[i])
+    return base
+
+
+cdef void clip_adaptor(const Record* record, Alignment* alignment) noexcept nogil:
+    """Clip what a read of a short fragment has sequenced beyond the fragment's end."""
+    cdef int64_t start = alignment.position, stop = end_position(alignment), size = record.template_length
+    cdef int64_t mate = record.mate_position
+    cdef int strands = record.flag & (REVERSE | MATE_REVERSE)
+    if size == 0 or record.flag & (PAIRED | MATE_UNMAPPED) != PAIRED or record.mate_contig < 0 or mate < 0:
+        return
+    if strands == REVERSE and start < mate < stop - 1:
+        clip_before(alignment, first_base_from(alignment, mate - 1, True))
+    elif strands == MATE_REVERSE and start <= mate + size and start + llabs(size) < stop:
+        clip_from(alignment, first_base_from(alignment, start + llabs(size), False))
+
+
+cdef void judge_bases(
+    const Record* record, const Alignment* alignment, int64_t site, const uint8_t* genome, const uint8_t* known,
+    uint8_t* verdicts,
+) noexcept nogil:
+    """A verdict for each unclipped base. A tidy CIGAR has a base on both sides of every deletion."""
+    cdef const uint8_t* bases = bases_of(record)
+    cdef int base = 0, first = alignment.soft_left, length, i, j
+    cdef uint32_t element
+    memset(verdicts, CORRECT, unclipped_bases(alignment))
+    for i in range(alignment.count):
+        element = alignment.core[i]
+        length = element >> 4
+        if is_aligned(element):
+            for j in range(length):
+                verdicts[base + j] |= (
+                    (base_at(bases, first + base + j) != genome[site + j]) | (marks_at(known, site + j) & 1) * KNOWN
+                )
+        elif element & 15 == INSERTION and marks_at(known, site) & JOINED:
+            memset(verdicts + base, KNOWN, length)
+        elif element & 15 == DELETION:
+            for j in range(length):
+                if marks_at(known, site + j):
+                    verdicts[max(base - 1, 0)] = verdicts[base] = KNOWN
+        base += length * uses_read(element)
+        site += length * uses_reference(element)
+
+
+def count_errors(
+    const uint8_t[::1] data,
+    const int64_t[::1] starts,
+    const int64_t[::1] units,
+    const uint8_t[::1] genome,
+    const int64_t[::1] contig_starts,
+    const uint8_t[::1] known,
+    int64_t[:, :, :, ::1] counts,
+    int longest_read,
+):
+    """The last axis of `counts` is the verdict: correct or wrong."""
+    cdef uint8_t[:, ::1] scratch = np.empty((3, longest_read + 1), np.uint8)
+    cdef uint32_t[::1] memory = np.empty(MOST_ELEMENTS, np.uint32)
+    cdef Covariates covariates = Covariates(&scratch[0, 0], &scratch[1, 0], 0, 0)
+    cdef uint8_t* verdicts = &scratch[2, 0]
+    cdef const Record* record
+    cdef const uint8_t* qualities
+    cdef Alignment alignment
+    cdef int64_t* table
+    cdef int64_t* row
+    cdef Py_ssize_t i, j, length, row_size = 2 * counts.shape[2]
+    with nogil:
+        for i in range(starts.shape[0]):
+            record = <const Record*>&data[starts[i]]
+            if not is_evidence(record):
+                continue
+            load(&alignment, record, &memory[0])
+            tidy(&alignment)
+            clip_adaptor(record, &alignment)
+            length = unclipped_bases(&alignment)
+            describe(record, alignment.soft_left, length, &covariates)
+            judge_bases(
+                record, &alignment, contig_starts[record.contig] + alignment.position, &genome[0], &known[0], verdicts
+            )
+            qualities = qualities_of(record) + alignment.soft_left
+            table = &counts[units[i], 0, 0, 0]
+            for j in range(length):
+                if verdicts[j] < KNOWN and qualities[j] >= LOWEST_USABLE_QUALITY and covariates.codes[j] != NOT_A_BASE:
+                    row = table + qualities[j] * row_size + verdicts[j]
+                    row[2 * covariates.contexts[j]] += 1
+                    row[2 * (covariates.cycle_column + j * covariates.cycle_step)] += 1
+
+
+def rewrite_qualities(
+    uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] units, const int8_t[:, :, ::1] terms,
+    int longest_read,
+):
+    """A new quality is the sum of the terms for its context and its cycle. Units below zero are left alone."""
+    cdef uint8_t[:, ::1] scratch = np.empty((2, longest_read + 1), np.uint8)
+    cdef Covariates covariates = Covariates(&scratch[0, 0], &scratch[1, 0], 0, 0)
+    cdef const uint8_t* contexts = covariates.contexts
+    cdef const Record* record
+    cdef const int8_t* table
+    cdef const int8_t* row
+    cdef uint8_t* qualities
+    cdef Py_ssize_t i, j, column, step, row_size = terms.shape[2]
+    with nogil:
+        for i in range(starts.shape[0]):
+            record = <const Record*>&data[starts[i]]
+            if units[i] < 0 or not is_well_formed(record):
+                continue
+            describe(record, 0, record.length, &covariates)
+            qualities, table = qualities_of(record), &terms[units[i], 0, 0]
+            column, step = covariates.cycle_column, covariates.cycle_step
+            for j in range(record.length):
+                if qualities[j] >= LOWEST_USABLE_QUALITY:
+                    row = table + qualities[j] * row_size
+                    qualities[j] = max(1, min(<int>HIGHEST_QUALITY, row[contexts[j]] + row[column + j * step]))

@@ -1,0 +1,213 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+"""Cutting reads at their introns, and telling their mates."""
+cimport cython
+from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.string cimport memcpy, strchr
+
+from mpirna.formats.bam_layout cimport (
+    FIRST, INTRON, MATE_UNMAPPED, PAIRED, SECONDARY, UNMAPPED, Record, bases_of, cigar_at, find_tag, is_clip,
+    uses_read, uses_reference,
+)
+from mpirna.genomics.preparation._piece_writer cimport Family, PieceWriter
+from mpirna.genomics.preparation.alignment cimport (
+    MOST_ELEMENTS, Alignment, append, begin, clip_before, clip_from, element_of, load,
+)
+from mpirna.genomics.preparation.overhangs cimport Intron, IntronIndex, Read, clip_overhangs
+
+import numpy as np
+
+
+cdef inline bint can_split(const Record* record) noexcept nogil:
+    return not record.flag & (UNMAPPED | SECONDARY)
+
+
+cdef inline bint is_first(const Record* record) noexcept nogil:
+    return record.flag & (PAIRED | FIRST) == PAIRED | FIRST
+
+
+def list_introns(
+    const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] ordinals, const int64_t[::1] contig_starts
+):
+    """A row for each intron of each record."""
+    cdef Py_ssize_t i, count = 0
+    cdef const Record* record
+    cdef int64_t first_site, site
+    cdef uint32_t element
+    cdef bint after_exon
+    cdef int j
+    with nogil:
+        for i in range(starts.shape[0]):
+            count += (<const Record*>&data[starts[i]]).cigar_length // 2
+    rows = np.empty((count + 1, 4), np.int64)
+    cdef int64_t[:, ::1] view = rows
+    cdef Intron* out = <Intron*>&view[0, 0]
+    count = 0
+    with nogil:
+        for i in range(starts.shape[0]):
+            record = <const Record*>&data[starts[i]]
+            if not can_split(record):
+                continue
+            site = first_site = contig_starts[record.contig] + record.position
+            after_exon = False
+            for j in range(record.cigar_length):
+                element = cigar_at(record, j)
+                if element & 15 == INTRON and after_exon:
+                    out[count] = Intron(site, site + (element >> 4), first_site, ordinals[i])
+                    count += 1
+                after_exon = element & 15 != INTRON and not is_clip(element)
+                site += (element >> 4) * uses_reference(element)
+    return rows[:count]
+
+
+cdef int cut(const Alignment* whole, Alignment* pieces, int most, uint32_t* memory) noexcept nogil:
+    """Up to `most` pieces, one for each exon with the rest of the read soft-clipped. None if nothing is to cut."""
+    cdef int count = 0, first_base = whole.soft_left, base = whole.soft_left, i
+    cdef bint after_intron = False, at_end
+    cdef Alignment* piece
+    for i in range(whole.count + 1):
+        at_end = i == whole.count
+        if not at_end and whole.core[i] & 15 != INTRON:
+            base += (whole.core[i] >> 4) * uses_read(whole.core[i])
+            continue
+        if base > first_base and count < most and (count or not at_end):
+            piece = &pieces[count]
+            piece[0] = whole[0]
+            piece.core = <uint32_t*>memcpy(memory, whole.core, 4 * whole.count)
+            if not at_end:
+                clip_from(piece, base)
+            if after_intron:
+                clip_before(piece, first_base)
+            memory += piece.count
+            count += 1
+        first_base, after_intron = base, True
+    return count
+
+
+cdef bint parse_cigar(const char* text, Alignment* alignment, uint32_t* memory) noexcept nogil:
+    cdef const char* operations = b"MIDNSHP=X"
+    cdef const char* operation
+    cdef int64_t length = 0, total = 0
+    begin(alignment, 0, memory)
+    while text[0]:
+        if b"0" <= text[0] <= b"9":
+            length = 10 * length + text[0] - 48
+        else:
+            operation = strchr(operations, text[0])
+            if operation == NULL or alignment.count == MOST_ELEMENTS:
+                return False
+            append(alignment, element_of(length, operation - operations))
+            total, length = total + length, 0
+        if total + length >= 1 << 28:
+            return False
+        text += 1
+    return length == 0
+
+
+@cython.final
+cdef class Splitter:
+    cdef const uint8_t[::1] data
+    cdef const int64_t[::1] starts, ordinals, templates, contig_starts
+    cdef object kept_alive
+    cdef IntronIndex index
+    cdef uint32_t[:, ::1] memory  # for a whole CIGAR, a read's pieces and its mate's
+    cdef Alignment* pieces
+    cdef Alignment mate
+    # The records whose first piece loses an overhang, and where that piece started before.
+    cdef int64_t[::1] moved, moved_from
+    cdef int64_t moved_count
+
+    def __init__(self, records, const int64_t[:, ::1] introns, genome):
+        cdef const uint8_t[::1] bases = genome.bases
+        cdef uint8_t[::1] pieces = np.empty(MOST_ELEMENTS * sizeof(Alignment), np.uint8)
+        stops = np.asarray(introns)[:, 1]
+        by_stop = np.argsort(stops, kind="stable")
+        cdef const int64_t[:, ::1] keys = np.array([np.asarray(introns)[:, 0], stops[by_stop], by_stop])
+        self.kept_alive = introns, bases, pieces, keys
+        self.index = IntronIndex(
+            introns.shape[0], <const Intron*>&introns[0, 0], &keys[0, 0], &keys[1, 0], &keys[2, 0], &bases[0]
+        )
+        self.pieces = <Alignment*>&pieces[0]
+        self.memory = np.empty((3, 2 * MOST_ELEMENTS), np.uint32)
+        self.data, self.starts, self.ordinals = records.data, records.offsets[:len(records)], records.ordinals
+        self.templates, self.contig_starts = records.templates, genome.starts
+        self.moved, self.moved_from = np.empty((2, len(records)), np.int64)
+
+    def write(self, PieceWriter writer):
+        """Returns how many records each record became."""
+        counts = np.empty(self.starts.shape[0], np.int64)
+        cdef int64_t[::1] out = counts
+        cdef int64_t i, first_moved = 0, template_start = 0
+        cdef Family family
+        family.pieces = self.pieces
+        with nogil:
+            self.find_moved()
+            for i in range(self.starts.shape[0]):
+                if self.templates[i] != self.templates[template_start]:
+                    template_start = i
+                while first_moved < self.moved_count and self.moved[first_moved] < template_start:
+                    first_moved += 1
+                family.record = self.record(i)
+                self.follow_mate(i, first_moved, &family)
+                family.count = self.split(i)
+                out[i] = writer.write(&family)
+        return counts
+
+    cdef inline const Record* record(self, int64_t i) noexcept nogil:
+        return <const Record*>&self.data[self.starts[i]]
+
+    cdef inline bint clip(self, int64_t i, Alignment* piece) noexcept nogil:
+        cdef const Record* record = self.record(i)
+        cdef int64_t contig_start = self.contig_starts[record.contig]
+        cdef Read read = Read(bases_of(record), contig_start, contig_start + record.position, self.ordinals[i])
+        return clip_overhangs(&self.index, &read, piece)
+
+    cdef int split(self, int64_t i) noexcept nogil:
+        """Fill `pieces`. Returns their number, or zero if the alignment stays as it is."""
+        cdef Alignment whole
+        cdef int count, number
+        if not can_split(self.record(i)):
+            return 0
+        load(&whole, self.record(i), &self.memory[0, 0])
+        count = cut(&whole, self.pieces, MOST_ELEMENTS, &self.memory[1, 0])
+        if count == 0:
+            self.pieces[0] = whole
+            return self.clip(i, self.pieces)
+        for number in range(count):
+            self.clip(i, &self.pieces[number])
+        return count
+
+    cdef void load_first_piece(self, int64_t i) noexcept nogil:
+        """Into `mate`, with its overhangs."""
+        cdef Alignment whole
+        load(&whole, self.record(i), &self.memory[0, 0])
+        if not cut(&whole, &self.mate, 1, &self.memory[2, 0]):
+            load(&self.mate, self.record(i), &self.memory[2, 0])
+
+    cdef void find_moved(self) noexcept nogil:
+        cdef int64_t i
+        self.moved_count = 0
+        for i in range(self.starts.shape[0]):
+            if can_split(self.record(i)) and self.record(i).flag & PAIRED:
+                self.load_first_piece(i)
+                self.moved[self.moved_count], self.moved_from[self.moved_count] = i, self.mate.position
+                self.moved_count += self.clip(i, &self.mate)
+
+    cdef void follow_mate(self, int64_t i, int64_t first_moved, Family* family) noexcept nogil:
+        """Make the mate's position and CIGAR those of its first piece."""
+        cdef const Record* record = family.record
+        cdef const uint8_t* tag = find_tag(record, b"MC")
+        cdef Alignment whole
+        cdef int64_t j
+        family.mate_position, family.mate = record.mate_position, NULL
+        if tag and tag[2] == b"Z" and parse_cigar(<const char*>tag + 3, &whole, &self.memory[0, 0]):
+            if cut(&whole, &self.mate, 1, &self.memory[2, 0]):
+                family.mate = &self.mate
+        if record.flag & (PAIRED | MATE_UNMAPPED) != PAIRED or record.length == 0:
+            return
+        for j in range(first_moved, self.moved_count):
+            if self.templates[self.moved[j]] != self.templates[i]:
+                break
+            if self.moved_from[j] == record.mate_position and is_first(self.record(self.moved[j])) != is_first(record):
+                self.load_first_piece(self.moved[j])
+                self.clip(self.moved[j], &self.mate)
+                family.mate_position, family.mate = self.mate.position, &self.mate

@@ -1,0 +1,44 @@
+"""Splitting reads at their introns, with the results of GATK's SplitNCigarReads.
+
+An array of introns has a sorted row for each: its first site, one past its last site, and the site and
+ordinal of the first record to have it in a sorted file. The last two fix the order in which introns clip an
+overhang.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mpirna.formats.arrays import Ints
+from mpirna.formats.genome import Genome
+from mpirna.formats.records import Records
+from mpirna.genomics.preparation import _splitting
+from mpirna.genomics.preparation._piece_writer import PieceWriter
+from mpirna.genomics.record_checks import check_records
+
+INTRON_COLUMNS = 4
+
+
+def introns_of(records: Records, genome: Genome) -> Ints:
+    """The introns of all records but the secondary ones."""
+    check_records(records, genome)
+    rows = _splitting.list_introns(records.data, records.offsets[:-1], records.ordinals, genome.starts)
+    return merge_introns([rows])
+
+
+def merge_introns(parts: Sequence[Ints]) -> Ints:
+    rows = np.concatenate([np.empty((0, INTRON_COLUMNS), np.int64), *parts])
+    rows = rows[np.lexsort(rows.T[::-1])]
+    is_new = np.ones(len(rows), np.bool_)
+    is_new[1:] = (rows[1:, :2] != rows[:-1, :2]).any(axis=1)
+    return rows[is_new]
+
+
+def split_reads(records: Records, introns: Ints, genome: Genome) -> Records:
+    """A record for each exon, with its read's ordinal and with overhangs into `introns` clipped."""
+    if introns.shape[1:] != (INTRON_COLUMNS,):
+        raise ValueError("introns must come from introns_of or merge_introns")
+    check_records(records, genome)
+    writer = PieceWriter(genome.names, capacity=2 * len(records.data))
+    counts = _splitting.Splitter(records, np.ascontiguousarray(introns), genome).write(writer)
+    return Records.parse(writer.written(), np.repeat(records.ordinals, counts))

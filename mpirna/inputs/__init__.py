@@ -1,0 +1,1 @@
+"""Finding, checking and preparing what the user gave."""

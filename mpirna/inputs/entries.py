@@ -1,0 +1,55 @@
+"""The samples and files that a command line names. None of this needs MPI."""
+
+import os
+from pathlib import Path
+
+from mpirna.errors import MpirnaError, Problems
+from mpirna.formats.files import unreadable
+from mpirna.formats.locations import check_is_folder_address, is_remote
+from mpirna.formats.pipes import MOST_PIPES, is_pipe
+from mpirna.formats.samples.sheet import LaneEntry, SampleEntry, read_sample_sheet
+from mpirna.options.common import ReadOptions
+
+
+def read_entries(options: ReadOptions, problems: Problems, takes_pipes: bool = False) -> list[SampleEntry]:
+    """It also checks that all input files are there. What they hold is checked later."""
+    check_is_folder_address("--index", options.index)
+    lane = LaneEntry((options.bam,), is_aligned=True) if options.bam else LaneEntry(tuple(options.reads))
+    entries = [SampleEntry(options.sample, [lane])] if lane.files else []
+    if options.samples:
+        with problems.noting():
+            _check_file(options.samples)
+            entries = read_sample_sheet(options.samples, problems)
+    pipes = {file for entry in entries for file in entry.files if takes_pipes and is_pipe(file)}
+    if len(pipes) > MOST_PIPES:
+        problems.append(MpirnaError(f"{options.samples}: it names over {MOST_PIPES} pipes. Save their reads to files."))
+    for path in input_files(options, entries):
+        # Opening and closing a pipe would end its writer.
+        if path not in pipes:
+            with problems.noting():
+                _check_file(path)
+    check_script("--preprocess", options.preprocess, problems)
+    return entries
+
+
+def input_files(options: ReadOptions, entries: list[SampleEntry]) -> list[Path]:
+    return [*options.reference_files(), *(file for entry in entries for file in entry.files), *options.other_files()]
+
+
+def _check_file(path: Path) -> None:
+    if str(path).startswith("/dev/fd/") and not path.exists():
+        raise MpirnaError(f"{path}: mpirun and srun do not pass <(...) on. Use a pipe from mkfifo, or - for stdin.")
+    if not is_remote(path) and path.exists() and not path.is_file():
+        raise MpirnaError(
+            f"{path}: not a regular file. Name one. Only a sample's reads or alignments can come from a pipe, "
+            "and not with --dry-run or submit."
+        )
+    try:
+        path.open("rb").close()
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def check_script(flag: str, script: Path | None, problems: Problems) -> None:
+    if script and not (script.is_file() and os.access(script, os.X_OK)):
+        problems.append(MpirnaError(f"{flag} {script}: not an executable file. Check the path, or chmod +x it."))

@@ -1,0 +1,103 @@
+"""What a run's stages share: its samples, its reference and its programs."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from mpirna.formats.state.markers import Settings
+from mpirna.genomics.calling.selection import Selection, choose_selection
+from mpirna.genomics.calling.shards import Requested
+from mpirna.inputs.reference import find_index, index_bytes, load_reference
+from mpirna.inputs.shared_index import SharedIndex
+from mpirna.inputs.sites import editing_sites, indexed_dbsnp, requested_sites
+from mpirna.inputs.study import Study
+from mpirna.options.call import CallOptions
+from mpirna.options.common import ReadOptions
+from mpirna.options.settings import index_settings
+from mpirna.runtime.job import Job
+from mpirna.runtime.programs import make_tool, start_gatk, try_gatk, warn_of_binding
+from mpirna.tools.aligner import Aligner
+from mpirna.tools.gatk import Gatk
+
+Options = TypeVar("Options", bound=ReadOptions)
+
+
+class Setup(Generic[Options]):
+    """Each part is found and checked when a stage first asks for it, which all ranks must do together."""
+
+    def __init__(self, options: Options, study: Study, job: Job) -> None:
+        self.options, self.study, self.job = options, study, job
+        self.has_fastq = any(sample.lanes for sample in study.samples.values())
+        self.versions: dict[str, str] = {}
+        """Of the programs that stages have asked for."""
+        warn_of_binding(options.threads_per_rank, job)
+        self.reference = load_reference(options, job)
+        self.genome = self.reference.genome
+        study.genes.add_spike_ins(self.reference.spike_ins)
+
+    def tool(self, kind: str, name: str) -> Any:
+        """This rank's aligner or counter."""
+        tool = make_tool(kind, name, self.options, self.job)
+        self.versions[tool.program] = self.job.world.once(lambda: tool.version)
+        return tool
+
+    def version_of(self, *programs: str) -> Settings:
+        return {f"{program}'s version": self.versions[program] for program in programs if program in self.versions}
+
+    @cached_property
+    def aligner(self) -> Aligner:
+        aligner: Aligner = self.tool("aligner", getattr(self.options, "aligner", "star"))
+        return aligner
+
+    @cached_property
+    def index_folder(self) -> Path | None:
+        """None if no sample needs an index, or in a dry run that would have to build it."""
+        return find_index(self.options, self.reference, self.aligner, self.job) if self.has_fastq else None
+
+    @cached_property
+    def index_bytes(self) -> int:
+        return index_bytes(self.index_folder, self.genome, self.aligner) if self.has_fastq else 0
+
+    @cached_property
+    def index_settings(self) -> Settings:
+        """With the aligner's version."""
+        folder = self.index_folder
+        return self.version_of(self.aligner.program) | self.job.world.once(
+            lambda: index_settings(self.options.index, folder)
+        )
+
+    @cached_property
+    def index(self) -> SharedIndex:
+        assert self.index_folder, "only a run that aligns may ask for it"
+        return SharedIndex(self.index_folder, self.options.gtf, self.aligner, self.job)
+
+    @cached_property
+    def gatk(self) -> Gatk:
+        gatk, versions = start_gatk(self.options, self.genome, self.job)
+        self.versions |= versions
+        return self._ready(gatk)
+
+    def _ready(self, gatk: Gatk) -> Gatk:
+        try_gatk(gatk, self.options.dry_run, self.job)
+        return gatk
+
+
+class CallSetup(Setup[CallOptions]):
+    @cached_property
+    def selection(self) -> Selection:
+        return choose_selection(str(self.options.calling), bool(self.options.haplotypecaller_args))
+
+    @cached_property
+    def requested(self) -> Requested:
+        return requested_sites(self.options, self.genome, self.job)
+
+    @cached_property
+    def editing_sites(self) -> Path | None:
+        return self.options.editing_sites and editing_sites(self.options.editing_sites, self.genome, self.job)
+
+    def _ready(self, gatk: Gatk) -> Gatk:
+        options = self.options
+        try_gatk(gatk, options.dry_run or bool(options.dbsnp), self.job)
+        dbsnp = options.dbsnp and indexed_dbsnp(options.dbsnp, self.genome, gatk, self.job)
+        return replace(gatk, choices=options.gatk_choices(dbsnp))

@@ -1,0 +1,126 @@
+"""The options of `mpirna call`, and what they imply."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from mpirna.errors import UsageError
+from mpirna.formats.locations import location
+from mpirna.options.common import ReadOptions
+from mpirna.options.flags import arguments_for, flag, positive, spelled, switch, threshold
+from mpirna.tools import star
+from mpirna.tools.gatk.arguments import (
+    CONFIDENCE,
+    PLOIDY,
+    PREPARING_TOOLS,
+    TOOLS,
+    GatkChoices,
+    check_extra_arguments,
+    sets_option,
+)
+
+_AFTER_ALIGNMENT = (
+    *("gvcf", "joint", "keep_recalibrated", "region_step", "intervals", "exclude", "dbsnp", "editing_sites"),
+    *(f"{tool.lower()}_args" for tool in TOOLS if tool != "MarkDuplicates"),
+)
+_NEEDS = {
+    "combinegvcfs_args": "joint",
+    "genotypegvcfs_args": "gvcf",
+    "baserecalibrator_args": "known_sites",
+    "applybqsr_args": "known_sites",
+    "gene_counts": "gtf",
+    "exon_counts": "gtf",
+}
+
+
+@dataclass(kw_only=True)
+class CallOptions(ReadOptions):
+    known_sites: list[Path] | None = flag(location, "VCF", "known variants; without any, BQSR is skipped", nargs="+")
+    junctions: str = flag(
+        str, None, "whose junctions the second pass uses (default: sample)", "sample", choices=["sample", "pooled"]
+    )
+    prepare: str = flag(
+        str, None, "who marks duplicates, splits and recalibrates (default: native)", "", choices=["native", "gatk"]
+    )
+    calling: str | None = flag(
+        str, None, "fast calls only near candidate sites, at bounded depth (default: fast)", choices=["fast", "exact"]
+    )
+    stop_after: str | None = flag(str, None, "write the BAM and any counts, and call nothing", choices=["align"])
+
+    gvcf: bool = switch("also write each sample's gVCF; implies --calling exact")
+    joint: bool = switch("genotype all samples together into cohort.vcf.gz; implies --gvcf")
+    gene_counts: bool = switch("count fragments per gene, into counts.csv and counts.h5ad")
+    exon_counts: bool = switch("count fragments per exon, into exon_counts.csv")
+    keep_recalibrated: bool = switch("also write the split and recalibrated reads")
+
+    intervals: Path | None = flag(location, "BED", "call only here")
+    exclude: Path | None = flag(location, "BED", "do not call here")
+    dbsnp: Path | None = flag(location, "VCF", "variants whose IDs the calls get")
+    editing_sites: Path | None = flag(location, "FILE", "BED or VCF; calls there get the filter RnaEditing")
+    region_step: Path | None = flag(Path, "SCRIPT", "run before each calling task as SCRIPT IN.bam OUT.bam FASTA")
+
+    ploidy: int = flag(positive, "N", "chromosome sets; other than 2 implies --calling exact (default: 2)", 2)
+    min_confidence: float = flag(threshold, "Q", "the lowest QUAL; below 20 implies exact (default: 20)", 20.0)
+    max_fs: float = flag(threshold, "FS", "a higher strand bias gets the filter FS (default: 30)", 30.0)
+    min_qd: float = flag(threshold, "QD", "a lower quality by depth gets the filter QD (default: 2)", 2.0)
+    cluster_size: int = flag(positive, "N", "so many SNPs in a window get the filter SnpCluster (default: 3)", 3)
+    cluster_window: int = flag(int, "N", "that window's bases; 0 turns the filter off (default: 35)", 35)
+
+    featurecounts: str | None = flag(str, "PATH", "featureCounts (default: $MPIRNA_FEATURECOUNTS, then PATH)")
+    featurecounts_args: tuple[str, ...] = arguments_for("featureCounts")
+    markduplicates_args: tuple[str, ...] = arguments_for("MarkDuplicates", "--prepare gatk")
+    splitncigarreads_args: tuple[str, ...] = arguments_for("SplitNCigarReads", "--prepare gatk")
+    baserecalibrator_args: tuple[str, ...] = arguments_for("BaseRecalibrator", "--prepare gatk")
+    applybqsr_args: tuple[str, ...] = arguments_for("ApplyBQSR", "--prepare gatk")
+    haplotypecaller_args: tuple[str, ...] = arguments_for("HaplotypeCaller", "--calling exact")
+    combinegvcfs_args: tuple[str, ...] = arguments_for("CombineGVCFs")
+    genotypegvcfs_args: tuple[str, ...] = arguments_for("GenotypeGVCFs")
+    variantfiltration_args: tuple[str, ...] = arguments_for("VariantFiltration")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.stop_after and (late := self._given(*_AFTER_ALIGNMENT)):
+            raise UsageError(f"{late[0]} has no effect with --stop-after align. Leave out one of them.")
+        inexact = self._given("haplotypecaller_args", "joint", "gvcf", "ploidy")
+        if self.min_confidence < GatkChoices.min_confidence:
+            inexact.append("--min-confidence below 20")
+        if inexact and self.calling == "fast":
+            raise UsageError(f"--calling fast cannot honour {inexact[0]}. Leave out one of them.")
+        for_gatk = self._given(*(f"{tool.lower()}_args" for tool in PREPARING_TOOLS))
+        if for_gatk and self.prepare == "native":
+            raise UsageError(f"--prepare native cannot honour {for_gatk[0]}. Leave out one of them.")
+        self.calling = self.calling or ("exact" if inexact else "fast")
+        self.prepare = self.prepare or ("gatk" if for_gatk else "native")
+        self.gvcf |= self.joint
+        self._check_arguments()
+
+    @property
+    def counts(self) -> bool:
+        return self.gene_counts or self.exon_counts
+
+    def gatk_choices(self, dbsnp: Path | None) -> GatkChoices:
+        shared = {field.name: getattr(self, field.name, None) for field in fields(GatkChoices)}
+        return GatkChoices(**shared | {"dbsnp": dbsnp, "extra": {t: self.arguments_of(t.lower()) for t in TOOLS}})  # type: ignore[arg-type]
+
+    def other_files(self) -> list[Path]:
+        sites = (self.intervals, self.exclude, self.dbsnp, self.editing_sites)
+        return [*(self.known_sites or []), *filter(None, sites)]
+
+    def _check_arguments(self) -> None:
+        for name, needed in _NEEDS.items():
+            if getattr(self, name) and not getattr(self, needed):
+                raise UsageError(f"{spelled(name)} needs {spelled(needed)}. Add that, or leave it out.")
+        if not self.counts and (unused := self._given("featurecounts_args", "strandedness")):
+            raise UsageError(f"{unused[0]} needs --gene-counts or --exon-counts. Add one, or leave it out.")
+        if self.cluster_size < 2 or self.cluster_window < 0:
+            raise UsageError("--cluster-size must be 2 or more, and --cluster-window 0 or more.")
+        star.check_extra_arguments(self.star_args)
+        for tool in TOOLS:
+            check_extra_arguments(self.arguments_of(tool.lower()), tool)
+        for name, theirs in (("ploidy", PLOIDY), ("min_confidence", CONFIDENCE), ("dbsnp", "dbsnp D")):
+            word = sets_option(self.haplotypecaller_args, theirs)
+            if word and (self.gvcf or self._given(name)):
+                raise UsageError(f"--haplotypecaller-args: set {word} with {spelled(name)} alone.")
+
+    def _given(self, *names: str) -> list[str]:
+        """The flags among these that differ from their defaults."""
+        return [spelled(name) for name in names if getattr(self, name) != getattr(CallOptions, name)]

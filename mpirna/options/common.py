@@ -1,0 +1,128 @@
+"""The options that commands share, and those of `index`. Each field is a flag."""
+
+from dataclasses import MISSING, dataclass, fields, make_dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from mpirna.errors import UsageError
+from mpirna.formats.fastq import LARGEST_CHUNK_READS
+from mpirna.formats.locations import is_remote, location
+from mpirna.formats.samples.names import check_sample_flag, name_from_files
+from mpirna.formats.samples.sheet import STRANDEDNESS
+from mpirna.formats.state.markers import digest_of
+from mpirna.options.flags import arguments_for, flag, positive, size, spelled, switch
+from mpirna.tools.plugins import installed
+
+T = TypeVar("T", bound="GenomeOptions")
+
+CHUNK_READS = 5000
+PREPROCESSED_CHUNK_READS = 50_000
+"""A script starts anew for every chunk."""
+
+
+@dataclass(kw_only=True)
+class GenomeOptions:
+    genome: Path = flag(location, "FASTA", "the reference genome, compressed or not", MISSING)
+    gtf: Path | None = flag(location, "GTF", "the gene annotation in GTF or GFF3, compressed or not")
+    extra_fasta: list[Path] | None = flag(location, "FASTA", "spike-ins or transgenes, to add to the genome", nargs="+")
+    out: Path = flag(location, "DIR", "the folder to write", MISSING)
+    scratch: Path | None = flag(Path, "DIR", "each node's temporary files (default: $SLURM_TMPDIR, $TMPDIR, /tmp)")
+    memory: int | None = flag(size, "SIZE", "what the job may use of each node, such as 64G (default: its limit)")
+    star: str | None = flag(str, "PATH", "the STAR program (default: $MPIRNA_STAR, then PATH)")
+
+    def program_of(self, tool: str) -> str | None:
+        return getattr(self, tool.replace("-", "_"), None)
+
+    def arguments_of(self, tool: str) -> tuple[str, ...]:
+        return getattr(self, f"{tool.replace('-', '_')}_args", ())
+
+
+@dataclass(kw_only=True)
+class IndexOptions(GenomeOptions):
+    aligner: str = flag(str.lower, "NAME", "star, hisat2 or a plug-in (default: star)", "star")
+    read_length: int = flag(positive, "N", "the longest read; STAR's overhang is one less (default: 101)", 101)
+    sparse: int = flag(positive, "N", "keep every N-th suffix: a smaller and slower STAR index (default: 1)", 1)
+
+    def __post_init__(self) -> None:
+        if self.sparse > 1 and self.aligner != "star":
+            raise UsageError(f"--sparse is for STAR's index, not {self.aligner}'s. Leave it out.")
+        if not 2 <= self.read_length <= 650:
+            raise UsageError("--read-length must be between 2 and 650, STAR's limit.")
+
+
+@dataclass(kw_only=True)
+class ReadOptions(GenomeOptions):
+    reads: list[Path] = flag(location, "FASTQ", "the two files of a pair, or one; pipes and - too", (), nargs="+")
+    bam: Path | None = flag(location, "FILE", "alignments in BAM or CRAM, in place of --reads")
+    sample: str = flag(str, "NAME", "the sample's name (default: from the first file's name)", "")
+    samples: Path | None = flag(location, "SHEET", "a sheet of sample,fastq_1,fastq_2 or sample,bam, or a manifest")
+    strandedness: str | None = flag(str.lower, None, "for all counts (default: the sheet's)", choices=STRANDEDNESS)
+    keep_going: bool = switch("finish the other samples when one is bad")
+    dry_run: bool = switch("check everything, print the plan with its memory and scratch, and write nothing")
+    force: bool = switch("start afresh, whatever an earlier run left in --out")
+    max_intron: int | None = flag(positive, "N", "the longest intron (default: the aligner's, about 500 kb)")
+    index: Path | None = flag(
+        location, "DIR", "the aligner's index of the genome (default: build one in --index-cache)"
+    )
+    index_cache: Path | None = flag(Path, "DIR", "where indexes are built and found again (default: OUT/index)")
+    work_dir: Path | None = flag(Path, "DIR", "with --out s3://, where results wait (default: ./mpirna-work)")
+    preprocess: Path | None = flag(Path, "SCRIPT", "an executable that rewrites a chunk's FASTQ files in place")
+    quality_offset: int | None = flag(int, None, "Phred+33 or +64 (default: from the first reads)", choices=[33, 64])
+    chunk_reads: int = flag(positive, "N", "reads or pairs in a chunk (default: 5000; with --preprocess 50000)", 0)
+    threads_per_rank: int = flag(positive, "N", "threads for each rank's tools (default: 1)", 1)
+    gatk: str | None = flag(str, "PATH", "GATK's launcher or jar (default: $MPIRNA_GATK, PATH, install-gatk's)")
+    java: str | None = flag(str, "PATH", "Java 17 or later (default: $MPIRNA_JAVA, then PATH)")
+    star_args: tuple[str, ...] = arguments_for("STAR")
+
+    def __post_init__(self) -> None:
+        self.reads, self.bam = list(map(_or_stdin, self.reads)), self.bam and _or_stdin(self.bam)
+        if len(self.reads) > 2:
+            raise UsageError(f"--reads takes one file or the two of a pair, not {len(self.reads)}.")
+        if self.work_dir and not is_remote(self.out):
+            raise UsageError("--work-dir is for --out s3://. Leave it out.")
+        for name in ("scratch", "index_cache", "work_dir", "preprocess", "region_step"):
+            if str(getattr(self, name, "")).lower().startswith(("s3:/", "http:/", "https:/")):
+                raise UsageError(f"{spelled(name)} cannot be on S3 or the web. Give a path on disk.")
+        if self.chunk_reads > LARGEST_CHUNK_READS:
+            raise UsageError(f"--chunk-reads can be {LARGEST_CHUNK_READS:,} at the most.")
+        self.chunk_reads = self.chunk_reads or (PREPROCESSED_CHUNK_READS if self.preprocess else CHUNK_READS)
+        if sum(map(bool, (self.reads, self.bam, self.samples))) != 1 or (self.samples and self.sample):
+            raise UsageError(
+                "name the input with one of --reads R1 [R2], --bam FILE and --samples SHEET. "
+                "--sample goes with the first two."
+            )
+        if not self.samples:
+            self.sample = self.sample or name_from_files([self.bam] if self.bam else self.reads)
+            check_sample_flag(self.sample)
+        for name in ("preprocess", "max_intron", "star_args", "hisat2_args"):
+            if self.bam and getattr(self, name, None):
+                raise UsageError(f"{spelled(name)} has no effect on --bam, which is aligned already. Leave it out.")
+
+    def reference_files(self) -> list[Path]:
+        return [self.genome, *filter(None, [self.gtf]), *(self.extra_fasta or [])]
+
+    @property
+    def local_out(self) -> Path:
+        """The folder that the run writes, from which results for S3 are uploaded."""
+        return (self.work_dir or Path("mpirna-work")) / digest_of(str(self.out)) if is_remote(self.out) else self.out
+
+    def other_files(self) -> list[Path]:
+        """Inputs beside the reference and the samples."""
+        return []
+
+
+def _or_stdin(path: Path) -> Path:
+    return Path("/dev/stdin") if str(path) == "-" else path
+
+
+def with_plugin_flags(options: type[T], *kinds: str, arguments: bool) -> type[T]:
+    """`options` with a flag --NAME, and perhaps --NAME-args, for each installed tool of these kinds."""
+    more = {}
+    for tool in (name for kind in kinds for name in installed(kind)):
+        name = tool.replace("-", "_")
+        more[name] = (str, flag(str, "PATH", f"{tool}'s program (default: $MPIRNA_{name.upper()}, then PATH)"))
+        if arguments:
+            more[f"{name}_args"] = (str, arguments_for(tool))
+    taken = {known.name for known in fields(options)}
+    added = [(name, *rest) for name, rest in more.items() if name.isidentifier() and name not in taken]
+    return make_dataclass(options.__name__, added, bases=(options,), kw_only=True)

@@ -1,0 +1,52 @@
+"""Options and files, in the form in which a later run can tell whether they have changed."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar, cast
+
+from mpirna.formats.files import identity_of
+from mpirna.formats.locations import is_remote
+from mpirna.formats.state.markers import Settings
+from mpirna.options.common import GenomeOptions
+from mpirna.options.flags import spelled
+from mpirna.tools.aligner import index_files
+
+T = TypeVar("T")
+
+
+class _FieldNames:
+    """It stands in for options, and gives each field's name in place of its value."""
+
+    def __getattr__(self, name: str) -> str:
+        return name
+
+
+def flag_settings(options: T, pick: Callable[[T], tuple[object, ...]]) -> Settings:
+    """The fields that `pick` returns, each under its flag."""
+    names = map(str, pick(cast(T, _FieldNames())))
+    return {spelled(name): _described(getattr(options, name)) for name in names}
+
+
+def genome_settings(options: GenomeOptions) -> Settings:
+    """What every result depends on."""
+    return flag_settings(options, lambda options: (options.genome, options.extra_fasta))
+
+
+def argument_settings(options: GenomeOptions, tool: str) -> Settings:
+    """For a plug-in, whose flag is not known in advance."""
+    return {spelled(f"{tool}_args"): _described(options.arguments_of(tool))}
+
+
+def index_settings(given: Path | None, used: Path | None) -> Settings:
+    """An index is known by its largest file. One from S3 is used as a copy."""
+    files = list(given.iterdir()) if given and is_remote(given) else index_files(used) if used else []
+    return {"the index": _described(max(files, key=lambda file: file.stat().st_size, default=None))}
+
+
+def _described(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_described(item) for item in value] or None
+    if isinstance(value, str) and os.path.isabs(value) and os.path.isfile(value):
+        return identity_of(Path(value))
+    return identity_of(cast(Path, value)) if hasattr(value, "stat") else value

@@ -1,0 +1,1 @@
+"""The output folder: checkpoints, the plan, the merged tables and run.json."""

@@ -1,0 +1,125 @@
+"""The output folder: who may write it, and how results get their names there."""
+
+import csv
+import os
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from mpirna.errors import MpirnaError
+from mpirna.formats.files import atomic, refreshed
+from mpirna.formats.locations import check_is_folder_address, is_remote
+from mpirna.formats.state.marker_stores import MarkerFiles, MarkerStore
+from mpirna.formats.tables import read_qc_csv
+from mpirna.inputs.sample import Sample
+from mpirna.options.common import ReadOptions
+from mpirna.results.checkpoints import Place
+from mpirna.results.lease import Lease
+from mpirna.results.mirror import UPLOADS, Mirror
+from mpirna.runtime.job import Job
+
+COHORT_FILES = ("cohort.vcf.gz", "cohort.vcf.gz.tbi", "cohort.vcf.gz.csi")
+MERGED_OUTPUTS = (
+    *("run.json", "report.html", "qc.csv", "counts.csv", "counts.h5ad", "counts.summary", "exon_counts.csv"),
+    *COHORT_FILES,
+)
+
+
+class OutputFolder:
+    """A dry run only checks that it could be written."""
+
+    def __init__(self, options: ReadOptions, command: str, suffixes: Collection[str], job: Job) -> None:
+        """`suffixes` are those of all results that the command can give a sample."""
+        check_is_folder_address("--out", options.out)
+        self.path, self._given, self.command, self._job = options.local_out.resolve(), options.out, command, job
+        self.state, self.local = self.path / ".mpirna", job.rank_scratch
+        """For checkpoints; and for HDF5, which needs file locks that shared file systems may lack."""
+        self.staging = job.rank_scratch
+        """Results wait here until they are whole. It goes when the job ends."""
+        self.stale: list[str] = []
+        """The merged outputs that go before the first new result comes. Only the first rank knows them."""
+        self.ignores_checkpoints, self._suffixes = options.dry_run and options.force, suffixes
+        self._mirror: Mirror | None = None
+        job.world.once(self._check)
+        if options.dry_run:
+            return
+        self.staging = job.world.once(lambda: self._open(options.force))
+        job.launcher.remove_at_exit(self.staging)
+        if not refreshed(self.staging).exists():
+            flag = "--work-dir" if is_remote(options.out) else "--out"
+            raise MpirnaError(f"{self.path}: not every node can see this folder. Put {flag} on a shared file system.")
+        job.progress.log_to(self.path / "logs" / "mpirna.log")
+
+    def place_of(self, sample: Sample, markers: MarkerStore | None = None) -> Place:
+        state, results = self.state / "samples" / sample.key, self.path / "samples" / sample.name / sample.name
+        return self._place(sample.name, markers, state, results, self.staging / str(sample.number))
+
+    def place_of_cohort(self) -> Place:
+        return self._place("the cohort", None, self.state, self.path / "cohort", self.staging / "cohort")
+
+    def samples(self) -> list[str] | None:
+        """Those that the merged outputs hold, if they are whole."""
+        with suppress(OSError, ValueError, KeyError, csv.Error):
+            return [row["sample"] for row in read_qc_csv(self.path / "qc.csv") if row["status"] == "ok"]
+        return None
+
+    def clear_stale(self) -> None:
+        """qc.csv goes last, since it tells which samples the others hold."""
+        for name in sorted(self.stale, key=lambda name: name == "qc.csv"):
+            (self.path / name).unlink(missing_ok=True)
+        self.stale = []
+
+    def publish(self, *names: str) -> None:
+        """Give those of these files that the staging folder has their names, in place of all of an earlier run's."""
+        for name in ("run.json", "report.html", *reversed(names)):
+            (self.path / name).unlink(missing_ok=True)
+        for name in (name for name in names if (self.staging / name).exists()):
+            (self.staging / name).replace(self.path / name)
+
+    def upload(self) -> None:
+        """With --out s3://, what has been finished since the last time."""
+        if is_remote(self._given):
+            self._job.world.once(self._job.traced("upload", lambda: self._mirror.update() if self._mirror else None))
+
+    def _place(self, name: str, markers: MarkerStore | None, state: Path, results: Path, staging: Path) -> Place:
+        markers = markers or (MarkerStore() if self.ignores_checkpoints else MarkerFiles(state))
+        return Place(name, self.path, markers, state, results, staging, self._job.world.once, self.clear_stale)
+
+    def _check(self) -> None:
+        signs = {
+            self._given / "run.json": f'"command": "{self.command}"',
+            refreshed(self.state / "command"): self.command,
+        }
+        for earlier, sign in signs.items():
+            if earlier.is_file() and sign not in earlier.read_text(errors="replace"):
+                raise MpirnaError(f"{self._given}: it is not from 'mpirna {self.command}'. Choose another --out.")
+        nearest = next(filter(os.path.exists, (self.path, *self.path.parents)))
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise MpirnaError(f"{nearest}: not a folder that you can write. Choose another --out.")
+
+    def _beats(self) -> list[Path]:
+        return [lease / "beat" for lease in self.state.glob("lease-*") if refreshed(lease / "beat").exists()]
+
+    def _open(self, afresh: bool) -> Path:
+        job = self._job
+        lease = job.temporary_folder(self.state, "lease-", "--out")
+        dead = Lease(lease / "beat", self._beats, self._given, job).dead
+        for folder in filter(Path.is_dir, self.state.iterdir()):
+            is_lease = folder.name.startswith("lease-")
+            if folder / "beat" in dead or folder.name.startswith("staging-") or (afresh and not is_lease):
+                shutil.rmtree(folder, ignore_errors=True)
+        if afresh:
+            for marker in set(self.state.glob("*.json")) - {self.state / UPLOADS}:
+                marker.unlink()
+        with atomic(self.state / "command") as partial:
+            partial.write_text(self.command)
+        (self.path / "logs").mkdir(exist_ok=True)
+        if is_remote(self._given):
+            try:
+                self._mirror = Mirror(self.path, self._given, MERGED_OUTPUTS, self._suffixes, job)
+            except OSError as error:
+                raise MpirnaError(
+                    f"{self._given}: cannot write there ({error}). Check the bucket and the credentials."
+                ) from error
+        return job.temporary_folder(self.state, "staging-", "--out")

@@ -1,0 +1,71 @@
+"""The files that describe a run: the tools' logs, trace.h5, report.html and run.json."""
+
+import json
+import operator
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mpirna import __version__
+from mpirna.formats.files import atomic
+from mpirna.formats.state.run_record import FORMAT_VERSION
+from mpirna.inputs.entries import input_files
+from mpirna.inputs.setup import Setup
+from mpirna.inputs.study import Study
+from mpirna.options.common import ReadOptions
+from mpirna.parallel.world import library_version
+from mpirna.report.page import write_report
+from mpirna.report.trace import write_trace
+from mpirna.results.output_folder import OutputFolder
+from mpirna.runtime.job import Job
+
+
+def write_run_files(samples: Mapping[str, object], setup: Setup[Any], out: OutputFolder) -> None:
+    """`samples` is the command's part of run.json, which comes last. Collective."""
+    options, study, job, world = setup.options, setup.study, setup.job, setup.job.world
+    own = {"tools": setup.versions, "index": setup.index_folder, "samples": samples}
+    _join_logs(out.path / "logs", job)
+    tasks = [task for part in world.gather(job.trace.tasks) for task in part]
+    cpu, wall = sum(world.gather(job.cpu_seconds())), job.trace.now()
+    warnings = [{"message": str(notice), **notice._asdict()} for notice in job.gather_warnings()]
+
+    def write() -> None:
+        node_of = {rank: number for number, ranks in enumerate(world.nodes) for rank in ranks}
+        write_trace(out.local / "trace.h5", tasks, [node_of[rank] for rank in range(world.size)])
+        shutil.move(out.local / "trace.h5", out.staging)
+        run = {"format_version": FORMAT_VERSION, "command": out.command, "mpirna": __version__}
+        run |= {"mpi": library_version(), "ranks": world.size, "nodes": len(world.nodes), **own, "warnings": warnings}
+        run |= {"options": vars(options), "inputs": _described_inputs(options, study), "limits": vars(job.limits)}
+        text = json.dumps(run | {"wall_seconds": round(wall, 1), "cpu_seconds": round(cpu, 1)}, indent=2, default=str)
+        (out.staging / "run.json").write_text(f"{text}\n")
+        write_report(json.loads(text), out.path / "qc.csv", tasks, out.staging / "report.html")
+        out.publish("trace.h5", "report.html", "run.json")
+
+    world.once(write)
+    out.upload()
+    memory = max((task.rank_memory + task.tool_memory for task in tasks), default=0)
+    job.progress.say(
+        f"Done in {wall:.0f} s on {world.size} rank{'s' if world.size > 1 else ''}: {cpu:.0f} CPU seconds, and up to "
+        f"{memory / 2**30:.1f} GiB for a rank with its tools, beside the shared index. "
+        f"See {options.out / 'report.html'}"
+    )
+
+
+def _join_logs(folder: Path, job: Job) -> None:
+    for name in sorted(job.world.combine({log.name for log in job.rank_scratch.glob("*.log")}, operator.or_)):
+        log = job.rank_scratch / name
+        texts = job.world.gather(log.read_bytes() if log.exists() else b"")
+        if any(texts):
+            with atomic(folder / name) as partial:
+                partial.write_bytes(b"".join(b"== rank %d ==\n%b" % pair for pair in enumerate(texts)))
+
+
+def _described_inputs(options: ReadOptions, study: Study) -> list[dict[str, object]]:
+    copies = {file: copy for entry in study.entries for file, copy in entry.copies.items()}
+    return [
+        {"path": copies[file].pipe, **copies[file].identity()}
+        if file in copies
+        else {"path": file.absolute(), "bytes": file.stat().st_size, "modified": int(file.stat().st_mtime)}
+        for file in [*input_files(options, study.entries), *filter(None, [options.samples])]
+    ]

@@ -1,0 +1,81 @@
+"""The tables of all samples: qc.csv, and the matrices of counts with the tools' summaries."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+
+from mpirna.formats.h5ad import write_h5ad
+from mpirna.formats.stock_logs import featurecounts_summary, star_log
+from mpirna.formats.tables import Column, CountMatrix, write_counts_csv, write_qc_csv
+from mpirna.inputs.study import Study
+from mpirna.results.output_folder import OutputFolder
+
+Facts = Mapping[str, Any]
+"""What the stages have found of one sample."""
+GENE_TABLES = ("counts.h5ad", "counts.summary", "counts.csv")
+
+
+def qc_table(study: Study, facts: Mapping[int, Facts], columns: Sequence[str]) -> dict[str, Column]:
+    """A row for every sample, failed or not, with those of the `columns` that any has. `tool_*` stands for several."""
+    rows = [
+        {"sample": entry.name, "status": "failed" if number in study.failed else "ok", **facts.get(number, {})}
+        | {"error": study.failed.get(number, "").replace("\n", " ")}
+        for number, entry in enumerate(study.entries)
+    ]
+    present = dict.fromkeys(name for row in rows for name in row)
+    names = (name for pattern in columns for name in present if fnmatchcase(name, pattern))
+    return {name: _column([row.get(name) for row in rows]) for name in names}
+
+
+def write_tables(qc: Mapping[str, Column], genes: CountMatrix | None, study: Study, out: OutputFolder) -> None:
+    """For the first rank."""
+    write_qc_csv(out.staging / "qc.csv", qc, study.failed)
+    if genes is None:
+        return out.publish("qc.csv")
+    _write_h5ad(genes, qc, study, out)
+    write_counts_csv(out.staging / "counts.csv", genes)
+    if summary := featurecounts_summary(qc, list(study.samples)):
+        (out.staging / "counts.summary").write_text(summary, encoding="utf-8")
+    out.publish("qc.csv", *GENE_TABLES)
+
+
+def write_exon_table(exons: CountMatrix, out: OutputFolder) -> None:
+    write_counts_csv(out.staging / "exon_counts.csv", exons, "exon_id")
+    out.publish("exon_counts.csv")
+
+
+def write_star_logs(qc: Mapping[str, Column], study: Study, out: OutputFolder) -> None:
+    """For `count`. MultiQC needs a file for each sample."""
+    logs, fresh = out.path / "logs" / "star", out.staging / "star"
+    shutil.rmtree(logs, ignore_errors=True)
+    if "star_other" in qc:
+        fresh.mkdir()
+        for sample in (sample for sample in study.samples.values() if sample.lanes):
+            (fresh / f"{sample.name}.Log.final.out").write_text(star_log(qc, sample.number))
+        fresh.rename(logs)
+
+
+def _write_h5ad(matrix: CountMatrix, qc: Mapping[str, Column], study: Study, out: OutputFolder) -> None:
+    genes, kept = study.genes, list(study.samples)
+    obs = {name: _rows(column, kept) for name, column in qc.items() if name not in ("sample", "status", "error")}
+    for title in dict.fromkeys(title for entry in study.entries for title in entry.notes):
+        name = title.replace("/", "_")  # HDF5 would take it for a path
+        while name in {*obs, "_index", "."}:
+            name = f"sheet_{name}"
+        obs[name] = [";".join(study.entries[number].notes[title]) for number in kept]
+    var: dict[str, Column] = {"name": genes.names, "contig": genes.contigs, "biotype": genes.biotypes}
+    write_h5ad(out.local / "counts.h5ad", matrix, obs, var | {"exon_length": genes.exon_lengths()})
+    shutil.move(out.local / "counts.h5ad", out.staging)
+
+
+def _column(values: Sequence[Any]) -> Column:
+    if any(isinstance(value, str) for value in values):
+        return [value or "" for value in values]
+    return np.array([np.nan if value is None else value for value in values])
+
+
+def _rows(column: Column, rows: list[int]) -> Column:
+    return column[rows] if isinstance(column, np.ndarray) else [column[row] for row in rows]

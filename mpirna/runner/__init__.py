@@ -1,0 +1,1 @@
+"""What a stage is, which stages a rerun needs, and running them."""

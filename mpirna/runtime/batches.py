@@ -1,0 +1,103 @@
+"""Data that is spread over the nodes' scratch: batches that stay where they were made, and shuffles."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, pairwise
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from mpirna.formats import zstd
+from mpirna.formats.arrays import Ints
+from mpirna.formats.records import Records
+from mpirna.parallel.shuffle import Block, Buckets, shuffle
+from mpirna.runtime.job import Job
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+Route = Callable[[Records], tuple[Records, Ints]]
+"""From a batch to the records to send, and each one's bucket."""
+
+
+@dataclass(frozen=True)
+class Batches(Generic[T]):
+    """A node's files of batches, for any of its ranks to work on. All methods but `map` are collective."""
+
+    files: list[Path]
+    load: Callable[[Path], Iterable[T]]
+    job: Job
+
+    def map(self, change: Callable[[T], U]) -> "Batches[U]":
+        """Nothing is stored: the change is made whenever a batch is loaded."""
+        return Batches(self.files, lambda file: map(change, self.load(file)), self.job)
+
+    def each(self, task: str, last_use: bool = False, takes_part: bool = True) -> Iterator[T]:
+        """This rank's share, each file as a task of that name. The last use frees their scratch."""
+        files = self.job.tasks(task, self.files, lambda file: file.name, takes_part)
+        return (batch for file in files for batch in self._loaded(file, last_use))
+
+    def reduce(self, task: str, total: U, add: Callable[[U, T], object]) -> U:
+        """The sum over all ranks of `total`, to which each rank adds its share."""
+        for batch in self.each(task):
+            add(total, batch)
+        return self.job.world.combine(total, operator.add)
+
+    def _loaded(self, file: Path, last_use: bool) -> Iterator[T]:
+        for batch in self.load(file):
+            if isinstance(batch, Records):
+                self.job.trace.count(len(batch))
+            yield batch
+        if last_use:
+            file.unlink()
+
+
+class BatchWriter:
+    def __init__(self, folder: Path, job: Job) -> None:
+        """A failed attempt's files in `folder` are written over."""
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder, self._job, self._numbers = folder, job, count()
+        self._sizes: dict[Path, int] = {}
+
+    def put(self, batch: bytes) -> None:
+        file = self._folder / f"{next(self._numbers)}.{self._job.world.rank}"
+        self._sizes[file] = file.write_bytes(zstd.squeeze(batch))
+
+    def take_all(self, decode: Callable[[bytes], T]) -> Batches[T]:
+        """What the node's ranks have put since the last time, the largest first. Collective."""
+        # From the writers' own lists, since a listing of the folder would not miss a file that was lost.
+        sizes, self._sizes = self._job.world.node.combine(self._sizes, operator.or_), {}
+        files = sorted(sizes, key=lambda file: -sizes[file])
+        return Batches(files, lambda file: [decode(zstd.unsqueeze(file.read_bytes(), file))], self._job)
+
+
+def shuffle_blocks(job: Job, name: str, blocks: Iterable[Block], costs: Sequence[float]) -> Buckets:
+    return shuffle(job.world, blocks, costs, job.node_scratch / name, job.limits.round_bytes)
+
+
+def shuffle_records(job: Job, name: str, batches: Iterable[Records], route: Route, costs: Sequence[float]) -> Buckets:
+    """Send records to the nodes that own their buckets. `costs` has one entry per bucket."""
+
+    def blocks() -> Iterator[Block]:
+        for batch in batches:
+            records, buckets = route(batch)
+            block_records = max(1, job.limits.block_bytes * len(records) // max(1, len(records.data)))
+            for bucket, members in by_bucket(buckets, block_records):
+                yield bucket, records.take(members).to_bytes()
+
+    return shuffle_blocks(job, name, blocks(), costs)
+
+
+def by_bucket(buckets: Ints, most: int) -> Iterator[tuple[int, Ints]]:
+    """Each bucket with the indexes of its members, at `most` so many at a time."""
+    order = np.argsort(buckets, kind="stable")
+    edges = np.flatnonzero(np.diff(buckets[order], prepend=-1, append=-1)).tolist()
+    for start, end in pairwise(edges):
+        for at in range(start, end, most):
+            yield int(buckets[order[start]]), order[at : min(at + most, end)]
+
+
+def drain_records(buckets: Buckets, number: int) -> Iterator[Records]:
+    return map(Records.from_bytes, buckets.drain(number))

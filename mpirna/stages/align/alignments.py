@@ -1,0 +1,112 @@
+"""A sample's alignments on scratch, whether they come from STAR, the user's files or an earlier run's BAM."""
+
+import operator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpirna.errors import check_balance
+from mpirna.formats.arrays import Ints
+from mpirna.formats.genome import Genome
+from mpirna.formats.records import DUPLICATE, Records
+from mpirna.genomics.aligned_reads import AlignedReads
+from mpirna.genomics.calling.selection import Selection
+from mpirna.genomics.survey import Survey
+from mpirna.inputs.sample import Sample
+from mpirna.inputs.setup import CallSetup
+from mpirna.results.checkpoints import Checkpoint
+from mpirna.runner.stage import SampleStage
+from mpirna.runtime.batches import BatchWriter
+from mpirna.runtime.job import Job
+from mpirna.stages.align.importing import Importer
+from mpirna.stages.products import Alignments
+
+
+class Keeper:
+    """It stores this rank's batches, and surveys them for the later stages."""
+
+    def __init__(self, folder: Path, genome: Genome, selection: Selection, job: Job) -> None:
+        self._genome, self._selection, self._part_records = genome, selection, job.limits.part_records
+        self.batches, self.survey = BatchWriter(folder, job), Survey.empty(genome)
+        self.reads = np.zeros(3, np.int64)
+        """All, the uniquely mapped and the multi-mapped."""
+        self.flagged: list[Ints] = [np.empty(0, np.int64)]
+
+    def add(self, records: Records) -> None:
+        self.flagged.append(records.templates[records.heads()["flag"] & DUPLICATE != 0])
+        records.set_duplicate_flags(np.zeros(len(records), np.bool_))
+        self.survey.add(records, self._genome, self._selection, self._part_records)
+        reads = AlignedReads(records)
+        self.reads += len(reads.firsts), reads.uniquely_mapped.sum(), reads.multi_mapped.sum()
+        self.batches.put(records.to_bytes())
+
+
+class AlignmentStage(SampleStage):
+    """What the stages that give alignments have in common."""
+
+    marker, outputs = "alignment", ("pass1.SJ.out.tab", "SJ.out.tab", "Log.final.out")
+
+    def __init__(self, setup: CallSetup) -> None:
+        super().__init__(setup)
+        self._study, self._selection, self._is_called = setup.study, setup.selection, not setup.options.stop_after
+        self._importer = Importer(setup, setup.options.counts)
+
+    def writes(self, suffix: str, sample: Sample) -> bool:
+        return bool(sample.lanes)
+
+    def restore(self, sample: Sample, checkpoint: Checkpoint) -> Alignments:
+        """From the sample's own BAM, whose `checkpoint` this is."""
+        world, span_bytes = self._job.world, self._job.limits.span_bytes
+        reopened = world.once(lambda: sample.from_own_bam(checkpoint.place.result("bam"), span_bytes))
+        keeper = self._imported(reopened)
+        alignments, _ = self._gathered(sample, keeper)
+        marker, is_marked = world.once(lambda: (checkpoint.marker(), checkpoint.holds()))
+        found = alignments.survey.records
+        written = marker.facts.get("records", found) if marker else 0  # A marker of version 1 does not say.
+        check_balance(f"{sample.name}'s BAM file", {"records were written": written, "read again": found})
+        return replace(alignments, known_duplicates=np.concatenate(keeper.flagged)) if is_marked else alignments
+
+    def _keeper_for(self, sample: Sample) -> Keeper:
+        return Keeper(self._job.scratch_of(sample.number) / "alignments", self._genome, self._selection, self._job)
+
+    def _imported(self, sample: Sample) -> Keeper:
+        keeper = self._keeper_for(sample)
+        for _, records in self._importer.templates([sample]):
+            keeper.add(records)
+        return keeper
+
+    def _gathered(
+        self, sample: Sample, keeper: Keeper, aligned: int = 0, dropped: int = 0
+    ) -> tuple[Alignments, dict[str, Any]]:
+        """With the facts for qc.csv. An aligner that leaves out unmapped reads says how many it has `aligned`."""
+        self._study.require(sample.number)
+        world = self._job.world
+        survey = world.combine(keeper.survey, operator.add)
+        if self._is_called and not survey.piece_ends.any():
+            cause = "no read maps uniquely, so there is nothing to call. Is the genome that of the reads' organism?"
+            self._study.fail(sample.number, f"{sample.first_file}: {cause}")
+            self._study.require(sample.number)
+        kept, unique, multiple = world.combine(keeper.reads, np.add).tolist()
+        facts = {
+            "layout": "paired" if sample.is_paired else "single",
+            "quality_offset": sample.quality_offset,
+            "input_reads": (aligned or kept) + dropped,
+            "dropped_reads": dropped,
+            "uniquely_mapped": unique,
+            "multi_mapped": multiple,
+            "unmapped": (aligned or kept) - unique - multiple,
+        }
+        return Alignments(keeper.batches.take_all(Records.from_bytes), survey), facts
+
+
+class ReadAlignments(AlignmentStage):
+    """All ranks read the user's BAM or CRAM files, and a shuffle on the read name joins mates."""
+
+    name, task, share = "reading alignments", "read alignments", 5
+
+    def run(self, sample: Sample, checkpoint: Checkpoint) -> Alignments:
+        alignments, facts = self._gathered(sample, self._imported(sample))
+        checkpoint.save(facts)
+        return alignments

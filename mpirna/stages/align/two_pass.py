@@ -1,0 +1,197 @@
+"""STAR's two passes, spread over the ranks, with the result of `--twopassMode Basic`."""
+
+import operator
+import pickle
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from mpirna.errors import MpirnaError, check_balance
+from mpirna.formats.fastq import Reads, read_chunks
+from mpirna.formats.records import Records
+from mpirna.formats.star_index import StarIndex
+from mpirna.formats.star_log import StarCounts, UniqueBases
+from mpirna.formats.state.markers import Settings
+from mpirna.genomics.alignments import unique_bases_of
+from mpirna.genomics.junctions import Junctions, novel_junctions
+from mpirna.inputs.sample import Sample
+from mpirna.inputs.setup import CallSetup
+from mpirna.inputs.shared_index import SharedIndex
+from mpirna.options.call import CallOptions
+from mpirna.results.checkpoints import Checkpoint
+from mpirna.runner.stage import SampleStage
+from mpirna.runtime.batches import Batches, BatchWriter
+from mpirna.runtime.programs import with_one_retry
+from mpirna.stages.align.alignments import AlignmentStage, Keeper
+from mpirna.stages.align.driver import align, crashing_together
+from mpirna.stages.products import Alignments
+from mpirna.stages.reads import ReadScatter
+from mpirna.tools.aligner import AlignerCall
+
+_TABLE = "pass1.SJ.out.tab"
+
+
+@dataclass(frozen=True)
+class FoundJunctions:
+    checkpoint: Checkpoint
+    chunks: Batches[Reads] | None = None
+    """The reads, if they were kept for the second pass. It otherwise reads the files again."""
+
+    def table(self) -> str:
+        return self.checkpoint.read(self.checkpoint.place.state / _TABLE).decode()
+
+
+class FirstPass(SampleStage):
+    """Scatter the reads, and find junctions with STAR's filters off. The ranks' tables are summed and filtered once."""
+
+    name, task, share, marker, only_serves_others = "the first pass", "pass 1", 65, "junctions", True
+
+    @staticmethod
+    def depends_on(options: CallOptions) -> tuple[object, ...]:
+        return options.preprocess, options.star_args, options.max_intron
+
+    def __init__(self, setup: CallSetup) -> None:
+        super().__init__(setup)
+        self._setup, self._passes = setup, _Passes(setup)
+
+    def also_depends_on(self, sample: Sample) -> Settings:
+        return self._setup.index_settings
+
+    def run(self, sample: Sample, checkpoint: Checkpoint) -> FoundJunctions:
+        # With pooled junctions, all samples' reads would wait on scratch at once.
+        keeps_reads = self._setup.options.junctions != "pooled"
+
+        def attempt(is_first: bool) -> tuple[_Pass, Batches[Reads]]:
+            kept = BatchWriter(self._job.scratch_of(sample.number) / "reads", self._job)
+            done = self._passes.on_files(1, sample, view, kept if keeps_reads else None, lambda records: None)
+            return done, kept.take_all(pickle.loads)
+
+        with self._setup.index as view:
+            done, chunks = with_one_retry(attempt, self._job)
+        self._setup.study.require(sample.number)
+        checkpoint.save(kept={checkpoint.place.state / _TABLE: done.junctions.encode()})
+        return FoundJunctions(checkpoint, chunks if keeps_reads else None)
+
+    def restore(self, sample: Sample, checkpoint: Checkpoint) -> FoundJunctions:
+        return FoundJunctions(checkpoint)
+
+
+class SecondPass(AlignmentStage):
+    """Align the reads on the index with the new junctions. The alignments stay on the node that made them."""
+
+    name, task, share = "alignment", "pass 2", 75
+
+    @staticmethod
+    def depends_on(options: CallOptions) -> tuple[object, ...]:
+        return (options.junctions,)
+
+    def __init__(self, setup: CallSetup) -> None:
+        super().__init__(setup)
+        self._passes = _Passes(setup)
+
+    def run(self, sample: Sample, checkpoint: Checkpoint, first: FoundJunctions, index: SharedIndex) -> Alignments:
+        job, began = self._job, time.time()
+
+        def attempt(is_first: bool) -> tuple[_Pass, Keeper, UniqueBases]:
+            keeper, unique = self._keeper_for(sample), unique_bases_of(Records.join([]))
+
+            def keep(records: Records) -> None:
+                unique[:] += unique_bases_of(records)
+                keeper.add(records)
+
+            if first.chunks and is_first:  # The first attempt uses them up.
+                done = self._passes.on_chunks(
+                    2, sample, view, first.chunks.each(self.task, True, job.roles.aligns), keep
+                )
+            else:
+                done = self._passes.on_files(2, sample, view, None, keep)
+            return done, keeper, UniqueBases(*job.world.combine(unique, np.add).tolist())
+
+        with index as view:
+            done, keeper, unique = with_one_retry(attempt, job)
+        alignments, facts = self._gathered(sample, keeper, done.reads, done.dropped)
+        kept = facts["uniquely_mapped"] + facts["multi_mapped"]
+        check_balance(f"pass 2 of {sample.name}", {"reads were mapped": done.counts.mapped_reads, "kept": kept})
+        log = done.counts.log_text(done.bases, unique, time.time() - job.trace.now(), began)
+
+        def record() -> None:
+            texts = {_TABLE: first.table(), "SJ.out.tab": done.junctions, "Log.final.out": log}
+            found = {"junctions": done.junctions.count("\n"), "novel_junctions": novel_junctions(texts[_TABLE])}
+            checkpoint.save_alone(facts | found, texts)
+
+        job.world.once(record)
+        return alignments
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """Over all ranks. Only the first has the table of junctions."""
+
+    counts: StarCounts
+    junctions: str
+    reads: int
+    bases: int
+    dropped: int
+
+
+class _Passes:
+    def __init__(self, setup: CallSetup) -> None:
+        self._star, self._genome, self._study, self._job = setup.aligner, setup.genome, setup.study, setup.job
+        self._scatter, self._chunk_reads = ReadScatter(setup.options, False, setup.job), setup.options.chunk_reads
+
+    def on_files(
+        self, number: int, sample: Sample, view: Path, kept: BatchWriter | None, take: Callable[[Records], None]
+    ) -> _Pass:
+        """A bad file fails the sample."""
+        lanes = [replace(lane, group=group) for group, lane in enumerate(sample.lanes)]
+        source, steps = read_chunks(lanes, self._chunk_reads), self._scatter.steps
+
+        def keeping(reads: Reads) -> Reads:
+            if kept:
+                kept.put(pickle.dumps(reads))
+            return reads
+
+        with self._scatter.scatter(f"pass {number}", source, 1, lambda chunk: str(chunk.first_template)) as arriving:
+            done = self.on_chunks(number, sample, view, (keeping(reads) for _, reads in arriving), take)
+        if self._scatter.faults:
+            self._study.fail(sample.number, self._scatter.faults[0][1])
+        elif steps and not done.reads:
+            self._study.fail(sample.number, f"{steps[-1].label}: it left no reads. Check the script.")
+        elif steps:
+            self._job.progress.say(f"{sample.name}: pre-processing left {done.reads:,} reads or pairs")
+        return done
+
+    def on_chunks(
+        self, number: int, sample: Sample, view: Path, chunks: Iterator[Reads], take: Callable[[Records], None]
+    ) -> _Pass:
+        job, names, sums = self._job, self._genome.names, np.zeros(3, np.int64)
+        junctions, counts = Junctions.parse("", names), StarCounts()
+
+        def counted(reads: Reads) -> Reads:
+            sums[:] += reads.count, reads.bases, reads.dropped
+            return reads
+
+        def read_files(folder: Path) -> None:
+            nonlocal junctions, counts
+            junctions = Junctions.parse((folder / "SJ.out.tab").read_text(), names)
+            counts = StarCounts.parse((folder / "Log.final.out").read_text())
+
+        folder, mates = self._star.work_folder(index=view), 2 if sample.is_paired else 1
+        call = AlignerCall(folder, self._genome, mates, star_pass=number, batch_bytes=job.limits.batch_bytes)
+        with crashing_together(chunks, job):
+            for records in align(
+                self._star, call, map(counted, chunks), sample.groups, read_files, f"pass {number}", job
+            ):
+                take(records)
+        junctions, counts = job.world.combine(junctions, operator.add), job.world.combine(counts, operator.add)
+        table = junctions.filtered(StarIndex(view).contig_starts).text(names) if job.world.is_first else ""
+        done = _Pass(counts, table, *job.world.combine(sums, np.add).tolist())
+        if counts.input_reads != done.reads:
+            raise MpirnaError(
+                f"STAR was sent {done.reads:,} reads but counted {counts.input_reads:,}. "
+                f"Check that {self._star.path} is a working STAR."
+            )
+        return done

@@ -1,0 +1,45 @@
+"""`count`'s counter, with Picard's metrics if they are wanted."""
+
+from functools import partial
+
+from mpirna.formats.annotation.transcripts import ref_flat_text
+from mpirna.formats.state.markers import Settings
+from mpirna.inputs.sample import Sample
+from mpirna.inputs.setup import Setup
+from mpirna.options.count import CountOptions
+from mpirna.options.settings import argument_settings
+from mpirna.runner.stage import Stage
+from mpirna.stages.counts.counting import Counting, RnaMetrics, numbered_gtf
+from mpirna.tools.counter import AlignerCounter
+
+
+class CountGenes(Stage):
+    """Its checkpoint holds a sample's counts and tallies, and its BAM file if that is kept."""
+
+    name, outputs = "counting", ("bam", "bam.bai", "bam.csi")
+
+    @staticmethod
+    def depends_on(options: CountOptions) -> tuple[object, ...]:
+        return options.counter, options.gtf, options.mito_contigs, options.rna_metrics
+
+    def __init__(self, setup: Setup[CountOptions]) -> None:
+        super().__init__(setup)
+        options, self._study = setup.options, setup.study
+        self._counter = counter = setup.tool("counter", options.counter)
+        self._metrics = _rna_metrics(setup) if options.rna_metrics else None
+        self._gtf = numbered_gtf(setup.study.genes, counter, "genes", setup.genome, setup.job)
+        self._settings = argument_settings(options, options.counter) | setup.version_of(counter.program, "GATK", "Java")
+        if isinstance(counter, AlignerCounter) and setup.index_folder:
+            counter.match_genes(setup.index_folder, setup.study.genes.numbers_on(setup.genome))
+
+    def also_depends_on(self, sample: Sample) -> Settings:
+        return self._settings
+
+    def start(self) -> Counting:
+        return Counting(self._counter, self._gtf, self._metrics, self._study, self._genome, self._job)
+
+
+def _rna_metrics(setup: Setup[CountOptions]) -> RnaMetrics:
+    gatk, ref_flat = setup.gatk, setup.job.node_scratch / "genes.refflat"
+    setup.job.world.node.once(lambda: ref_flat.write_text(ref_flat_text(setup.options.gtf), encoding="utf-8"))
+    return partial(gatk.rna_metrics, ref_flat)

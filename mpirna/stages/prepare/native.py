@@ -1,0 +1,70 @@
+"""`--prepare native`: duplicates, splitting and recalibration in our own kernels.
+
+It works on batches as the aligner left them, mates side by side, and moves only their 5' ends to judge
+duplicates. So its work is even and its memory bounded, however deep a gene is.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpirna.formats.genome import Genome
+from mpirna.formats.records import Records
+from mpirna.formats.sites.known_sites import KnownSites
+from mpirna.genomics.preparation import recalibration
+from mpirna.genomics.preparation.duplicates import ENDS, Duplicates, bucket_of, find_duplicates, read_ends
+from mpirna.genomics.preparation.splitting import split_reads
+from mpirna.inputs.sample import Sample
+from mpirna.parallel.shuffle import Block
+from mpirna.runtime.batches import Batches, by_bucket, shuffle_blocks
+from mpirna.runtime.job import Job
+from mpirna.stages.products import Alignments, Marked, Pieces, Recalibrator
+
+
+@dataclass(frozen=True)
+class NativeEngine:
+    genome: Genome
+    job: Job
+
+    def find_duplicates(self, sample: Sample, alignments: Alignments, found: Duplicates) -> None:
+        """Add this rank's share to `found`."""
+        job, survey = self.job, alignments.survey
+        bucket_count = max(survey.records // job.limits.duplicate_bucket_records, job.world.size)
+        batches = alignments.batches.each("shuffle 1")
+
+        def blocks() -> Iterator[Block]:
+            for records in batches:
+                ends = read_ends(records, sample.groups, survey.has_lone_reads)
+                for bucket, members in by_bucket(
+                    bucket_of(ends, bucket_count), job.limits.block_bytes // ENDS.itemsize
+                ):
+                    yield bucket, ends[members].tobytes()
+
+        buckets = shuffle_blocks(job, "ends", blocks(), [1.0] * bucket_count)
+        for bucket in job.tasks("duplicates", buckets.numbers):
+            ends = np.frombuffer(bytearray().join(buckets.drain(bucket)), ENDS)
+            job.trace.count(len(ends))
+            found.add(*find_duplicates(ends, len(found.optical)))
+
+    def split(self, sample: Sample, marked: Marked) -> Batches[Records]:
+        """Splitting again for each use costs less than storing the pieces."""
+        return marked.batches.map(lambda records: split_reads(records, marked.survey.introns, self.genome))
+
+    def count_errors(self, sample: Sample, pieces: Pieces, known_sites: KnownSites) -> str:
+        counts = pieces.batches.reduce(
+            "prepare",
+            recalibration.empty_counts(sample.groups, pieces.survey.longest_read),
+            lambda counts, batch: recalibration.count_errors(batch, self.genome, known_sites, sample.groups, counts),
+        )
+        with self.job.trace.task("recalibration table"):
+            return recalibration.report_text(counts, sample.groups)
+
+    def recalibrator(self, sample: Sample, table: str) -> Recalibrator:
+        model = recalibration.Recalibrator(table, sample.groups)
+
+        def recalibrate(pieces: Records) -> Records:
+            model.apply(pieces)
+            return pieces
+
+        return recalibrate

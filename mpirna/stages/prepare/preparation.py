@@ -1,0 +1,107 @@
+"""The three stages. `--prepare` chooses the engine that does their work."""
+
+from mpirna.formats.records import Records
+from mpirna.formats.state.markers import Settings
+from mpirna.genomics.preparation.duplicates import Duplicates, flag_duplicates
+from mpirna.inputs.sample import Sample
+from mpirna.inputs.setup import CallSetup
+from mpirna.inputs.sites import start_known_sites
+from mpirna.options.call import CallOptions
+from mpirna.results.checkpoints import Checkpoint
+from mpirna.runner.stage import SampleStage
+from mpirna.stages.prepare.native import NativeEngine
+from mpirna.stages.prepare.stock import StockEngine
+from mpirna.stages.products import Alignments, Marked, Pieces, Recalibrator
+
+_TABLE = "recal.table"
+
+
+class _Preparation(SampleStage):
+    def __init__(self, setup: CallSetup) -> None:
+        super().__init__(setup)
+        self._by_gatk = setup.options.prepare == "gatk"
+        self._engine = (
+            StockEngine(setup.gatk, setup.genome, setup.job) if self._by_gatk else NativeEngine(setup.genome, setup.job)
+        )
+        self._version = setup.version_of("GATK") if self._by_gatk else {}
+        self.share = 50 if self._by_gatk else 3
+
+
+class MarkDuplicates(_Preparation):
+    """The reads' 5' ends are shuffled, and one bit a pair comes back."""
+
+    task = "duplicates"
+
+    @staticmethod
+    def depends_on(options: CallOptions) -> tuple[object, ...]:
+        return options.prepare, options.markduplicates_args
+
+    def also_depends_on(self, sample: Sample) -> Settings:
+        return self._version
+
+    def run(self, sample: Sample, checkpoint: Checkpoint, alignments: Alignments) -> Marked:
+        own = Duplicates.none_of(alignments.survey.templates, sample.groups)
+        if alignments.known_duplicates is None:
+            self._engine.find_duplicates(sample, alignments, own)
+        else:
+            own.add(alignments.known_duplicates)
+        duplicates = self._job.world.combine(own, Duplicates.merge)
+
+        def flagged(records: Records) -> Records:
+            flag_duplicates(records, duplicates.bits)
+            return records
+
+        return Marked(alignments.batches.map(flagged), alignments.survey, duplicates.optical)
+
+
+class SplitReads(_Preparation):
+    """Each read becomes a piece for each of its exons."""
+
+    task = "split"
+
+    @staticmethod
+    def depends_on(options: CallOptions) -> tuple[object, ...]:
+        return (options.splitncigarreads_args,)
+
+    def also_depends_on(self, sample: Sample) -> Settings:
+        limits = self._job.limits
+        return {"the regions' size": self._by_gatk and (limits.region_records, limits.region_stretch)}
+
+    def run(self, sample: Sample, checkpoint: Checkpoint, marked: Marked) -> Pieces:
+        return Pieces(self._engine.split(sample, marked), marked.survey)
+
+
+class Recalibrate(_Preparation):
+    """The errors in all pieces are counted into one table for the sample. Without known sites there is none."""
+
+    name, task, marker, outputs = "recalibration", "prepare", "recalibration", (_TABLE,)
+
+    @staticmethod
+    def depends_on(options: CallOptions) -> tuple[object, ...]:
+        return options.known_sites, options.baserecalibrator_args, options.applybqsr_args
+
+    def __init__(self, setup: CallSetup) -> None:
+        super().__init__(setup)
+        self._has_sites = bool(setup.options.known_sites)
+        self._known_sites = start_known_sites(setup.options, setup.genome, setup.job)
+
+    def writes(self, suffix: str, sample: Sample) -> bool:
+        return self._has_sites
+
+    def finish_checks(self) -> None:
+        self._known_sites()
+
+    def run(self, sample: Sample, checkpoint: Checkpoint, pieces: Pieces) -> Recalibrator:
+        self._job.progress.update(self.task, 0)
+        known_sites = self._known_sites()
+        table = self._engine.count_errors(sample, pieces, known_sites) if known_sites else ""
+        checkpoint.save(texts={_TABLE: table} if table else {})
+        return self._recalibrator(sample, table)
+
+    def restore(self, sample: Sample, checkpoint: Checkpoint) -> Recalibrator:
+        file = checkpoint.place.result(_TABLE)
+        table = self._job.world.once(lambda: checkpoint.read(file).decode() if self._has_sites else "")
+        return self._recalibrator(sample, table)
+
+    def _recalibrator(self, sample: Sample, table: str) -> Recalibrator:
+        return self._engine.recalibrator(sample, table) if table else lambda pieces: pieces

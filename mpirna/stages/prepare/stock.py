@@ -1,0 +1,126 @@
+"""`--prepare gatk`: the stock tools, region by region, with one recalibration table for the sample."""
+
+import csv
+import operator
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+
+from mpirna.formats.arrays import Ints
+from mpirna.formats.bam import read_bam, sorted_header, write_bam
+from mpirna.formats.genome import Genome
+from mpirna.formats.records import DUPLICATE, UNMAPPED, Records
+from mpirna.formats.sites.known_sites import KnownSites
+from mpirna.genomics import intervals
+from mpirna.genomics.alignments import extents_of
+from mpirna.genomics.preparation.duplicates import Duplicates, libraries_of
+from mpirna.genomics.preparation.regions import Regions, add_to_tally, empty_tally
+from mpirna.inputs.sample import Sample
+from mpirna.runtime.batches import Batches, drain_records, shuffle_records
+from mpirna.runtime.job import Job
+from mpirna.stages.products import Alignments, Marked, Pieces, Recalibrator
+from mpirna.tools.gatk import Gatk
+
+_COUNTED = " Cycle "
+"""It is in a table only if some base was counted."""
+
+
+@dataclass(frozen=True)
+class StockEngine:
+    gatk: Gatk
+    genome: Genome
+    job: Job
+
+    def find_duplicates(self, sample: Sample, alignments: Alignments, found: Duplicates) -> None:
+        """Add this rank's share to `found`."""
+        for _, records in self._regions("duplicates", alignments.batches, alignments.survey.has_lone_reads, False):
+            bam = self._as_bam(sample, records)
+            marked, metrics = bam.with_name("marked.bam"), bam.with_name("metrics.txt")
+            self.gatk.mark_duplicates(bam, marked, metrics)
+            is_duplicate = _records_in(marked).heads()["flag"] & DUPLICATE != 0
+            found.add(records.templates[is_duplicate], _optical_duplicates(metrics, sample))
+
+    def split(self, sample: Sample, marked: Marked) -> Batches[Records]:
+        """A file for each region, named by its number."""
+        job, folder, files = self.job, self.job.scratch_of(sample.number), []
+        folder.mkdir(exist_ok=True)
+        for region, records in self._regions("split", marked.batches, False, True):
+            files.append(folder / f"{region}.bam")
+            self.gatk.split_reads(self._as_bam(sample, records), files[-1])
+        return Batches(
+            job.world.node.combine(files, operator.add), partial(read_bam, batch_bytes=job.limits.batch_bytes), job
+        )
+
+    def count_errors(self, sample: Sample, pieces: Pieces, known_sites: KnownSites) -> str:
+        job, tables = self.job, {}
+        for bam in job.tasks("prepare", pieces.batches.files, lambda file: file.stem, job.roles.runs_jvm):
+            records, folder = _records_in(bam), self._empty_folder()
+            if (is_mapped := records.heads()["flag"] & UNMAPPED == 0).any():
+                extents = extents_of(records.take(is_mapped), self.genome)
+                covered = intervals.merged(extents.start - 1, extents.end + 1).tolist()
+                known = np.unique(np.concatenate([known_sites.intervals(*own) for own in covered]), axis=0)
+                (folder / "known.bed").write_text(intervals.bed_text(known, self.genome))
+                self.gatk.count_errors(bam, folder / "known.bed", folder / "table")
+                tables[int(bam.stem)] = (folder / "table").read_text()
+        # Rounding makes the gathered table depend on the order of its parts, so that is the regions' order.
+        in_order = [text for _, text in sorted(item for part in job.world.gather(tables) for item in part.items())]
+        return job.world.once(job.traced("recalibration table", lambda: self._gathered(in_order)))
+
+    def recalibrator(self, sample: Sample, table: str) -> Recalibrator:
+        def recalibrate(pieces: Records) -> Records:
+            bam = self._as_bam(sample, pieces)
+            bam.with_name("table").write_text(table)
+            self.gatk.recalibrate(bam, bam.with_name("table"), bam.with_name("recalibrated.bam"))
+            return _records_in(bam.with_name("recalibrated.bam"))
+
+        return recalibrate if _COUNTED in table else lambda pieces: pieces
+
+    def _regions(
+        self, task: str, batches: Batches[Records], with_ghosts: bool, last_use: bool
+    ) -> Iterator[tuple[int, Records]]:
+        """This rank's share, each sorted."""
+        job, genome = self.job, self.genome
+        tally = batches.reduce("plan regions", empty_tally(genome), partial(add_to_tally, genome=genome))
+        plan = Regions.plan(tally, job.limits.region_records, job.limits.region_stretch)
+        route = partial(plan.route, genome=genome, with_ghosts=with_ghosts)
+        regions = shuffle_records(job, "regions", batches.each("shuffle 1", last_use), route, plan.costs)
+        for region in job.tasks(task, regions.numbers, takes_part=job.roles.runs_jvm):
+            records = Records.join(list(drain_records(regions, region))).in_star_order()
+            job.trace.count(len(records))
+            yield region, records
+
+    def _gathered(self, tables: list[str]) -> str:
+        # GatherBQSRReports fails on tables in which no base was counted.
+        filled, folder = [text for text in tables if _COUNTED in text], self._empty_folder()
+        if len(filled) < 2:
+            return (filled or tables)[0]
+        paths = [folder / f"{number}.table" for number in range(len(filled))]
+        for path, text in zip(paths, filled, strict=True):
+            path.write_text(text)
+        self.gatk.gather_reports(paths, folder / "all.table")
+        return (folder / "all.table").read_text()
+
+    def _as_bam(self, sample: Sample, records: Records) -> Path:
+        write_bam(bam := self._empty_folder() / "input.bam", sorted_header(self.genome, sample.groups), [records])
+        return bam
+
+    def _empty_folder(self) -> Path:
+        shutil.rmtree(folder := self.job.rank_scratch / "region", ignore_errors=True)
+        folder.mkdir()
+        return folder
+
+
+def _records_in(bam: Path) -> Records:
+    return Records.join(list(read_bam(bam)))
+
+
+def _optical_duplicates(metrics: Path, sample: Sample) -> Ints:
+    lines = metrics.read_text().partition("DuplicationMetrics\n")[2].splitlines()
+    rows = csv.DictReader(takewhile(bool, lines), delimiter="\t", quoting=csv.QUOTE_NONE)
+    counts = {row["LIBRARY"]: int(row["READ_PAIR_OPTICAL_DUPLICATES"]) for row in rows}
+    return np.array([counts.get(library, 0) for library in libraries_of(sample.groups)])

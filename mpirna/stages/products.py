@@ -1,0 +1,96 @@
+"""What stages hand to one another."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from mpirna.formats.arrays import Ints
+from mpirna.formats.records import Records
+from mpirna.genomics.aligned_reads import AlignedReads
+from mpirna.genomics.survey import Survey
+from mpirna.genomics.tallies import READ_BITS, Totals, of_sample
+from mpirna.runtime.batches import Batches
+
+# In `call`, of one sample.
+
+
+@dataclass(frozen=True)
+class Alignments:
+    """Batches of whole templates, each on the node that made it, with no duplicate flags."""
+
+    batches: Batches[Records]
+    survey: Survey
+    known_duplicates: Ints | None = None
+    """This rank's share of the duplicate templates, if the records come from an earlier run that still holds."""
+
+
+@dataclass(frozen=True)
+class Marked:
+    """The same batches with their duplicate flags."""
+
+    batches: Batches[Records]
+    survey: Survey
+    optical: Ints
+    """Optical duplicate pairs per library."""
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Reads that are split at introns. A *piece* is the record of one exon."""
+
+    batches: Batches[Records]
+    survey: Survey
+
+
+Recalibrator = Callable[[Records], Records]
+"""It applies the sample's table to sorted pieces."""
+
+
+# In `count`, of many samples at once.
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """A batch of whole templates, whose numbers tell their samples."""
+
+    reads: AlignedReads
+    output: Records
+    """Without unmapped reads, unless the aligner writes them by default."""
+
+    @classmethod
+    def of_sample(cls, number: int, records: Records) -> "Aligned":
+        numbered = of_sample(number, records)
+        return cls(AlignedReads(numbered), numbered)
+
+    @property
+    def samples(self) -> Ints:
+        """The number of each read's sample."""
+        return self.reads.records.templates[self.reads.firsts] >> READ_BITS
+
+
+class Tally:
+    """Integers for each sample that the ranks add up and a checkpoint keeps, and the columns of qc.csv they give."""
+
+    def __init__(self, key: str, samples: int, *names: str, prefix: str = "") -> None:
+        self.key, self.totals, self._prefix = key, Totals(samples, *names), prefix
+
+    def add(self, batch: Aligned) -> None:
+        """For a tally that looks at all alignments as they pass."""
+
+    def columns(self, kept: Mapping[str, Mapping[str, int]]) -> Mapping[str, object]:
+        """`kept` has one sample's integers, by their tallies' keys."""
+        return {f"{self._prefix}{name}": total for name, total in kept[self.key].items()}
+
+
+class AlignerWatcher(Protocol):
+    """Counting, as an aligner sees it. Some counts are the aligner's own."""
+
+    aligner_arguments: Sequence[str]
+
+    def call_for(self, sample: int) -> int | None:
+        """Which of the aligner's calls a sample's reads go to. None is the one that all share."""
+
+    def after_call(self, sample: int | None, folder: Path) -> None: ...
+
+    def between_chunks(self) -> None: ...

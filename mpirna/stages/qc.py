@@ -1,0 +1,98 @@
+"""What `count` tallies from alignments as they pass. Each tally gives its own columns of qc.csv."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mpirna.errors import MpirnaError
+from mpirna.genomics.strandedness import Decision, ExonStrands, decide
+from mpirna.genomics.tallies import Totals
+from mpirna.inputs.setup import Setup
+from mpirna.options.count import CountOptions
+from mpirna.stages.products import Aligned, Tally
+
+MITO_NAMES = {"m", "mt", "mito", "mtdna", "mitochondria", "mitochondrion_genome", "dmel_mitochondrion_genome"}
+MITO_ACCESSIONS = {"NC_012920.1", "NC_005089.1"}  # RefSeq's human and mouse
+
+Kept = Mapping[str, Mapping[str, int]]
+
+
+class MappedReads(Tally):
+    def __init__(self, setup: Setup[CountOptions]) -> None:
+        super().__init__("mapping", len(setup.study.entries), "uniquely_mapped", "multi_mapped", "unmapped")
+
+    def add(self, batch: Aligned) -> None:
+        self.totals.add(batch.samples, {name: getattr(batch.reads, name) for name in self.totals.columns})
+
+    def columns(self, kept: Kept) -> Mapping[str, object]:
+        return {"input_reads": kept["inputs"]["dropped_reads"] + sum(kept[self.key].values()), **kept[self.key]}
+
+
+class ContigShares(Tally):
+    """The uniquely mapped reads on mitochondria and on spike-ins."""
+
+    def __init__(self, setup: Setup[CountOptions]) -> None:
+        names, mito = setup.genome.names, mito_contigs(setup.genome.names, setup.options.mito_contigs)
+        self._contigs = {"mito": np.isin(names, mito), "spike_in": np.isin(names, list(setup.reference.spike_ins))}
+        super().__init__("placed", len(setup.study.entries), *self._contigs)
+
+    def add(self, batch: Aligned) -> None:
+        reads = batch.reads
+        for name, chosen in self._contigs.items():
+            on_them = reads.any(chosen[reads.heads["contig"]] & reads.is_mapped)
+            self.totals.add(batch.samples, {name: on_them & reads.uniquely_mapped})
+
+    def columns(self, kept: Kept) -> Mapping[str, object]:
+        unique = kept["mapping"]["uniquely_mapped"]
+        return {
+            f"{name}_share": kept[self.key][name] / unique if unique and chosen.any() else None
+            for name, chosen in self._contigs.items()
+        }
+
+
+class Decided(NamedTuple):
+    """One sample's strandedness."""
+
+    decision: Decision
+    evidence: dict[str, int]
+
+    def columns(self) -> dict[str, object]:
+        return {
+            "strandedness": self.decision.strandedness,
+            "strandedness_source": self.decision.source,
+            **self.evidence,
+        }
+
+
+class Strandedness:
+    """The evidence of all samples' first reads, which decides for all of them together."""
+
+    def __init__(self, setup: Setup[CountOptions]) -> None:
+        self._study, self._flag, self._job = setup.study, setup.options.strandedness, setup.job
+        self._strands = ExonStrands(setup.study.genes, setup.genome)
+        self.evidence = Totals(len(setup.study.entries), "forward_reads", "reverse_reads")
+
+    def add(self, batch: Aligned) -> None:
+        self.evidence.add(batch.samples, self._strands.evidence(batch.reads))
+
+    def decide(self) -> list[Decided]:
+        """For every sample of the sheet. Collective."""
+        study, evidence = self._study, self._job.world.combine(self.evidence, Totals.merge)
+        for column in evidence.columns.values():
+            column[list(study.failed)] = 0
+        given = [self._flag or entry.strandedness for entry in study.entries]
+        decisions = decide(given, "flag" if self._flag else "sheet", *evidence.columns.values())
+        for doubt in dict.fromkeys(decision.doubt for decision in decisions if decision.doubt):
+            study.warn_about([number for number in study.samples if decisions[number].doubt == doubt], doubt, self._job)
+        return [Decided(decision, evidence.row(number)) for number, decision in enumerate(decisions)]
+
+
+def mito_contigs(names: Sequence[str], given: Sequence[str] | None) -> list[str]:
+    if not given:
+        return [name for name in names if name.lower().removeprefix("chr") in MITO_NAMES or name in MITO_ACCESSIONS]
+    # No contig's name may hold a comma.
+    wanted = [name for word in given for name in word.split(",") if name]
+    if unknown := set(wanted).difference(names):
+        raise MpirnaError(f"--mito-contigs: the genome has no contig {min(unknown)}. Its first is {names[0]}.")
+    return wanted

@@ -1,0 +1,7 @@
+"""From prepared reads to filtered calls: of each sample, and of the cohort."""
+
+from mpirna.stages.variants.calling import CallShards
+from mpirna.stages.variants.gathering import Gather
+from mpirna.stages.variants.joint import Cohort, FilterCohort, GenotypeJointly
+
+__all__ = ["CallShards", "Cohort", "FilterCohort", "Gather", "GenotypeJointly"]

@@ -1,0 +1,35 @@
+"""Work for a JVM whose rank would otherwise idle: its first real task then finds the code compiled."""
+
+from dataclasses import replace
+
+from mpirna.parallel.backlog import SideWork, Waits
+from mpirna.runtime.job import Job
+from mpirna.simulation.made_up_alignments import write_made_up_sample
+from mpirna.tools.gatk import Gatk
+from mpirna.tools.gatk.arguments import GatkChoices
+
+ROUNDS = 12
+SMALLEST_INDEX_BYTES = 100 << 20
+"""Junctions go into a smaller index so quickly that no rank idles."""
+
+
+class WarmUp:
+    """Poll it while the rank waits. It starts short calls on made-up reads, and never waits for one."""
+
+    def __init__(self, gatk: Gatk, index_bytes: int, job: Job) -> None:
+        self._job, self._folder = job, job.rank_scratch / "warm-up"
+        self._gatk = replace(gatk, fasta=self._folder / "genome.fa", choices=GatkChoices())
+        # A node's first rank has only short waits.
+        rounds = 1 if job.world.node.is_first else ROUNDS
+        self._rounds_left = rounds if gatk.jvm.stays_alive and index_bytes >= SMALLEST_INDEX_BYTES else 0
+
+    def __call__(self) -> None:
+        if self._rounds_left and self._gatk.jvm.is_idle():
+            self._rounds_left -= 1
+            SideWork(self._round(), self._job.world)
+
+    def _round(self) -> Waits:
+        with self._job.trace.task("warm up GATK", on_the_side=True):
+            if not self._folder.exists():
+                write_made_up_sample(self._folder)
+            yield self._gatk.call(*(self._folder / name for name in ("reads.bam", "all.bed", "calls.vcf"))).is_done

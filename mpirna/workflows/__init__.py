@@ -1,1 +1,0 @@
-"""The commands' stages, in order."""

@@ -1,0 +1,152 @@
+"""Damaged state is recomputed, outputs agree with one another, and the plan and the warnings say so."""
+
+import json
+import random
+import re
+import shutil
+
+import pytest
+
+from tests.clusters.results import SMALL_STEPS, SmallJobs, results_in
+from tests.damage import DAMAGES
+from tests.pipelines import Output, mpirna, refusal, run_once, script, thorough, vcf_records
+from tests.studies import Counted, write_sheet
+
+
+@pytest.fixture(scope="module")
+def jobs(toy):
+    return SmallJobs(toy)
+
+
+def finished(jobs, command, out, *options):
+    shutil.copytree(run_once(jobs.toy.work, 1, *jobs.arguments(command), *options, limits=SMALL_STEPS)[0], out)
+    return out
+
+
+def run(jobs, command, out, *options, sheet=None, ranks=1):
+    return mpirna(ranks, *jobs.arguments(command, sheet), *options, "--out", out, limits=SMALL_STEPS)
+
+
+def state_of(out, sample):
+    (marker,) = (
+        path for path in out.glob(".mpirna/samples/*/filters.json") if f"samples/{sample}/" in path.read_text()
+    )
+    return marker.parent
+
+
+def test_a_damaged_journal_and_marker_are_recomputed(jobs, tmp_path):
+    out, rng = finished(jobs, "call", tmp_path / "out"), random.Random(1)
+    DAMAGES["bit-flipped"](next(state_of(out, "a").glob("calls-*/*.journal")), rng)
+    DAMAGES["bit-flipped"](state_of(out, "b") / "counts.json", rng)
+    messages = run(jobs, "call", out, "--max-fs", 30.001).stderr
+    assert "a: --max-fs changed, so redoing calling, filtering" in messages
+    assert "b: --max-fs changed, so redoing counting, filtering" in messages
+    assert results_in(out) == jobs.expected("call")
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize("command", ["call", "count"])
+def test_all_kinds_of_damaged_state_and_results_are_recomputed(jobs, command, damage, tmp_path):
+    options, rng = ["--joint"] if command == "call" else [], random.Random(damage)
+    out = finished(jobs, command, tmp_path / "out", *options)
+    rounds = [[".mpirna/counts/*"], ["samples/a/a.bam", "samples/b/b.bam.bai"]]
+    if command == "call":
+        rounds = [
+            [".mpirna/samples/*/calls-*/*", ".mpirna/samples/*/counts.npz", "samples/*/*.g.vcf.gz", "cohort.vcf.gz"],
+            [".mpirna/samples/*/pass1*", "samples/a/a.bam", "samples/b/b.recal.table", ".mpirna/cohort.json"],
+            [".mpirna/samples/*/*.json"],
+        ]
+    for patterns in rounds:
+        for path in [path for pattern in patterns for path in list(out.glob(pattern)) or pytest.fail(pattern)]:
+            DAMAGES[damage](path, rng)
+        run(jobs, command, out, *options, ranks=2)
+        assert results_in(out) == jobs.expected(command, *options)
+
+
+def test_a_journal_that_is_deleted_during_the_run_fails_it(toy, tmp_path):
+    out = tmp_path / "out"
+    step = script(tmp_path / "step", f'rm -f {out}/.mpirna/samples/*/calls-*/*\ncp "$1" "$2"')
+    (tmp_path / "bed").write_text("chr1 0 30000")
+    arguments = ["--genome", toy.genome, "--bam", toy.call(2)["bam"], "--intervals", tmp_path / "bed", "--out", out]
+    message = refusal(1, "call", *arguments, "--region-step", step, limits={"shard_cost": 80, "fewest_shard_bins": 2})
+    assert re.match(r"calling S: \d+ stretches of the genome were planned, but 1 gathered", message)
+    assert not list(out.glob("samples/S/*.vcf.gz"))
+
+
+def test_merged_outputs_that_would_disagree_are_removed_as_the_plan_says(jobs, tmp_path):
+    out = finished(jobs, "call", tmp_path / "out", "--joint")
+    sheet = write_sheet(tmp_path / "sheet", [("a", [jobs.folder / f"a_{mate}.fq" for mate in (0, 1)])])
+    arguments = [word for word in jobs.arguments("call", sheet) if word != "--gene-counts"]
+    arguments += ["--gvcf", "--out", out]
+    plan = re.findall(r"^  (.*)", mpirna(0, *arguments, "--dry-run", limits=SMALL_STEPS).stdout, re.MULTILINE)
+    removed = "counts.csv, counts.h5ad, counts.summary, cohort.vcf.gz, cohort.vcf.gz.tbi"
+    assert plan == [
+        "a: finished by an earlier run",
+        "Replaces run.json, report.html, qc.csv",
+        f"Removes {removed}, which would not agree with the new results.",
+    ]
+    before = set(results_in(out))
+    messages = mpirna(0, *arguments, limits=SMALL_STEPS).stderr
+    assert all(line in messages for line in plan)
+    assert before - set(results_in(out)) == set(removed.split(", "))
+    assert list(Counted(out, "").qc) == ["a"]
+    assert plan[-1] in (out / "report.html").read_text()
+
+
+@pytest.mark.parametrize("command", ["call", thorough("count")])
+def test_a_wrong_strandedness_is_flagged_everywhere_also_by_a_rerun(jobs, command, tmp_path):
+    options = ["--joint"] if command == "call" else []
+    out = finished(jobs, command, tmp_path / "out", *options)
+    kept = [(path, path.stat().st_mtime_ns) for path in out.glob("cohort.*")]
+    for _ in range(2):
+        (out / "logs/mpirna.log").unlink()
+        run(jobs, command, out, *options, "--strandedness", "forward")
+        (warning,) = (own for own in json.loads((out / "run.json").read_text())["warnings"] if own["samples"])
+        assert warning["text"].startswith("counted as forward, as the flag says, but the reads look")
+        assert sorted(warning["samples"]) == sorted(Counted(out, "").qc)
+        assert warning["text"] in (out / "logs/mpirna.log").read_text()
+        report = (out / "report.html").read_text()
+        assert f"<dt>Flagged</dt><dd>{len(warning['samples'])}</dd>" in report
+        assert warning["message"] in report
+    assert kept == [(path, path.stat().st_mtime_ns) for path in out.glob("cohort.*")]
+
+
+def test_a_warning_of_another_node_reaches_the_log_the_record_and_the_report(jobs, tmp_path):
+    """STAR fails to load its index once, on the second node."""
+    is_second = "readlink /proc/self/fd/2 | grep -q rank1/"
+    fault = f'case "$*" in *LoadAndExit*) {is_second} && mkdir {tmp_path}/once && exit 9;; esac'
+    star = script(tmp_path / "STAR", f'{fault}\nexec STAR "$@"')
+    arguments = [*jobs.arguments("count"), "--star", star, "--out", tmp_path / "out"]
+    mpirna(2, *arguments, limits={"ranks_per_node": 1})
+    for name in ("logs/mpirna.log", "run.json", "report.html"):
+        assert "STAR failed (exit status 9) without a word. Trying once more" in (tmp_path / "out" / name).read_text()
+
+
+def test_a_dry_run_knows_that_pooled_junctions_are_finished(jobs, tmp_path):
+    options = ["--junctions", "pooled", "--stop-after", "align"]
+    run(jobs, "call", tmp_path, *options)
+    assert "  a, b: finished by an earlier run\n" in run(jobs, "call", tmp_path, *options, "--dry-run").stdout
+    assert "pass 2" in Output(tmp_path, "").stages()
+    sheet = write_sheet(tmp_path / "sheet", [("a", [jobs.folder / f"a_{mate}.fq" for mate in (0, 1)])])
+    plan = run(jobs, "call", tmp_path, *options, "--dry-run", sheet=sheet).stdout
+    assert "  a: the pool of junctions changed, so redoing alignment" in plan
+
+
+def test_other_editing_sites_filter_the_cohort_again_but_do_not_genotype_it(jobs, tmp_path):
+    out = finished(jobs, "call", tmp_path / "out", "--joint")
+    before = vcf_records(out / "cohort.vcf.gz")
+    contig, position = before[0].split()[:2]
+    (tmp_path / "bed").write_text(f"{contig} {int(position) - 1} {position}")
+    messages = run(jobs, "call", out, "--joint", "--editing-sites", tmp_path / "bed").stderr
+    assert Output(out, "").stages() & {"filter", "call", "joint genotyping"} == {"filter"}
+    after = vcf_records(out / "cohort.vcf.gz")
+    assert ("RnaEditing" in after[0], after[1:]) == (True, before[1:])
+    assert "The cohort: the samples changed, so redoing filtering" in messages
+
+
+@pytest.mark.parametrize(("command", "options"), [("call", ["--joint"]), ("count", [])])
+def test_progress_never_falls(jobs, command, options):
+    messages = run_once(jobs.toy.work, 1, *jobs.arguments(command), *options, limits=SMALL_STEPS)[1]
+    shares = [int(share) for share in re.findall(r"(\d+)% of the run done", messages)]
+    assert (shares, len(shares) > 2, shares[-1] > 90) == (sorted(shares), True, True)
