@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import mpi4py
+import platformdirs
 import pytest
 from hypothesis import settings
 
@@ -50,8 +51,8 @@ def shared_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def gatk(pytestconfig):
-    command, options = quick_gatk(pytestconfig.cache.mkdir("gatk"))
+def gatk():
+    command, options = quick_gatk(platformdirs.user_cache_path("mpirna-tests", ensure_exists=True))
     os.environ["MPIRNA_JAVA_OPTIONS"] = options
     return command
 

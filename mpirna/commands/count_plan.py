@@ -33,6 +33,8 @@ class CountPlan:
 
     def __init__(self, setup: Setup[CountOptions], out: OutputFolder) -> None:
         self._setup, self._out, self._study, self._world = setup, out, setup.study, setup.job.world
+        # Both programs are checked, in the order of their use, before OnePass may build an index.
+        _ = setup.has_fastq and setup.aligner
         self.counter, options = CountGenes(setup), setup.options
         common = genome_settings(options) | CountGenes.option_settings(options)
         aligner = OnePass(setup) if setup.has_fastq else None

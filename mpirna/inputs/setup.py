@@ -18,7 +18,7 @@ from mpirna.options.settings import index_settings
 from mpirna.runtime.job import Job
 from mpirna.runtime.programs import make_tool, start_gatk, try_gatk, warn_of_binding
 from mpirna.tools.aligner import Aligner
-from mpirna.tools.gatk import Gatk
+from mpirna.tools.gatk.calls import Gatk
 
 Options = TypeVar("Options", bound=ReadOptions)
 

@@ -17,7 +17,7 @@ from mpirna.genomics import intervals
 from mpirna.genomics.calling.shards import Requested
 from mpirna.options.call import CallOptions
 from mpirna.runtime.job import Job
-from mpirna.tools.gatk import Gatk
+from mpirna.tools.gatk.calls import Gatk
 
 
 def start_known_sites(options: CallOptions, genome: Genome, job: Job) -> Callable[[], KnownSites | None]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from mpirna.formats import zstd
 from mpirna.formats.arrays import Ints
+from mpirna.formats.fastq import Reads
 from mpirna.formats.records import Records
 from mpirna.parallel.shuffle import Block, Buckets, shuffle
 from mpirna.runtime.job import Job
@@ -47,8 +48,8 @@ class Batches(Generic[T]):
 
     def _loaded(self, file: Path, last_use: bool) -> Iterator[T]:
         for batch in self.load(file):
-            if isinstance(batch, Records):
-                self.job.trace.count(len(batch))
+            if isinstance(batch, Records | Reads):
+                self.job.trace.count(len(batch) if isinstance(batch, Records) else batch.count)
             yield batch
         if last_use:
             file.unlink()

@@ -9,7 +9,7 @@ from mpirna.formats.genome import Genome
 from mpirna.options.common import GenomeOptions, ReadOptions
 from mpirna.parallel.backlog import SideWork
 from mpirna.runtime.job import Job
-from mpirna.tools.gatk import Gatk
+from mpirna.tools.gatk.calls import Gatk
 from mpirna.tools.gatk.jvm import Jvm
 from mpirna.tools.gatk.program import GatkProgram
 from mpirna.tools.plugins import Setup, load_plugin

@@ -110,6 +110,7 @@ def test_demo_on_a_terminal_shows_a_bar_and_finds_most_variants(tmp_path):
     assert re.search(rb"\x1b\[.*about 0:\d\d:\d\d left", screen)
 
 
+@pytest.mark.thorough
 def test_awkward_names_a_wrapper_gatk_and_an_index_built_on_the_way(toy, gatk, tmp_path):
     folder = tmp_path / "a b, 'c' $d #é"
     folder.mkdir()

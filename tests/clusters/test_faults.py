@@ -9,7 +9,6 @@ from tests.clusters.faults import Trial, all_cases
 ALWAYS = {
     "call, call: SIGKILL to a rank",
     "count, align: SIGKILL to STAR",
-    "count, align: SIGKILL to mpirun",
     "count, align first reads: full output disk",
     "count, align: cut link",
     "count, align: truncated BAM part",

@@ -9,7 +9,7 @@ import pytest
 from mpirna.report.trace import read_trace
 from tests.clusters.hosts import NAMES
 from tests.clusters.results import SMALL_STEPS, results_in
-from tests.pipelines import ROOT, eventually, script
+from tests.pipelines import ROOT, eventually, script, thorough
 
 
 def finish(hosts, sizes, *arguments, log, watch=lambda: None, **variables):
@@ -52,7 +52,7 @@ def test_doctor_checks_each_host_and_measures_the_network(hosts, tmp_path):
     assert float(re.search(r"Network from hosta to hostb: (\S+) GB/s", report)[1]) > 0
 
 
-@pytest.mark.parametrize("command", ["call", "count"])
+@pytest.mark.parametrize("command", [thorough("call"), "count"])
 def test_no_shared_memory_no_network_and_a_read_only_home(jobs, hosts, command, tmp_path):
     hosts.run(NAMES[0], "sh", "-ec", "echo 4096 > /proc/sys/kernel/shmmax; ip link delete eth0")
     hosts.run(NAMES[0], "mount", "--bind", "-o", "ro", Path.home(), Path.home())

@@ -8,7 +8,7 @@ import pytest
 from mpirna.formats.state.uploads import read_uploads
 from tests.clusters.results import SMALL_STEPS, results_in
 from tests.clusters.s3 import S3
-from tests.pipelines import Output, assert_same_records, mpirna, refusal
+from tests.pipelines import Output, assert_same_records, mpirna, refusal, thorough
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,7 @@ def s3(tmp_path_factory):
         yield server
 
 
-@pytest.mark.parametrize("command", ["call", "count"])
+@pytest.mark.parametrize("command", [thorough("call"), "count"])
 def test_from_s3_to_s3_gives_the_local_result(jobs, s3, command, tmp_path):
     toy, out = jobs.toy, f"out é/{command}"
     for path in [*jobs.folder.iterdir(), toy.genome, toy.gtf, toy.known_sites]:

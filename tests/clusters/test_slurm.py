@@ -39,6 +39,7 @@ def assert_nodes_are_clean(hosts):
     assert not [*hosts.segments(NAMES[0]), *hosts.seen_from_outside(hosts.scratch).iterdir()]
 
 
+@pytest.mark.thorough
 def test_the_shipped_scripts_with_both_launchers(cluster, jobs, hosts, tmp_path):
     toy, index = jobs.toy, tmp_path / "index"
     build = sbatch(cluster, tmp_path, "index", "--genome", toy.genome, "--gtf", toy.gtf, "--out", index, tasks=1)
@@ -78,6 +79,7 @@ def test_submit_builds_a_missing_index_first_and_keeps_text_as_text(cluster, job
     assert not (folder / "x").exists()
 
 
+@pytest.mark.thorough
 def test_a_job_goes_on_after_preemption_and_after_the_warning_of_its_time_limit(cluster, jobs, hosts, tmp_path):
     """STAR is held up in one pass of each start, so that the job is stopped with its index loaded."""
     early = '" "*BAM_Unsorted* | "1 "*BAM_Unsorted*'

@@ -70,7 +70,8 @@ def fly(public_data):
     return Dataset(folder, source.gatk, folder / "whole.fa", source.gtf, [])
 
 
-@pytest.mark.parametrize("name", ["paired", thorough("single"), thorough("by-name"), thorough("cram")])
+@pytest.mark.parametrize("name", ["paired", "single", "by-name", "cram"])
+@pytest.mark.thorough
 def test_hisat2_files_agree_with_the_stock_tools(fly, name):
     options = ["--genome", fly.genome, "--samples", fly.work / "sheet.csv", "--intervals", fly.work / "real.bed"]
     ours = Output(*run_once(fly.work, 2, "call", *options, limits=SMALL_PIECES), name)
@@ -114,7 +115,7 @@ def test_count_takes_them_too(fly, counter, tmp_path):
             assert (ours.qc[sample]["input_reads"], ours.qc[sample]["strandedness_source"]) == ("10100", "inferred")
 
 
-@pytest.mark.parametrize("engine", ["native", "gatk"])
+@pytest.mark.parametrize("engine", ["native", thorough("gatk")])
 def test_orphans_secondaries_far_mates_and_old_flags_go_as_in_the_stock_tools(gatk, shared_folder, engine, tmp_path):
     folder = made_once(shared_folder / "awkward", lambda out: StockRun(gatk, out, 3, 200, with_mate_cigars=False))
     given = [(int(record[1]), record[6]) for record in bam_records(folder / "sorted.bam")]
@@ -135,6 +136,7 @@ def test_orphans_secondaries_far_mates_and_old_flags_go_as_in_the_stock_tools(ga
     assert vcf_records(ours["vcf.gz"]) == []
 
 
+@pytest.mark.thorough
 def test_stars_own_sorted_file_with_mapq_255_and_phred_64_gives_the_calls_of_the_reads(toy, tmp_path):
     sorted_bam = str(toy.serial / "Aligned.sortedByCoord.out.bam")
     with (

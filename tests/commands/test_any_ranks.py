@@ -36,7 +36,7 @@ def test_records_equal_those_of_one_rank(toy, engine, ranks, chunk_reads, ranks_
     assert len({task.rank for task in read_trace(many.folder / "trace.h5") if task.stage == "call"}) > 1
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", ["native", thorough("gatk")])
 def test_tiny_pieces_cut_through_reads_and_still_give_the_serial_answer(toy, engine):
     ours = toy.call(1, *ENGINES[engine], **TINY)
     records = bam_records(ours["bam"])

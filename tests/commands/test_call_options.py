@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pysam
+import pytest
 
 from benchmarks.native_steps import sam_lines
 from tests.pipelines import Output, assert_concordant, bam_records, mpirna, refusal, run_stock, script, vcf_records
@@ -11,6 +12,7 @@ from tests.pipelines import Output, assert_concordant, bam_records, mpirna, refu
 CALLING = ["--dont-use-soft-clipped-bases", "-O", "raw.vcf.gz"]
 
 
+@pytest.mark.thorough
 def test_a_plant_with_a_sparse_index_short_introns_four_sets_and_no_annotation(toy, tmp_path):
     mpirna(0, "index", "--genome", toy.genome, "--sparse", 3, "--out", tmp_path / "index")
     sizes = ["--genomeSAindexNbases", 7, "--genomeChrBinNbits", 15, "--genomeSAsparseD", 3]

@@ -16,7 +16,6 @@ COUNTERS = {"star": "featurecounts htseq star", "hisat2": "featurecounts htseq"}
 CASES = [("fly", aligner, counter) for aligner, counters in COUNTERS.items() for counter in counters.split()]
 CASES += [(name, "star", "featurecounts") for name in ("airway", "gm12878", "yeast")]
 ALWAYS = {("fly", "star", "featurecounts", 2), ("fly", "star", "star", 3), ("fly", "hisat2", "htseq", 2)}
-ALWAYS |= {("yeast", "star", "featurecounts", 2)}
 TINY_CHUNKS = {1: 1700, 2: 333, 3: 901}
 
 
@@ -106,6 +105,7 @@ def test_anndata_opens_the_matrix_without_a_warning_and_it_equals_the_csv(studie
     assert (run_file["command"], list(run_file["tools"])) == ("count", ["STAR", "featureCounts"])
 
 
+@pytest.mark.thorough
 def test_kept_bams_hold_the_serial_alignments_in_order(studies, tmp_path):
     """HISAT2 on yeast has many ties, which it breaks by the read's name."""
     for name, aligner, file in [("fly", "star", "Aligned.out.bam"), ("yeast", "hisat2", "aligned.sam")]:

@@ -147,6 +147,7 @@ def test_a_messy_reference_pairs_on_stdin_and_few_open_files_give_the_clean_call
     assert (tmp_path / "limit").read_text() == "1024\n"
 
 
+@pytest.mark.thorough
 def test_100_000_scaffolds(toy, tmp_path):
     bases = np.frombuffer(b"ACGT", np.uint8)[np.random.default_rng(0).integers(4, size=(100_000, 20))]
     scaffolds = b"".join(b">s%d\n%b\n" % (n, row.tobytes()) for n, row in enumerate(bases))

@@ -1,10 +1,10 @@
 import pytest
 
 from benchmarks.native_steps import compare_steps
-from tests.pipelines import thorough
 
 
-@pytest.mark.parametrize("name", ["gm12878", *map(thorough, ["airway", "fly", "yeast"])])
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["gm12878", "airway", "fly", "yeast"])
 def test_each_native_step_equals_the_stock_tool_on_its_own_input(public_data, name):
     data = public_data[name]
     rows = compare_steps(data.serial, data.genome, data.known_sites)

@@ -12,7 +12,18 @@ import pytest
 from mpirna.report.trace import read_trace
 from mpirna.tools.node import shared_memory
 from tests.clusters.results import SMALL_STEPS, SmallJobs, results_in
-from tests.pipelines import Output, command, environment, eventually, mpirna, refusal, run_once, script, vcf_records
+from tests.pipelines import (
+    Output,
+    command,
+    environment,
+    eventually,
+    mpirna,
+    refusal,
+    run_once,
+    script,
+    thorough,
+    vcf_records,
+)
 from tests.studies import Counted, write_sheet
 
 WORK = {"pass 1", "pass 2", "read alignments", "call", "filter", "gather fragments", "align first reads"}
@@ -57,7 +68,7 @@ def test_a_changed_option_redoes_only_its_stages_and_says_so(jobs, tmp_path):
     assert not [name for name in results_in(folder.out) if "vcf" in name or "recal" in name]
 
 
-@pytest.mark.parametrize("name", ["call", "count"])
+@pytest.mark.parametrize("name", [thorough("call"), "count"])
 def test_changed_rows_redo_only_their_samples_and_force_redoes_all(jobs, name, tmp_path):
     folder = Folder(jobs, name, tmp_path / "out")
     a, b = ([jobs.folder / f"{sample}_{mate}.fq" for mate in (0, 1)] for sample in "ab")
@@ -146,6 +157,7 @@ def test_one_job_at_a_time_and_what_a_job_killed_outright_leaves(jobs, tmp_path)
     assert [path.name for path in (tmp_path / "scratch").iterdir()] == ["theirs"]
 
 
+@pytest.mark.thorough
 def test_a_jvm_that_runs_out_of_heap_gets_more_and_short_memory_idles_ranks(jobs, tmp_path):
     options = {"MPIRNA_JAVA_OPTIONS": f"{os.environ['MPIRNA_JAVA_OPTIONS']} -Xmx12m"}
     done = mpirna(3, *jobs.arguments("call"), "--memory", "4.2G", "--out", tmp_path, limits=SMALL_STEPS, **options)

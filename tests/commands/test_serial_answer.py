@@ -8,7 +8,7 @@ import pytest
 from mpirna.report.trace import read_trace
 from tests.pipelines import assert_concordant, bam_records, metrics_rows, thorough, vcf_records
 
-NAMES = ["toy", "gm12878", *map(thorough, ["airway", "fly", "yeast"])]
+NAMES = ["toy", *map(thorough, ["gm12878", "airway", "fly", "yeast"])]
 
 
 @pytest.fixture(params=NAMES)

@@ -14,7 +14,7 @@ import platformdirs
 import pytest
 
 from mpirna.tools.gatk.install import installed_command
-from tests.pipelines import ROOT, run_stock, thorough, vcf_records
+from tests.pipelines import ROOT, run_stock, vcf_records
 from tests.product.manual import INSTALL_COMMANDS
 
 # Optimising the kernels would double the test's time.
@@ -59,7 +59,8 @@ def run_as_a_user(script, home, **variables):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", thorough("sdist"), thorough("git")])
+@pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
+@pytest.mark.thorough
 def test_the_demo_passes_under_open_mpi_and_mpich(home, source):
     printed = run_as_a_user(
         INSTALL_COMMANDS.replace("pip install .", f"pip install {package_from(source, home)}"), home

@@ -51,6 +51,7 @@ def test_the_readme(folder, studies):
     assert all(line in printed.replace(f"{folder}/", "") for line in shown.splitlines()), printed
 
 
+@pytest.mark.thorough
 def test_the_guide(folder):
     (folder / "cohort.csv").write_text(*blocks_in("docs/guide.md", "csv"))
     printed = run(GUIDE_COMMANDS, folder, MULTIQC_NO_VERSION_CHECK="true")

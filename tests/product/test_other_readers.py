@@ -23,6 +23,7 @@ def cohort(toy, tmp_path_factory):
     return toy.call(2, "--samples", write_sheet(folder / "sheet", rows), *options, "--editing-sites", toy.known_sites)
 
 
+@pytest.mark.thorough
 def test_multiqc_finds_each_samples_results(cohort, plate, tmp_path):
     counted = plate.count(2)
     folders = [shutil.copytree(run.folder, tmp_path / name) for name, run in (("called", cohort), ("counted", counted))]

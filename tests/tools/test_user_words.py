@@ -33,6 +33,6 @@ def test_a_file_is_found_from_scratch_and_counts_for_resuming(text, tmp_path):
     option, name = text.replace("=", " ").split()
     options = parse(CallOptions, "call", "", ["--genome=g", "--out=o", "--bam=b", "--haplotypecaller-args", text])
     assert options.haplotypecaller_args == (option, str(tmp_path / name))
-    before = flag_settings(options, "haplotypecaller_args")
+    before = flag_settings(options, lambda o: (o.haplotypecaller_args,))
     (tmp_path / name).write_text("changed")
-    assert flag_settings(options, "haplotypecaller_args") != before
+    assert flag_settings(options, lambda o: (o.haplotypecaller_args,)) != before

@@ -24,7 +24,7 @@ from mpirna.inputs.sample import Sample
 from mpirna.runtime.batches import Batches, drain_records, shuffle_records
 from mpirna.runtime.job import Job
 from mpirna.stages.products import Alignments, Marked, Pieces, Recalibrator
-from mpirna.tools.gatk import Gatk
+from mpirna.tools.gatk.calls import Gatk
 
 _COUNTED = " Cycle "
 """It is in a table only if some base was counted."""

@@ -28,7 +28,7 @@ from mpirna.runner.stage import SampleStage
 from mpirna.runtime.batches import drain_records, shuffle_records
 from mpirna.stages.products import Pieces, Recalibrator
 from mpirna.stages.variants.warm_up import WarmUp
-from mpirna.tools.gatk import pair_hmm_in
+from mpirna.tools.gatk.calls import pair_hmm_in
 
 QueuedCalls = Callable[[], Checkpoint]
 """It returns when the checkpoint's journal has every shard. Collective."""

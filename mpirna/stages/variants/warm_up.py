@@ -5,8 +5,8 @@ from dataclasses import replace
 from mpirna.parallel.backlog import SideWork, Waits
 from mpirna.runtime.job import Job
 from mpirna.simulation.made_up_alignments import write_made_up_sample
-from mpirna.tools.gatk import Gatk
 from mpirna.tools.gatk.arguments import GatkChoices
+from mpirna.tools.gatk.calls import Gatk
 
 ROUNDS = 12
 SMALLEST_INDEX_BYTES = 100 << 20
