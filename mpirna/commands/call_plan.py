@@ -43,10 +43,14 @@ class CallPlan:
         if setup.has_fastq and not setup.options.index:
             self.finish_checks()  # Building an index is long, and a bad file should not wait for it.
         plan_call_resources(setup)
-        self.runs = self.find_remaining()
+        self.runs = self._find_remaining()
 
-    def find_remaining(self) -> dict[int, Run]:
-        """Collective. With pooled junctions it is done again once they are known."""
+    def revise(self) -> None:
+        """Once pooled junctions are known, less may remain, and less is stale. Collective."""
+        self.runs = self._find_remaining()
+        self.setup.job.world.once(self._settle_stale)
+
+    def _find_remaining(self) -> dict[int, Run]:
         study, job = self.setup.study, self.setup.job
         of_samples = self._with_checkpoints()
         if PoolJunctions in self.stages.made:
@@ -134,14 +138,18 @@ class CallPlan:
             plan.add_outdated(run.steps.place, written)
         if of_cohort:
             plan.add_work("The cohort", _in_words(cohort, of_cohort))
-        if of_cohort or any(run.remaining for run in runs) or self.out.samples() != [run.sample.name for run in runs]:
-            stays = (
-                COHORT_FILES if not of_cohort and _holds_these_samples(cohort.place, self._of_good_samples()) else ()
-            )
-            self.out.stale = [name for name in MERGED_OUTPUTS if name not in stays]
+        self._settle_stale()
         plan.tell(self.setup)
         work = {run.sample.name: self._shares(run.remaining, run.sample.input_bytes) for run in runs if run.remaining}
         self.setup.job.progress.plan(work | {"": self._shares(of_cohort, sum(run.sample.input_bytes for run in runs))})
+
+    def _settle_stale(self) -> None:
+        runs, samples = self.runs.values(), self._of_good_samples()
+        cohort = self._cohort(samples)
+        redoes_cohort = bool(runs and cohort.remaining())
+        is_new = any(run.remaining for run in runs) or self.out.samples() != [run.sample.name for run in runs]
+        stays = COHORT_FILES if not redoes_cohort and _holds_these_samples(cohort.place, samples) else ()
+        self.out.stale = [name for name in MERGED_OUTPUTS if (redoes_cohort or is_new) and name not in stays]
 
     def _shares(self, remaining: list[Kind], size: int) -> dict[str, float]:
         return {kind.task: self.stages[kind].share * size for kind in remaining}

@@ -39,7 +39,7 @@ def _run_first_passes(plan: CallPlan) -> None:
             for run in lacking:
                 if not run.until(FirstPass):
                     run.finish()
-        plan.runs = plan.find_remaining()
+        plan.revise()
 
 
 def _aligned(runs: Sequence[Run], plan: CallPlan) -> Iterator[Run]:

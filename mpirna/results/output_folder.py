@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
@@ -87,13 +88,12 @@ class OutputFolder:
         return Place(name, self.path, markers, state, results, staging, self._job.world.once, self.clear_stale)
 
     def _check(self) -> None:
-        signs = {
-            self._given / "run.json": f'"command": "{self.command}"',
-            refreshed(self.state / "command"): self.command,
-        }
-        for earlier, sign in signs.items():
-            if earlier.is_file() and sign not in earlier.read_text(errors="replace"):
-                raise MpirnaError(f"{self._given}: it is not from 'mpirna {self.command}'. Choose another --out.")
+        signs = refreshed(self.state / "command"), self._given / "run.json"
+        kept, record = (sign.read_text(errors="replace") if sign.is_file() else "" for sign in signs)
+        # One of the two may be damaged. A run.json that names no command may also be another program's.
+        commands = {kept, *re.findall(r'"command": "(\w+)"', record)} & {"call", "count"}
+        if commands != {self.command} and (commands or record):
+            raise MpirnaError(f"{self._given}: it is not from 'mpirna {self.command}'. Choose another --out.")
         nearest = next(filter(os.path.exists, (self.path, *self.path.parents)))
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise MpirnaError(f"{nearest}: not a folder that you can write. Choose another --out.")

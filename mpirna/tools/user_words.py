@@ -7,7 +7,7 @@ import shlex
 _PATH = re.compile(r"/|\.[A-Za-z]\w*$")
 _OPTION = re.compile(r"--?[A-Za-z]")
 _OPTION_FOR_FILES = re.compile(
-    r"--\S*(files?|path|whitelist|FileChrStartEnd)"
+    r"--?\S*(files?|path|whitelist|FileChrStartEnd)"
     r"|--?(alleles|comp|comparison|dbsnp|known-sites|mask|ped|pedigree|population|population-callset)(:\S+)?",
     re.IGNORECASE,
 )

@@ -150,3 +150,22 @@ def test_progress_never_falls(jobs, command, options):
     messages = run_once(jobs.toy.work, 1, *jobs.arguments(command), *options, limits=SMALL_STEPS)[1]
     shares = [int(share) for share in re.findall(r"(\d+)% of the run done", messages)]
     assert (shares, len(shares) > 2, shares[-1] > 90) == (sorted(shares), True, True)
+
+
+@pytest.mark.thorough
+def test_a_lost_first_pass_of_a_pool_leaves_the_finished_cohort(jobs, tmp_path):
+    options = ["--joint", "--junctions", "pooled"]
+    run(jobs, "call", tmp_path, *options)
+    before = results_in(tmp_path)
+    (state_of(tmp_path, "a") / "junctions.json").unlink()
+    run(jobs, "call", tmp_path, *options)
+    assert results_in(tmp_path) == before
+    assert "cohort.vcf.gz" in before
+
+
+@pytest.mark.parametrize(("name", "text"), [(".mpirna/command", "cou"), ("run.json", "")])
+def test_a_damaged_sign_of_the_command_does_not_lock_the_folder(jobs, name, text, tmp_path):
+    out = finished(jobs, "count", tmp_path / "out")
+    (out / name).write_text(text)
+    assert "finished by an earlier run" in run(jobs, "count", out, "--dry-run", ranks=0).stdout
+    assert "it is not from 'mpirna call'" in refusal(0, *jobs.arguments("call"), "--out", out)

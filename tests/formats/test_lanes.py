@@ -62,6 +62,12 @@ def test_lanes_of_two_encodings_keep_their_own(tmp_path):
     assert [lane.quality_offset for lane in sample.lanes] == [33, 64, 33]
 
 
+@pytest.mark.parametrize("qualities", ["#~", "FF"])
+def test_a_lane_of_some_hundred_reads_is_judged_by_itself(tmp_path, qualities):
+    lanes = (["".join(f"@r{n}x\nAC\n+\n{own}\n" for n in range(300))] for own in (qualities, "Bh"))
+    assert [lane.quality_offset for lane in sample_of(tmp_path, *lanes).lanes] == [33, 64]
+
+
 def test_an_empty_lane_has_no_say_in_the_layout_but_a_tiny_one_has(tmp_path):
     read = "@a\nAC\n+\n#I\n"
     assert not sample_of(tmp_path, ["", ""], [read]).is_paired

@@ -15,6 +15,7 @@ from mpirna.report.trace import read_trace
 from tests.clusters.results import SMALL_STEPS, SmallJobs, results_in
 from tests.pipelines import mpirna, refusal, run_once
 from tests.product.release import Release, install_plugins, released_flags, released_text
+from tests.studies import Counted, write_sheet
 
 # Joint genotyping gets several regions, and a killed job's folder is soon seen to be free.
 LIMITS = SMALL_STEPS | {"joint_calls": 3, "beat_seconds": 0.3}
@@ -166,6 +167,19 @@ def test_a_finished_folder_gives_its_report_and_is_not_redone(release, jobs, com
 
     go_on(jobs, command, tmp_path)
     assert not tasks_by_stage(tmp_path).keys() & {*ALIGNING[command], SHARDS, REGIONS}
+
+
+@pytest.mark.thorough
+def test_reads_that_the_release_lost_after_an_empty_lane_are_counted_again(release, jobs, tmp_path):
+    (tmp_path / "empty.fq").touch()
+    sheet = write_sheet(tmp_path / "sheet", [("b", [tmp_path / "empty.fq"]), ("b", [jobs.folder / "b_0.fq"])])
+    arguments = ["count", "--genome", jobs.toy.genome, "--gtf", jobs.toy.gtf, "--index", jobs.toy.index]
+    arguments += ["--samples", sheet, "--out", tmp_path / "out"]
+    release.run(*arguments)
+    reads = (jobs.folder / "b_0.fq").read_text().count("\n") // 4
+    assert int(Counted(tmp_path / "out", "").qc["b"]["input_reads"]) < reads
+    mpirna(0, *arguments)
+    assert int(Counted(tmp_path / "out", "").qc["b"]["input_reads"]) == reads
 
 
 @pytest.mark.thorough

@@ -27,7 +27,15 @@ def test_a_value_stays_as_typed_though_a_file_has_its_name(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["--alleles x.vcf", "--alleles=x.vcf", "--known-splicesite-infile sites", "--new x.vcf", "--new ./10"]
+    "text",
+    [
+        "--alleles x.vcf",
+        "--alleles=x.vcf",
+        "-contamination-file sites",
+        "--known-splicesite-infile sites",
+        "--new x.vcf",
+        "--new ./10",
+    ],
 )
 def test_a_file_is_found_from_scratch_and_counts_for_resuming(text, tmp_path):
     option, name = text.replace("=", " ").split()

@@ -64,7 +64,7 @@ class AlignmentFile:
                 "Split it with 'samtools split', and give each part its own row in the sheet."
             )
         values = b"".join(bytes(record.query_qualities or b"") for record in records)
-        qualities = QualityRange.of(values, len(records) < GLANCED_READS)
+        qualities = QualityRange.of(values, len(records))
         is_paired, offset = any(record.is_paired for record in records), quality_offset or _offset_of(qualities)
         return cls(
             path, is_cram, groups, contig_count, contigs, first_record, is_paired, not records, qualities, offset

@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.fastq import GLANCED_READS, INSPECTED_READS, Chunk, Lane, first_names, head_chunks
+from mpirna.formats.fastq import GLANCED_READS, Chunk, Lane, first_names, head_chunks
 from mpirna.formats.fastq._fastq import are_mates_names
 from mpirna.formats.fastq.qualities import QualityRange, telling_ranges
 
@@ -79,9 +79,9 @@ def _quality_range(lane: Lane, is_known: bool) -> QualityRange:
             # '!' alone stands in for an empty read.
             qualities += b"".join(line for line in lines if line != b"!")
             count += reads.count
-            if is_known or QualityRange.of(qualities, True).lowest < _LOWEST_SOLEXA:
+            if is_known or QualityRange.of(qualities, count).lowest < _LOWEST_SOLEXA:
                 break
-    return QualityRange.of(qualities, count < INSPECTED_READS)
+    return QualityRange.of(qualities, count)
 
 
 def _offset_of(qualities: QualityRange, file: Path) -> int:

@@ -19,13 +19,17 @@ cdef inline int64_t before_direction(const uint8_t* name, int64_t end) noexcept 
             return end - 8
     return end
 
-cdef inline Mark mate_mark(const uint8_t* name, int64_t length) noexcept nogil:
-    """/1 anywhere, or else a last number such as .1 or _R1, which a UMI may follow. Mate 3 comes after an index read."""
-    cdef int64_t at, start
-    for at in range(2, length):
+cdef inline Mark slash_mark(const uint8_t* name, int64_t length) noexcept nogil:
+    """The last /1, whatever follows it. Mate 3 comes after an index read."""
+    cdef int64_t at
+    for at in range(length - 1, 1, -1):
         if name[at - 1] == b"/" and name[at] in b"123" and ends_word(name, length, at + 1):
             return Mark(before_direction(name, at - 1), at + 1)
-    at = length - 1
+    return Mark(length, length)
+
+cdef inline Mark number_mark(const uint8_t* name, int64_t length) noexcept nogil:
+    """A last number such as .1 or _R1, which a UMI may follow."""
+    cdef int64_t start, at = length - 1
     while at > 1 and not b"0" <= name[at] <= b"9":
         at -= 1
     if at > 1 and name[at] in b"123" and ends_word(name, length, at + 1):
@@ -34,17 +38,25 @@ cdef inline Mark mate_mark(const uint8_t* name, int64_t length) noexcept nogil:
             return Mark(before_direction(name, start), at + 1)
     return Mark(before_direction(name, length), length)
 
-cdef inline bint are_mates(const uint8_t* a, int64_t a_length, const uint8_t* b, int64_t b_length) noexcept nogil:
-    if a_length != b_length:
-        return False
-    if memcmp(a, b, a_length) == 0:
-        return True
-    cdef Mark mark = mate_mark(a, a_length), other = mate_mark(b, b_length)
+cdef inline Mark mate_mark(const uint8_t* name, int64_t length) noexcept nogil:
+    """From one name alone: a closing .1 or _1, or else a /1, or else a last number."""
+    cdef Mark slash = slash_mark(name, length)
+    cdef bint closes = length > 2 and name[length - 2] in b"._" and name[length - 1] in b"123"
+    return number_mark(name, length) if closes or slash.start == length else slash
+
+cdef inline bint differ_only_in(const uint8_t* a, Mark mark, const uint8_t* b, Mark other, int64_t length) noexcept nogil:
     return (
         mark.start == other.start
         and mark.end == other.end
         and memcmp(a, b, mark.start + (mark.start < mark.end)) == 0
-        and memcmp(a + mark.end, b + mark.end, a_length - mark.end) == 0
+        and memcmp(a + mark.end, b + mark.end, length - mark.end) == 0
+    )
+
+cdef inline bint are_mates(const uint8_t* a, int64_t length, const uint8_t* b, int64_t b_length) noexcept nogil:
+    return length == b_length and (
+        memcmp(a, b, length) == 0
+        or differ_only_in(a, mate_mark(a, length), b, mate_mark(b, length), length)
+        or differ_only_in(a, slash_mark(a, length), b, slash_mark(b, length), length)
     )
 
 cdef inline uint64_t hash_without(const uint8_t* name, int64_t length, Mark mark) noexcept nogil:

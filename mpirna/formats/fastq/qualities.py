@@ -5,6 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+_FEWEST_READS = 200
+"""So many show a lane's range."""
+
 
 class QualityRange(NamedTuple):
     lowest: int = 255
@@ -12,9 +15,9 @@ class QualityRange(NamedTuple):
     is_of_few_reads: bool = True
 
     @classmethod
-    def of(cls, qualities: bytes, is_of_few_reads: bool) -> Self:
+    def of(cls, qualities: bytes, reads: int) -> Self:
         values = np.frombuffer(qualities, np.uint8)
-        return cls(int(values.min(initial=255)), int(values.max(initial=0)), is_of_few_reads)
+        return cls(int(values.min(initial=255)), int(values.max(initial=0)), reads < _FEWEST_READS)
 
 
 def telling_ranges(lanes: Sequence[QualityRange], proof: int, usual_highest: int) -> list[QualityRange]:

@@ -1,6 +1,6 @@
 """A marker says that some files are finished, and with which settings.
 
-Version 1 has no checksums, neither of its files nor of itself.
+Version 1 has no checksums, neither of its files nor of itself. Only a journal's own entries have some.
 """
 
 import hashlib
@@ -13,6 +13,7 @@ from typing import Any, Self
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.files import checksum_of
+from mpirna.formats.state.journal import Journal
 
 FORMAT_VERSION = 2
 Settings = dict[str, object]
@@ -82,6 +83,8 @@ class Marker:
                 checksum, modified = self.checksums[name]
                 if (reads_all or status.st_mtime_ns != modified) and checksum_of(out / name) != checksum:
                     return False
+            elif reads_all and name.endswith(".journal") and not Journal((out / name).parent).is_whole:
+                return False
         return True
 
 

@@ -41,7 +41,9 @@ class OnePass(Stage):
         self._settings = argument_settings(setup.options, setup.options.aligner) | setup.index_settings
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        return self._settings
+        # Counts that have a marker of version 1 lack the reads that follow an empty first lane.
+        lost_reads = sample.lanes[0].is_empty and len(sample.lanes) > 1
+        return self._settings | ({"the handling of empty lanes": 2} if lost_reads else {})
 
 
 class SampleAligner:
