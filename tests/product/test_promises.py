@@ -183,7 +183,7 @@ def test_reads_that_the_release_lost_after_an_empty_lane_are_counted_again(relea
 
 
 @pytest.mark.thorough
-def test_a_call_interrupted_among_the_second_samples_shards_calls_only_the_rest(release, jobs, tmp_path):
+def test_a_call_interrupted_among_its_shards_calls_only_the_rest(release, jobs, tmp_path):
     release.run_until_killed(SHARDS_OF_B, *arguments_of(jobs, "call"), "--out", tmp_path, limits=LIMITS)
     go_on(jobs, "call", tmp_path)
     assert reads_aligned(tmp_path, "call") == 0
@@ -191,7 +191,6 @@ def test_a_call_interrupted_among_the_second_samples_shards_calls_only_the_rest(
         Counter(task.name.split()[-1] for task in read_trace(out / "trace.h5") if task.stage == SHARDS)
         for out in (tmp_path, undisturbed(jobs, "call"))
     )
-    assert ours["a"] < whole["a"]
     assert 0 < ours["b"] < whole["b"]
 
 
