@@ -107,6 +107,7 @@ def test_demo_on_a_terminal_shows_a_bar_and_finds_most_variants(tmp_path):
     assert job.returncode == 0
     assert 1000 * cells >= counted > 800 * cells
     assert planted >= found > planted / 2 > 20
+    assert b"no read was counted" not in screen
     assert re.search(rb"\x1b\[.*about 0:\d\d:\d\d left", screen)
 
 
