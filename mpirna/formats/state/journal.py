@@ -79,6 +79,7 @@ def _entries_of(path: Path) -> Iterator[tuple[str, int, int]]:
     with path.open("rb") as file:
         while len(head := file.read(_HEAD.size)) == _HEAD.size:
             name_size, size, checksum = _HEAD.unpack(head)
-            if not 0 < size <= end - file.tell() or zlib.crc32(body := file.read(name_size + size)) != checksum:
+            fits = 0 < size <= end - file.tell() - name_size
+            if not fits or zlib.crc32(body := file.read(name_size + size)) != checksum:
                 return
             yield body[:name_size].decode(), file.tell() - size, size
