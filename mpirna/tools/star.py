@@ -167,10 +167,14 @@ class Star(Aligner):
 
     def open_index(self, folder: Path, gtf: Path | None) -> Path:
         """A folder of links to the index whose shared memory keys nobody else uses."""
-        while True:
-            view = self.work_folder(**{file.name: file for file in folder.iterdir()})
-            if not shared_memory.ids_of(self.segment_keys(view)):
-                return view
+        view, tries = self.work_folder(), 0
+        # Folders that are made at once get neighbouring keys, unseen until they are loaded. Even ones cannot overlap,
+        # but a file system need not have any.
+        while shared_memory.ids_of(keys := self.segment_keys(view)) or (keys[0] % 2 and tries < 50):
+            view, tries = self.work_folder(), tries + 1
+        for file in folder.iterdir():
+            (view / file.name).symlink_to(file.absolute())
+        return view
 
     def memory_bytes(self, folder: Path) -> int:
         return StarIndex(folder).memory_bytes

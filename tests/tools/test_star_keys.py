@@ -1,6 +1,10 @@
+from contextlib import closing
+
 import pytest
 
-from mpirna.tools.star import segment_keys_of
+from mpirna.tools.launcher import Launcher
+from mpirna.tools.plugins import Setup
+from mpirna.tools.star import Star, segment_keys_of
 
 
 @pytest.mark.parametrize("version", ["2.7.9a", "2.7.9a_2021-06-25", "2.7.10a", "2.7.10a_alpha_220818"])
@@ -14,3 +18,11 @@ def test_an_older_star_keys_its_index_by_ftok(version, tmp_path):
 def test_a_newer_star_keys_it_by_the_inode(version, tmp_path):
     inode = tmp_path.stat().st_ino
     assert [key % 2**32 for key in segment_keys_of(tmp_path, version)] == [inode % 2**32, (inode + 1) % 2**32]
+
+
+def test_indexes_that_are_opened_before_any_is_loaded_share_no_key(tmp_path):
+    (tmp_path / "index").mkdir()
+    with closing(Launcher()) as launcher:
+        star = Star(Setup("star", launcher, tmp_path, tmp_path / "log"))
+        keys = [key for _ in range(40) for key in star.segment_keys(star.open_index(tmp_path / "index", None))]
+    assert len(set(keys)) == 80
