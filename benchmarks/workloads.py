@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks import b2
 from mpirna.formats.files import atomic
 from mpirna.formats.genome import Genome, write_genome
 from mpirna.simulation.sample import Recipe, SimulatedSample, simulate_sample
@@ -19,7 +20,10 @@ RECIPES = {
     "deep-gene-x10": Recipe(pairs=10_000_000, deep_share=0.3),
     "tenth-of-genes": Recipe(gene_share=0.1),
 }
-NAMES = [*RECIPES, "gm12878"]
+B2_RECIPES = {"b2": Recipe(), "b2-x10": Recipe(pairs=10_000_000)}
+B2_BYTES = 30 * 10**9
+"""Of free disk, for its files and one run."""
+NAMES = [*RECIPES, *B2_RECIPES, "gm12878"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ def prepare_workload(name: str, data: Path, work: Path) -> Workload:
         genome, index = _reference([source / "genome.fa.gz"], source / "genes.gtf", work / "gm12878-reference")
         reads = tuple(sorted(source.glob("ENCSR000COQ1_?.fastq.gz")))
         return Workload(genome.fasta, index, reads, source / "known_sites.1000g.vcf.gz", quality_offset=64)
+    if name in B2_RECIPES:
+        return _b2(name, data, work)
     genome, index, gtf = human_reference(data, work)
     sample = SimulatedSample.at(made_once(work / name, lambda out: simulate_sample(genome, gtf, RECIPES[name], out)))
     return Workload(genome.fasta, index, sample.reads, sample.known_sites, sample.truth)
@@ -60,6 +66,23 @@ def made_once(folder: Path, fill: Callable[[Path], object]) -> Path:
         fill(partial)
         partial.rename(folder)
     return folder
+
+
+def _b2(name: str, data: Path, work: Path) -> Workload:
+    work.mkdir(parents=True, exist_ok=True)
+    if shutil.disk_usage(work).free < B2_BYTES:
+        raise SystemExit(f"{work}: B2 needs {B2_BYTES // 10**9} GB of free disk.")
+    folder = made_once(work / "b2-reference", lambda out: b2.write_reference(data, out))
+    genome, expressed, index = Genome.open(folder / "genome.fa"), folder / "expressed.gtf.gz", folder / "index"
+    reads = made_once(work / name, lambda out: simulate_sample(genome, expressed, B2_RECIPES[name], out))
+    sample = SimulatedSample.at(reads)
+    known = made_once(
+        folder / "sites", lambda out: b2.write_known_sites(genome, sample.known_sites, out / "all.vcf.gz")
+    )
+    if not index.exists():
+        reference = ["--genome", genome.fasta, "--gtf", folder / "genes.gtf.gz"]
+        subprocess.run([*MPIRNA, "index", *reference, "--out", index], check=True)
+    return Workload(genome.fasta, index, sample.reads, known / "all.vcf.gz", sample.truth)
 
 
 def _reference(fastas: list[Path], gtf: Path, folder: Path) -> tuple[Genome, Path]:
