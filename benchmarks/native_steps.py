@@ -90,7 +90,7 @@ class _Run:
     def split(self) -> Comparison:
         batches, clock = template_batches(self.serial / "marked.bam"), Stopwatch()
         with clock.running():
-            introns = splitting.merge_introns([splitting.introns_of(batch, self.genome) for batch in batches])
+            introns = splitting.Introns([splitting.introns_of(batch, self.genome) for batch in batches])
 
         def pieces() -> Iterator[Records]:
             for batch in batches:

@@ -68,8 +68,13 @@ class Records:
         return cls.parse(np.frombuffer(data, np.uint8), *numbers)
 
     def to_bytes(self) -> bytes:
-        columns = [column.data for column in (self.ordinals, self.template_numbers) if column is not None]
+        columns = [column.data for column in self.numbers]
         return b"".join([_SHAPE.pack(len(self), len(columns)), *columns, self.data.data])
+
+    @property
+    def numbers(self) -> list[Ints]:
+        """What it holds beside the records' bytes."""
+        return [column for column in (self.ordinals, self.template_numbers) if column is not None]
 
     def __len__(self) -> int:
         return len(self.ordinals)

@@ -1,23 +1,30 @@
 """Zstandard, which joined the standard library in Python 3.14."""
 
 import sys
+from collections.abc import Callable
 
 from mpirna.errors import LostWorkError
 
 if sys.version_info >= (3, 14):
-    from compression.zstd import CompressionParameter, ZstdError, compress, decompress
+    from compression.zstd import CompressionParameter, ZstdCompressor, ZstdError, decompress
 else:
-    from backports.zstd import CompressionParameter, ZstdError, compress, decompress
+    from backports.zstd import CompressionParameter, ZstdCompressor, ZstdError, decompress
 
-__all__ = ["ZstdError", "decompress", "squeeze", "unsqueeze"]
+__all__ = ["ZstdError", "decompress", "squeeze", "squeezer", "unsqueeze"]
 
 
 def squeeze(data: bytes) -> bytes:
     """Compress for scratch, where speed counts for more than size, and add a checksum."""
-    return compress(data, options={CompressionParameter.compression_level: 1, CompressionParameter.checksum_flag: 1})
+    return squeezer()(data)
 
 
-def unsqueeze(data: bytes, source: object) -> bytes:
+def squeezer() -> Callable[[bytes], bytes]:
+    """`squeeze` for many small blocks in one thread, since it sets up only once."""
+    compressor = ZstdCompressor(options={CompressionParameter.compression_level: 1, CompressionParameter.checksum_flag: 1})
+    return lambda data: compressor.compress(data, ZstdCompressor.FLUSH_FRAME)
+
+
+def unsqueeze(data: bytes | memoryview, source: object) -> bytes:
     try:
         return decompress(data)
     except ZstdError as error:

@@ -22,7 +22,8 @@ class Survey:
 
     piece_ends: NDArray[np.uint32]
     """Per bin, how many pieces that HaplotypeCaller could use start there, plus how many end there."""
-    introns: Ints = field(default_factory=lambda: merge_introns([]))
+    introns: list[Ints] = field(default_factory=list)
+    """Parts that may share some. They are merged only when their rows have doubled."""
     sort_keys: list[Ints] = field(default_factory=list)
     records: int = 0
     templates: int = 0
@@ -39,7 +40,9 @@ class Survey:
         indexes, firsts, lasts = exon_blocks_of(records, genome)
         usable = selection.usable(records)[indexes]
         np.add.at(self.piece_ends, np.concatenate([firsts[usable], lasts[usable]]) >> BIN_BITS, np.uint32(1))
-        self.introns = merge_introns([self.introns, introns_of(records, genome)])
+        self.introns.append(introns_of(records, genome))
+        if sum(map(len, self.introns)) >= 2 * len(self.introns[0]):
+            self.introns = [merge_introns(self.introns)]
         self.sort_keys.append(sample_keys(records, genome, part_records))
         self.records += len(records)
         self.templates = max(self.templates, int(records.templates.max()) + 1)
@@ -50,7 +53,7 @@ class Survey:
     def __add__(self, other: Self) -> "Survey":
         return Survey(
             self.piece_ends + other.piece_ends,
-            merge_introns([self.introns, other.introns]),
+            [merge_introns(self.introns + other.introns)],
             self.sort_keys + other.sort_keys,
             self.records + other.records,
             max(self.templates, other.templates),

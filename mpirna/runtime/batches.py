@@ -1,19 +1,21 @@
 """Data that is spread over the nodes' scratch: batches that stay where they were made, and shuffles."""
 
 import operator
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, pairwise
+from itertools import count
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from mpirna.formats import zstd
-from mpirna.formats.arrays import Ints
+from mpirna.formats.arrays import Ints, Rows
 from mpirna.formats.fastq import Reads
 from mpirna.formats.records import Records
-from mpirna.parallel.shuffle import Block, Buckets, shuffle
+from mpirna.formats.spill import Items
+from mpirna.parallel.shuffle import Buckets, shuffle
 from mpirna.runtime.job import Job
 
 T = TypeVar("T")
@@ -74,31 +76,39 @@ class BatchWriter:
         return Batches(files, lambda file: [decode(zstd.unsqueeze(file.read_bytes(), file))], self._job)
 
 
-def shuffle_blocks(job: Job, name: str, blocks: Iterable[Block], costs: Sequence[float]) -> Buckets:
-    return shuffle(job.world, blocks, costs, job.node_scratch / name, job.limits.round_bytes)
+def shuffle_rows(job: Job, folder: Path | str, batches: Iterable[tuple[Ints, Rows | Ints]], count: int) -> Buckets:
+    """Each batch has the rows' buckets, of which there are so many, and the rows."""
+    items = (Items.of_rows(buckets, rows) for buckets, rows in batches if len(rows))
+    return shuffle(job.world, items, [1.0] * count, job.node_scratch / folder, job.limits, job.roles.works)
 
 
-def shuffle_records(job: Job, name: str, batches: Iterable[Records], route: Route, costs: Sequence[float]) -> Buckets:
+def shuffle_records(job: Job, folder: Path | str, batches: Iterable[Records], route: Route, costs: Sequence[float]) -> Buckets:
     """Send records to the nodes that own their buckets. `costs` has one entry per bucket."""
 
-    def blocks() -> Iterator[Block]:
-        for batch in batches:
-            records, buckets = route(batch)
-            block_records = max(1, job.limits.block_bytes * len(records) // max(1, len(records.data)))
-            for bucket, members in by_bucket(buckets, block_records):
-                yield bucket, records.take(members).to_bytes()
+    def items() -> Iterator[Items]:
+        for records, buckets in map(route, batches):
+            if len(records):
+                yield Items(buckets, np.column_stack(records.numbers).view(np.uint8), records.data, records.offsets)
 
-    return shuffle_blocks(job, name, blocks(), costs)
+    return shuffle(job.world, items(), costs, job.node_scratch / folder, job.limits, job.roles.works)
 
 
-def by_bucket(buckets: Ints, most: int) -> Iterator[tuple[int, Ints]]:
-    """Each bucket with the indexes of its members, at `most` so many at a time."""
-    order = np.argsort(buckets, kind="stable")
-    edges = np.flatnonzero(np.diff(buckets[order], prepend=-1, append=-1)).tolist()
-    for start, end in pairwise(edges):
-        for at in range(start, end, most):
-            yield int(buckets[order[start]]), order[at : min(at + most, end)]
+def each_bucket(job: Job, task: str, buckets: Buckets, takes_part: bool = True) -> Iterator[int]:
+    """This rank's share, each as a task. It ends by freeing their scratch. Collective."""
+    yield from job.tasks(task, buckets.numbers, takes_part=takes_part)
+    discard(job, buckets)
 
 
-def drain_records(buckets: Buckets, number: int) -> Iterator[Records]:
-    return map(Records.from_bytes, buckets.drain(number))
+def discard(job: Job, buckets: Buckets) -> None:
+    job.world.node.barrier()
+    job.world.node.once(lambda: shutil.rmtree(buckets.folder))
+
+
+def batches_in(buckets: Buckets, number: int, batch_bytes: float = np.inf) -> Iterator[Records]:
+    for rows, data in buckets.read(number, batch_bytes):
+        records = Records.parse(np.frombuffer(data, np.uint8))
+        yield Records(records.data, records.offsets, *np.frombuffer(rows, np.int64).reshape(len(records), -1).T.copy())
+
+
+def records_in(buckets: Buckets, number: int) -> Records:
+    return next(batches_in(buckets, number), None) or Records.join([])

@@ -12,7 +12,10 @@ class Limits:
 
     batch_bytes: int = 16 << 20
     block_bytes: int = 1 << 20
-    round_bytes: int = 8 << 20
+    round_bytes: int = 32 << 20
+    """What a rank has sent in a shuffle before it waits for its peers to take some."""
+    run_bytes: int = 128 << 20
+    """What it sorts into buckets at once."""
     part_records: int = 200_000
     duplicate_bucket_records: int = 500_000
     span_bytes: int = 4 << 20

@@ -31,7 +31,7 @@ STATE = {
     ("call", "pass 1"): {"kept reads": "sample*/reads/*"},
     ("call", "insert junctions"): {"junctions": ".mpirna/samples/*/pass1*"},
     ("call", "pass 2"): {"alignments": "sample*/alignments/*"},
-    ("call", "prepare"): {"shard": "shards-*/*"},
+    ("call", "prepare"): {"shard": "sample*/shards/*"},
     ("call", "sort BAM"): {"BAM part": ".mpirna/staging-*/*.part*"},
     ("call", "call"): {"journal": ".mpirna/samples/*/calls-*/[!.]*", "counts": ".mpirna/samples/*/counts.npz"},
     ("call", "filter"): {"marker": ".mpirna/samples/*/[adf]*.json"},

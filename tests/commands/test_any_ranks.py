@@ -14,6 +14,7 @@ TINY = {
     "batch_bytes": 60_000,
     "block_bytes": 20_000,
     "round_bytes": 9_000,
+    "run_bytes": 150_000,
     "part_records": 700,
     "duplicate_bucket_records": 1_500,
     "region_records": 3_500,

@@ -111,7 +111,7 @@ def test_kept_bams_hold_the_serial_alignments_in_order(studies, tmp_path):
     for name, aligner, file in [("fly", "star", "Aligned.out.bam"), ("yeast", "hisat2", "aligned.sam")]:
         study = studies[name]
         options = ["--keep-bam", "--chunk-reads", 700]
-        ours = study.count(3, *options, aligner=aligner, part_records=3000, ranks_per_node=2, round_bytes=50_000)
+        ours = study.count(3, *options, aligner=aligner, part_records=3000, ranks_per_node=2, run_bytes=50_000)
         for sample in study.samples:
             bam = ours.folder / "samples" / sample / f"{sample}.bam"
             records, theirs = bam_records(bam), bam_records(serial(studies, name, sample, aligner).folder / file)

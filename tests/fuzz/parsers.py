@@ -35,7 +35,7 @@ from mpirna.genomics.genes import Genes
 from mpirna.genomics.preparation.duplicate_metrics import tally
 from mpirna.genomics.preparation.duplicates import find_duplicates, read_ends
 from mpirna.genomics.preparation.recalibration import Recalibrator, count_errors, empty_counts, report_text
-from mpirna.genomics.preparation.splitting import split_reads
+from mpirna.genomics.preparation.splitting import Introns, split_reads
 from mpirna.genomics.record_checks import check_records
 from mpirna.genomics.survey import Survey
 from mpirna.genomics.templates import adopted, name_buckets, with_mates_joined
@@ -110,7 +110,7 @@ class Targets:
         unique_bases_of(records)
         find_duplicates(read_ends(records, GROUPS, True), len(GROUPS))
         tally(records, GROUPS)
-        pieces = split_reads(records, survey.introns, genome).in_htsjdk_order()
+        pieces = split_reads(records, Introns(survey.introns), genome).in_htsjdk_order()
         count_errors(pieces, genome, self.known, GROUPS, self.counts)
         if recalibrate:
             self.recalibrator.apply(pieces)

@@ -10,7 +10,7 @@ from mpirna.formats.records import Records
 from mpirna.genomics.preparation.duplicate_metrics import metrics_text, tally
 from mpirna.genomics.preparation.duplicates import bucket_of, find_duplicates, flag_duplicates, libraries_of, read_ends
 from mpirna.genomics.preparation.recalibration import Recalibrator, count_errors, empty_counts, report_text
-from mpirna.genomics.preparation.splitting import introns_of, merge_introns, split_reads
+from mpirna.genomics.preparation.splitting import Introns, introns_of, split_reads
 from tests.genomics.awkward_reads import GROUPS, merge_soft_clips
 from tests.genomics.sam_records import cut_into_batches
 from tests.genomics.stock_run import StockRun
@@ -55,7 +55,7 @@ def test_duplicate_flags_and_metrics_equal_picards(stock, batch_count):
 def test_pieces_equal_split_n_cigar_reads(stock, batch_count):
     batches = cut_into_batches(stock.records, batch_count)
     mark(batches)
-    introns = merge_introns([introns_of(batch, stock.genome) for batch in batches])
+    introns = Introns([introns_of(batch, stock.genome) for batch in batches])
     pieces = Records.join([split_reads(batch, introns, stock.genome) for batch in batches])
     assert_same_lines(stock.lines(pieces), list(map(merge_soft_clips, stock.stock_lines("split.bam"))))
     assert set(pieces.ordinals) == set(stock.records.ordinals)

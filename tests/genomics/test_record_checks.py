@@ -11,7 +11,7 @@ from mpirna.formats.sites.known_sites import KnownSites, store_bytes
 from mpirna.genomics.preparation.duplicate_metrics import tally
 from mpirna.genomics.preparation.duplicates import find_duplicates, flag_duplicates, read_ends
 from mpirna.genomics.preparation.recalibration import Recalibrator, count_errors, empty_counts, report_text
-from mpirna.genomics.preparation.splitting import introns_of, merge_introns, split_reads
+from mpirna.genomics.preparation.splitting import Introns, introns_of, split_reads
 from tests.genomics.awkward_reads import GROUPS, AwkwardSample
 from tests.genomics.sam_records import lines_of, records_of
 
@@ -65,7 +65,7 @@ def test_every_step_refuses_a_corrupt_record(genome, tmp_path, offset, value, pr
     steps = [
         lambda: read_ends(records, GROUPS, True),
         lambda: introns_of(records, genome),
-        lambda: split_reads(records, merge_introns([]), genome),
+        lambda: split_reads(records, Introns([]), genome),
         lambda: counts_of(records, genome),
         lambda: Recalibrator(report_text(empty_counts(GROUPS, 1), GROUPS), GROUPS).apply(records),
     ]

@@ -18,7 +18,7 @@ def test_a_shuffle_of_over_2_gib_arrives_whole_in_bounded_memory(tmp_path):
     assert result.returncode == 0, result.stderr
     size, peak_memory = map(int, result.stdout.split())
     print(f"{size:,} bytes, with {peak_memory:,} of memory")
-    assert size > 2 << 30 > 10 * peak_memory
+    assert size > 2 << 30 > 8 * peak_memory
 
 
 @pytest.mark.parametrize("way", ["scatter", "collective"])

@@ -58,11 +58,12 @@ class ExactSelection(Selection):
 
     def collect(self, batches: Iterable[Records]) -> Records:
         """Capping as the batches come bounds memory, and keeps the same reads whatever their order."""
-        kept: list[Records] = []
+        kept, room = list[Records](), CAP_EVERY_BYTES
         for batch in batches:
             kept.append(batch)
-            if sum(len(later.data) for later in kept[1:]) > CAP_EVERY_BYTES:
+            if (room := room - len(batch.data)) < 0:
                 kept = [_capped_per_start(Records.join(kept))]
+                room = max(CAP_EVERY_BYTES, len(kept[0].data))
         return _capped_per_start(Records.join(kept))
 
 

@@ -116,12 +116,9 @@ cdef class Splitter:
     cdef int64_t[::1] moved, moved_from
     cdef int64_t moved_count
 
-    def __init__(self, records, const int64_t[:, ::1] introns, genome):
+    def __init__(self, records, const int64_t[:, ::1] introns, const int64_t[:, ::1] keys, genome):
         cdef const uint8_t[::1] bases = genome.bases
         cdef uint8_t[::1] pieces = np.empty(MOST_ELEMENTS * sizeof(Alignment), np.uint8)
-        stops = np.asarray(introns)[:, 1]
-        by_stop = np.argsort(stops, kind="stable")
-        cdef const int64_t[:, ::1] keys = np.array([np.asarray(introns)[:, 0], stops[by_stop], by_stop])
         self.kept_alive = introns, bases, pieces, keys
         self.index = IntronIndex(
             introns.shape[0], <const Intron*>&introns[0, 0], &keys[0, 0], &keys[1, 0], &keys[2, 0], &bases[0]

@@ -34,11 +34,18 @@ def merge_introns(parts: Sequence[Ints]) -> Ints:
     return rows[is_new]
 
 
-def split_reads(records: Records, introns: Ints, genome: Genome) -> Records:
+class Introns:
+    """All of a sample's, put in order by either end once, for all its batches."""
+
+    def __init__(self, parts: Sequence[Ints]) -> None:
+        self.rows = merge_introns(parts)
+        by_stop = np.argsort(self.rows[:, 1], kind="stable")
+        self.keys = np.array([self.rows[:, 0], self.rows[by_stop, 1], by_stop])
+
+
+def split_reads(records: Records, introns: Introns, genome: Genome) -> Records:
     """A record for each exon, with its read's ordinal and with overhangs into `introns` clipped."""
-    if introns.shape[1:] != (INTRON_COLUMNS,):
-        raise ValueError("introns must come from introns_of or merge_introns")
     check_records(records, genome)
     writer = PieceWriter(genome.names, capacity=2 * len(records.data))
-    counts = _splitting.Splitter(records, np.ascontiguousarray(introns), genome).write(writer)
+    counts = _splitting.Splitter(records, introns.rows, introns.keys, genome).write(writer)
     return Records.parse(writer.written(), np.repeat(records.ordinals, counts))

@@ -22,7 +22,7 @@ from mpirna.genomics.templates import adopted, in_batches, name_buckets, with_ma
 from mpirna.inputs.sample import AlignedLane, Sample
 from mpirna.inputs.setup import Setup
 from mpirna.options.count import CountOptions
-from mpirna.runtime.batches import drain_records, shuffle_records
+from mpirna.runtime.batches import each_bucket, records_in, shuffle_records
 from mpirna.stages.products import Aligned
 
 SPANS_IN_A_BUCKET = 6
@@ -87,8 +87,8 @@ class Importer:
         all_seen, handed_on = job.world.combine(seen, operator.or_), Counter[int]()
         firsts = self._first_places(sources, all_seen)
         owners = [sample for sample, count in zip(samples, counts, strict=True) for _ in range(count)]
-        for bucket in job.tasks("join mates", buckets.numbers):
-            records, sample = Records.join(list(drain_records(buckets, bucket))), owners[bucket]
+        for bucket in each_bucket(job, "join mates", buckets):
+            records, sample = records_in(buckets, bucket), owners[bucket]
             job.trace.count(len(records))
             if len(records) and sample.number not in self._study.failed:
                 spans, places = np.divmod(records.ordinals, 1 << _PLACE_BITS)

@@ -18,7 +18,7 @@ from mpirna.genomics.bam_parts import parts_of
 from mpirna.inputs.sample import Sample
 from mpirna.parallel.backlog import Waits
 from mpirna.results.checkpoints import Place
-from mpirna.runtime.batches import Route, drain_records, shuffle_records
+from mpirna.runtime.batches import Route, each_bucket, records_in, shuffle_records
 from mpirna.runtime.job import Job
 
 MOST_INDEXING_THREADS = 4
@@ -55,8 +55,8 @@ def write_parts(
 ) -> int:
     """`route` gives each record's place in `paths`. Returns the number of records. Collective."""
     parts, written = shuffle_records(job, "parts", batches, route, [1.0] * len(paths)), 0
-    for part in job.tasks("sort BAM", parts.numbers):
-        records = break_ties(Records.join(list(drain_records(parts, part)))).in_star_order()
+    for part in each_bucket(job, "sort BAM", parts):
+        records = break_ties(records_in(parts, part)).in_star_order()
         job.trace.count(len(records))
         write_part(paths[part], records.data.data)
         written += len(records)

@@ -3,6 +3,7 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from mpirna.formats.genome import Genome
 from mpirna.genomics.genes import Genes
 from mpirna.genomics.tallies import SparseCounts, by_sample
 from mpirna.inputs.study import Study
-from mpirna.runtime.batches import shuffle_blocks
+from mpirna.runtime.batches import discard, shuffle_rows
 from mpirna.runtime.job import Job
 from mpirna.stages.products import Aligned, Tally
 from mpirna.tools.counter import AlignerCounter, Counter, CounterCall, Counts
@@ -96,12 +97,14 @@ class Counting:
     def gather(self) -> SparseCounts:
         """Count all that waits. The first rank gets all counts that it has not taken out yet. Collective."""
         self._count_waiting(1)
-        blocks = ((0, np.append(sample, rows).tobytes()) for sample, rows in self._counts.of_sample.items())
-        bucket = shuffle_blocks(self._job, "counts", blocks, [1.0])
+        own = (np.column_stack([np.full(rows.shape[1], sample), *rows]) for sample, rows in self._counts.of_sample.items())
+        bucket = shuffle_rows(self._job, "counts", ((np.zeros(len(rows), np.int64), rows) for rows in own), 1)
         self._counts = SparseCounts()
-        for block in bucket.drain(0) if self._job.world.is_first else ():
-            numbers = np.frombuffer(block, np.int64)
-            self._gathered.add(int(numbers[0]), *numbers[1:].reshape(2, -1))
+        for rows, _ in bucket.read(0, self._job.limits.batch_bytes) if self._job.world.is_first else ():
+            samples, genes, counts = np.frombuffer(rows, np.int64).reshape(-1, 3).T
+            for start, stop in pairwise(np.flatnonzero(np.diff(samples, prepend=-1, append=-1)).tolist()):
+                self._gathered.add(int(samples[start]), genes[start:stop], counts[start:stop])
+        discard(self._job, bucket)
         return self._gathered
 
     def _count_waiting(self, fewest_files: int) -> None:

@@ -14,10 +14,10 @@ from mpirna.formats.records import Records
 from mpirna.formats.sites.known_sites import KnownSites
 from mpirna.genomics.preparation import recalibration
 from mpirna.genomics.preparation.duplicates import ENDS, Duplicates, bucket_of, find_duplicates, read_ends
-from mpirna.genomics.preparation.splitting import split_reads
+from mpirna.genomics.preparation.splitting import Introns, split_reads
 from mpirna.inputs.sample import Sample
 from mpirna.parallel.shuffle import Block
-from mpirna.runtime.batches import Batches, by_bucket, shuffle_blocks
+from mpirna.runtime.batches import Batches, each_bucket, shuffle_rows
 from mpirna.runtime.job import Job
 from mpirna.stages.products import Alignments, Marked, Pieces, Recalibrator
 
@@ -31,25 +31,17 @@ class NativeEngine:
         """Add this rank's share to `found`."""
         job, survey = self.job, alignments.survey
         bucket_count = max(survey.records // job.limits.duplicate_bucket_records, job.world.size)
-        batches = alignments.batches.each("shuffle 1")
-
-        def blocks() -> Iterator[Block]:
-            for records in batches:
-                ends = read_ends(records, sample.groups, survey.has_lone_reads)
-                for bucket, members in by_bucket(
-                    bucket_of(ends, bucket_count), job.limits.block_bytes // ENDS.itemsize
-                ):
-                    yield bucket, ends[members].tobytes()
-
-        buckets = shuffle_blocks(job, "ends", blocks(), [1.0] * bucket_count)
-        for bucket in job.tasks("duplicates", buckets.numbers):
-            ends = np.frombuffer(bytearray().join(buckets.drain(bucket)), ENDS)
+        all_ends = (read_ends(own, sample.groups, survey.has_lone_reads) for own in alignments.batches.each("shuffle 1"))
+        buckets = shuffle_rows(job, "ends", ((bucket_of(ends, bucket_count), ends) for ends in all_ends), bucket_count)
+        for bucket in each_bucket(job, "duplicates", buckets):
+            ends = np.frombuffer(buckets.rows(bucket), ENDS)
             job.trace.count(len(ends))
             found.add(*find_duplicates(ends, len(found.optical)))
 
     def split(self, sample: Sample, marked: Marked) -> Batches[Records]:
         """Splitting again for each use costs less than storing the pieces."""
-        return marked.batches.map(lambda records: split_reads(records, marked.survey.introns, self.genome))
+        introns = Introns(marked.survey.introns)
+        return marked.batches.map(lambda records: split_reads(records, introns, self.genome))
 
     def count_errors(self, sample: Sample, pieces: Pieces, known_sites: KnownSites) -> str:
         counts = pieces.batches.reduce(

@@ -21,7 +21,7 @@ from mpirna.genomics.alignments import extents_of
 from mpirna.genomics.preparation.duplicates import Duplicates, libraries_of
 from mpirna.genomics.preparation.regions import Regions, add_to_tally, empty_tally
 from mpirna.inputs.sample import Sample
-from mpirna.runtime.batches import Batches, drain_records, shuffle_records
+from mpirna.runtime.batches import Batches, each_bucket, records_in, shuffle_records
 from mpirna.runtime.job import Job
 from mpirna.stages.products import Alignments, Marked, Pieces, Recalibrator
 from mpirna.tools.gatk.calls import Gatk
@@ -42,7 +42,7 @@ class StockEngine:
             bam = self._as_bam(sample, records)
             marked, metrics = bam.with_name("marked.bam"), bam.with_name("metrics.txt")
             self.gatk.mark_duplicates(bam, marked, metrics)
-            is_duplicate = _records_in(marked).heads()["flag"] & DUPLICATE != 0
+            is_duplicate = _whole_file(marked).heads()["flag"] & DUPLICATE != 0
             found.add(records.templates[is_duplicate], _optical_duplicates(metrics, sample))
 
     def split(self, sample: Sample, marked: Marked) -> Batches[Records]:
@@ -59,7 +59,7 @@ class StockEngine:
     def count_errors(self, sample: Sample, pieces: Pieces, known_sites: KnownSites) -> str:
         job, tables = self.job, {}
         for bam in job.tasks("prepare", pieces.batches.files, lambda file: file.stem, job.roles.runs_jvm):
-            records, folder = _records_in(bam), self._empty_folder()
+            records, folder = _whole_file(bam), self._empty_folder()
             if (is_mapped := records.heads()["flag"] & UNMAPPED == 0).any():
                 extents = extents_of(records.take(is_mapped), self.genome)
                 covered = intervals.merged(extents.start - 1, extents.end + 1).tolist()
@@ -76,7 +76,7 @@ class StockEngine:
             bam = self._as_bam(sample, pieces)
             bam.with_name("table").write_text(table)
             self.gatk.recalibrate(bam, bam.with_name("table"), bam.with_name("recalibrated.bam"))
-            return _records_in(bam.with_name("recalibrated.bam"))
+            return _whole_file(bam.with_name("recalibrated.bam"))
 
         return recalibrate if _COUNTED in table else lambda pieces: pieces
 
@@ -89,8 +89,8 @@ class StockEngine:
         plan = Regions.plan(tally, job.limits.region_records, job.limits.region_stretch)
         route = partial(plan.route, genome=genome, with_ghosts=with_ghosts)
         regions = shuffle_records(job, "regions", batches.each("shuffle 1", last_use), route, plan.costs)
-        for region in job.tasks(task, regions.numbers, takes_part=job.roles.runs_jvm):
-            records = Records.join(list(drain_records(regions, region))).in_star_order()
+        for region in each_bucket(job, task, regions, job.roles.runs_jvm):
+            records = records_in(regions, region).in_star_order()
             job.trace.count(len(records))
             yield region, records
 
@@ -115,7 +115,7 @@ class StockEngine:
         return folder
 
 
-def _records_in(bam: Path) -> Records:
+def _whole_file(bam: Path) -> Records:
     return Records.join(list(read_bam(bam)))
 
 

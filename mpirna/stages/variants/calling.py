@@ -25,7 +25,7 @@ from mpirna.parallel.backlog import Condition, Waits
 from mpirna.parallel.shuffle import Buckets
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import SampleStage
-from mpirna.runtime.batches import drain_records, shuffle_records
+from mpirna.runtime.batches import batches_in, shuffle_records
 from mpirna.stages.products import Pieces, Recalibrator
 from mpirna.stages.variants.warm_up import WarmUp
 from mpirna.tools.gatk.calls import pair_hmm_in
@@ -94,7 +94,7 @@ class CallShards(SampleStage):
             return (copies, numbers) if wanted.all() else (copies.take(wanted), numbers[wanted])
 
         batches = pieces.batches.each("shuffle 2", last_use=True)
-        return shuffle_records(self._job, f"shards-{sample.number}", batches, route, shards.costs)
+        return shuffle_records(self._job, self._job.scratch_of(sample.number) / "shards", batches, route, shards.costs)
 
     def _call_shard(
         self, sample: Sample, buckets: Buckets, recalibrate: Recalibrator, writer: CallWriter, number: int, shard: Shard
@@ -102,7 +102,7 @@ class CallShards(SampleStage):
         genome, selection, found = self._genome, self._selection, Found()
         place = genome.span_of(shard.owned)
         with self._job.trace.task(self.task, f"{place} in {sample.name}", on_the_side=True) as task:
-            pieces = selection.collect(drain_records(buckets, number))
+            pieces = selection.collect(batches_in(buckets, number, self._job.limits.batch_bytes))
             if self._region_step and len(pieces):
                 pieces = recalibrate(pieces.in_htsjdk_order())
                 pieces = yield from self._user_step(self._region_step, sample.groups, pieces, place)
