@@ -80,7 +80,7 @@ def _b2(name: str, data: Path, work: Path) -> Workload:
         folder / "sites", lambda out: b2.write_known_sites(genome, sample.known_sites, out / "all.vcf.gz")
     )
     if not index.exists():
-        reference = ["--genome", genome.fasta, "--gtf", folder / "genes.gtf.gz"]
+        reference = ["--genome", genome.fasta, "--gtf", folder / "genes.gtf.gz", "--known-sites", known / "all.vcf.gz"]
         subprocess.run([*MPIRNA, "index", *reference, "--out", index], check=True)
     return Workload(genome.fasta, index, sample.reads, known / "all.vcf.gz", sample.truth)
 

@@ -9,6 +9,8 @@ from mpirna.errors import MpirnaError, Problems, UsageError
 from mpirna.formats.samples.sheet import SampleEntry
 from mpirna.genomics.genes import Genes
 from mpirna.inputs.entries import check_script, read_entries
+from mpirna.inputs.prepared import Prepared
+from mpirna.inputs.reference import read_genes
 from mpirna.inputs.setup import CallSetup, Setup
 from mpirna.inputs.study import inspect_study
 from mpirna.options.call import CallOptions
@@ -22,14 +24,15 @@ from mpirna.tools.gatk.program import GatkProgram
 
 
 def check_call(options: CallOptions, out: OutputFolder, job: Job) -> CallSetup:
+    prepared = Prepared.for_run(options, job)
+
     def read_inputs() -> tuple[list[SampleEntry], Genes]:
         problems, genes = Problems(), Genes()
         entries = read_entries(options, problems, takes_pipes=not options.dry_run)
         check_script("--region-step", options.region_step, problems)
         if options.counts and options.gtf and options.gtf.is_file():
             with problems.noting():
-                counter = make_tool("counter", "featurecounts", options, job)
-                genes = Genes.read(options.gtf, counter.feature_types, counter.attribute)
+                genes = read_genes(options.gtf, make_tool("counter", "featurecounts", options, job), prepared)
         problems.raise_any()
         return entries, genes
 
@@ -38,10 +41,12 @@ def check_call(options: CallOptions, out: OutputFolder, job: Job) -> CallSetup:
     study.fail_all({s.number: f"{s.first_file}: the file holds no reads. Check the step that made it." for s in empty})
     if old := [number for number, sample in study.samples.items() if sample.quality_offset == 64]:
         job.progress.say(f"{study.names_of(old)}: the qualities are Phred+64, and are converted to Phred+33")
-    return CallSetup(options, study, job)
+    return CallSetup(options, study, prepared, job)
 
 
 def check_count(options: CountOptions, out: OutputFolder, job: Job) -> Setup[CountOptions]:
+    prepared = Prepared.for_run(options, job)
+
     def read_inputs() -> tuple[list[SampleEntry], Genes]:
         problems, genes, counter = Problems(), Genes(), None
         entries = read_entries(options, problems, takes_pipes=not options.dry_run)
@@ -62,22 +67,21 @@ def check_count(options: CountOptions, out: OutputFolder, job: Job) -> Setup[Cou
             with problems.noting():
                 GatkProgram.find(options.gatk, options.java, job.launcher)
         if options.gtf.is_file():
-            wanted = counter or BaseCounter
             with problems.noting():
-                genes = Genes.read(options.gtf, wanted.feature_types, wanted.attribute)
+                genes = read_genes(options.gtf, counter or BaseCounter, prepared)
         if counter and counter.needs_strands and options.strandedness != "unstranded":
             genes.warnings += genes.strand_warnings(options.gtf, counter.program)
         problems.raise_any()
         return entries, genes
 
-    return Setup(options, inspect_study(read_inputs, options, out.staging, job), job)
+    return Setup(options, inspect_study(read_inputs, options, out.staging, job), prepared, job)
 
 
 def plan_call_resources(setup: CallSetup) -> None:
     options, job, index = setup.options, setup.job, setup.index_bytes
     sizes = sorted(sample.input_bytes // len(job.world.nodes) for sample in setup.study.samples.values())
     # Scratch holds the second index and the samples in flight, of which two can be at their largest.
-    scratch = index + setup.genome.size + SCRATCH_PER_INPUT_BYTE * sum(sizes[-2:])
+    scratch = index + SCRATCH_PER_INPUT_BYTE * sum(sizes[-2:])
     needs = Needs(index, job.world.node.size, "GATK" in setup.versions, True, scratch)
     is_batch = len(sizes) > 1 and options.junctions == "sample"
     job.roles.assign(needs, options.memory, setup.aligner if setup.has_fastq else None, is_batch)
@@ -86,7 +90,7 @@ def plan_call_resources(setup: CallSetup) -> None:
 
 def plan_count_resources(setup: Setup[CountOptions]) -> None:
     ranks, reads = setup.job.world.node.size, sum(entry.input_bytes for entry in setup.study.entries)
-    scratch = setup.genome.size + min(ranks * SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE * reads)
+    scratch = min(ranks * SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE * reads)
     needs = Needs(setup.index_bytes, ranks, setup.options.rna_metrics, False, scratch)
     setup.job.roles.assign(needs, setup.options.memory, setup.aligner if setup.has_fastq else None)
 

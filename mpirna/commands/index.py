@@ -1,10 +1,15 @@
 """`mpirna index`."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.locations import check_is_folder_address, is_remote, upload
-from mpirna.inputs.reference import build_index, load_reference
+from mpirna.formats.state.shelf import FOLDER
+from mpirna.inputs.prepared import Prepared
+from mpirna.inputs.reference import Reference, build_index, load_reference, read_genes
+from mpirna.inputs.sites import prepare_dbsnp, start_known_sites
+from mpirna.tools.counter import BaseCounter
 from mpirna.options.common import IndexOptions
 from mpirna.runtime.job import Job
 from mpirna.runtime.programs import make_tool
@@ -19,12 +24,29 @@ def run_index(options: IndexOptions, job: Job) -> None:
     aligner = make_tool("aligner", options.aligner, options, job)
     if isinstance(aligner, Star):
         aligner.sparsity = options.sparse
-    reference = load_reference(options, job)
-    local = job.rank_scratch / "index" if is_remote(out) else out
-    job.world.once(lambda: build_index(reference, options.read_length, local, aligner, job))
+    local, shelf = job.rank_scratch / "index", None
+    if not is_remote(out):
+        beside = job.world.once(lambda: job.temporary_folder(out.parent, f".partial.{out.name}.", "folder for the index"))
+        local, shelf = out, beside / FOLDER
+    reference = _prepare(options, Prepared([], shelf, "--out", job), job)
+    job.world.once(lambda: build_index(reference, options.read_length, local, aligner, job, shelf))
     if is_remote(out):
         job.world.once(lambda: _upload_folder(local, out))
     job.progress.say(f"Done. Use it with --index {options.out}")
+
+
+def _prepare(options: IndexOptions, prepared: Prepared, job: Job) -> Reference:
+    """All that runs would otherwise make of these files."""
+    reference = load_reference(options, prepared, job)
+    if options.gtf and job.world.is_first:
+        # An annotation need not be fit for counting.
+        with suppress(MpirnaError):
+            read_genes(options.gtf, BaseCounter, prepared)
+    if options.known_sites:
+        start_known_sites(options.known_sites, reference, True, prepared, job)
+    if options.dbsnp:
+        prepare_dbsnp(options.dbsnp, reference, prepared, job)
+    return reference
 
 
 def _upload_folder(local: Path, remote: Path) -> None:

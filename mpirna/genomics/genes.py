@@ -1,7 +1,8 @@
 """The genes that are counted: the matrix's rows, and where they lie."""
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import islice, product
 from pathlib import Path
@@ -10,8 +11,8 @@ from typing import Self
 import numpy as np
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.annotation.gtf import Feature, Skipped, read_features
-from mpirna.formats.arrays import Ints
+from mpirna.formats.annotation.gtf import Feature, Lines, Skipped, read_as_gtf
+from mpirna.formats.arrays import Ints, Mask
 from mpirna.formats.genome import Genome
 from mpirna.genomics.intervals import merged
 
@@ -35,38 +36,53 @@ class Genes:
     @classmethod
     def read(cls, gtf: Path, kinds: Collection[str], attribute: str) -> Self:
         """Features of these `kinds` with one value of `attribute` make a gene."""
-        genes, numbers, gene_lines = cls(), dict[str, int](), dict[str, Feature]()
-        exons: dict[tuple[str, str], set[tuple[int, int, int]]] = {}
-        skipped, counted, other_kind = Skipped(), set[str](), dict[str, str]()
-        for feature in read_features(gtf, {*kinds, *_SIGNS_OF_A_GENE}, skipped):
-            gene = feature.get(attribute)
+        genes, numbers, gene_lines = cls(), dict[int, int](), dict[str, Feature]()
+        exons, skipped = defaultdict[tuple[str, str], list[Ints]](list), Skipped()
+        counted, other_kind = set[str](), dict[str, str]()
+        for lines in read_as_gtf(gtf, {*kinds, *_SIGNS_OF_A_GENE}, skipped):
+            codes, texts = lines.values(attribute), lines.words.texts
             # Another attribute, such as GFF3's ID, may differ between the lines of one gene.
-            owner = gene if attribute == "gene_id" else feature.get("gene_id") or gene
-            if feature.kind not in kinds:
-                if feature.kind == "gene":
-                    gene_lines[gene] = feature
-                if owner and other_kind.get(owner, "gene") == "gene":
-                    other_kind[owner] = feature.kind
-                continue
-            if not gene:
-                present = ", ".join(feature.attribute_names()) or "none"
-                raise MpirnaError(
-                    f"{gtf}, line {feature.line:,}: the {feature.kind} has no attribute {attribute}, which counts "
-                    f"are summed by. It has: {present}. Name another in the counter's arguments, or use another GTF."
-                )
-            counted.add(owner)
-            if numbers.setdefault(gene, len(numbers)) == len(genes.ids):
-                described = feature._replace(
-                    attributes=f"{feature.attributes}; {gene_lines.pop(gene, feature).attributes}"
-                )
-                name, biotype = described.get("gene_name", "gene"), described.get("gene_biotype", "gene_type")
-                genes._add(gene, name or gene, feature.contig, biotype)
-            exons.setdefault((feature.contig, feature.strand), set()).add((numbers[gene], feature.start, feature.end))
+            owners = codes if attribute == "gene_id" else lines.values("gene_id")
+            is_news = _are_first_of_their_kind(codes, owners, lines.rows["kind"]) | lines.are_of(["gene"])
+            news = codes[is_news].tolist(), owners[is_news].tolist(), lines.take(is_news).features()
+            for code, owner_code, feature in zip(*news, strict=True):
+                gene, owner = texts[code], texts[owner_code] or texts[code]
+                if feature.kind not in kinds:
+                    if feature.kind == "gene":
+                        gene_lines[gene] = feature
+                    if owner and other_kind.get(owner, "gene") == "gene":
+                        other_kind[owner] = feature.kind
+                elif not gene:
+                    present = ", ".join(feature.attribute_names()) or "none"
+                    raise MpirnaError(
+                        f"{gtf}, line {feature.line:,}: the {feature.kind} has no attribute {attribute}, which counts "
+                        f"are summed by. It has: {present}. Name another in the counter's arguments, or use another GTF."
+                    )
+                else:
+                    counted.add(owner)
+                    if numbers.setdefault(code, len(numbers)) == len(genes.ids):
+                        genes._add_described(gene, feature, gene_lines.pop(gene, feature))
+            is_counted = lines.are_of(kinds)
+            for place, rows in _by_place(lines.take(is_counted), list(map(numbers.__getitem__, codes[is_counted].tolist()))):
+                exons[place].append(rows)
         for fault in filter(None, map(skipped.first_of_kind.get, kinds)):
             raise MpirnaError(f"{gtf}, {fault}. Reads are counted in this line, so correct it.")
         genes.warnings = _check_left_out(gtf, " or ".join(kinds), counted, other_kind)
-        genes.exons = {place: np.array(sorted(rows), np.int64) for place, rows in exons.items()}
+        genes.exons = {place: _distinct(np.concatenate(parts)) for place, parts in exons.items()}
         return genes
+
+    def save(self, folder: Path) -> None:
+        """Without its warnings."""
+        places = [(*place, len(rows)) for place, rows in self.exons.items()]
+        (folder / "genes.json").write_text(json.dumps([self.ids, self.names, self.contigs, self.biotypes, places]))
+        np.save(folder / "exons.npy", np.concatenate(list(self.exons.values())))
+
+    @classmethod
+    def load(cls, folder: Path, warnings: list[str]) -> Self:
+        ids, names, contigs, biotypes, places = json.loads((folder / "genes.json").read_text())
+        parts = np.split(np.load(folder / "exons.npy"), np.cumsum([count for _, _, count in places])[:-1])
+        exons = {(contig, strand): rows for (contig, strand, _), rows in zip(places, parts, strict=True)}
+        return cls(ids, names, contigs, biotypes, exons, warnings)
 
     def add_spike_ins(self, lengths: dict[str, int]) -> None:
         """One gene for each of these contigs that has none."""
@@ -127,11 +143,39 @@ class Genes:
                 for (gene, start, end), side in product(rows.tolist(), strands):
                     out.write(Feature(contig, "exon", start, end, side, f'gene_id "{gene}";').text())
 
+    def _add_described(self, gene: str, first_exon: Feature, own_line: Feature) -> None:
+        both = first_exon._replace(attributes=f"{first_exon.attributes}; {own_line.attributes}")
+        self._add(gene, both.get("gene_name", "gene") or gene, both.contig, both.get("gene_biotype", "gene_type"))
+
     def _add(self, gene: str, name: str, contig: str, biotype: str) -> None:
         self.ids.append(gene)
         self.names.append(name)
         self.contigs.append(contig)
         self.biotypes.append(biotype)
+
+
+def _are_first_of_their_kind(*columns: Ints) -> Mask:
+    """Which rows differ from all before them."""
+    order, are_first = np.lexsort(columns), np.zeros(len(columns[0]), np.bool_)
+    are_first[order] = np.diff(np.array(columns)[:, order], prepend=-1).any(axis=0)
+    return are_first
+
+
+def _distinct(rows: Ints) -> Ints:
+    """In order."""
+    rows = rows[np.lexsort(rows.T[::-1])]
+    distinct: Ints = rows[np.diff(rows, axis=0, prepend=-1).any(axis=1)]
+    return distinct
+
+
+def _by_place(exons: Lines, genes: list[int]) -> Iterator[tuple[tuple[str, str], Ints]]:
+    """Each contig and strand, in the order of the lines, with its rows of (gene, start, end)."""
+    contigs, strands, texts = exons.rows["contig"], exons.rows["strand"], exons.words.texts
+    rows = np.column_stack([genes, exons.rows["start"] - 1, exons.rows["end"]])
+    order = np.lexsort((strands, contigs))
+    groups = np.split(order, np.flatnonzero(_are_first_of_their_kind(contigs, strands)[order]))[1:]
+    for group in sorted(groups, key=lambda group: group[0]):
+        yield (texts[contigs[group[0]]], texts[strands[group[0]]]), rows[group]
 
 
 def _some(ids: Collection[str], most: int = 5) -> str:

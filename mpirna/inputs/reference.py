@@ -2,7 +2,9 @@
 
 import errno
 import hashlib
+import json
 import shutil
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,10 @@ from mpirna.formats.files import refreshed
 from mpirna.formats.genome import Genome, contig_names, write_genome
 from mpirna.formats.locations import download_folder, is_remote
 from mpirna.formats.locks import may_go_on
+from mpirna.formats.state.shelf import Recipe
+from mpirna.genomics.genes import Genes
+from mpirna.inputs.prepared import Prepared
+from mpirna.tools.counter import BaseCounter
 from mpirna.options.common import GenomeOptions, ReadOptions
 from mpirna.runtime.job import Job
 from mpirna.runtime.memory import Needs, estimated_index_bytes
@@ -18,6 +24,7 @@ from mpirna.tools.aligner import Aligner
 
 DEFAULT_READ_LENGTH = 101
 CACHE_FORMAT_VERSION = 1
+_FASTA, _FACTS = "genome.fa", "genome.json"
 
 
 @dataclass(frozen=True)
@@ -26,26 +33,61 @@ class Reference:
     gtf: Path | None
     spike_ins: dict[str, int]
     """The genome's last contigs, from --extra-fasta, with their lengths."""
+    digest: str
+    """The clean genome's SHA-256."""
 
 
-def load_reference(options: GenomeOptions, job: Job) -> Reference:
-    """A clean copy of the genome on every node's scratch. The annotation must fit it."""
-    extras = options.extra_fasta or []
-
-    def copy() -> Reference:
-        genome = write_genome(options.genome, job.node_scratch / "genome.fa", extras)
-        lengths = dict(zip(genome.names, genome.lengths.tolist(), strict=True))
-        return Reference(genome, options.gtf, {name: lengths[name] for path in extras for name in contig_names(path)})
-
-    reference = job.world.node.once(job.traced("check", copy))
-    if gtf := options.gtf:
-        for warning in job.world.once(job.traced("check", lambda: check_annotation(gtf, reference.genome))):
-            job.progress.warn(warning)
+def load_reference(options: GenomeOptions, prepared: Prepared, job: Job) -> Reference:
+    """With a clean copy of the genome. The annotation must fit it."""
+    with job.trace.task("check") if job.world.is_first else nullcontext():
+        folder = clean_genome(options, prepared).parent
+        reference = job.world.node.once(lambda: _linked(folder, options.gtf, job.node_scratch))
+        if gtf := options.gtf:
+            prepared.get(Recipe("fit", [gtf], reference.digest, lambda _: check_annotation(gtf, reference.genome)))
     return reference
 
 
-def build_index(reference: Reference, read_length: int, out: Path, aligner: Aligner, job: Job) -> None:
-    """On one rank, with all of its node's cores. `out` appears only when it is whole."""
+def clean_genome(options: GenomeOptions, prepared: Prepared, keep_codes: bool = False) -> Path:
+    extras = options.extra_fasta or []
+
+    def make(folder: Path) -> list[str]:
+        with write_genome(options.genome, folder / _FASTA, extras, keep_codes).fasta.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        (folder / _FACTS).write_text(json.dumps([digest, [name for path in extras for name in contig_names(path)]]))
+        return []
+
+    return prepared.get(Recipe("genome", [options.genome, *extras], keep_codes, make)).folder / _FASTA
+
+
+def link_genome(fasta: Path, link: Path) -> Path:
+    """Tools get paths on scratch, which hold none of the user's text."""
+    for suffix in (".fa", ".fa.fai", ".dict"):
+        link.with_suffix(suffix).symlink_to(fasta.with_suffix(suffix))
+    return link
+
+
+def read_genes(gtf: Path, counter: BaseCounter | type[BaseCounter], prepared: Prepared) -> Genes:
+    """For the first rank."""
+
+    def make(folder: Path) -> list[str]:
+        genes = Genes.read(gtf, counter.feature_types, counter.attribute)
+        genes.save(folder)
+        return genes.warnings
+
+    entry = prepared.shelf.get(Recipe("genes", [gtf], [counter.feature_types, counter.attribute], make))
+    return Genes.load(entry.folder, entry.warnings)
+
+
+def _linked(folder: Path, gtf: Path | None, scratch: Path) -> Reference:
+    genome, (digest, extras) = Genome.open(link_genome(folder / _FASTA, scratch / _FASTA)), json.loads((folder / _FACTS).read_text())
+    lengths = dict(zip(genome.names, genome.lengths.tolist(), strict=True))
+    return Reference(genome, gtf, {name: lengths[name] for name in extras}, digest)
+
+
+def build_index(
+    reference: Reference, read_length: int, out: Path, aligner: Aligner, job: Job, shelf: Path | None = None
+) -> None:
+    """On one rank, with all of its node's cores. `out` appears only when it is whole, with the `shelf` moved into it."""
     job.progress.say(f"Building the {aligner.program} index in {out}")
     partial = job.temporary_folder(out.parent, f".partial.{out.name}.", "folder for the index") / "index"
     partial.mkdir()
@@ -55,12 +97,16 @@ def build_index(reference: Reference, read_length: int, out: Path, aligner: Alig
     with job.trace.task("build index"):
         aligner.build_index(reference.genome, reference.gtf and exons, read_length, partial, job.world.node.cores)
     try:
+        if shelf:
+            for workshop in shelf.glob(".partial.*"):
+                shutil.rmtree(workshop)
+            shelf.rename(partial / shelf.name)
         partial.replace(out)
     finally:
         shutil.rmtree(partial.parent)
 
 
-def find_index(options: ReadOptions, reference: Reference, aligner: Aligner, job: Job) -> Path | None:
+def find_index(options: ReadOptions, reference: Reference, aligner: Aligner, prepared: Prepared, job: Job) -> Path | None:
     """The user's index, or the one in the cache that was built from these contents, or else a new one there.
 
     A dry run builds none.
@@ -69,7 +115,7 @@ def find_index(options: ReadOptions, reference: Reference, aligner: Aligner, job
         # Before a build that may take an hour.
         size = index_bytes(None, reference.genome, aligner)
         job.roles.plan_for(Needs(size, job.world.node.size, has_jvms=False), options.memory)
-    if not (found := options.index or job.world.once(lambda: _cached_index(options, reference, aligner, job))):
+    if not (found := options.index or job.world.once(lambda: _cached_index(options, reference, aligner, prepared, job))):
         return None
     folder = found.absolute()
     if is_remote(folder):
@@ -85,12 +131,10 @@ def index_bytes(folder: Path | None, genome: Genome, aligner: Aligner) -> int:
     return aligner.memory_bytes(folder) if folder else estimated_index_bytes(aligner.setup.name, genome.size)
 
 
-def _cached_index(options: ReadOptions, reference: Reference, aligner: Aligner, job: Job) -> Path | None:
+def _cached_index(options: ReadOptions, reference: Reference, aligner: Aligner, prepared: Prepared, job: Job) -> Path | None:
     cache = options.index_cache or options.local_out / "index"
     key = hashlib.sha256(" ".join([str(CACHE_FORMAT_VERSION), aligner.index_version, *reference.spike_ins]).encode())
-    for path in filter(None, [reference.genome.fasta, reference.gtf]):
-        with path.open("rb") as file:
-            key.update(hashlib.file_digest(file, "sha256").digest())
+    key.update(bytes.fromhex(reference.digest + (prepared.shelf.digest(reference.gtf) if reference.gtf else "")))
     folder = cache / f"{aligner.setup.name}-{key.hexdigest()[:16]}"
     if not refreshed(folder).exists():
         if options.dry_run:

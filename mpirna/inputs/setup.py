@@ -8,9 +8,10 @@ from typing import Any, Generic, TypeVar
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.calling.selection import Selection, choose_selection
 from mpirna.genomics.calling.shards import Requested
+from mpirna.inputs.prepared import Prepared
 from mpirna.inputs.reference import find_index, index_bytes, load_reference
 from mpirna.inputs.shared_index import SharedIndex
-from mpirna.inputs.sites import editing_sites, indexed_dbsnp, requested_sites
+from mpirna.inputs.sites import editing_sites, prepare_dbsnp, requested_sites, tried_dbsnp
 from mpirna.inputs.study import Study
 from mpirna.options.call import CallOptions
 from mpirna.options.common import ReadOptions
@@ -26,13 +27,13 @@ Options = TypeVar("Options", bound=ReadOptions)
 class Setup(Generic[Options]):
     """Each part is found and checked when a stage first asks for it, which all ranks must do together."""
 
-    def __init__(self, options: Options, study: Study, job: Job) -> None:
-        self.options, self.study, self.job = options, study, job
+    def __init__(self, options: Options, study: Study, prepared: Prepared, job: Job) -> None:
+        self.options, self.study, self.prepared, self.job = options, study, prepared, job
         self.has_fastq = any(sample.lanes for sample in study.samples.values())
         self.versions: dict[str, str] = {}
         """Of the programs that stages have asked for."""
         warn_of_binding(options.threads_per_rank, job)
-        self.reference = load_reference(options, job)
+        self.reference = load_reference(options, prepared, job)
         self.genome = self.reference.genome
         study.genes.add_spike_ins(self.reference.spike_ins)
 
@@ -53,7 +54,7 @@ class Setup(Generic[Options]):
     @cached_property
     def index_folder(self) -> Path | None:
         """None if no sample needs an index, or in a dry run that would have to build it."""
-        return find_index(self.options, self.reference, self.aligner, self.job) if self.has_fastq else None
+        return find_index(self.options, self.reference, self.aligner, self.prepared, self.job) if self.has_fastq else None
 
     @cached_property
     def index_bytes(self) -> int:
@@ -94,10 +95,11 @@ class CallSetup(Setup[CallOptions]):
 
     @cached_property
     def editing_sites(self) -> Path | None:
-        return self.options.editing_sites and editing_sites(self.options.editing_sites, self.genome, self.job)
+        return self.options.editing_sites and editing_sites(self.options.editing_sites, self.reference, self.prepared)
 
     def _ready(self, gatk: Gatk) -> Gatk:
-        options = self.options
-        try_gatk(gatk, options.dry_run or bool(options.dbsnp), self.job)
-        dbsnp = options.dbsnp and indexed_dbsnp(options.dbsnp, self.genome, gatk, self.job)
+        options, job = self.options, self.job
+        try_gatk(gatk, options.dry_run or bool(options.dbsnp), job)
+        if dbsnp := options.dbsnp:
+            dbsnp = tried_dbsnp(dbsnp, prepare_dbsnp(dbsnp, self.reference, self.prepared, job), gatk, job)
         return replace(gatk, choices=options.gatk_choices(dbsnp))

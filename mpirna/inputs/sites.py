@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,29 +15,25 @@ from mpirna.formats.sites.bed import read_bed
 from mpirna.formats.sites.known_sites import KnownSites, is_vcf, read_known_sites, starts_well
 from mpirna.genomics import intervals
 from mpirna.genomics.calling.shards import Requested
+from mpirna.formats.state.shelf import Recipe
+from mpirna.inputs.prepared import Prepared
+from mpirna.inputs.reference import Reference
 from mpirna.options.call import CallOptions
 from mpirna.runtime.job import Job
 from mpirna.tools.gatk.calls import Gatk
 
+_BITS = "bits"
 
-def start_known_sites(options: CallOptions, genome: Genome, job: Job) -> Callable[[], KnownSites | None]:
+
+def start_known_sites(
+    vcfs: Sequence[Path], reference: Reference, must_wait: bool, prepared: Prepared, job: Job
+) -> Callable[[], KnownSites]:
     """Returns what waits for them. Files that start well are read while the first pass runs."""
-    if not (vcfs := options.known_sites):
-        job.progress.say("No --known-sites, so base qualities are not recalibrated (BQSR is skipped)")
-        return lambda: None
-    node, store = job.world.node, job.node_scratch / "known-sites"
-    reading = job.world.monitor.in_background(lambda: read_known_sites(vcfs, genome, store) if node.is_first else [])
-
-    def wait() -> KnownSites:
-        node.wait_until(reading.done)
-        while reading.result():
-            job.progress.warn(reading.result().pop(0))
-        node.barrier()
-        return KnownSites.open(store)
-
-    if options.dry_run or not job.world.once(lambda: all(starts_well(vcf, genome) for vcf in vcfs)):
-        wait()
-    return wait
+    genome = reference.genome
+    entry = prepared.start(Recipe("sites", vcfs, reference.digest, lambda out: read_known_sites(vcfs, genome, out / _BITS)))
+    if must_wait or not job.world.once(lambda: all(starts_well(vcf, genome) for vcf in vcfs)):
+        entry()
+    return lambda: KnownSites.open(entry().folder / _BITS)
 
 
 def requested_sites(options: CallOptions, genome: Genome, job: Job) -> Requested:
@@ -52,52 +48,61 @@ def requested_sites(options: CallOptions, genome: Genome, job: Job) -> Requested
     return Requested(job.world.once(read))
 
 
-def editing_sites(path: Path, genome: Genome, job: Job) -> Path:
-    """A file on each node with their intervals' starts and ends."""
-    stored, bits = job.node_scratch / "editing-sites.npy", job.node_scratch / "editing-sites"
+def editing_sites(path: Path, reference: Reference, prepared: Prepared) -> Path:
+    """A file with their intervals' starts and ends."""
+    genome = reference.genome
 
-    def store() -> None:
+    def make(folder: Path) -> list[str]:
         if is_vcf(path):
-            _warn(read_known_sites([path], genome, bits, "--editing-sites"), job)
-            sites = KnownSites.open(bits).intervals(0, genome.size)
-            bits.unlink()
+            warnings = read_known_sites([path], genome, folder / _BITS, "--editing-sites")
+            sites = KnownSites.open(folder / _BITS).intervals(0, genome.size)
+            (folder / _BITS).unlink()
         else:
-            sites = _sites_of_bed(path, genome, job)
-        np.save(stored, np.ascontiguousarray(sites.T))
+            rows, warnings = read_bed(path, genome)
+            sites = intervals.merged(*rows.T)
+        np.save(folder / "sites.npy", np.ascontiguousarray(sites.T))
+        return warnings
 
-    job.world.node.once(job.traced("check", store))
-    return stored
+    return prepared.get(Recipe("editing", [path], reference.digest, make)).folder / "sites.npy"
 
 
-def indexed_dbsnp(path: Path, genome: Genome, gatk: Gatk, job: Job) -> Path:
-    """On each node's scratch, in a form that GATK can query. All ranks share the reading of an indexed file."""
-    world, found = job.world, None
+def prepare_dbsnp(path: Path, reference: Reference, prepared: Prepared, job: Job) -> Path:
+    """A folder with a copy that GATK can query, unless the file itself will do. All ranks share the look at that."""
+    world, genome, found = job.world, reference.genome, None
+    has_index = world.once(lambda: dbsnp.has_usable_index(path, genome))
+
+    def make(folder: Path) -> list[str]:
+        survey = found or (dbsnp.survey(path, genome) if has_index else None)
+        if not survey or survey.needs_mending:
+            return dbsnp.write_mended(path, genome, folder)[1]
+        (folder / dbsnp.DOUBTFUL).write_bytes(dbsnp.header_of(path))
+        return dbsnp.check_records(path, survey.contigs, genome)
+
     _warn(world.once(lambda: dbsnp.check_header(path, genome)), job)
-    if world.once(lambda: dbsnp.has_usable_index(path, genome)):
+    # BGZF has checksums of its own.
+    recipe = Recipe("dbsnp", [path], [reference.digest, has_index], make, is_read_in_full=genome.needs_csi)
+    if has_index and not world.once(lambda: prepared.shelf.find(recipe)):
         own = job.traced("check", lambda: dbsnp.survey(path, genome, world.rank, world.size))()
         found = world.combine(own, operator.add)
+    return prepared.get(recipe).folder
 
-    def index(vcf: Path) -> None:
+
+def tried_dbsnp(path: Path, folder: Path, gatk: Gatk, job: Job) -> Path:
+    """On each node's scratch, once GATK has read what is in doubt of it. `folder` is from `prepare_dbsnp`."""
+
+    def link() -> Path:
+        copy = next((folder / name for name in (dbsnp.COPY, dbsnp.PLAIN_COPY) if (folder / name).exists()), path)
+        local = dbsnp.link(copy, job.node_scratch)
+        (doubtful := job.node_scratch / dbsnp.DOUBTFUL).symlink_to(folder / dbsnp.DOUBTFUL)
         try:
-            gatk.index(vcf).wait()
+            gatk.index(local if local.name == dbsnp.PLAIN_COPY else doubtful).wait()
         except MpirnaError as error:
             is_unsorted = re.search("sorted|out of order|contiguous", str(error))
             fix = "Sort it with 'bcftools sort'" if is_unsorted else "Correct what it names"
             raise MpirnaError(f"{path}: GATK cannot read it. {fix}. {error}") from error
-
-    def prepare() -> Path:
-        if found and not found.needs_mending:
-            _warn(dbsnp.check_records(path, found.contigs, genome), job)
-            header = job.node_scratch / "dbsnp-header.vcf"
-            header.write_bytes(dbsnp.header_of(path))
-            index(header)
-            return dbsnp.link(path, job.node_scratch)
-        local, warnings = dbsnp.write_mended(path, genome, job.node_scratch)
-        _warn(warnings, job)
-        index(local)
         return local
 
-    return world.node.once(job.traced("check", prepare))
+    return job.world.node.once(job.traced("check", link))
 
 
 def _sites_of_bed(path: Path, genome: Genome, job: Job) -> Ints:

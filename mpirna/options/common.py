@@ -42,8 +42,12 @@ class IndexOptions(GenomeOptions):
     aligner: str = flag(str.lower, "NAME", "star, hisat2 or a plug-in (default: star)", "star")
     read_length: int = flag(positive, "N", "the longest read; STAR's overhang is one less (default: 101)", 101)
     sparse: int = flag(positive, "N", "keep every N-th suffix: a smaller and slower STAR index (default: 1)", 1)
+    known_sites: list[Path] | None = flag(location, "VCF", "known variants, to prepare them for call", nargs="+")
+    dbsnp: Path | None = flag(location, "VCF", "likewise, the variants whose IDs calls get")
 
     def __post_init__(self) -> None:
+        if (self.known_sites or self.dbsnp) and is_remote(self.out):
+            raise UsageError("prepared sites are not kept on S3. Leave out --known-sites and --dbsnp.")
         if self.sparse > 1 and self.aligner != "star":
             raise UsageError(f"--sparse is for STAR's index, not {self.aligner}'s. Leave it out.")
         if not 2 <= self.read_length <= 650:

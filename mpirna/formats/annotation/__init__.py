@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from mpirna.errors import MpirnaError
 from mpirna.formats.annotation.gff3 import has_name_or_parent
-from mpirna.formats.annotation.gtf import Feature, Skipped, attribute, holds_gff3, read_features, read_rows
+from mpirna.formats.annotation.gtf import Feature, Lines, Skipped, holds_gff3, read_features, read_lines
+from mpirna.formats.arrays import Ints
 from mpirna.formats.contigs import check_contigs
 from mpirna.formats.genome import Genome
 
@@ -78,15 +81,17 @@ class _Fit:
     too_long: int = 0
     example: str = ""
 
-    def add(self, number: int, contig: str, kind: str, start: int, end: int, length: int) -> None:
-        self.lines[contig] += 1
-        if end > length:
-            self.too_long += 1
+    def add(self, lines: Lines, lengths: Ints) -> None:
+        """With the length of each line's contig."""
+        self.lines.update(_by_contig(lines))
+        if (too_long := lines.rows["end"] > lengths).any():
+            self.too_long += int(too_long.sum())
+            self.outside.update(_by_contig(lines.take(lines.rows["start"] > lengths)))
+            first = next(lines.take(too_long).features())
             self.example = self.example or (
-                f"line {number:,}: the {kind} ends at {end:,}, but contig {contig} has {length:,} bases"
+                f"line {first.line:,}: the {first.kind} ends at {first.end:,}, "
+                f"but contig {first.contig} has {lengths[too_long][0]:,} bases"
             )
-        if start >= length:
-            self.outside[contig] += 1
 
     @property
     def is_of_another_build(self) -> bool:
@@ -100,13 +105,14 @@ def check_annotation(gtf: Path, genome: Genome) -> list[str]:
     """Refuse an annotation of another genome. Returns warnings."""
     lengths, is_gff3 = dict(zip(genome.names, genome.lengths.tolist(), strict=True)), holds_gff3(gtf)
     skipped, contigs, exons, others, lone = Skipped(), Counter[str](), _Fit(), _Fit(), list[int]()
-    for number, fields, start, end in read_rows(gtf, None, skipped):
-        contig, kind, text = fields[0], fields[2], fields[8]
-        contigs[contig] += 1
-        if length := lengths.get(contig):
-            (exons if kind == "exon" else others).add(number, contig, kind, start, end, length)
-            if kind == "exon" and not (has_name_or_parent(text) if is_gff3 else attribute(text, "transcript_id")):
-                lone.append(number)
+    for lines in read_lines(gtf, None, skipped):
+        contigs.update(_by_contig(lines))
+        codes, places = np.unique(lines.rows["contig"], return_inverse=True)
+        own_lengths = np.array([lengths.get(lines.words.texts[code], 0) for code in codes.tolist()])[places]
+        is_placed, is_exon = own_lengths > 0, lines.are_of(["exon"])
+        for fit, chosen in ((exons, is_placed & is_exon), (others, is_placed & ~is_exon)):
+            fit.add(lines.take(chosen), own_lengths[chosen])
+        lone += _without_transcript(lines.take(is_placed & is_exon), is_gff3)
     if skipped.count > contigs.total():
         raise MpirnaError(f"{gtf}, {skipped.first}. Is this a GTF or GFF3 file?")
     if not contigs:
@@ -129,3 +135,14 @@ def check_annotation(gtf: Path, genome: Genome) -> list[str]:
     if not exons.lines:
         warnings.append(f"{gtf}: it has no exon on the genome, and so gives the aligner no splice junctions.")
     return warnings
+
+
+def _by_contig(lines: Lines) -> dict[str, int]:
+    return {lines.words.texts[code]: count for code, count in Counter(lines.rows["contig"].tolist()).items()}
+
+
+def _without_transcript(exons: Lines, is_gff3: bool) -> list[int]:
+    """Their lines' numbers."""
+    if is_gff3:
+        return [exon.line for exon in exons.features() if not has_name_or_parent(exon.attributes)]
+    return list(map(int, exons.rows["number"][exons.values("transcript_id") == exons.words.code(b"")]))

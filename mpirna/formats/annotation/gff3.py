@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 _FIRST_ATTRIBUTE = re.compile(r'[^\s";=]+=')
 _ATTRIBUTE = re.compile(r'(?:^|;) *([^\s;=]+)=("[^"]*"(?= *(?:;|$))|[^;]*)')
-_NEVER_PARENTS = {"exon", "CDS", "five_prime_UTR", "three_prime_UTR", "start_codon", "stop_codon"}
+NEVER_PARENTS = {"exon", "CDS", "five_prime_UTR", "three_prime_UTR", "start_codon", "stop_codon"}
 _MOST_GENERATIONS = 8
 _UNFIT_FOR_GTF = {ord(letter): f"%{ord(letter):02X}" for letter in '"\t\r\n'}
 
@@ -20,9 +20,8 @@ def has_name_or_parent(attributes: str) -> bool:
 
 
 class Hierarchy:
-    def __init__(self, features: Iterable[tuple[str, str]]) -> None:
-        """Each feature's type and attributes. Parents may come after their children."""
-        possible_parents = (text for kind, text in features if kind not in _NEVER_PARENTS)
+    def __init__(self, possible_parents: Iterable[str]) -> None:
+        """Each one's attributes. Parents may come after their children."""
         self._text_of = {name: text for text in possible_parents if (name := _parsed(text).get("ID"))}
         self._last_parent = self._inherited = ""
 

@@ -8,11 +8,18 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from mpirna.errors import MpirnaError
-from mpirna.formats.annotation.gff3 import Hierarchy, is_gff3
+from mpirna.formats.annotation import _lines
+from mpirna.formats.annotation._lines import Words
+from mpirna.formats.annotation.gff3 import NEVER_PARENTS, Hierarchy, is_gff3
+from mpirna.formats.arrays import Ints, Mask, Rows
 from mpirna.formats.files import line_blocks
 from mpirna.formats.genome import LONGEST_CONTIG
 
+_LINE = np.dtype([(name, np.int64) for name in ("number", "contig", "kind", "strand", "start", "end", "text_start", "text_end")])
+"""Positions count from one, as in the file, and are -1 where it has none."""
 _ROWS_FOR_DIALECT = 20
 _PATIENCE_LINES = 1000
 _NO_COLUMNS = "not nine tab-separated columns with positions in the fourth and fifth"
@@ -83,50 +90,93 @@ class Skipped:
         return next(iter(self.first_of_kind.values()))
 
 
-def read_features(gtf: Path, kinds: Collection[str] | None, skipped: Skipped | None = None) -> Iterator[Feature]:
+@dataclass(frozen=True)
+class Lines:
+    """Some of a file's lines. Contigs, kinds, strands and values are codes, which index `words.texts`."""
+
+    block: bytes
+    rows: Rows
+    words: Words
+
+    def take(self, which: Ints | Mask) -> "Lines":
+        return Lines(self.block, self.rows[which], self.words)
+
+    def are_of(self, kinds: Collection[str]) -> Mask:
+        return np.isin(self.rows["kind"], [self.words.code(kind.encode()) for kind in kinds])
+
+    def values(self, key: str) -> Ints:
+        """Of GTF's attributes. A line without this one has the code of the empty word."""
+        return _lines.values(self.block, self.rows["text_start"], self.rows["text_end"], key, self.words, attribute)
+
+    def features(self) -> Iterator[Feature]:
+        texts, block = self.words.texts, self.block
+        for number, contig, kind, strand, start, end, first, last in self.rows.tolist():
+            yield Feature(texts[contig], texts[kind], start - 1, end, texts[strand], block[first:last].decode(), number)
+
+
+def read_features(gtf: Path, kinds: Collection[str] | None) -> Iterator[Feature]:
+    return (feature for lines in read_as_gtf(gtf, kinds, Skipped()) for feature in lines.features())
+
+
+def read_as_gtf(gtf: Path, kinds: Collection[str] | None, skipped: Skipped) -> Iterator[Lines]:
     """With attributes as GTF writes them. A GFF3 feature comes once for each of its parents."""
-    hierarchy = None
-    if holds_gff3(gtf):
-        hierarchy = Hierarchy((fields[2], fields[8]) for _, fields in _columns(gtf, Skipped()))
-    for number, fields, start, end in read_rows(gtf, kinds, skipped or Skipped()):
-        for attributes in hierarchy.gtf_attributes(fields[8]) if hierarchy else [fields[8]]:
-            yield Feature(fields[0], fields[2], start, end, fields[6], attributes, number)
+    if not holds_gff3(gtf):
+        yield from read_lines(gtf, kinds, skipped)
+        return
+    parents = (lines.take(~lines.are_of(NEVER_PARENTS)) for lines in _with_all_columns(gtf))
+    hierarchy = Hierarchy(feature.attributes for lines in parents for feature in lines.features())
+    for lines in read_lines(gtf, kinds, skipped):
+        by_line = [hierarchy.gtf_attributes(feature.attributes) for feature in lines.features()]
+        texts = [text.encode() for own in by_line for text in own]
+        rows, edges = np.repeat(lines.rows, list(map(len, by_line))), np.cumsum([0, *map(len, texts)])
+        rows["text_start"], rows["text_end"] = edges[:-1], edges[1:]
+        yield Lines(b"".join(texts), rows, lines.words)
 
 
 def holds_gff3(gtf: Path) -> bool:
-    return any(is_gff3(fields[8]) for _, fields in islice(_columns(gtf, Skipped()), _ROWS_FOR_DIALECT))
+    features = (feature for lines in _with_all_columns(gtf) for feature in lines.features())
+    return any(is_gff3(feature.attributes) for feature in islice(features, _ROWS_FOR_DIALECT))
 
 
-def read_rows(gtf: Path, kinds: Collection[str] | None, skipped: Skipped) -> Iterator[tuple[int, list[str], int, int]]:
-    """The number, columns, start and end of each line of these feature types, or of any."""
-    for number, fields in _columns(gtf, skipped):
-        if kinds is None or fields[2] in kinds:
-            if not (_is_position(fields[3]) and _is_position(fields[4])):
-                skipped.add(fields[2], number, _NO_COLUMNS)
-            elif 0 <= (start := int(fields[3]) - 1) < (end := int(fields[4])) <= LONGEST_CONTIG:
-                yield number, fields, start, end
-            else:
-                skipped.add(fields[2], number, _NO_BASES)
+def read_lines(gtf: Path, kinds: Collection[str] | None, skipped: Skipped) -> Iterator[Lines]:
+    """Those of these feature types, or of any, that describe bases. No batch is empty."""
+    for lines in _scanned(gtf):
+        start, end = lines.rows["start"], lines.rows["end"]
+        is_wanted = lines.are_of(kinds) | (lines.rows["kind"] < 0) if kinds is not None else np.ones(len(start), np.bool_)
+        has_bases = (start > 0) & (start <= end) & (end <= LONGEST_CONTIG)
+        for row in lines.rows[is_wanted & ~has_bases]:
+            fault = _NO_BASES if min(row["start"], row["end"]) >= 0 else _NO_COLUMNS
+            skipped.add(_kind_of(row, lines), int(row["number"]), fault)
+        if (kept := is_wanted & has_bases).any():
+            yield lines.take(kept)
 
 
-def _columns(gtf: Path, skipped: Skipped) -> Iterator[tuple[int, list[str]]]:
-    lines = (line for block in line_blocks(gtf) for line in block.decode(errors="replace").split("\n")[:-1])
-    whole = short = 0
-    for number, line in enumerate(map(str.strip, lines), 1):
-        if line == "##FASTA" or short > whole + _PATIENCE_LINES:
+def _kind_of(row: np.void, lines: Lines) -> str:
+    if row["kind"] >= 0:
+        return lines.words.texts[int(row["kind"])]
+    line = lines.block[row["text_start"] : row["text_end"]].decode()
+    words = fields if len(fields := line.split("\t")) > 2 else line.split()
+    return words[2] if len(words) > 2 else ""
+
+
+def _with_all_columns(gtf: Path) -> Iterator[Lines]:
+    return (lines.take(lines.rows["kind"] >= 0) for lines in _scanned(gtf))
+
+
+def _scanned(gtf: Path) -> Iterator[Lines]:
+    words, number, whole, short, first_short = Words(), 0, 0, 0, 0
+    for block in line_blocks(gtf):
+        if not block.isascii():
+            block = "\n".join(map(str.strip, block.decode(errors="replace").split("\n"))).encode()
+        table, number, has_ended = _lines.scan(block, number, words)
+        rows = table.view(_LINE)[:, 0]
+        short_lines = rows["number"][rows["kind"] < 0].tolist()
+        whole, short = whole + len(rows) - len(short_lines), short + len(short_lines)
+        first_short = first_short or min(short_lines, default=0)
+        if short > whole + _PATIENCE_LINES:
             break
-        if not line or line.startswith(("#", "track ", "browser ")):
-            continue
-        if len(fields := line.split("\t")) >= 9:
-            whole += 1
-            yield number, fields
-        else:
-            short += 1
-            words = fields if len(fields) > 2 else line.split()
-            skipped.add(words[2] if len(words) > 2 else "", number, _NO_COLUMNS)
+        yield Lines(block, rows, words)
+        if has_ended:
+            break
     if short > whole:
-        raise MpirnaError(f"{gtf}, {skipped.first}. Is this a GTF or GFF3 file?")
-
-
-def _is_position(text: str) -> bool:
-    return text.isdecimal() and len(text) < 20
+        raise MpirnaError(f"{gtf}, line {first_short:,}: {_NO_COLUMNS}. Is this a GTF or GFF3 file?")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain, takewhile
 from pathlib import Path
 
+import pysam
 from isal import igzip
 
 from mpirna.errors import MpirnaError
@@ -16,16 +17,16 @@ from mpirna.formats.contigs import check_contigs, contigs_in
 from mpirna.formats.files import BLOCK_BYTES, INFLATE_ERROR, line_blocks, unreadable
 from mpirna.formats.genome import Genome
 from mpirna.formats.locations import is_remote
+from mpirna.formats.sites._dbsnp import unusual_lines
 from mpirna.formats.sites.known_sites import check_declared_lengths, declared_lengths, is_vcf
 from mpirna.formats.vcf import write_compressed
 
+COPY, PLAIN_COPY, DOUBTFUL = "dbsnp.vcf.gz", "dbsnp.vcf", "doubtful.vcf"
+"""The last has the header and the records that only GATK can judge."""
 MESSAGE_BYTES = 128 << 20
 _READ_AHEAD_BYTES = 2 << 20
 """More than the inflater takes from its file before it gives lines."""
 
-_NEW_ALLELE = rb"(?!\1[,\t])([ACGTN]+)(?=[,\t])(?![ACGTN,]*,\2[,\t])"
-_PLAIN_RECORD = rb"[^\t\n]+\t\d+\t[^\t\n]+\t([ACGTN]+)\t(?:%b(?:,(?!\t))?)+\t[.\d]+\t[^\t\n]+\t[^ \t\n]+[\t\n]"
-_UNUSUAL_LINE = re.compile(rb"\n(?!#|\Z|%b)(?P<line>.*)" % (_PLAIN_RECORD % _NEW_ALLELE))
 _BASES = re.compile(rb"[ACGTN]+", re.IGNORECASE)
 _ALLELE = re.compile(rb"[ACGTN]+|\*|<.+>|.*[\[\]].*|\..+|.+\.", re.IGNORECASE)
 _QUALITY = re.compile(rb"\.|[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -49,8 +50,7 @@ def check_header(vcf: Path, genome: Genome) -> list[str]:
 
 def header_of(vcf: Path) -> bytes:
     lines = chain.from_iterable(block.splitlines(keepends=True) for block in line_blocks(vcf))
-    header = list(takewhile(lambda line: line.startswith(b"#"), lines))
-    return b"".join(header)
+    return b"".join(takewhile(lambda line: line.startswith(b"#"), filter(bytes.strip, lines)))
 
 
 def has_usable_index(vcf: Path, genome: Genome) -> bool:
@@ -60,11 +60,11 @@ def has_usable_index(vcf: Path, genome: Genome) -> bool:
 
 def survey(vcf: Path, genome: Genome, share: int = 0, shares: int = 1) -> Survey:
     """Of one share of a bgzip file's pieces. GATK reads no record of a contig that the genome lacks."""
-    contigs, needs_mending = Counter[str](), False
+    contigs, needs_mending, has_samples = Counter[str](), False, _has_samples(header_of(vcf))
     for start in range(0, vcf.stat().st_size, MESSAGE_BYTES)[share::shares]:
         for block in _blocks_of_piece(vcf, start):
             contigs += contigs_in(block)
-            lines = (found["line"].removesuffix(b"\r") for found in _UNUSUAL_LINE.finditer(b"\n" + block))
+            lines = (block[first:last].removesuffix(b"\r") for first, last in unusual_lines(block, has_samples))
             used = (line for line in lines if line.partition(b"\t")[0] in genome.start_of)
             needs_mending = needs_mending or any(not _is_record(line) or _mended(line) != line for line in used)
     return Survey(contigs, needs_mending)
@@ -92,9 +92,11 @@ def _blocks_of_piece(vcf: Path, start: int) -> Iterator[bytes]:
 
 
 def link(vcf: Path, folder: Path) -> Path:
-    local = folder / "dbsnp.vcf.gz"
+    """With its index, unless it is the plain copy, which has none yet."""
+    local = folder / (PLAIN_COPY if vcf.name == PLAIN_COPY and not Path(f"{vcf}.tbi").exists() else COPY)
     local.symlink_to(vcf.absolute())
-    Path(f"{local}.tbi").symlink_to(f"{vcf.absolute()}.tbi")
+    if local.name == COPY:
+        Path(f"{local}.tbi").symlink_to(f"{vcf.absolute()}.tbi")
     return local
 
 
@@ -105,20 +107,19 @@ def check_records(vcf: Path, contigs: Counter[str], genome: Genome) -> list[str]
 
 
 def write_mended(vcf: Path, genome: Genome, folder: Path) -> tuple[Path, list[str]]:
-    """A copy in `folder`, which has yet to be indexed, and warnings."""
-    # GATK's index for the longest contigs is for plain files.
-    local = folder / ("dbsnp.vcf" if genome.needs_csi else "dbsnp.vcf.gz")
+    """A copy in `folder`, beside DOUBTFUL, and warnings. For the longest contigs it is plain, and GATK must index it."""
+    local, header = folder / (PLAIN_COPY if genome.needs_csi else COPY), header_of(vcf)
     contigs, changed, first_changed = Counter[str](), 0, 0
 
     def blocks() -> Iterator[bytes]:
         nonlocal changed, first_changed
-        number = 0
+        number, has_samples = 0, _has_samples(header)
         for block in line_blocks(vcf):
             contigs.update(contigs_in(block))
-            text, at = b"\n" + block.replace(b"\r", b""), 1
-            for found in _UNUSUAL_LINE.finditer(text):
-                yield (plain := text[at : found.start("line")])
-                number, at, line = number + plain.count(b"\n") + 1, found.end() + 1, found["line"]
+            text, at = block.replace(b"\r", b""), 0
+            for start, end in unusual_lines(text, has_samples):
+                yield (plain := text[at:start])
+                number, at, line = number + plain.count(b"\n") + 1, end + 1, text[start:end]
                 if not line.strip():
                     continue
                 if not _is_record(line):
@@ -127,24 +128,43 @@ def write_mended(vcf: Path, genome: Genome, folder: Path) -> tuple[Path, list[st
                         "Repair the line or fetch the file again."
                     )
                 if mended := _mended(line):
+                    doubtful.write(mended + b"\n")
                     yield mended + b"\n"
                 if mended != line:
                     changed, first_changed = changed + 1, first_changed or number
             yield text[at:]
             number += text.count(b"\n", at)
 
-    if genome.needs_csi:
-        with local.open("wb") as out:
-            out.writelines(blocks())
-    else:
-        write_compressed(local, blocks())
+    with (folder / DOUBTFUL).open("wb") as doubtful:
+        doubtful.write(header)
+        if genome.needs_csi:
+            with local.open("wb") as out:
+                out.writelines(blocks())
+        else:
+            write_compressed(local, blocks())
     warnings = check_records(vcf, contigs, genome)
+    if not genome.needs_csi:
+        _index(local, vcf)
     if changed:
         warnings.append(
             f"{vcf}: GATK cannot parse {changed:,} record(s), the first on line {first_changed:,}. It gets a copy "
             "without spaces in INFO, and without alleles that are empty, repeated or not of A, C, G, T and N."
         )
     return local, warnings
+
+
+def _index(copy: Path, vcf: Path) -> None:
+    verbosity = pysam.set_verbosity(0)
+    try:
+        pysam.tabix_index(str(copy), preset="vcf")
+    except OSError as error:
+        raise MpirnaError(f"{vcf}: GATK cannot read it. Sort it with 'bcftools sort'.") from error
+    finally:
+        pysam.set_verbosity(verbosity)
+
+
+def _has_samples(header: bytes) -> bool:
+    return header.rstrip().rpartition(b"\n")[2].count(b"\t") > 8
 
 
 def _is_record(line: bytes) -> bool:

@@ -19,6 +19,7 @@ from mpirna.formats.bam.spans import Span, read_bam_span
 from mpirna.formats.genome import write_genome
 from mpirna.formats.records import ORDINAL_BITS, PAIRED, Records
 from mpirna.genomics.templates import adopted, in_batches, name_buckets, with_mates_joined
+from mpirna.inputs.reference import clean_genome, link_genome
 from mpirna.inputs.sample import AlignedLane, Sample
 from mpirna.inputs.setup import Setup
 from mpirna.options.count import CountOptions
@@ -60,7 +61,8 @@ class Importer:
         what = f"the genome lacks up to {most:,} of the header's contigs, which will do if no read lies on them"
         study.warn_about([number for number, count in lacking.items() if count], what, job)
         if any(file.is_cram for own in files.values() for file in own) and not job.world.node.once(self._fasta.exists):
-            job.world.node.once(lambda: write_genome(options.genome, self._fasta, options.extra_fasta or [], True))
+            with_codes = clean_genome(options, setup.prepared, keep_codes=True)
+            job.world.node.once(lambda: link_genome(with_codes, self._fasta))
 
     def templates(self, samples: Sequence[Sample]) -> Iterator[tuple[Sample, Records]]:
         """This rank's share of the samples' records, in batches of whole templates. A bad file fails its sample."""

@@ -1,6 +1,9 @@
 """The three stages. `--prepare` chooses the engine that does their work."""
 
+from collections.abc import Callable
+
 from mpirna.formats.records import Records
+from mpirna.formats.sites.known_sites import KnownSites
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.preparation.duplicates import Duplicates, flag_duplicates
 from mpirna.inputs.sample import Sample
@@ -82,8 +85,13 @@ class Recalibrate(_Preparation):
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
-        self._has_sites = bool(setup.options.known_sites)
-        self._known_sites = start_known_sites(setup.options, setup.genome, setup.job)
+        options, vcfs = setup.options, setup.options.known_sites
+        self._has_sites = bool(vcfs)
+        self._known_sites: Callable[[], KnownSites | None] = lambda: None
+        if vcfs:
+            self._known_sites = start_known_sites(vcfs, setup.reference, options.dry_run, setup.prepared, setup.job)
+        else:
+            setup.job.progress.say("No --known-sites, so base qualities are not recalibrated (BQSR is skipped)")
 
     def writes(self, suffix: str, sample: Sample) -> bool:
         return self._has_sites

@@ -18,6 +18,7 @@ from mpirna.formats.vcf import Vcf
 from mpirna.genomics.calling.shards import Shard, Shards
 from mpirna.genomics.intervals import bed_text, intersection
 from mpirna.genomics.record_checks import check_records, group_numbers
+from mpirna.inputs.reference import link_genome
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.options.call import CallOptions
@@ -138,8 +139,7 @@ class CallShards(SampleStage):
     ) -> Generator[Condition, None, Records]:
         job, genome, folder = self._job, self._genome, self._job.rank_scratch / "step"
         folder.mkdir()
-        for suffix in (".fa", ".fa.fai", ".dict"):
-            (folder / f"genome{suffix}").symlink_to(genome.fasta.with_suffix(suffix))
+        link_genome(genome.fasta, folder / "genome.fa")
         self._write_indexed(folder / "in.bam", groups, pieces)
         label = f"--region-step {script}, on {place}"
         command = [str(script.absolute()), "in.bam", "out.bam", "genome.fa"]
