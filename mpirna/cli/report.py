@@ -22,9 +22,9 @@ def main(arguments: Sequence[str]) -> Path:
     if str(out).lower().startswith("s3:/"):
         raise UsageError("'mpirna report' takes a folder on disk. Copy run.json, qc.csv and trace.h5 into one.")
     from mpirna.report.page import write_report
-    from mpirna.report.trace import read_trace
+    from mpirna.report.trace import StoredTasks
 
-    run, tasks = read_run(out / "run.json"), read_trace(out / "trace.h5")
+    run, tasks = read_run(out / "run.json"), StoredTasks(out / "trace.h5")
     try:
         write_report(run, out / "qc.csv", tasks, out / "report.html")
     except (KeyError, ValueError) as error:

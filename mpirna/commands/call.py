@@ -88,10 +88,12 @@ def _write_tables(plan: CallPlan, out: OutputFolder) -> Mapping[int, Facts]:
     for number, own in facts.items():
         if doubt := own.get("strandedness_doubt"):
             study.warn_about([number], doubt, setup.job)
-    has_counts = CountFragments in plan.stages.made
-    matrices = plan.stages[CountFragments].matrices(plan.checkpoints_of(CountFragments)) if has_counts else {}
+    genes = None
     out.clear_stale()
-    if EXONS in matrices:
-        write_exon_table(matrices[EXONS], out)
-    write_tables(qc_table(study, facts, QC_COLUMNS), matrices.get(GENES), study, out)
+    if CountFragments in plan.stages.made:
+        counter, checkpoints = plan.stages[CountFragments], plan.checkpoints_of(CountFragments)
+        genes = counter.gene_matrix(checkpoints) if GENES in counter.ids else None
+        if EXONS in counter.ids:
+            write_exon_table(counter.ids[EXONS], counter.columns(EXONS, checkpoints), study, out)
+    write_tables(qc_table(study, facts, QC_COLUMNS), genes, study, out)
     return facts

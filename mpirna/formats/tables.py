@@ -1,16 +1,18 @@
 """The count matrix and the QC table, as CSV."""
 
 import csv
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 from mpirna.formats.arrays import Floats, Ints
 
 Column = Sequence[str] | Ints | Floats
+_CELLS_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -24,19 +26,41 @@ class CountMatrix:
     counts: Ints
 
 
-def write_counts_csv(path: Path, matrix: CountMatrix, id_column: str = "gene_id") -> None:
+def write_counts_csv(path: Path, matrix: CountMatrix) -> None:
     """Genes by samples."""
     order = np.argsort(matrix.genes, kind="stable")
     edges = np.cumsum([0, *np.bincount(matrix.genes, minlength=len(matrix.gene_ids))]).tolist()
     zeros = np.full(len(matrix.sample_names), "0", object)
+
+    def row_of(start: int, stop: int) -> Iterable[str]:
+        row, places = zeros.copy(), order[start:stop]
+        row[np.searchsorted(matrix.starts, places, side="right") - 1] = matrix.counts[places].astype(str)
+        return list(row.tolist())
+
+    _write_rows(path, "gene_id", matrix.sample_names, matrix.gene_ids, starmap(row_of, pairwise(edges)))
+
+
+def write_exon_counts_csv(
+    path: Path, samples: Sequence[str], exons: Sequence[str], columns: Iterable[Ints], scratch: Path
+) -> None:
+    """Exons by samples. A large cohort's do not fit in memory, so they are turned in a file, `scratch`."""
+    with h5py.File(scratch, "w") as file:
+        table = file.create_dataset("counts", (len(samples), len(exons)), np.int64)
+        for number, column in enumerate(columns):
+            table[number] = column
+        step = max(1, _CELLS_AT_ONCE // max(1, len(samples)))
+        rows = (map(str, row) for at in range(0, len(exons), step) for row in table[:, at : at + step].T.tolist())
+        _write_rows(path, "exon_id", samples, exons, rows)
+    scratch.unlink()
+
+
+def _write_rows(path: Path, title: str, samples: Sequence[str], ids: Sequence[str], rows: Iterable[Iterable[str]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerow([id_column, *map(_as_text, matrix.sample_names)])
-        first_cell = csv.writer(file, lineterminator="," if len(zeros) else "")
-        for gene, (start, stop) in zip(matrix.gene_ids, pairwise(edges), strict=True):
-            row, places = zeros.copy(), order[start:stop]
-            row[np.searchsorted(matrix.starts, places, side="right") - 1] = matrix.counts[places].astype(str)
-            first_cell.writerow([_as_text(gene)])
-            file.write(",".join(row.tolist()) + "\n")
+        csv.writer(file, lineterminator="\n").writerow([title, *map(_as_text, samples)])
+        first_cell = csv.writer(file, lineterminator="," if samples else "")
+        for name, row in zip(ids, rows, strict=True):
+            first_cell.writerow([_as_text(name)])
+            file.write(",".join(row) + "\n")
 
 
 def write_qc_csv(path: Path, columns: Mapping[str, Column], failed: Container[int]) -> None:

@@ -1,6 +1,5 @@
 """report.html: one file that needs nothing else."""
 
-from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -16,10 +15,10 @@ from mpirna.report.figures import gene_charts, mapping_charts, variant_charts
 from mpirna.report.methods import methods_text
 from mpirna.report.samples import Samples
 from mpirna.report.timeline import slowest_regions, stage_seconds, timeline
-from mpirna.report.trace import Task
+from mpirna.report.trace import StoredTasks
 
 
-def write_report(run: Run, qc: Path, tasks: Sequence[Task], path: Path) -> None:
+def write_report(run: Run, qc: Path, tasks: StoredTasks, path: Path) -> None:
     warnings = run.get("warnings", [])
     samples = Samples(read_qc_csv(qc), warnings)
     calls = sum((Calls(**own["calls"]) for own in run["samples"].values() if "calls" in own), Calls())

@@ -1,7 +1,7 @@
 """What the ranks did, and when."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import heapq
+from collections.abc import Iterable
 from itertools import groupby
 
 import numpy as np
@@ -29,7 +29,7 @@ _REGIONAL_STAGES = ("call", "joint genotyping")
 _UNITS = {"Hours": 3600, "Minutes": 60, "Seconds": 1}
 
 
-def timeline(tasks: Sequence[Task], ranks: int) -> Chart:
+def timeline(tasks: Iterable[Task], ranks: int) -> Chart:
     """Each slice of a rank's time has the colour of what filled most of it, or none if the rank mostly waited."""
     end = max((task.end for task in tasks), default=1)
     unit = next((name for name, seconds in _UNITS.items() if end > 3 * seconds), "Seconds")
@@ -38,9 +38,9 @@ def timeline(tasks: Sequence[Task], ranks: int) -> Chart:
     filled = {rank: np.zeros((len(GROUPS), SLICES)) for rank in shown}
     for task in (task for task in tasks if task.rank in filled):
         start, stop = (SLICES * seconds / (top * _UNITS[unit]) for seconds in (task.start, task.end))
-        slices = np.arange(int(start), min(SLICES, int(stop) + 1))
-        shares = np.minimum(stop, slices + 1) - np.maximum(start, slices)
-        filled[task.rank][_GROUP_OF.get(task.stage, 0), slices] += shares
+        own = filled[task.rank][_GROUP_OF.get(task.stage, 0)]
+        for place in range(int(start), min(SLICES, int(stop) + 1)):
+            own[place] += min(stop, place + 1) - max(start, place)
     names, marks, row = list(GROUPS), [], 1 / len(shown)
     for place, rank in enumerate(shown):
         at, own = 0.0, filled[rank]
@@ -57,15 +57,16 @@ def timeline(tasks: Sequence[Task], ranks: int) -> Chart:
     return Chart(title, marks, x_ticks, y_ticks[:: -(-len(shown) // MOST_LABELLED_ROWS)], unit, legend)
 
 
-def stage_seconds(tasks: Sequence[Task]) -> list[tuple[str, int, float, float]]:
+def stage_seconds(tasks: Iterable[Task]) -> list[tuple[str, int, float, float]]:
     """Each stage with its number of tasks, their sum and the longest, the costliest first."""
-    lengths = defaultdict(list)
+    totals: dict[str, tuple[int, float, float]] = {}
     for task in tasks:
-        lengths[task.stage].append(task.end - task.start)
-    rows = ((stage, len(own), sum(own), max(own)) for stage, own in lengths.items())
+        (count, seconds, longest), own = totals.get(task.stage, (0, 0.0, 0.0)), task.end - task.start
+        totals[task.stage] = count + 1, seconds + own, max(longest, own)
+    rows = ((stage, *own) for stage, own in totals.items())
     return sorted(rows, key=lambda row: -row[2])[:SLOWEST_SHOWN]
 
 
-def slowest_regions(tasks: Sequence[Task]) -> list[Task]:
+def slowest_regions(tasks: Iterable[Task]) -> list[Task]:
     regions = (task for task in tasks if task.stage in _REGIONAL_STAGES)
-    return sorted(regions, key=lambda task: task.start - task.end)[:SLOWEST_SHOWN]
+    return heapq.nlargest(SLOWEST_SHOWN, regions, key=lambda task: task.end - task.start)

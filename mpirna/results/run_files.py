@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from mpirna import __version__
-from mpirna.formats.files import atomic
+from mpirna.formats.files import atomic, refreshed
+from mpirna.formats.state.journal import Journal
 from mpirna.formats.state.run_record import FORMAT_VERSION
 from mpirna.inputs.entries import input_files
 from mpirna.inputs.setup import Setup
@@ -16,7 +17,7 @@ from mpirna.inputs.study import Study
 from mpirna.options.common import ReadOptions
 from mpirna.parallel.world import library_version
 from mpirna.report.page import write_report
-from mpirna.report.trace import write_trace
+from mpirna.report.trace import StoredTasks, write_trace
 from mpirna.results.output_folder import OutputFolder
 from mpirna.runtime.job import Job
 
@@ -25,26 +26,26 @@ def write_run_files(samples: Mapping[str, object], setup: Setup[Any], out: Outpu
     """`samples` is the command's part of run.json, which comes last. Collective."""
     options, study, job, world = setup.options, setup.study, setup.job, setup.job.world
     own = {"tools": setup.versions, "index": setup.index_folder, "samples": samples}
-    _join_logs(out.path / "logs", job)
-    tasks = [task for part in world.gather(job.trace.tasks) for task in part]
+    parts, counts = _handed_in(out.staging, job)
     cpu, wall = sum(world.gather(job.cpu_seconds())), job.trace.now()
     warnings = [{"message": str(notice), **notice._asdict()} for notice in job.gather_warnings()]
 
     def write() -> None:
         node_of = {rank: number for number, ranks in enumerate(world.nodes) for rank in ranks}
-        write_trace(out.local / "trace.h5", tasks, [node_of[rank] for rank in range(world.size)])
+        _join_logs(parts, out.path / "logs", world.size)
+        write_trace(out.local / "trace.h5", Journal(parts), counts, [node_of[rank] for rank in range(world.size)])
         shutil.move(out.local / "trace.h5", out.staging)
         run = {"format_version": FORMAT_VERSION, "command": out.command, "mpirna": __version__}
         run |= {"mpi": library_version(), "ranks": world.size, "nodes": len(world.nodes), **own, "warnings": warnings}
         run |= {"options": vars(options), "inputs": _described_inputs(options, study), "limits": vars(job.limits)}
         text = json.dumps(run | {"wall_seconds": round(wall, 1), "cpu_seconds": round(cpu, 1)}, indent=2, default=str)
         (out.staging / "run.json").write_text(f"{text}\n")
-        write_report(json.loads(text), out.path / "qc.csv", tasks, out.staging / "report.html")
+        write_report(json.loads(text), out.path / "qc.csv", StoredTasks(out.staging / "trace.h5"), out.staging / "report.html")
         out.publish("trace.h5", "report.html", "run.json")
 
     world.once(write)
     out.upload()
-    memory = max((task.rank_memory + task.tool_memory for task in tasks), default=0)
+    memory = world.combine(job.trace.most_memory, max)
     job.progress.say(
         f"Done in {wall:.0f} s on {world.size} rank{'s' if world.size > 1 else ''}: {cpu:.0f} CPU seconds, and up to "
         f"{memory / 2**30:.1f} GiB for a rank with its tools, beside the shared index. "
@@ -52,13 +53,26 @@ def write_run_files(samples: Mapping[str, object], setup: Setup[Any], out: Outpu
     )
 
 
-def _join_logs(folder: Path, job: Job) -> None:
-    for name in sorted(job.world.combine({log.name for log in job.rank_scratch.glob("*.log")}, operator.or_)):
-        log = job.rank_scratch / name
-        texts = job.world.gather(log.read_bytes() if log.exists() else b"")
-        if any(texts):
-            with atomic(folder / name) as partial:
-                partial.write_bytes(b"".join(b"== rank %d ==\n%b" % pair for pair in enumerate(texts)))
+def _handed_in(staging: Path, job: Job) -> tuple[Path, list[int]]:
+    """A folder with copies of all ranks' logs and tasks, and how many tasks each has. Collective."""
+    folder, rank = staging / "ranks", job.world.rank
+    job.world.once(folder.mkdir)
+    job.trace.store()
+    for file in (*job.rank_scratch.glob("*.log"), *job.trace.folder.glob("*")):
+        if file.stat().st_size:
+            shutil.copyfile(file, refreshed(folder / f"{rank}.{file.name}"))
+    return folder, job.world.gather(job.trace.stored)
+
+
+def _join_logs(parts: Path, folder: Path, ranks: int) -> None:
+    there = {path.name for path in refreshed(parts / "log").parent.glob("*.log")}
+    for name in {own.partition(".")[2] for own in there}:
+        with atomic(folder / name) as partial, partial.open("wb") as out:
+            for rank in range(ranks):
+                out.write(b"== rank %d ==\n" % rank)
+                if f"{rank}.{name}" in there:
+                    with (parts / f"{rank}.{name}").open("rb") as log:
+                        shutil.copyfileobj(log, out)
 
 
 def _described_inputs(options: ReadOptions, study: Study) -> list[dict[str, object]]:

@@ -1,15 +1,16 @@
 """The tables of all samples: qc.csv, and the matrices of counts with the tools' summaries."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 
+from mpirna.formats.arrays import Ints
 from mpirna.formats.h5ad import write_h5ad
 from mpirna.formats.stock_logs import featurecounts_summary, star_log
-from mpirna.formats.tables import Column, CountMatrix, write_counts_csv, write_qc_csv
+from mpirna.formats.tables import Column, CountMatrix, write_counts_csv, write_exon_counts_csv, write_qc_csv
 from mpirna.inputs.study import Study
 from mpirna.results.output_folder import OutputFolder
 
@@ -42,8 +43,9 @@ def write_tables(qc: Mapping[str, Column], genes: CountMatrix | None, study: Stu
     out.publish("qc.csv", *GENE_TABLES)
 
 
-def write_exon_table(exons: CountMatrix, out: OutputFolder) -> None:
-    write_counts_csv(out.staging / "exon_counts.csv", exons, "exon_id")
+def write_exon_table(ids: Sequence[str], columns: Iterable[Ints], study: Study, out: OutputFolder) -> None:
+    names = [sample.name for sample in study.samples.values()]
+    write_exon_counts_csv(out.staging / "exon_counts.csv", names, ids, columns, out.local / "exons.h5")
     out.publish("exon_counts.csv")
 
 

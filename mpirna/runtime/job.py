@@ -61,7 +61,7 @@ class Job:
         world.barrier()
         self._meter = UsageMeter(launcher.process.pid)
         self._earlier_cpu = 0.0
-        self.trace = Trace(world.rank, lambda: self._meter.read(launcher.last_start))
+        self.trace = Trace(world.rank, lambda: self._meter.read(launcher.last_start), self.rank_scratch / "trace")
         self.backlog = Backlog(world)
         self.roles = Roles(world, self.backlog, progress, self.node_scratch)
 

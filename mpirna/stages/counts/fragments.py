@@ -1,6 +1,6 @@
 """`call --gene-counts` and `--exon-counts`: featureCounts on batches of whole fragments, where they lie."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from io import BytesIO
 
@@ -43,7 +43,7 @@ class CountFragments(SampleStage):
             # A fragment counts for every exon that it touches, as with featureCounts -f -O.
             overlapping = FeatureCounts(replace(counter.setup, arguments=[*counter.setup.arguments, "-O"]))
             levels[EXONS] = study.genes.exon_by_exon(), overlapping
-        self._ids = {level: rows.ids for level, (rows, _) in levels.items()}
+        self.ids = {level: rows.ids for level, (rows, _) in levels.items()}
         self._countings = {
             level: Counting(tool, numbered_gtf(rows, tool, level, genome, setup.job), None, study, genome, setup.job)
             for level, (rows, tool) in levels.items()
@@ -62,7 +62,7 @@ class CountFragments(SampleStage):
                 counting.add(batch)
                 counting.between_chunks()
         counts = {
-            level: own.gather().take_dense(number, len(self._ids[level])) for level, own in self._countings.items()
+            level: own.gather().take_dense(number, len(self.ids[level])) for level, own in self._countings.items()
         }
         facts: dict[str, object] = {"strandedness": decision.strandedness, "strandedness_source": decision.source}
         if GENES in counts:
@@ -78,15 +78,17 @@ class CountFragments(SampleStage):
 
         self._job.world.once(record)
 
-    def matrices(self, checkpoints: Mapping[int, Checkpoint]) -> dict[str, CountMatrix]:
-        """By level, from the checkpoints of the samples with these numbers."""
-        counts = {level: SparseCounts() for level in self._ids}
-        for number, checkpoint in checkpoints.items():
+    def columns(self, level: str, checkpoints: Mapping[int, Checkpoint]) -> Iterator[Ints]:
+        """Each sample's counts of all `ids[level]`."""
+        for checkpoint in checkpoints.values():
             with np.load(BytesIO(checkpoint.read(checkpoint.place.state / _FILE))) as stored:
-                for level, ids in self._ids.items():
-                    counts[level].add(number, np.arange(len(ids)), stored[level])
-        names = {number: checkpoint.place.name for number, checkpoint in checkpoints.items()}
-        return {level: counts[level].matrix(names, ids) for level, ids in self._ids.items()}
+                yield stored[level]
+
+    def gene_matrix(self, checkpoints: Mapping[int, Checkpoint]) -> CountMatrix:
+        counts = SparseCounts()
+        for number, column in zip(checkpoints, self.columns(GENES, checkpoints), strict=True):
+            counts.add(number, np.arange(len(column)), column)
+        return counts.matrix({number: own.place.name for number, own in checkpoints.items()}, self.ids[GENES])
 
     def _given_strandedness(self, sample: Sample) -> str:
         return self._flag or self._study.entries[sample.number].strandedness
