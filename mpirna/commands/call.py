@@ -23,6 +23,8 @@ from mpirna.stages.variants import CallShards, FilterCohort, Gather, GenotypeJoi
 
 def call_sample(sample: Sample, options: CallOptions, run: Steps) -> None:
     """The algorithm, as a list: the runner later runs what is not finished of it, and lets samples overlap."""
+    if sample.gvcf:
+        return
     if sample.lanes:
         junctions = run(FirstPass)
         index = run(PoolJunctions if options.junctions == "pooled" else InsertJunctions, junctions)
@@ -72,7 +74,9 @@ def run_call(options: CallOptions, job: Job) -> Calls:
     facts = job.world.once(job.traced("write tables", lambda: _write_tables(plan, out)))
     calls = {number: Calls.from_facts(own) for number, own in facts.items()}
     samples = {
-        setup.study.entries[number].name: {name: own[name] for name in ("quality_offset", "dropped_reads")}
+        setup.study.entries[number].name: {
+            name: own[name] for name in ("quality_offset", "dropped_reads") if name in own
+        }
         | {"calls": vars(calls[number])}
         for number, own in facts.items()
     }

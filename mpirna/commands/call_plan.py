@@ -5,6 +5,7 @@ from functools import partial
 from typing import cast
 
 from mpirna.commands.checks import plan_call_resources
+from mpirna.errors import MpirnaError
 from mpirna.formats.state.markers import Settings, digest_of
 from mpirna.genomics.junctions import novel_junctions
 from mpirna.inputs.sample import Sample
@@ -18,9 +19,9 @@ from mpirna.results.tables import GENE_TABLES, Facts
 from mpirna.runner.run import Run, Stages
 from mpirna.runner.stage import CohortStage, SampleStage
 from mpirna.runner.steps import Kind, SampleSteps, Steps
-from mpirna.stages.align import FirstPass, PoolJunctions
+from mpirna.stages.align import FirstPass, PoolJunctions, SecondPass
 from mpirna.stages.counts import CountFragments
-from mpirna.stages.variants import Cohort, FilterCohort, Gather, GenotypeJointly
+from mpirna.stages.variants import CallShards, Cohort, FilterCohort, Gather, GenotypeJointly, Member
 
 
 class CallPlan:
@@ -63,6 +64,12 @@ class CallPlan:
 
         def find(number: int) -> tuple[list[Kind], dict[str, tuple[str, ...]]]:
             remaining = of_samples[number].remaining(read_later)
+            if {FirstPass, SecondPass} & {*remaining} and (gone := list(study.entries[number].archived)):
+                work = _in_words(of_samples[number], remaining)
+                raise MpirnaError(
+                    f"{gone[0]}: No such file, but the reads are needed: {work}. "
+                    "Restore it, or name the sample's BAM or gVCF file."
+                )
             return remaining, of_samples[number].outdated(remaining, SampleStage.kinds())
 
         runs = {}
@@ -82,7 +89,7 @@ class CallPlan:
         if cohort.checkpoints and self.setup.study.samples:
             remaining = job.world.once(lambda: _with_older_journal(cohort).remaining())
             cohort.place.outdated = cohort.outdated(remaining, ())
-            Run(Cohort(list(self.checkpoints_of(Gather).values())), cohort, remaining, self.stages, job).finish()
+            Run(Cohort(list(map(self._member, self.setup.study.samples))), cohort, remaining, self.stages, job).finish()
         self.finish_checks()  # For their warnings, if no sample has needed what they read.
 
     def finish_checks(self) -> None:
@@ -99,6 +106,10 @@ class CallPlan:
         if run.sample.lanes and "novel_junctions" not in facts:  # From markers of version 1.
             facts["novel_junctions"] = novel_junctions(run.steps.place.result("pass1.SJ.out.tab").read_text())
         return facts
+
+    def _member(self, number: int) -> Member:
+        sample, steps = self.runs[number].sample, self.runs[number].steps
+        return Member(sample.name, sample.gvcf or steps.place.result("g.vcf.gz"), steps.checkpoints.get(Gather))
 
     def _of_good_samples(self) -> dict[int, SampleSteps]:
         return {number: self.runs[number].steps for number in self.setup.study.samples}
@@ -122,16 +133,35 @@ class CallPlan:
 
     def _cohort(self, samples: dict[int, SampleSteps]) -> SampleSteps:
         def own(kind: Kind) -> Settings:
-            return kind.option_settings(self.setup.options) | _made_from(cast(type[CohortStage], kind), samples)
+            return kind.option_settings(self.setup.options) | self._made_from(cast(type[CohortStage], kind), samples)
 
         return self._cohort_steps.checkpoints(self.out.place_of_cohort(), {}, own)
+
+    def _made_from(self, kind: type[CohortStage], samples: dict[int, SampleSteps]) -> Settings:
+        setup, sources = self.setup, []
+        # A sample that came as a gVCF has no checkpoint to carry these.
+        of_gvcfs = genome_settings(setup.options) | setup.version_of("GATK")
+        of_gvcfs |= CallShards.option_settings(setup.options) | kind.made_from.option_settings(setup.options)
+        for number, steps in samples.items():
+            if checkpoint := steps.checkpoints.get(kind.made_from):
+                sources.append((steps.place.name, checkpoint.settings))
+            elif (sample := setup.study.samples.get(number)) and sample.gvcf:
+                sources.append((sample.name, sample.identity | of_gvcfs))
+        return {"the samples": digest_of(sources)}
+
+    def _holds_these_samples(self, cohort: Place, samples: dict[int, SampleSteps]) -> bool:
+        """Whether cohort.vcf.gz agrees with this run, which need not ask for it."""
+        marker = cohort.markers.read(FilterCohort.marker)
+        return bool(marker and self._made_from(FilterCohort, samples).items() <= marker.settings.items())
 
     def _tell(self) -> None:
         options, runs, cohort = self.setup.options, self.runs.values(), self._cohort(self._of_good_samples())
         of_cohort = cohort.remaining() if runs else []
         plan = Plan(self.out, _merged_outputs(options, bool(of_cohort)))
         for run in runs:
-            plan.add_work(run.sample.name, _in_words(run.steps, run.remaining))
+            plan.add_work(
+                run.sample.name, "given as a gVCF" if run.sample.gvcf else _in_words(run.steps, run.remaining)
+            )
             written = {
                 own for kind in run.remaining for own in kind.outputs if self.stages[kind].writes(own, run.sample)
             }
@@ -148,7 +178,7 @@ class CallPlan:
         cohort = self._cohort(samples)
         redoes_cohort = bool(runs and cohort.remaining())
         is_new = any(run.remaining for run in runs) or self.out.samples() != [run.sample.name for run in runs]
-        stays = COHORT_FILES if not redoes_cohort and _holds_these_samples(cohort.place, samples) else ()
+        stays = COHORT_FILES if not redoes_cohort and self._holds_these_samples(cohort.place, samples) else ()
         self.out.stale = [name for name in MERGED_OUTPUTS if (redoes_cohort or is_new) and name not in stays]
 
     def _shares(self, remaining: list[Kind], size: int) -> dict[str, float]:
@@ -166,17 +196,6 @@ def _merged_outputs(options: CallOptions, writes_cohort: bool) -> list[str]:
         (COHORT_FILES, writes_cohort),
     ]
     return [name for names, is_wanted in wanted if is_wanted for name in names]
-
-
-def _made_from(kind: type[CohortStage], samples: dict[int, SampleSteps]) -> Settings:
-    checkpoints = (sample.checkpoints.get(kind.made_from) for sample in samples.values())
-    return {"the samples": digest_of([(own.place.name, own.settings) for own in checkpoints if own])}
-
-
-def _holds_these_samples(cohort: Place, samples: dict[int, SampleSteps]) -> bool:
-    """Whether cohort.vcf.gz agrees with this run, which need not ask for it."""
-    marker = cohort.markers.read(FilterCohort.marker)
-    return bool(marker and _made_from(FilterCohort, samples).items() <= marker.settings.items())
 
 
 def _with_older_journal(cohort: SampleSteps) -> SampleSteps:

@@ -79,7 +79,9 @@ def check_count(options: CountOptions, out: OutputFolder, job: Job) -> Setup[Cou
 
 def plan_call_resources(setup: CallSetup) -> None:
     options, job, index = setup.options, setup.job, setup.index_bytes
-    sizes = sorted(sample.input_bytes // len(job.world.nodes) for sample in setup.study.samples.values())
+    sizes = sorted(
+        sample.input_bytes // len(job.world.nodes) for sample in setup.study.samples.values() if not sample.gvcf
+    )
     # Scratch holds the second index and the samples in flight, of which two can be at their largest.
     scratch = index + SCRATCH_PER_INPUT_BYTE * sum(sizes[-2:])
     needs = Needs(index, job.world.node.size, "GATK" in setup.versions, True, scratch)

@@ -9,10 +9,10 @@ from mpirna.formats.state.shelf import FOLDER
 from mpirna.inputs.prepared import Prepared
 from mpirna.inputs.reference import Reference, build_index, load_reference, read_genes
 from mpirna.inputs.sites import prepare_dbsnp, start_known_sites
-from mpirna.tools.counter import BaseCounter
 from mpirna.options.common import IndexOptions
 from mpirna.runtime.job import Job
 from mpirna.runtime.programs import make_tool
+from mpirna.tools.counter import BaseCounter
 from mpirna.tools.star import Star
 
 
@@ -26,7 +26,9 @@ def run_index(options: IndexOptions, job: Job) -> None:
         aligner.sparsity = options.sparse
     local, shelf = job.rank_scratch / "index", None
     if not is_remote(out):
-        beside = job.world.once(lambda: job.temporary_folder(out.parent, f".partial.{out.name}.", "folder for the index"))
+        beside = job.world.once(
+            lambda: job.temporary_folder(out.parent, f".partial.{out.name}.", "folder for the index")
+        )
         local, shelf = out, beside / FOLDER
     reference = _prepare(options, Prepared([], shelf, "--out", job), job)
     job.world.once(lambda: build_index(reference, options.read_length, local, aligner, job, shelf))

@@ -23,7 +23,7 @@ _LENGTH, _SPAN = struct.Struct("<I"), struct.Struct("<qq")
 
 @dataclass(frozen=True)
 class Items:
-    """Item i is for `buckets[i]`. It has `rows[i]`, which are all of one size, and `data[offsets[i]:offsets[i + 1]]`."""
+    """Item i is for `buckets[i]`. It has `rows[i]`, of a fixed size, and `data[offsets[i]:offsets[i + 1]]`."""
 
     buckets: Ints
     rows: Bytes
@@ -83,7 +83,12 @@ class SpillWriter:
     """The more a run holds, the larger its blocks, so that many buckets cost little more than few."""
 
     def __init__(self, path: Path, buckets: int, run_bytes: int, block_bytes: int) -> None:
-        self._spill, self._buckets, self._run_bytes, self._block_bytes = Spill(path, []), buckets, run_bytes, block_bytes
+        self._spill, self._buckets, self._run_bytes, self._block_bytes = (
+            Spill(path, []),
+            buckets,
+            run_bytes,
+            block_bytes,
+        )
         self._waiting: list[tuple[Ints, Bytes, Ints]] = []
         self._data, self._size = np.empty(0, np.uint8), 0
         """The data lies in one array, whose pages take memory only once they are written."""

@@ -54,7 +54,9 @@ def write_exon_counts_csv(
     scratch.unlink()
 
 
-def _write_rows(path: Path, title: str, samples: Sequence[str], ids: Sequence[str], rows: Iterable[Iterable[str]]) -> None:
+def _write_rows(
+    path: Path, title: str, samples: Sequence[str], ids: Sequence[str], rows: Iterable[Iterable[str]]
+) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerow([title, *map(_as_text, samples)])
         first_cell = csv.writer(file, lineterminator="," if samples else "")

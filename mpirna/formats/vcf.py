@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from itertools import takewhile
 from pathlib import Path
 from typing import Self
@@ -12,6 +13,7 @@ from isal import igzip
 
 from mpirna.formats.arrays import Ints
 from mpirna.formats.bam import BLOCK_BYTES, END_OF_FILE, write_blocks
+from mpirna.formats.files import open_input
 from mpirna.formats.genome import Genome
 
 _COMPRESSION_LEVEL = 2
@@ -44,7 +46,7 @@ def labelled(header: Sequence[bytes], samples: Sequence[str], notes: Sequence[st
 
 def header_of(path: Path) -> list[bytes]:
     """Of a compressed file."""
-    with igzip.open(path, "rb") as lines:
+    with open_input(path) as lines:
         return list(takewhile(lambda line: line.startswith(b"#"), lines))
 
 
@@ -55,13 +57,17 @@ def sites_in(path: Path, genome: Genome) -> Ints:
 
 
 def records_overlapping(path: Path, sites: Ints, genome: Genome) -> Iterator[bytes]:
-    """Of a file that `write_indexed` made. No two of the intervals may be on one contig."""
-    with pysam.TabixFile(str(path), index=f"{path}{index_suffix(genome)}", encoding="utf-8") as file:
+    """Of an indexed file. No two of the intervals may be on one contig."""
+    with pysam.TabixFile(str(path), index=str(index_of(path)), encoding="utf-8") as file:
         present = set(file.contigs)
         for interval, contig in zip(sites, genome.contigs_at(sites[:, 0]).tolist(), strict=True):
             if genome.names[contig] in present:
                 start, end = (interval - genome.starts[contig]).tolist()
                 yield from (f"{line}\n".encode() for line in file.fetch(genome.names[contig], start, end))
+
+
+def index_of(path: Path) -> Path:
+    return csi if (csi := Path(f"{path}.csi")).exists() else Path(f"{path}.tbi")
 
 
 def index_suffix(genome: Genome) -> str:
@@ -71,7 +77,17 @@ def index_suffix(genome: Genome) -> str:
 def write_indexed(path: Path, lines: Iterable[bytes], genome: Genome) -> None:
     """Write `path`, which ends in .gz, and its index."""
     write_compressed(path, lines)
+    write_index(path, genome)
+
+
+def write_index(path: Path, genome: Genome) -> None:
     pysam.tabix_index(str(path), preset="vcf", csi=genome.needs_csi, force=True)
+
+
+def compressed(lines: Iterable[bytes]) -> bytes:
+    """Such parts make a file when they are joined and END_OF_FILE follows."""
+    write_blocks(out := BytesIO(), b"".join(lines), _COMPRESSION_LEVEL)
+    return out.getvalue()
 
 
 def write_compressed(path: Path, parts: Iterable[bytes]) -> None:

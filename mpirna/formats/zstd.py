@@ -20,7 +20,9 @@ def squeeze(data: bytes) -> bytes:
 
 def squeezer() -> Callable[[bytes], bytes]:
     """`squeeze` for many small blocks in one thread, since it sets up only once."""
-    compressor = ZstdCompressor(options={CompressionParameter.compression_level: 1, CompressionParameter.checksum_flag: 1})
+    compressor = ZstdCompressor(
+        options={CompressionParameter.compression_level: 1, CompressionParameter.checksum_flag: 1}
+    )
     return lambda data: compressor.compress(data, ZstdCompressor.FLUSH_FRAME)
 
 

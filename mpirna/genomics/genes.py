@@ -56,14 +56,17 @@ class Genes:
                     present = ", ".join(feature.attribute_names()) or "none"
                     raise MpirnaError(
                         f"{gtf}, line {feature.line:,}: the {feature.kind} has no attribute {attribute}, which counts "
-                        f"are summed by. It has: {present}. Name another in the counter's arguments, or use another GTF."
+                        f"are summed by. It has: {present}. "
+                        "Name another in the counter's arguments, or use another GTF."
                     )
                 else:
                     counted.add(owner)
                     if numbers.setdefault(code, len(numbers)) == len(genes.ids):
                         genes._add_described(gene, feature, gene_lines.pop(gene, feature))
             is_counted = lines.are_of(kinds)
-            for place, rows in _by_place(lines.take(is_counted), list(map(numbers.__getitem__, codes[is_counted].tolist()))):
+            for place, rows in _by_place(
+                lines.take(is_counted), list(map(numbers.__getitem__, codes[is_counted].tolist()))
+            ):
                 exons[place].append(rows)
         for fault in filter(None, map(skipped.first_of_kind.get, kinds)):
             raise MpirnaError(f"{gtf}, {fault}. Reads are counted in this line, so correct it.")

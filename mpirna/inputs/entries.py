@@ -2,12 +2,16 @@
 
 import os
 from pathlib import Path
+from typing import Any, cast
 
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.files import unreadable
 from mpirna.formats.locations import check_is_folder_address, is_remote
 from mpirna.formats.pipes import MOST_PIPES, is_pipe
+from mpirna.formats.samples.names import key_of
 from mpirna.formats.samples.sheet import LaneEntry, SampleEntry, read_sample_sheet
+from mpirna.formats.state.marker_stores import MarkerFiles
+from mpirna.options.call import CallOptions
 from mpirna.options.common import ReadOptions
 
 
@@ -20,12 +24,17 @@ def read_entries(options: ReadOptions, problems: Problems, takes_pipes: bool = F
         with problems.noting():
             _check_file(options.samples)
             entries = read_sample_sheet(options.samples, problems)
+    _check_gvcfs(options, entries, problems)
+    if isinstance(options, CallOptions) and not options.force:
+        for entry in entries:
+            _recall_archived(entry, options.local_out)
+    archived = {file for entry in entries for file in entry.archived}
     pipes = {file for entry in entries for file in entry.files if takes_pipes and is_pipe(file)}
     if len(pipes) > MOST_PIPES:
         problems.append(MpirnaError(f"{options.samples}: it names over {MOST_PIPES} pipes. Save their reads to files."))
     for path in input_files(options, entries):
         # Opening and closing a pipe would end its writer.
-        if path not in pipes:
+        if path not in pipes and path not in archived:
             with problems.noting():
                 _check_file(path)
     check_script("--preprocess", options.preprocess, problems)
@@ -34,6 +43,26 @@ def read_entries(options: ReadOptions, problems: Problems, takes_pipes: bool = F
 
 def input_files(options: ReadOptions, entries: list[SampleEntry]) -> list[Path]:
     return [*options.reference_files(), *(file for entry in entries for file in entry.files), *options.other_files()]
+
+
+def _check_gvcfs(options: ReadOptions, entries: list[SampleEntry], problems: Problems) -> None:
+    if name := next((entry.name for entry in entries if entry.gvcf), None):
+        place = f"{options.samples}: sample {name} has only a gVCF file"
+        if not isinstance(options, CallOptions) or options.counts:
+            problems.append(
+                MpirnaError(f"{place}, and counts need reads. Name its FASTQ or BAM files, or leave it out.")
+            )
+        elif not options.joint:
+            problems.append(MpirnaError(f"{place}, which is for --joint. Add that, or leave the sample out."))
+
+
+def _recall_archived(entry: SampleEntry, out: Path) -> None:
+    """FASTQ files that an earlier run has aligned may be gone. The plan tells whether they are needed."""
+    gone = [] if entry.is_aligned else [file for file in entry.files if not (is_remote(file) or os.path.exists(file))]
+    if gone and (marker := MarkerFiles(out / ".mpirna" / "samples" / key_of(entry.name)).read("alignment")):
+        seen = {own.get("path"): own for own in cast(list[dict[str, Any]], marker.settings["its files"])}
+        entry.archived = {file: seen[path] for file in gone if (path := str(file.resolve())) in seen}
+        entry.known_facts = marker.facts if entry.archived else {}
 
 
 def _check_file(path: Path) -> None:

@@ -29,7 +29,9 @@ class Prepared:
         if (index := options.index) and not is_remote(index):
             folders.append((index if os.path.isdir(index) else index.parent).absolute() / FOLDER)
         may_write = not options.dry_run and job.world.once(lambda: _can_be_written(cache))
-        return cls([*folders, cache], cache if may_write else None, "--index-cache" if options.index_cache else "--out", job)
+        return cls(
+            [*folders, cache], cache if may_write else None, "--index-cache" if options.index_cache else "--out", job
+        )
 
     def get(self, recipe: Recipe) -> Entry:
         """Its warnings are told. Collective."""
@@ -43,9 +45,7 @@ class Prepared:
         def on_this_node(first: Entry) -> Entry:
             if world.is_first:
                 return first
-            own = world.monitor.in_background(lambda: intact_entry(first.folder, recipe) or self.shelf.get(recipe))
-            world.wait_until(own.done)
-            return own.result()
+            return world.wait_for(lambda: intact_entry(first.folder, recipe) or self.shelf.get(recipe))
 
         def wait() -> Entry:
             if not entries:

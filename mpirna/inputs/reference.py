@@ -16,11 +16,11 @@ from mpirna.formats.locks import may_go_on
 from mpirna.formats.state.shelf import Recipe
 from mpirna.genomics.genes import Genes
 from mpirna.inputs.prepared import Prepared
-from mpirna.tools.counter import BaseCounter
 from mpirna.options.common import GenomeOptions, ReadOptions
 from mpirna.runtime.job import Job
 from mpirna.runtime.memory import Needs, estimated_index_bytes
 from mpirna.tools.aligner import Aligner
+from mpirna.tools.counter import BaseCounter
 
 DEFAULT_READ_LENGTH = 101
 CACHE_FORMAT_VERSION = 1
@@ -79,7 +79,10 @@ def read_genes(gtf: Path, counter: BaseCounter | type[BaseCounter], prepared: Pr
 
 
 def _linked(folder: Path, gtf: Path | None, scratch: Path) -> Reference:
-    genome, (digest, extras) = Genome.open(link_genome(folder / _FASTA, scratch / _FASTA)), json.loads((folder / _FACTS).read_text())
+    genome, (digest, extras) = (
+        Genome.open(link_genome(folder / _FASTA, scratch / _FASTA)),
+        json.loads((folder / _FACTS).read_text()),
+    )
     lengths = dict(zip(genome.names, genome.lengths.tolist(), strict=True))
     return Reference(genome, gtf, {name: lengths[name] for name in extras}, digest)
 
@@ -87,7 +90,7 @@ def _linked(folder: Path, gtf: Path | None, scratch: Path) -> Reference:
 def build_index(
     reference: Reference, read_length: int, out: Path, aligner: Aligner, job: Job, shelf: Path | None = None
 ) -> None:
-    """On one rank, with all of its node's cores. `out` appears only when it is whole, with the `shelf` moved into it."""
+    """On one rank, with all of its node's cores. `out` appears only when it is whole, with the `shelf` in it."""
     job.progress.say(f"Building the {aligner.program} index in {out}")
     partial = job.temporary_folder(out.parent, f".partial.{out.name}.", "folder for the index") / "index"
     partial.mkdir()
@@ -106,7 +109,9 @@ def build_index(
         shutil.rmtree(partial.parent)
 
 
-def find_index(options: ReadOptions, reference: Reference, aligner: Aligner, prepared: Prepared, job: Job) -> Path | None:
+def find_index(
+    options: ReadOptions, reference: Reference, aligner: Aligner, prepared: Prepared, job: Job
+) -> Path | None:
     """The user's index, or the one in the cache that was built from these contents, or else a new one there.
 
     A dry run builds none.
@@ -115,7 +120,9 @@ def find_index(options: ReadOptions, reference: Reference, aligner: Aligner, pre
         # Before a build that may take an hour.
         size = index_bytes(None, reference.genome, aligner)
         job.roles.plan_for(Needs(size, job.world.node.size, has_jvms=False), options.memory)
-    if not (found := options.index or job.world.once(lambda: _cached_index(options, reference, aligner, prepared, job))):
+    if not (
+        found := options.index or job.world.once(lambda: _cached_index(options, reference, aligner, prepared, job))
+    ):
         return None
     folder = found.absolute()
     if is_remote(folder):
@@ -131,7 +138,9 @@ def index_bytes(folder: Path | None, genome: Genome, aligner: Aligner) -> int:
     return aligner.memory_bytes(folder) if folder else estimated_index_bytes(aligner.setup.name, genome.size)
 
 
-def _cached_index(options: ReadOptions, reference: Reference, aligner: Aligner, prepared: Prepared, job: Job) -> Path | None:
+def _cached_index(
+    options: ReadOptions, reference: Reference, aligner: Aligner, prepared: Prepared, job: Job
+) -> Path | None:
     cache = options.index_cache or options.local_out / "index"
     key = hashlib.sha256(" ".join([str(CACHE_FORMAT_VERSION), aligner.index_version, *reference.spike_ins]).encode())
     key.update(bytes.fromhex(reference.digest + (prepared.shelf.digest(reference.gtf) if reference.gtf else "")))

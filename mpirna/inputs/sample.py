@@ -1,6 +1,5 @@
 """A sample's input."""
 
-import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -13,6 +12,7 @@ from mpirna.formats.bam.cram_spans import cram_spans
 from mpirna.formats.bam.spans import bam_spans
 from mpirna.formats.fastq import Lane
 from mpirna.formats.fastq.lanes import inspect_lanes
+from mpirna.formats.samples.names import key_of
 from mpirna.formats.samples.sheet import SampleEntry
 
 
@@ -41,11 +41,14 @@ class Sample:
     input_bytes: int
     lanes: list[Lane] = field(default_factory=list)
     aligned: list[AlignedLane] = field(default_factory=list)
-    """It has either `lanes` of FASTQ or these."""
+    gvcf: Path | None = None
+    """It has `lanes` of FASTQ, `aligned` ones or this."""
 
     @classmethod
     def inspect(cls, entry: SampleEntry, number: int, first_group: int, offset: int | None, span_bytes: int) -> Self:
         """FASTQ lanes are the run's read groups from `first_group` on. `offset` is that of the qualities."""
+        if entry.gvcf:
+            return cls(entry.name, number, {"its files": entry.identities()}, [], entry.input_bytes, gvcf=entry.gvcf)
         files = inspect_files([lane.files[0] for lane in entry.lanes if lane.is_aligned], offset)
         groups = read_groups(entry, files)
         all_groups = [group for own in groups for group in own]
@@ -59,12 +62,20 @@ class Sample:
             return replace(
                 sample, aligned=[AlignedLane.of(*pair, span_bytes) for pair in zip(files, groups, strict=True)]
             )
+        if facts := entry.known_facts:
+            is_paired, lanes = facts["layout"] == "paired", enumerate(entry.lanes, first_group)
+            return replace(
+                sample,
+                lanes=[
+                    Lane(own.files, n, facts["quality_offset"], False, is_paired and len(own.files) == 1)
+                    for n, own in lanes
+                ],
+            )
         return replace(sample, lanes=inspect_lanes([lane.files for lane in entry.lanes], first_group, offset))
 
     @property
     def key(self) -> str:
-        """For file names that hold none of the user's text."""
-        return hashlib.sha256(self.name.encode()).hexdigest()[:16]
+        return key_of(self.name)
 
     @property
     def _telling_lanes(self) -> list[Lane | AlignmentFile]:
@@ -83,12 +94,12 @@ class Sample:
 
     @property
     def is_empty(self) -> bool:
-        return self._telling_lanes[0].is_empty
+        return not self.gvcf and self._telling_lanes[0].is_empty
 
     @property
     def quality_offset(self) -> int:
         """64 if any lane is converted."""
-        return max(lane.quality_offset for lane in self._telling_lanes)
+        return max((lane.quality_offset for lane in self._telling_lanes), default=33)
 
     def from_own_bam(self, bam: Path, span_bytes: int) -> Self:
         return replace(

@@ -54,7 +54,9 @@ class Setup(Generic[Options]):
     @cached_property
     def index_folder(self) -> Path | None:
         """None if no sample needs an index, or in a dry run that would have to build it."""
-        return find_index(self.options, self.reference, self.aligner, self.prepared, self.job) if self.has_fastq else None
+        return (
+            find_index(self.options, self.reference, self.aligner, self.prepared, self.job) if self.has_fastq else None
+        )
 
     @cached_property
     def index_bytes(self) -> int:

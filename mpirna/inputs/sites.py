@@ -13,9 +13,9 @@ from mpirna.formats.genome import Genome
 from mpirna.formats.sites import dbsnp
 from mpirna.formats.sites.bed import read_bed
 from mpirna.formats.sites.known_sites import KnownSites, is_vcf, read_known_sites, starts_well
+from mpirna.formats.state.shelf import Recipe
 from mpirna.genomics import intervals
 from mpirna.genomics.calling.shards import Requested
-from mpirna.formats.state.shelf import Recipe
 from mpirna.inputs.prepared import Prepared
 from mpirna.inputs.reference import Reference
 from mpirna.options.call import CallOptions
@@ -30,7 +30,9 @@ def start_known_sites(
 ) -> Callable[[], KnownSites]:
     """Returns what waits for them. Files that start well are read while the first pass runs."""
     genome = reference.genome
-    entry = prepared.start(Recipe("sites", vcfs, reference.digest, lambda out: read_known_sites(vcfs, genome, out / _BITS)))
+    entry = prepared.start(
+        Recipe("sites", vcfs, reference.digest, lambda out: read_known_sites(vcfs, genome, out / _BITS))
+    )
     if must_wait or not job.world.once(lambda: all(starts_well(vcf, genome) for vcf in vcfs)):
         entry()
     return lambda: KnownSites.open(entry().folder / _BITS)

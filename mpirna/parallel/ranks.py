@@ -81,6 +81,12 @@ class Ranks:
         for condition in work:
             self.wait_until(condition)
 
+    def wait_for(self, work: Callable[[], T]) -> T:
+        """Long work of this rank, during which it still hears of failures."""
+        future = self.monitor.in_background(work)
+        self.wait_until(future.done)
+        return future.result()
+
     def pause(self, seconds: float) -> None:
         end = time.monotonic() + seconds
         self.wait_until(lambda: time.monotonic() > end)

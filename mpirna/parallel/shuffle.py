@@ -84,7 +84,7 @@ def shuffle(
 
 
 class _Post:
-    """A rank keeps its own node's items. For each other node it has one peer, so that no order of the input crowds one."""
+    """A rank keeps its own node's items. On each other node it has one peer, so that sorted input crowds none."""
 
     def __init__(self, world: World, writer: SpillWriter, sizes: Sizes, has_room: bool) -> None:
         self._world, self._writer, self._sizes = world, writer, sizes

@@ -31,9 +31,7 @@ class Mirror:
             path.unlink(missing_ok=True)
 
     def update(self) -> None:
-        uploading = self._job.world.monitor.in_background(self._update)
-        self._job.world.wait_until(uploading.done)
-        uploading.result()
+        self._job.world.wait_for(self._update)
 
     def _update(self) -> None:
         uploaded = read_uploads(self._manifest)

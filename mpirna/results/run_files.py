@@ -1,7 +1,6 @@
 """The files that describe a run: the tools' logs, trace.h5, report.html and run.json."""
 
 import json
-import operator
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -40,7 +39,9 @@ def write_run_files(samples: Mapping[str, object], setup: Setup[Any], out: Outpu
         run |= {"options": vars(options), "inputs": _described_inputs(options, study), "limits": vars(job.limits)}
         text = json.dumps(run | {"wall_seconds": round(wall, 1), "cpu_seconds": round(cpu, 1)}, indent=2, default=str)
         (out.staging / "run.json").write_text(f"{text}\n")
-        write_report(json.loads(text), out.path / "qc.csv", StoredTasks(out.staging / "trace.h5"), out.staging / "report.html")
+        write_report(
+            json.loads(text), out.path / "qc.csv", StoredTasks(out.staging / "trace.h5"), out.staging / "report.html"
+        )
         out.publish("trace.h5", "report.html", "run.json")
 
     world.once(write)
@@ -77,8 +78,11 @@ def _join_logs(parts: Path, folder: Path, ranks: int) -> None:
 
 def _described_inputs(options: ReadOptions, study: Study) -> list[dict[str, object]]:
     copies = {file: copy for entry in study.entries for file, copy in entry.copies.items()}
+    archived = {file: seen for entry in study.entries for file, seen in entry.archived.items()}
     return [
-        {"path": copies[file].pipe, **copies[file].identity()}
+        archived[file] | {"modified": int(archived[file]["modified"])}
+        if file in archived
+        else {"path": copies[file].pipe, **copies[file].identity()}
         if file in copies
         else {"path": file.absolute(), "bytes": file.stat().st_size, "modified": int(file.stat().st_mtime)}
         for file in [*input_files(options, study.entries), *filter(None, [options.samples])]

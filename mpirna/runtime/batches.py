@@ -82,7 +82,9 @@ def shuffle_rows(job: Job, folder: Path | str, batches: Iterable[tuple[Ints, Row
     return shuffle(job.world, items, [1.0] * count, job.node_scratch / folder, job.limits, job.roles.works)
 
 
-def shuffle_records(job: Job, folder: Path | str, batches: Iterable[Records], route: Route, costs: Sequence[float]) -> Buckets:
+def shuffle_records(
+    job: Job, folder: Path | str, batches: Iterable[Records], route: Route, costs: Sequence[float]
+) -> Buckets:
     """Send records to the nodes that own their buckets. `costs` has one entry per bucket."""
 
     def items() -> Iterator[Items]:

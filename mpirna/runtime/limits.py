@@ -20,6 +20,8 @@ class Limits:
     duplicate_bucket_records: int = 500_000
     span_bytes: int = 4 << 20
     """Of a BAM or CRAM file, read by one rank."""
+    filter_bytes: int = 1 << 20
+    """Of a cohort's compressed calls, filtered by one rank."""
     wave_bytes: int = 500 << 20
     """The input per rank that `count` takes between checkpoints."""
     beat_seconds: float = 2
@@ -38,6 +40,8 @@ class Limits:
     """A shard cut among reads is at least this long, or its halos would be most of its work."""
     joint_calls: int = 200
     """A sample's calls in a region of joint genotyping, on average."""
+    joint_genotypes: int = 400_000
+    """The most that it holds, roughly: its samples times its variant sites, and its gVCF records."""
 
     @classmethod
     def from_environment(cls) -> Self:

@@ -90,7 +90,10 @@ def _partition_of(site: SubmitOptions) -> str | None:
 def _work_of(command: str, options: GenomeOptions, entries: Sequence[SampleEntry], aligner: str) -> Work:
     bases = _plain_bytes(options.genome)
     index_bytes = estimated_index_bytes(aligner, bases)
-    sizes = [math.ceil(sum(_plain_bytes(file) for file in entry.files) / GZIP_RATIO) for entry in entries]
+    sizes = [
+        math.ceil(sum(_plain_bytes(file) for file in entry.files if file not in entry.archived) / GZIP_RATIO)
+        for entry in entries
+    ]
     is_call = isinstance(options, CallOptions)
     kind = "exact call" if isinstance(options, CallOptions) and options.calling == "exact" else command
     has_jvms = is_call or getattr(options, "rna_metrics", False)

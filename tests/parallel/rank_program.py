@@ -13,12 +13,12 @@ import pytest
 
 from mpirna.errors import LostWorkError
 from mpirna.formats.spill import Items
-from mpirna.runtime.limits import Limits
-from tests.damage import flipped
 from mpirna.parallel.mailbox import Mailbox
 from mpirna.parallel.scatter import Scatter
 from mpirna.parallel.shuffle import shuffle
 from mpirna.parallel.world import World
+from mpirna.runtime.limits import Limits
+from tests.damage import flipped
 
 BUCKETS = 11
 SIZES = Limits(block_bytes=6000, round_bytes=1000, run_bytes=20_000)
@@ -34,7 +34,9 @@ def items_of(rank):
 def batch_of(items):
     lengths = np.array([len(data) for _, data in items])
     rows = Items.of_rows(np.array([bucket for bucket, _ in items]), lengths)
-    return replace(rows, data=np.frombuffer(b"".join(data for _, data in items), np.uint8), offsets=np.cumsum([0, *lengths]))
+    return replace(
+        rows, data=np.frombuffer(b"".join(data for _, data in items), np.uint8), offsets=np.cumsum([0, *lengths])
+    )
 
 
 def read(buckets, bucket):
@@ -57,7 +59,10 @@ lossy = shuffle(world, [batch_of([(0, b"first"), (1, b"second")])], [1.0, 0.0], 
 if world.is_first:
     path, whole = lossy.spills[0].path, {bucket: sorted(read(lossy, bucket)) for bucket in lossy.numbers}
     written = path.read_bytes()
-    damaged = [*(written[:end] for end in range(len(written))), *(flipped(written, bit) for bit in range(8 * len(written)))]
+    damaged = [
+        *(written[:end] for end in range(len(written))),
+        *(flipped(written, bit) for bit in range(8 * len(written))),
+    ]
     for content in damaged:
         path.write_bytes(content)
         with suppress(LostWorkError):

@@ -18,7 +18,9 @@ from mpirna.formats.arrays import Ints, Mask, Rows
 from mpirna.formats.files import line_blocks
 from mpirna.formats.genome import LONGEST_CONTIG
 
-_LINE = np.dtype([(name, np.int64) for name in ("number", "contig", "kind", "strand", "start", "end", "text_start", "text_end")])
+_LINE = np.dtype(
+    [(name, np.int64) for name in ("number", "contig", "kind", "strand", "start", "end", "text_start", "text_end")]
+)
 """Positions count from one, as in the file, and are -1 where it has none."""
 _ROWS_FOR_DIALECT = 20
 _PATIENCE_LINES = 1000
@@ -142,7 +144,9 @@ def read_lines(gtf: Path, kinds: Collection[str] | None, skipped: Skipped) -> It
     """Those of these feature types, or of any, that describe bases. No batch is empty."""
     for lines in _scanned(gtf):
         start, end = lines.rows["start"], lines.rows["end"]
-        is_wanted = lines.are_of(kinds) | (lines.rows["kind"] < 0) if kinds is not None else np.ones(len(start), np.bool_)
+        is_wanted = (
+            lines.are_of(kinds) | (lines.rows["kind"] < 0) if kinds is not None else np.ones(len(start), np.bool_)
+        )
         has_bases = (start > 0) & (start <= end) & (end <= LONGEST_CONTIG)
         for row in lines.rows[is_wanted & ~has_bases]:
             fault = _NO_BASES if min(row["start"], row["end"]) >= 0 else _NO_COLUMNS

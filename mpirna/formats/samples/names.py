@@ -1,5 +1,6 @@
 """What a sample may be called."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,3 +29,8 @@ def name_problem(name: str) -> str:
 def check_sample_flag(name: str) -> None:
     if problem := name_problem(name):
         raise UsageError(f"--sample: {problem}")
+
+
+def key_of(name: str) -> str:
+    """For file names that hold none of the user's text."""
+    return hashlib.sha256(name.encode()).hexdigest()[:16]

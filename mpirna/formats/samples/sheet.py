@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.fastq import MOST_LANES
@@ -21,6 +22,8 @@ LARGEST_SHEET_BYTES = 64 << 20
 _SEPARATORS = ",;\t"
 _LINES_BEFORE_HEADER = 20
 _INPUT_COLUMNS = ("fastq_1", "bam", "cram")
+_GVCF = "gvcf"
+"""In a row that names reads too, it is a note like any other."""
 _OUR_COLUMNS = {
     name.replace("_", ""): name for name in ("sample", *_INPUT_COLUMNS, "fastq_2", "bai", "crai", "strandedness")
 }
@@ -34,7 +37,8 @@ class LaneEntry:
     library: str = ""
     platform: str = ""
     is_aligned: bool = False
-    """Whether the one file is BAM or CRAM."""
+    """Whether the one file is BAM, CRAM or a gVCF."""
+    is_gvcf: bool = False
 
 
 @dataclass
@@ -46,13 +50,18 @@ class SampleEntry:
     """The distinct values in each of the sheet's other columns."""
     copies: dict[Path, PipeCopy] = field(default_factory=dict)
     """Those of its files that stand in for pipes."""
+    archived: dict[Path, dict[str, Any]] = field(default_factory=dict)
+    """Those that are gone, each as an earlier run saw it."""
+    known_facts: dict[str, Any] = field(default_factory=dict)
+    """What that run found of the reads."""
 
     @property
     def files(self) -> list[Path]:
         return [file for lane in self.lanes for file in lane.files]
 
     def identities(self) -> list[dict[str, object]]:
-        return [self.copies[file].identity() if file in self.copies else identity_of(file) for file in self.files]
+        known = self.archived | {file: copy.identity() for file, copy in self.copies.items()}
+        return [known.get(file) or identity_of(file) for file in self.files]
 
     def as_given(self, message: str) -> str:
         """With the pipes' names in place of their copies'."""
@@ -62,11 +71,17 @@ class SampleEntry:
 
     @cached_property
     def input_bytes(self) -> int:
-        return sum(file.stat().st_size for file in self.files)
+        return sum(
+            self.archived[file]["bytes"] if file in self.archived else file.stat().st_size for file in self.files
+        )
 
     @property
     def is_aligned(self) -> bool:
         return self.lanes[0].is_aligned
+
+    @property
+    def gvcf(self) -> Path | None:
+        return self.lanes[0].files[0] if self.lanes[0].is_gvcf else None
 
 
 def read_sample_sheet(path: Path, problems: Problems) -> list[SampleEntry]:
@@ -113,6 +128,10 @@ def _column(title: str) -> str:
     return key if key in _LANE_COLUMNS else _OUR_COLUMNS.get(key, title)
 
 
+def _is_gvcf(title: str) -> bool:
+    return re.sub(r"[\s_.#-]", "", title.casefold()) == _GVCF
+
+
 def _sheet_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]] | None:
     """None if no line near the top is a header."""
     nearest = None
@@ -120,7 +139,7 @@ def _sheet_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]] |
         rows = _cells(text, separator)
         for _, (line, titles) in zip(range(_LINES_BEFORE_HEADER), rows, strict=False):
             columns = [_column(title) for title in titles]
-            present = {"fastq_1" if column in _INPUT_COLUMNS else column for column in columns}
+            present = {"fastq_1" if column in _INPUT_COLUMNS or _is_gvcf(column) else column for column in columns}
             if (lacking := {"sample", "fastq_1"} - present) == set():
                 return _named(path, line, columns, rows)
             if len(lacking) == 1:
@@ -168,8 +187,9 @@ def _is_there(path: Path) -> bool:
 
 def _files_of(row: dict[str, str], folder: Path) -> tuple[Path, ...]:
     filled = [column for column in (*_INPUT_COLUMNS, "fastq_2") if row.get(column)]
+    filled = filled or [column for column in row if _is_gvcf(column) and row[column]]
     if filled in ([], ["fastq_2"]):
-        empty = " and ".join(column for column in _INPUT_COLUMNS if column in row)
+        empty = " and ".join(column for column in row if column in _INPUT_COLUMNS or _is_gvcf(column))
         raise MpirnaError(f"{empty} {'are' if ' ' in empty else 'is'} empty. Name the sample's reads there.")
     if len(filled) > 1 and filled != ["fastq_1", "fastq_2"]:
         raise MpirnaError(f"both {filled[0]} and {filled[-1 if len(filled) == 2 else 1]} are filled. Clear one.")
@@ -186,14 +206,16 @@ def _add_lane(samples: dict[str, SampleEntry], row: dict[str, str], files: tuple
     if strandedness not in STRANDEDNESS:
         raise MpirnaError(f"the strandedness is {row['strandedness']!r}. Write one of {', '.join(STRANDEDNESS)}.")
     sample = samples.setdefault(name, SampleEntry(name))
-    is_aligned = not row.get("fastq_1")
+    is_aligned, is_gvcf = not row.get("fastq_1"), not any(map(row.get, _INPUT_COLUMNS))
+    if sample.lanes and (is_gvcf or sample.gvcf):
+        raise MpirnaError(f"sample {name} has a gVCF file and another row. Keep one, or use two names.")
     if sample.lanes and sample.is_aligned != is_aligned:
         raise MpirnaError(f"sample {name} has both FASTQ files and alignments. Keep one kind, or use two names.")
     if strandedness != "auto":
         if sample.strandedness not in ("auto", strandedness):
             raise MpirnaError(f"sample {name} is {strandedness} here but {sample.strandedness} above. Choose one.")
         sample.strandedness = strandedness
-    sample.lanes.append(LaneEntry(files, row.get("library", ""), row.get("platform", ""), is_aligned))
+    sample.lanes.append(LaneEntry(files, row.get("library", ""), row.get("platform", ""), is_aligned, is_gvcf))
     for column, value in row.items():
         if column not in _OUR_COLUMNS.values():
             values = sample.notes.setdefault(column, [])

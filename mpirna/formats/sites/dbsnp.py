@@ -50,7 +50,7 @@ def check_header(vcf: Path, genome: Genome) -> list[str]:
 
 def header_of(vcf: Path) -> bytes:
     lines = chain.from_iterable(block.splitlines(keepends=True) for block in line_blocks(vcf))
-    return b"".join(takewhile(lambda line: line.startswith(b"#"), filter(bytes.strip, lines)))
+    return b"".join(takewhile(lambda line: line.startswith(b"#"), (line for line in lines if line.strip())))
 
 
 def has_usable_index(vcf: Path, genome: Genome) -> bool:
@@ -107,7 +107,7 @@ def check_records(vcf: Path, contigs: Counter[str], genome: Genome) -> list[str]
 
 
 def write_mended(vcf: Path, genome: Genome, folder: Path) -> tuple[Path, list[str]]:
-    """A copy in `folder`, beside DOUBTFUL, and warnings. For the longest contigs it is plain, and GATK must index it."""
+    """A copy in `folder`, beside DOUBTFUL, and warnings. For the longest contigs it is plain, with no index."""
     local, header = folder / (PLAIN_COPY if genome.needs_csi else COPY), header_of(vcf)
     contigs, changed, first_changed = Counter[str](), 0, 0
 

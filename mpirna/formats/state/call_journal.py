@@ -52,9 +52,19 @@ class CallJournal:
     def header(self, kind: str) -> list[bytes]:
         return self._entries.get(f"header of {kind}", b"").splitlines(keepends=True)
 
-    def records(self, kind: str) -> Iterator[tuple[range, list[bytes]]]:
+    def records(self, kind: str, near: range | None = None) -> Iterator[tuple[range, list[bytes]]]:
+        """Of all stretches, or of those that reach into `near`."""
         for sites in self.stretches:
-            yield sites, self._entries[f"{kind} {sites.start} {sites.stop}"].splitlines(keepends=True)
+            if near is None or (sites.start < near.stop and near.start < sites.stop):
+                yield sites, self._entries[f"{kind} {sites.start} {sites.stop}"].splitlines(keepends=True)
+
+    def in_parts(self, stored_bytes: int) -> list[range]:
+        """Neighbouring stretches together, whose calls take about so many bytes here."""
+        parts, total = dict[int, range](), 0
+        for sites in self.stretches:
+            parts[total // stored_bytes] = range(parts.get(total // stored_bytes, sites).start, sites.stop)
+            total += self._entries.stored_bytes(f"{CALLS} {sites.start} {sites.stop}")
+        return list(parts.values())
 
 
 def reusable_stretches(folder: Path, plan: Sequence[range]) -> set[range]:

@@ -57,6 +57,9 @@ class Journal(Mapping[str, bytes]):
     def __len__(self) -> int:
         return len(self._places)
 
+    def stored_bytes(self, name: str) -> int:
+        return self._places[name][2]
+
     def compact(self) -> Path:
         """Leave one file, and return it. This object is of no use afterwards."""
         whole = self._folder / _WHOLE

@@ -42,7 +42,7 @@ class Entry:
 
 class Shelf:
     def __init__(self, folders: Sequence[Path], own: Path, workshop: Path) -> None:
-        """It looks in all `folders` and in its `own`, and writes only there, by way of a private `workshop` on that disk."""
+        """It looks in all `folders`, and writes only in its `own`, by way of a private `workshop` on that disk."""
         self._folders, self._own, self._workshop = [*folders, own], own, workshop
         self._digests: dict[str, str] = {}
 

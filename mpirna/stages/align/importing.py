@@ -16,7 +16,6 @@ from mpirna.formats.arrays import Ints
 from mpirna.formats.bam.alignment_file import damaged
 from mpirna.formats.bam.cram_spans import read_cram_span
 from mpirna.formats.bam.spans import Span, read_bam_span
-from mpirna.formats.genome import write_genome
 from mpirna.formats.records import ORDINAL_BITS, PAIRED, Records
 from mpirna.genomics.templates import adopted, in_batches, name_buckets, with_mates_joined
 from mpirna.inputs.reference import clean_genome, link_genome

@@ -97,7 +97,9 @@ class Counting:
     def gather(self) -> SparseCounts:
         """Count all that waits. The first rank gets all counts that it has not taken out yet. Collective."""
         self._count_waiting(1)
-        own = (np.column_stack([np.full(rows.shape[1], sample), *rows]) for sample, rows in self._counts.of_sample.items())
+        own = (
+            np.column_stack([np.full(rows.shape[1], sample), *rows]) for sample, rows in self._counts.of_sample.items()
+        )
         bucket = shuffle_rows(self._job, "counts", ((np.zeros(len(rows), np.int64), rows) for rows in own), 1)
         self._counts = SparseCounts()
         for rows, _ in bucket.read(0, self._job.limits.batch_bytes) if self._job.world.is_first else ():

@@ -4,7 +4,6 @@ It works on batches as the aligner left them, mates side by side, and moves only
 duplicates. So its work is even and its memory bounded, however deep a gene is.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +15,6 @@ from mpirna.genomics.preparation import recalibration
 from mpirna.genomics.preparation.duplicates import ENDS, Duplicates, bucket_of, find_duplicates, read_ends
 from mpirna.genomics.preparation.splitting import Introns, split_reads
 from mpirna.inputs.sample import Sample
-from mpirna.parallel.shuffle import Block
 from mpirna.runtime.batches import Batches, each_bucket, shuffle_rows
 from mpirna.runtime.job import Job
 from mpirna.stages.products import Alignments, Marked, Pieces, Recalibrator
@@ -31,7 +29,9 @@ class NativeEngine:
         """Add this rank's share to `found`."""
         job, survey = self.job, alignments.survey
         bucket_count = max(survey.records // job.limits.duplicate_bucket_records, job.world.size)
-        all_ends = (read_ends(own, sample.groups, survey.has_lone_reads) for own in alignments.batches.each("shuffle 1"))
+        all_ends = (
+            read_ends(own, sample.groups, survey.has_lone_reads) for own in alignments.batches.each("shuffle 1")
+        )
         buckets = shuffle_rows(job, "ends", ((bucket_of(ends, bucket_count), ends) for ends in all_ends), bucket_count)
         for bucket in each_bucket(job, "duplicates", buckets):
             ends = np.frombuffer(buckets.rows(bucket), ENDS)

@@ -1,7 +1,8 @@
 """From prepared reads to filtered calls: of each sample, and of the cohort."""
 
 from mpirna.stages.variants.calling import CallShards
+from mpirna.stages.variants.cohort_filter import FilterCohort
 from mpirna.stages.variants.gathering import Gather
-from mpirna.stages.variants.joint import Cohort, FilterCohort, GenotypeJointly
+from mpirna.stages.variants.joint import Cohort, GenotypeJointly, Member
 
-__all__ = ["CallShards", "Cohort", "FilterCohort", "Gather", "GenotypeJointly"]
+__all__ = ["CallShards", "Cohort", "FilterCohort", "Gather", "GenotypeJointly", "Member"]

@@ -1,6 +1,7 @@
 """From the journal of a sample's shards, or of a cohort's regions, to its filtered VCF."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from mpirna.genomics.calling.reference_blocks import Stitcher
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.options.call import CallOptions
+from mpirna.parallel.backlog import Waits
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import SampleStage
 from mpirna.stages.variants.calling import QueuedCalls
@@ -54,7 +56,7 @@ class Gather(SampleStage):
                 lines = chain(header, self._stitcher.stitched(journal.records(BLOCKS)))
                 write_indexed(place.staged("g.vcf.gz"), lines, self._genome)
                 staged = [*(f"g.{suffix}" for suffix in staged), *staged]
-            calls = self._writer.write_filtered(journal, [sample.name], place.staged("vcf.gz"))
+            calls = self._writer.write_filtered(journal, sample.name, place.staged("vcf.gz"))
             checkpoint.save_alone(calls.facts(), staged=staged)
             job.progress.say(f"{calls.count:,} calls, of which {calls.passing:,} pass: {place.result('vcf.gz')}")
 
@@ -67,35 +69,46 @@ class VcfWriter:
     def __init__(self, setup: CallSetup) -> None:
         self._gatk, self._genome, self._job = setup.gatk, setup.genome, setup.job
         self._editing_sites = setup.editing_sites
+        self._raw, self._filtered = setup.job.rank_scratch / "raw.vcf", setup.job.rank_scratch / "filtered.vcf"
         self.suffixes = ["vcf.gz", f"vcf.gz{index_suffix(setup.genome)}"]
         self.notes = [f"##mpirnaVersion={__version__}", f"##mpirnaCalling={setup.selection.mode}"]
 
-    def write_filtered(self, journal: CallJournal, names: Sequence[str], out: Path) -> Calls:
-        raw, filtered, gathered = self._job.rank_scratch / "raw.vcf", self._job.rank_scratch / "filtered.vcf", 0
-        with raw.open("wb") as file:
-            file.writelines(journal.header(CALLS))
-            for _, records in journal.records(CALLS):
-                file.writelines(records)
-                gathered += len(records)
-        self._gatk.filter(raw, filtered)
-        calls, editing = Calls(pair_hmm=journal.pair_hmm), self._editing_sites
+    def write_filtered(self, journal: CallJournal, name: str, out: Path) -> Calls:
+        records = (record for _, own in journal.records(CALLS) for record in own)
+        self._job.world.wait_through(self.filter(journal.header(CALLS), records))
+        calls = Calls(pair_hmm=journal.pair_hmm)
 
-        def lines(source: Iterator[bytes]) -> Iterator[bytes]:
-            header: list[bytes] = []
-            while not header or header[-1].startswith(b"##"):
-                header.append(next(source))
-            yield from labelled(header, names, [_EDITING_LINE, *self.notes] if editing else self.notes)
-            for record in self._with_editing_filter(source, editing) if editing else source:
-                calls.add(record)
-                yield record
+        def tallied(record: bytes) -> bytes:
+            calls.add(record)
+            return record
 
-        with filtered.open("rb") as source:
-            write_indexed(out, lines(source), self._genome)
-        check_balance("VariantFiltration", {"calls were gathered": gathered, "written": calls.count})
-        for path in (raw, filtered):
-            path.unlink()
+        with self.filtered([name]) as (header, filtered):
+            write_indexed(out, chain(header, map(tallied, filtered)), self._genome)
         self._job.trace.count(calls.count)
         return calls
+
+    def filter(self, header: Sequence[bytes], records: Iterable[bytes]) -> Waits:
+        """`filtered` then gives the result."""
+        with self._raw.open("wb") as file:
+            file.writelines(header)
+            file.writelines(records)
+        yield self._gatk.filter(self._raw, self._filtered).is_done
+        check_balance(
+            "VariantFiltration",
+            {"calls were gathered": _count_records(self._raw), "written": _count_records(self._filtered)},
+        )
+        self._raw.unlink()
+
+    @contextmanager
+    def filtered(self, names: Sequence[str]) -> Iterator[tuple[list[bytes], Iterable[bytes]]]:
+        """The header and the records."""
+        header, editing = list[bytes](), self._editing_sites
+        with self._filtered.open("rb") as source:
+            while not header or header[-1].startswith(b"##"):
+                header.append(next(source))
+            header = labelled(header, names, [_EDITING_LINE, *self.notes] if editing else self.notes)
+            yield header, self._with_editing_filter(source, editing) if editing else source
+        self._filtered.unlink()
 
     def _with_editing_filter(self, records: Iterable[bytes], sites: Path) -> Iterator[bytes]:
         starts, ends = np.load(sites, mmap_mode="r")
@@ -104,3 +117,8 @@ class VcfWriter:
             if np.searchsorted(ends, site, side="right") < np.searchsorted(starts, site + len(fields[3])):
                 fields[6] = b";".join(sorted({_EDITING, *fields[6].split(b";")} - {b"PASS", b"."}))
             yield b"\t".join(fields)
+
+
+def _count_records(vcf: Path) -> int:
+    with vcf.open("rb") as lines:
+        return sum(line[:1] != b"#" for line in lines)

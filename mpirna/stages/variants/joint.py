@@ -1,18 +1,20 @@
-"""`--joint`: CombineGVCFs and GenotypeGVCFs on all samples' gVCF files, region by region, and then the filters."""
+"""`--joint`: CombineGVCFs and GenotypeGVCFs on all samples' gVCF files, region by region."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import chain, compress, pairwise
 from pathlib import Path
 
 import numpy as np
 
+from mpirna.errors import check_balance
 from mpirna.formats.arrays import Ints
 from mpirna.formats.files import refreshed
-from mpirna.formats.state.call_journal import CallJournal, CallWriter, Found, close_journal, reusable_stretches
-from mpirna.formats.vcf import Vcf, header_of, labelled, records_overlapping, sites_in
+from mpirna.formats.gvcf import GvcfRecords, check_gvcf, read_gvcf
+from mpirna.formats.state.call_journal import CallWriter, Found, close_journal, reusable_stretches
+from mpirna.formats.vcf import Vcf, header_of, labelled, records_overlapping, site_of, sites_in
 from mpirna.genomics import intervals
 from mpirna.genomics.calling.shards import HALO
 from mpirna.genomics.cuts import BIN_BITS, bin_count, cut_evenly
@@ -21,16 +23,27 @@ from mpirna.options.call import CallOptions
 from mpirna.parallel.backlog import Waits
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import CohortStage
+from mpirna.runtime.batches import each_bucket, shuffle_rows
 from mpirna.stages.variants.calling import CallShards
-from mpirna.stages.variants.gathering import VCF_SUFFIXES, Gather, VcfWriter
+
+_SHUFFLED_BITS = 22
+"""Sites that differ only in so many bits are made distinct together."""
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    gvcf: Path
+    gathered: Checkpoint | None
+    """Of its own calls, unless it came as a gVCF."""
 
 
 @dataclass(frozen=True)
 class Cohort:
     """What a stage of all samples together gets in place of a sample."""
 
-    vcfs: Sequence[Checkpoint]
-    """Of the samples that have not failed, in the sheet's order."""
+    members: Sequence[Member]
+    """The samples that have not failed, in the sheet's order."""
     name: str = ""
     number: int = -1
 
@@ -45,72 +58,101 @@ class GenotypeJointly(CohortStage):
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
-        self._gatk = setup.gatk
+        self._gatk, options = setup.gatk, setup.options
+        # With arguments of the user's, GATK may report other sites than variants.
+        self._needs_all_blocks = bool(options.combinegvcfs_args or options.genotypegvcfs_args)
+        given = {number: sample.gvcf for number, sample in setup.study.samples.items() if sample.gvcf}
+        warnings = setup.study.examine(lambda n: check_gvcf(given[n], setup.genome) if n in given else [], setup.job)
+        for warning in chain.from_iterable(warnings.values()):
+            setup.job.progress.warn(warning)
+        self._requested = setup.requested.sites if given else None
+        """The other samples' gVCF files cover no more than this anyway."""
 
     def run(self, cohort: Cohort, checkpoint: Checkpoint) -> Checkpoint:
         job, journal = self._job, checkpoint.journal
-        planned, writer = self._plan(cohort), CallWriter(journal)
+        records_in = self._plan(cohort)
+        planned, writer = list(records_in), CallWriter(journal)
         done = job.world.once(lambda: reusable_stretches(journal, planned))
         own = [region for region in planned if region not in done][job.world.node_number :: len(job.world.nodes)]
-        job.backlog.add(self.task, [partial(self._genotype, cohort, region, writer) for region in own])
+        job.backlog.add(
+            self.task, [partial(self._genotype, cohort, region, records_in[region], writer) for region in own]
+        )
         job.backlog.finish(self.task, partial(job.progress.update, self.task))
         job.world.once(lambda: checkpoint.save_alone(kept={close_journal(journal, planned, self.name): None}))
         return checkpoint
 
-    def _plan(self, cohort: Cohort) -> list[range]:
-        """Regions with about as many of the samples' own calls each."""
-        world, limits, genome = self._job.world, self._job.limits, self._genome
-        calls = np.zeros(bin_count(genome), np.uint32)
-        for own in cohort.vcfs[world.rank :: world.size]:
-            refreshed(own.place.state / own.key)  # The first node wrote the marker and the files.
-            vcf = refreshed(own.place.result("vcf.gz"))
-            own.require()
-            np.add.at(calls, sites_in(vcf, genome) >> BIN_BITS, np.uint32(1))
-        costs, no_gaps = world.combine(calls, np.add) / len(cohort.vcfs), np.empty(0, np.int64)
-        edges = cut_evenly(costs, no_gaps, limits.joint_calls, 1, limits.fewest_shard_bins) << BIN_BITS
-        return [range(*pair) for pair in pairwise(edges.tolist())]
+    def _plan(self, cohort: Cohort) -> dict[range, int]:
+        """The regions, each with its number of gVCF records.
 
-    def _genotype(self, cohort: Cohort, region: range, writer: CallWriter) -> Waits:
+        They have about as many of the samples' own calls each, and are cut further where GATK would hold too much.
+        """
+        job, genome = self._job, self._genome
+        calls, records, rows = np.zeros((3, bin_count(genome)), np.uint32)
+
+        def variant_sites(members: Iterable[Member]) -> Iterator[tuple[Ints, Ints]]:
+            for member in members:
+                if own := member.gathered:
+                    refreshed(own.place.state / own.key)  # The first node wrote the marker and the files.
+                    vcf = refreshed(own.place.result("vcf.gz"))
+                    own.require()
+                    np.add.at(calls, sites_in(vcf, genome) >> BIN_BITS, np.uint32(1))
+                for part in read_gvcf(member.gvcf, genome):
+                    np.add.at(records, np.minimum(part.sites, genome.size) >> BIN_BITS, np.uint32(1))
+                    sites = np.minimum(part.sites if self._needs_all_blocks else part.variant_sites, genome.size)
+                    yield sites >> _SHUFFLED_BITS, sites
+
+        members = job.tasks(
+            "plan regions", cohort.members[job.world.node_number :: len(job.world.nodes)], lambda own: own.name
+        )
+        buckets = shuffle_rows(job, "sites", variant_sites(members), (genome.size >> _SHUFFLED_BITS) + 1)
+        for bucket in each_bucket(job, "plan regions", buckets):
+            np.add.at(rows, np.unique(np.frombuffer(buckets.rows(bucket), np.int64)) >> BIN_BITS, np.uint32(1))
+        calls, records, rows = (job.world.combine(own, np.add) for own in (calls, records, rows))
+
+        def cut() -> dict[range, int]:
+            limits, no_gaps = job.limits, np.empty(0, np.int64)
+            edges = cut_evenly(calls / len(cohort.members), no_gaps, limits.joint_calls, 1, limits.fewest_shard_bins)
+            for start, stop in pairwise(edges.tolist()):
+                cells = rows[start:stop] * float(len(cohort.members)) + records[start:stop]
+                edges = np.union1d(edges, start + cut_evenly(cells, no_gaps, limits.joint_genotypes, 1, 1))
+            return {
+                range(start << BIN_BITS, stop << BIN_BITS): int(records[start:stop].sum())
+                for start, stop in pairwise(edges.tolist())
+            }
+
+        return job.world.once(cut)
+
+    def _genotype(self, cohort: Cohort, region: range, records: int, writer: CallWriter) -> Waits:
         gatk, genome, folder = self._gatk, self._genome, self._job.rank_scratch / "joint"
-        # Whether a `*` allele stays depends on the deletion that it stands for, which may start in the halo.
-        seen = intervals.clipped(intervals.whole(genome), range(region.start - HALO, region.stop + HALO))
         with self._job.trace.task(self.task, genome.span_of(region), on_the_side=True) as task:
             folder.mkdir()
-            # GATK sorts samples by name, so theirs here are their numbers.
-            slices = [folder / f"{number:06}.vcf" for number in range(len(cohort.vcfs))]
-            for own, file in zip(cohort.vcfs, slices, strict=True):
-                self._write_slice(refreshed(own.place.result("g.vcf.gz")), seen, file)
-            yield gatk.combine(slices, folder / "combined.vcf").is_done
+            yield gatk.combine(self._write_slices(cohort, region, records, folder), folder / "combined.vcf").is_done
             yield gatk.genotype(folder / "combined.vcf", folder / "cohort.vcf").is_done
             calls = Vcf.read(folder / "cohort.vcf").within(region, genome)
+            if self._requested is not None:
+                sites = np.array([site_of(record, genome) for record in calls.records], np.int64)
+                calls = Vcf(
+                    calls.header,
+                    list(compress(calls.records, intervals.overlapping(sites, sites + 1, self._requested))),
+                )
             writer.add(region, Found(calls))
             task.size = len(calls.records)
             shutil.rmtree(folder)
 
-    def _write_slice(self, gvcf: Path, sites: Ints, file: Path) -> None:
-        with file.open("wb") as out:
-            out.writelines(labelled(header_of(gvcf), [file.stem]))
-            out.writelines(records_overlapping(gvcf, sites, self._genome))
-
-
-class FilterCohort(CohortStage):
-    name, task, share, marker, outputs = "filtering", "filter", 1, "cohort", VCF_SUFFIXES
-    made_from = Gather
-
-    def __init__(self, setup: CallSetup) -> None:
-        super().__init__(setup)
-        self._writer = VcfWriter(setup)
-
-    def run(self, cohort: Cohort, checkpoint: Checkpoint, genotyped: Checkpoint) -> None:
-        job, place, names = self._job, checkpoint.place, [own.place.name for own in cohort.vcfs]
-
-        def gather() -> None:
-            journal = CallJournal(genotyped.journal)
-            genotyped.require()
-            calls = self._writer.write_filtered(journal, names, place.staged("vcf.gz"))
-            checkpoint.save_alone(vars(calls), staged=self._writer.suffixes)
-            job.progress.say(
-                f"{calls.count:,} sites in the cohort, of which {calls.passing:,} pass: {place.result('vcf.gz')}"
-            )
-
-        job.world.once(job.traced(self.task, gather))
+    def _write_slices(self, cohort: Cohort, region: range, records: int, folder: Path) -> list[Path]:
+        # Whether a `*` allele stays depends on the deletion that it stands for, which may start in the halo.
+        genome, reach = self._genome, range(region.start - HALO, region.stop)
+        seen, gvcfs = intervals.clipped(intervals.whole(genome), reach), [refreshed(own.gvcf) for own in cohort.members]
+        parts = [GvcfRecords.parse(b"".join(records_overlapping(gvcf, seen, genome)), gvcf, genome) for gvcf in gvcfs]
+        found = sum(int((part.sites >= region.start).sum()) for part in parts)
+        check_balance(
+            genome.span_of(region), {"records are in the gVCF files": records, "found by their indexes": found}
+        )
+        sites = np.unique(np.concatenate([part.variant_sites for part in parts]))
+        # GATK sorts samples by name, so theirs here are their numbers.
+        slices = [folder / f"{number:06}.vcf" for number in range(len(gvcfs))]
+        for gvcf, part, file in zip(gvcfs, parts, slices, strict=True):
+            with file.open("wb") as out:
+                out.writelines(labelled(header_of(gvcf), [file.stem]))
+                out.writelines([part.text] if self._needs_all_blocks else part.only_at(sites, genome))
+        return slices

@@ -72,13 +72,13 @@ class Gatk:
         files = ("-R", self.fasta, "-V", gvcf, "-O", out)
         return self._start("GenotypeGVCFs", *files, *_PLAIN_VCF, defaults=self._genotyping())
 
-    def filter(self, vcf: Path, out: Path) -> None:
+    def filter(self, vcf: Path, out: Path) -> JvmTask:
         chosen = self.choices
-        self.index(vcf).wait()
+        self.index(vcf)
         filters = ["--window", str(chosen.cluster_window), "--cluster", str(chosen.cluster_size)]
         filters += ["--filter-name", "FS", "--filter", f"FS > {float(chosen.max_fs)}"]
         filters += ["--filter-name", "QD", "--filter", f"QD < {float(chosen.min_qd)}"]
-        self._start("VariantFiltration", "-R", self.fasta, "-V", vcf, "-O", out, *filters, *_PLAIN_VCF).wait()
+        return self._start("VariantFiltration", "-R", self.fasta, "-V", vcf, "-O", out, *filters, *_PLAIN_VCF)
 
     def _genotyping(self) -> dict[str, object]:
         chosen = self.choices

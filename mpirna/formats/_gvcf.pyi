@@ -1,0 +1,3 @@
+from mpirna.formats.arrays import Ints
+
+def places(block: bytes, start_of: dict[bytes, int]) -> Ints: ...

@@ -1,0 +1,98 @@
+"""One sample's gVCF file: variant records, and between them blocks of the reference."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pysam
+
+from mpirna.errors import MpirnaError
+from mpirna.formats import _gvcf
+from mpirna.formats.arrays import Ints
+from mpirna.formats.bam import END_OF_FILE
+from mpirna.formats.files import line_blocks
+from mpirna.formats.genome import Genome, contig_mismatch
+from mpirna.formats.locations import is_remote
+from mpirna.formats.sites.known_sites import check_declared_lengths, declared_lengths
+from mpirna.formats.vcf import header_of, index_of
+
+
+@dataclass(frozen=True)
+class GvcfRecords:
+    text: bytes
+    sites: Ints
+    block_ends: Ints
+    """Zero for a record that is no plain block, and so counts as a variant."""
+    line_starts: Ints
+    line_ends: Ints
+
+    @classmethod
+    def parse(cls, text: bytes, path: Path, genome: Genome) -> Self:
+        try:
+            return cls(text, *_gvcf.places(text, genome.start_of).T)
+        except ValueError as error:
+            line = error.args[0][:40].decode(errors="replace")
+            raise MpirnaError(
+                f"{path}: the line that starts {line!r} is no record of one sample on a contig of the genome. "
+                "Use a gVCF that was made for this genome."
+            ) from error
+
+    @property
+    def variant_sites(self) -> Ints:
+        return self.sites.compress(self.block_ends == 0)
+
+    def only_at(self, sites: Ints, genome: Genome) -> Iterator[bytes]:
+        """The variants, and in place of each block one of a single base for each of these sorted sites that it covers.
+
+        Genotypes at the sites are the same. But CombineGVCFs writes a row for all samples wherever any block ends.
+        """
+        firsts, stops = np.searchsorted(sites, [self.sites, self.block_ends])
+        kept, bases, all_sites = (firsts < stops) | (self.block_ends == 0), genome.bases[sites].tolist(), sites.tolist()
+        columns = (self.sites, firsts, stops, self.line_starts, self.line_ends)
+        for site, first, stop, start, end in zip(*(column[kept].tolist() for column in columns), strict=True):
+            if first >= stop:
+                yield self.text[start:end]
+                continue
+            contig, position, name, _, alt, quality, filters, _, rest = self.text[start:end].split(b"\t", 8)
+            for place in range(first, stop):
+                at = int(position) + all_sites[place] - site
+                yield b"%b\t%d\t%b\t%c\t%b\t%b\t%b\tEND=%d\t%b" % (
+                    contig,
+                    at,
+                    name,
+                    bases[place],
+                    alt,
+                    quality,
+                    filters,
+                    at,
+                    rest,
+                )
+
+
+def read_gvcf(path: Path, genome: Genome) -> Iterator[GvcfRecords]:
+    return (GvcfRecords.parse(block, path, genome) for block in line_blocks(path))
+
+
+def check_gvcf(path: Path, genome: Genome) -> list[str]:
+    """A user's, which is read where it lies. Returns warnings."""
+    if is_remote(path):
+        raise MpirnaError(f"{path}: a gVCF file must be on disk. Copy it there with its index.")
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - len(END_OF_FILE)))
+        if file.read() != END_OF_FILE:
+            raise MpirnaError(f"{path}: it is truncated, or not compressed with bgzip. Copy it again, or use bgzip.")
+    header = header_of(path)
+    if not any(line.startswith(b"##ALT=<ID=NON_REF") for line in header) or header[-1].count(b"\t") != 9:
+        raise MpirnaError(
+            f"{path}: not a gVCF file of one sample. Name one from 'mpirna call --gvcf' or HaplotypeCaller."
+        )
+    try:
+        with pysam.TabixFile(str(path), index=str(index_of(path)), encoding="utf-8") as file:
+            foreign = [name for name in file.contigs if name.encode() not in genome.start_of]
+    except OSError as error:
+        raise MpirnaError(f"{path}: its index is missing or damaged. Make one with 'tabix -p vcf'.") from error
+    if foreign:
+        raise MpirnaError(f"{path}: {contig_mismatch(foreign, genome)}")
+    return check_declared_lengths(path, declared_lengths(b"".join(header)), genome)
