@@ -33,7 +33,7 @@ class Folder:
     def plan(self, has_fastq=True, read_later=(), **flags):
         inputs = {"genome": self.path / "a", "gtf": self.path / "a", "reads": [Path("r")], "out": self.path}
         options, steps = CallOptions(**inputs | {"gene_counts": True} | flags), Steps()
-        call_sample(SimpleNamespace(lanes=[1] if has_fastq else []), options, steps)
+        call_sample(SimpleNamespace(lanes=[1] if has_fastq else [], gvcf=None), options, steps)
         state, results, staging = (self.path / name for name in ("state", "samples/S/S", "staged"))
         place = Place("S", self.path, MarkerFiles(state), state, results, staging, lambda work: work(), self._clear)
         self.steps = steps.checkpoints(place, {}, lambda kind: kind.option_settings(options))
