@@ -15,32 +15,8 @@ from mpirna.formats.genome import Genome, write_genome
 from mpirna.formats.vcf import header_of, sites_in, write_indexed
 from mpirna.simulation.individual import random_bases
 
-MEGABASES = (
-    249,
-    242,
-    198,
-    190,
-    182,
-    171,
-    159,
-    145,
-    138,
-    134,
-    135,
-    133,
-    114,
-    107,
-    102,
-    90,
-    83,
-    80,
-    59,
-    64,
-    47,
-    51,
-    156,
-    57,
-)
+_AUTOSOMES = [249, 242, 198, 190, 182, 171, 159, 145, 138, 134, 135, 133, 114, 107, 102, 90, 83, 80, 59, 64, 47, 51]
+MEGABASES = [*_AUTOSOMES, 156, 57]
 CHROMOSOMES = {f"chr{name}": size * 10**6 for name, size in zip([*range(1, 23), "X", "Y"], MEGABASES, strict=True)}
 SCAFFOLDS = {f"scaffold{number}": 80_000 for number in range(170)}
 GENES, EXPRESSED_GENES, KNOWN_SITES = 60_000, 20_000, 20_000_000

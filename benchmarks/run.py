@@ -5,19 +5,24 @@ A case is WORKLOAD/RUN. Each mpirna run is compared with the serial runs of its 
 
 import argparse
 import json
+import os
+import re
 import shutil
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.concordance import Comparison, f1
-from benchmarks.measure import Measurement, measure
+from benchmarks.measure import AS_ROOT, Measurement, measure
 from benchmarks.overlap import without_overlap
 from benchmarks.workloads import MPIRNA, NAMES, Workload, prepare_workload
+from mpirna.formats.tables import read_qc_csv
 from mpirna.report.trace import read_trace
 from mpirna.tools.gatk.install import installed_command
 from mpirna.tools.locate import chosen_path
 
 NO_DOWNSAMPLING = "--max-reads-per-alignment-start 0"
+STAR_AND_HAPLOTYPECALLER = ("load index", "pass 1", "insert junctions", "pass 2", "call", "warm up GATK")
 
 
 @dataclass(frozen=True)
@@ -57,13 +62,20 @@ def run_serial(run: Run, workload: Workload, out: Path) -> Measurement:
 
 def run_mpirna(run: Run, workload: Workload, out: Path) -> Measurement:
     command = ["mpirun", "-np", run.cores, *MPIRNA, "call", "--genome", workload.genome, "--index", workload.index]
-    command += ["--reads", *workload.reads, "--known-sites", workload.known_sites, "--sample", "S", "--out", out]
+    command += [*workload.inputs, "--known-sites", workload.known_sites, "--sample", "S", "--out", out]
     command += ["--scratch", out / "scratch", "--haplotypecaller-args", run.haplotypecaller_args, *run.options]
+    planned = subprocess.run(
+        [*map(str, command), "--dry-run"], env=os.environ | AS_ROOT, capture_output=True, text=True
+    ).stdout
     measured = measure(command, out / "scratch", out / "console.log", run.cores, {})
     tasks = read_trace(out / "trace.h5")
     own = without_overlap(tasks)
     stages = {task.stage: [other.cpu for other in own if other.stage == task.stage] for task in own}
     print("  CPU: " + ", ".join(f"{stage} {sum(cpu):.1f} s" for stage, cpu in stages.items()))
+    pairs = int(read_qc_csv(out / "qc.csv")[0]["input_reads"])
+    outside = measured.cpu - sum(task.cpu for task in own if task.stage in STAR_AND_HAPLOTYPECALLER)
+    print(f"  outside STAR and HaplotypeCaller: {outside / pairs * 1e6:.1f} CPU seconds for a million pairs")
+    print("\n".join(f"  {line}" for line in re.findall(r"(?:Memory|Scratch): .*", planned)))
     longest = sorted(tasks, key=lambda task: task.start - task.end)[:3]
     print("  longest tasks: " + ", ".join(f"{task.stage} {task.end - task.start:.1f} s" for task in longest))
     print(

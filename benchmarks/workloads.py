@@ -6,9 +6,11 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from benchmarks import b2
+from benchmarks.b2_alignments import write_alignments
 from mpirna.formats.files import atomic
 from mpirna.formats.genome import Genome, write_genome
 from mpirna.simulation.sample import Recipe, SimulatedSample, simulate_sample
@@ -20,9 +22,9 @@ RECIPES = {
     "deep-gene-x10": Recipe(pairs=10_000_000, deep_share=0.3),
     "tenth-of-genes": Recipe(gene_share=0.1),
 }
-B2_RECIPES = {"b2": Recipe(), "b2-x10": Recipe(pairs=10_000_000)}
-B2_BYTES = 30 * 10**9
-"""Of free disk, for its files and one run."""
+B2_RECIPES = {"b2": Recipe(), "b2-x10": Recipe(pairs=10_000_000), "b2-aligned": Recipe(pairs=50_000_000)}
+B2_BYTES = {"b2": 25 * 10**9, "b2-x10": 30 * 10**9, "b2-aligned": 45 * 10**9}
+"""Of free disk, for what is still to be made and one run."""
 NAMES = [*RECIPES, *B2_RECIPES, "gm12878"]
 
 
@@ -34,6 +36,12 @@ class Workload:
     known_sites: Path
     truth: Path | None = None
     quality_offset: int = 33
+    gtf: Path | None = None
+
+    @property
+    def inputs(self) -> list[object]:
+        """As mpirna's options."""
+        return ["--bam" if self.reads[0].suffix == ".bam" else "--reads", *self.reads]
 
     @property
     def input_bytes(self) -> int:
@@ -50,7 +58,7 @@ def prepare_workload(name: str, data: Path, work: Path) -> Workload:
         return _b2(name, data, work)
     genome, index, gtf = human_reference(data, work)
     sample = SimulatedSample.at(made_once(work / name, lambda out: simulate_sample(genome, gtf, RECIPES[name], out)))
-    return Workload(genome.fasta, index, sample.reads, sample.known_sites, sample.truth)
+    return Workload(genome.fasta, index, sample.reads, sample.known_sites, sample.truth, gtf=gtf)
 
 
 def human_reference(data: Path, work: Path) -> tuple[Genome, Path, Path]:
@@ -61,35 +69,42 @@ def human_reference(data: Path, work: Path) -> tuple[Genome, Path, Path]:
 
 def made_once(folder: Path, fill: Callable[[Path], object]) -> Path:
     if not folder.exists():
-        partial = folder.with_name(f"{folder.name}.partial")
-        partial.mkdir(exist_ok=True)
-        fill(partial)
-        partial.rename(folder)
+        unfinished = folder.with_name(f"{folder.name}.partial")
+        unfinished.mkdir(exist_ok=True)
+        fill(unfinished)
+        unfinished.rename(folder)
     return folder
 
 
 def _b2(name: str, data: Path, work: Path) -> Workload:
     work.mkdir(parents=True, exist_ok=True)
-    if shutil.disk_usage(work).free < B2_BYTES:
-        raise SystemExit(f"{work}: B2 needs {B2_BYTES // 10**9} GB of free disk.")
+    if not (work / name).exists() and shutil.disk_usage(work).free < B2_BYTES[name]:
+        raise SystemExit(f"{work}: {name} needs {B2_BYTES[name] // 10**9} GB of free disk.")
     folder = made_once(work / "b2-reference", lambda out: b2.write_reference(data, out))
-    genome, expressed, index = Genome.open(folder / "genome.fa"), folder / "expressed.gtf.gz", folder / "index"
-    reads = made_once(work / name, lambda out: simulate_sample(genome, expressed, B2_RECIPES[name], out))
-    sample = SimulatedSample.at(reads)
-    known = made_once(
-        folder / "sites", lambda out: b2.write_known_sites(genome, sample.known_sites, out / "all.vcf.gz")
-    )
+    genome, expressed = Genome.open(folder / "genome.fa"), folder / "expressed.gtf.gz"
+    gtf, index, known = folder / "genes.gtf.gz", folder / "index", folder / "sites" / "all.vcf.gz"
+
+    def sequenced(name: str) -> SimulatedSample:
+        return SimulatedSample.at(made_once(work / name, partial(simulate_sample, genome, expressed, B2_RECIPES[name])))
+
+    # One seed plants the same variants in all samples.
+    sample = sequenced("b2")
+    made_once(known.parent, lambda out: b2.write_known_sites(genome, sample.known_sites, out / known.name))
     if not index.exists():
-        reference = ["--genome", genome.fasta, "--gtf", folder / "genes.gtf.gz", "--known-sites", known / "all.vcf.gz"]
+        reference = ["--genome", genome.fasta, "--gtf", gtf, "--known-sites", known]
         subprocess.run([*MPIRNA, "index", *reference, "--out", index], check=True)
-    return Workload(genome.fasta, index, sample.reads, known / "all.vcf.gz", sample.truth)
+    if name != "b2-aligned":
+        return Workload(genome.fasta, index, sequenced(name).reads, known, sample.truth, gtf=gtf)
+    write = partial(write_alignments, genome, expressed, sample.truth, B2_RECIPES[name])
+    aligned = made_once(work / name, lambda out: write(out / "reads.bam"))
+    return Workload(genome.fasta, index, (aligned / "reads.bam",), known, gtf=gtf)
 
 
 def _reference(fastas: list[Path], gtf: Path, folder: Path) -> tuple[Genome, Path]:
     folder.mkdir(parents=True, exist_ok=True)
     joined, fasta, index = folder / "joined.fa", folder / "genome.fa", folder / "index"
     if not index.exists():
-        with atomic(joined) as partial, partial.open("wb") as out:
+        with atomic(joined) as unfinished, unfinished.open("wb") as out:
             for path in fastas:
                 with gzip.open(path) as source:
                     shutil.copyfileobj(source, out)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import subprocess
 import time
 from dataclasses import dataclass
@@ -229,3 +230,21 @@ class PublicData(dict):
             self[name] = Dataset(
                 work / name, gatk, folder / genome, folder / gtf, sorted(folder.glob(reads)), known, offset
             )
+
+
+def without_qd(records):
+    """GATK replaces a high one by a random number."""
+    return [re.sub(r";QD=[\d.]+", "", record) for record in records]
+
+
+def stock_cohort(gatk, genome, gvcfs, folder):
+    """The records that the stock tools make of whole gVCF files."""
+    inputs = [word for gvcf in gvcfs for word in ("-V", gvcf)]
+    filters = ["--filter-name", "FS", "--filter", "FS > 30.0", "--filter-name", "QD", "--filter", "QD < 2.0"]
+    for step in (
+        ["CombineGVCFs", *inputs, "-O", "all.g.vcf.gz"],
+        ["GenotypeGVCFs", "-V", "all.g.vcf.gz", "-O", "raw.vcf.gz", "-stand-call-conf", 20],
+        ["VariantFiltration", "-V", "raw.vcf.gz", "-O", "all.vcf.gz", "--window", 35, "--cluster", 3, *filters],
+    ):
+        run_stock(gatk, *step, "-R", genome, cwd=folder)
+    return vcf_records(folder / "all.vcf.gz")

@@ -31,7 +31,7 @@ def write_run_files(samples: Mapping[str, object], setup: Setup[Any], out: Outpu
 
     def write() -> None:
         node_of = {rank: number for number, ranks in enumerate(world.nodes) for rank in ranks}
-        _join_logs(parts, out.path / "logs", world.size)
+        join_logs(parts, out.path / "logs", world.size)
         write_trace(out.local / "trace.h5", Journal(parts), counts, [node_of[rank] for rank in range(world.size)])
         shutil.move(out.local / "trace.h5", out.staging)
         run = {"format_version": FORMAT_VERSION, "command": out.command, "mpirna": __version__}
@@ -65,7 +65,7 @@ def _handed_in(staging: Path, job: Job) -> tuple[Path, list[int]]:
     return folder, job.world.gather(job.trace.stored)
 
 
-def _join_logs(parts: Path, folder: Path, ranks: int) -> None:
+def join_logs(parts: Path, folder: Path, ranks: int) -> None:
     there = {path.name for path in refreshed(parts / "log").parent.glob("*.log")}
     for name in {own.partition(".")[2] for own in there}:
         with atomic(folder / name) as partial, partial.open("wb") as out:

@@ -32,12 +32,12 @@ def sequence_fragments(pool: Bytes, fragments: Ints, fastqs: Sequence[Path], rng
             name = [_text(b"@SIM:1:FLOW:1:", x), _digits(tile, 4), _text(b":", x), _digits(x, 5)]
             name += [_text(b":", x), _digits(y, 6)]
             for mate, out in enumerate([first, second]):
-                bases, qualities = _read(np.where((reverse == mate)[:, None], left, right), rng)
+                bases, qualities = read_with_errors(np.where((reverse == mate)[:, None], left, right), rng)
                 columns = [*name, _text(b"\n", x), bases, _text(b"\n+\n", x), qualities + 33, _text(b"\n", x)]
                 out.write(np.hstack(columns).tobytes())
 
 
-def _read(bases: Bytes, rng: np.random.Generator) -> tuple[Bytes, Bytes]:
+def read_with_errors(bases: Bytes, rng: np.random.Generator) -> tuple[Bytes, Bytes]:
     expected = (38 - 10 * np.linspace(0, 1, READ_LENGTH) ** 2).astype(np.float32)
     noise = 3 * rng.standard_normal(bases.shape, np.float32)
     qualities = np.clip(np.rint(expected + noise), 2, 41).astype(np.uint8)

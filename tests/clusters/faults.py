@@ -35,7 +35,7 @@ STATE = {
     ("call", "sort BAM"): {"BAM part": ".mpirna/staging-*/*.part*"},
     ("call", "call"): {"journal": ".mpirna/samples/*/calls-*/[!.]*", "counts": ".mpirna/samples/*/counts.npz"},
     ("call", "filter"): {"marker": ".mpirna/samples/*/[adf]*.json"},
-    ("call", "joint genotyping"): {"journal": ".mpirna/genotypes-*/[!.]*"},
+    ("call", "joint genotyping"): {"journal": ".mpirna/genotypes-*/[!.]*", "part": ".mpirna/filtered-*/[!.]*"},
     ("count", "align first reads"): {"uncounted BAM": "rank*/uncounted-*/*.bam", "alignments": "alignments/*"},
     ("count", "align"): {"BAM part": ".mpirna/staging-*/*.part*", "journal": ".mpirna/counts/[!.]*"},
 }

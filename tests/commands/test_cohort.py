@@ -20,8 +20,10 @@ from tests.pipelines import (
     part,
     refusal,
     run_stock,
+    stock_cohort,
     thorough,
     vcf_records,
+    without_qd,
 )
 from tests.studies import Counted, rows_of, write_sheet
 
@@ -189,6 +191,14 @@ def test_joint_genotypes_agree_with_the_serial_tools(fly, tmp_path):
     assert [".", "."] in mine.values()
     assert sum(task.stage == "joint genotyping" for task in read_trace(ours.folder / "trace.h5")) > 2
     assert list(pysam.VariantFile(str(ours.folder / "cohort.vcf.gz")).header.samples) == list(serial)
+
+
+@pytest.mark.thorough
+def test_the_cohort_is_what_the_stock_tools_make_of_its_whole_gvcfs(fly, tmp_path):
+    study, ours, serial = fly
+    gvcfs = [ours.of(name)["g.vcf.gz"] for name in serial]
+    theirs = stock_cohort(study.data.gatk, study.data.plain_genome, gvcfs, tmp_path)
+    assert without_qd(vcf_records(ours.folder / "cohort.vcf.gz")) == without_qd(theirs)
 
 
 def test_a_gvcf_has_the_serial_ones_variants_and_confidence(fly):

@@ -1,11 +1,12 @@
 """References that the stock tools take give those tools' results."""
 
 import re
+import shutil
 
 import pysam
 import pytest
 
-from tests.pipelines import Output, mpirna, refusal, vcf_records
+from tests.pipelines import Output, assert_same_records, mpirna, refusal, vcf_records
 from tests.studies import PATH, Counted
 
 
@@ -63,3 +64,27 @@ def test_dbsnp_is_refused_for_its_true_fault(toy, tmp_path):
     arguments = [*toy.arguments(tmp_path / "out"), "--reads", *toy.reads, "--dry-run", "--dbsnp"]
     assert "unsorted.vcf: GATK cannot read it. Sort it" in refusal(2, *arguments, tmp_path / "unsorted.vcf")
     assert "header.vcf.gz: GATK cannot read it. Correct" in refusal(2, *arguments, tmp_path / "header.vcf.gz")
+
+
+@pytest.mark.thorough
+def test_what_the_index_command_prepared_is_found_again_by_content(toy, tmp_path):
+    sites = ["--known-sites", toy.known_sites, "--dbsnp", toy.known_sites]
+    mpirna(0, "index", "--genome", toy.genome, "--gtf", toy.gtf, *sites, "--out", tmp_path / "index")
+    genome, gtf, known, _ = (
+        shutil.copy(path, tmp_path) for path in (toy.genome, toy.gtf, toy.known_sites, f"{toy.known_sites}.tbi")
+    )
+    reference = [
+        "--genome",
+        genome,
+        "--gtf",
+        gtf,
+        "--known-sites",
+        known,
+        "--dbsnp",
+        known,
+        "--index",
+        tmp_path / "index",
+    ]
+    mpirna(2, "call", *reference, "--reads", *toy.reads, "--sample", "S", "--gene-counts", "--out", tmp_path / "out")
+    assert_same_records(Output(tmp_path / "out", ""), toy.call(2))
+    assert not list((tmp_path / "out/index/prepared").glob("*/"))

@@ -80,3 +80,13 @@ def test_bad_sheets_are_refused_with_their_place(tmp_path, content, message):
 def test_the_limit_on_rows(tmp_path):
     with pytest.raises(MpirnaError, match="65,537 rows, and a run takes 1 to 65,536"):
         read(tmp_path, "sample,fastq_1\n" + "".join(f"{n},{n}.fq\n" for n in range(65_537)))
+
+
+@pytest.mark.parametrize("title", ["gvcf", "gVCF", "G.VCF"])
+def test_a_gvcf_stands_in_for_reads_and_is_a_note_beside_them(tmp_path, title):
+    a, b = read(tmp_path, f"sample,fastq_1,{title}\na,,a.g.vcf.gz\nb,b.fq,b.g.vcf.gz\n")
+    assert (a.gvcf, b.gvcf, b.files) == (tmp_path / "a.g.vcf.gz", None, [tmp_path / "b.fq"])
+    assert read(tmp_path, f"sample,{title}\na,a.g.vcf.gz\n") == [a]
+    for rows in ("a,a.fq,\na,,a.gz", "a,,a.gz\na,a.fq,", "a,,a.gz\na,,b.gz"):
+        with pytest.raises(MpirnaError, match="line 3: sample a has a gVCF file and another row"):
+            read(tmp_path, f"sample,fastq_1,{title}\n{rows}\n")

@@ -1,6 +1,7 @@
 import numpy as np
 
-from mpirna.formats.tables import write_counts_csv
+from mpirna.formats import tables
+from mpirna.formats.tables import write_counts_csv, write_exon_counts_csv
 from mpirna.genomics.tallies import SparseCounts
 
 
@@ -10,3 +11,9 @@ def test_counts_are_summed_and_names_stay_text(tmp_path):
         counts.add(sample, np.array(genes), np.array(numbers))
     write_counts_csv(tmp_path / "csv", counts.matrix({0: "a,b", 1: "-c", 2: "d"}, ["=1+1", 'g"', "h,"]))
     assert (tmp_path / "csv").read_text() == 'gene_id,"a,b",\'-c,d\n\'=1+1,0,0,1\n"g""",7,0,0\n"h,",0,0,8\n'
+
+
+def test_exon_counts_are_turned_a_few_rows_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "_CELLS_AT_ONCE", 4)
+    write_exon_counts_csv(tmp_path / "csv", ["a", "-b"], ["x", "=y", "z"], np.arange(6).reshape(2, 3), tmp_path / "h5")
+    assert (tmp_path / "csv").read_text() == "exon_id,a,'-b\nx,0,3\n'=y,1,4\nz,2,5\n"

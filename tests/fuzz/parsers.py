@@ -23,9 +23,11 @@ from mpirna.formats.fastq import _fastq, read_chunks, unstamped
 from mpirna.formats.fastq.lanes import inspect_lanes
 from mpirna.formats.fastq.mates import rewritten_reads
 from mpirna.formats.genome import write_genome
+from mpirna.formats.gvcf import GvcfRecords
 from mpirna.formats.records import Records
 from mpirna.formats.samples.sheet import read_sample_sheet
 from mpirna.formats.sites.bed import read_bed
+from mpirna.formats.sites.dbsnp import write_mended
 from mpirna.formats.sites.known_sites import KnownSites, starts_well, store_bytes
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.alignments import unique_bases_of
@@ -48,6 +50,7 @@ FASTQ = b"@a/1\nACGT\n+\n5III\n@a/2\n\n+a/2\n\n@b/1 x\nGGN\n+\n#II\n@b/2 x\nGGN\
 GTF = b'one\t.\texon\t2\t40\t.\t+\t.\tgene_id "g"; transcript_id "t";\n' * 2
 GFF3 = b"one\t.\tmRNA\t2\t40\t.\t+\t.\tID=t;Parent=g;Name=a%3B\none\t.\texon\t2\t40\t.\t+\t.\tParent=t,u\n"
 VCF = b"##fileformat=VCFv4.2\none\t5\t.\tAC\tT\t.\t.\tEND=9\nthree\t70\t.\tA\tT\t.\t.\t.\n"
+GVCF = b"one\t1\t.\tA\t<NON_REF>\t.\t.\tEND=9\tGT\t0/0\none\t10\t.\tA\tC,<NON_REF>\t9\t.\t.\tGT\t0/1\n"
 SHEET = b'sample,fastq_1,fastq_2,strandedness\na,a.fq,"b.fq",reverse\nb,c.fq,,\n'
 
 
@@ -147,9 +150,14 @@ class Targets:
             "GTF": (lambda: GTF, self.annotation),
             "GFF3": (lambda: GFF3, self.annotation),
             "VCF": (lambda: VCF, lambda _: starts_well(self.file, self.genome)),
+            "dbSNP": (lambda: VCF, lambda _: write_mended(self.file, self.genome, self.folder)),
+            "gVCF": (lambda: GVCF, self.gvcf),
             "BED": (lambda: b"one\t1\t20\ntwo\t5\t9\n", lambda _: read_bed(self.file, self.genome)),
             "sheet": (lambda: SHEET, self.sheet),
         }
+
+    def gvcf(self, data):
+        list(GvcfRecords.parse(data, self.file, self.genome).only_at(np.array([5, 9, 14]), self.genome))
 
     def sheet(self, _):
         read_sample_sheet(self.file, problems := Problems())
