@@ -60,8 +60,8 @@ class CallShards(SampleStage):
         self._job.backlog.before_tasks = WarmUp(self._gatk, index_bytes, self._job)
 
     def run(self, sample: Sample, checkpoint: Checkpoint, pieces: Pieces, recalibrate: Recalibrator) -> QueuedCalls:
-        job, journal, piece_ends = self._job, checkpoint.journal, self._requested.only_nearby(pieces.survey.piece_ends)
-        shards = Shards.plan(piece_ends, self._selection, job.limits.shard_cost, job.limits.fewest_shard_bins)
+        job, journal = self._job, checkpoint.journal
+        shards = job.world.once(lambda: self._plan(pieces))
         planned = [shards[n].owned for n, cost in enumerate(shards.costs) if cost]
         done = job.world.once(lambda: reusable_stretches(journal, planned))
         shards = replace(shards, costs=[0 if shards[n].owned in done else own for n, own in enumerate(shards.costs)])
@@ -83,6 +83,10 @@ class CallShards(SampleStage):
 
     def restore(self, sample: Sample, checkpoint: Checkpoint) -> QueuedCalls:
         return lambda: checkpoint
+
+    def _plan(self, pieces: Pieces) -> Shards:
+        piece_ends, limits = self._requested.only_nearby(pieces.survey.piece_ends), self._job.limits
+        return Shards.plan(piece_ends, self._selection, limits.shard_cost, limits.fewest_shard_bins)
 
     def _send_to_shards(self, sample: Sample, pieces: Pieces, shards: Shards) -> Buckets:
         """Nothing goes to a shard that costs nothing."""
