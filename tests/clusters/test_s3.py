@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -22,8 +23,8 @@ def test_from_s3_to_s3_gives_the_local_result(jobs, s3, command, tmp_path):
     toy, out = jobs.toy, f"out é/{command}"
     for path in [*jobs.folder.iterdir(), toy.genome, toy.gtf, toy.known_sites]:
         s3.put(path, f"in/{path.name}")
-    for path in toy.index.iterdir():
-        s3.put(path, f"in/index/{path.name}")
+    for path in filter(Path.is_file, toy.index.rglob("*")):
+        s3.put(path, f"in/index/{path.relative_to(toy.index)}")
     arguments = [f"s3://bucket/in/{word.name}" if hasattr(word, "name") else word for word in jobs.arguments(command)]
     s3.put(toy.gtf, f"{out}/samples/a/a.{'g.vcf.gz' if command == 'call' else 'bam.csi'}")  # An earlier run's.
     mpirna(

@@ -40,7 +40,7 @@ def prepare(records, genome):
     find_duplicates(read_ends(records, GROUPS, True), 3)
     flag_duplicates(records, np.zeros(100, np.uint8))
     tally(records, GROUPS)
-    pieces = split_reads(records, introns_of(records, genome), genome)
+    pieces = split_reads(records, Introns([introns_of(records, genome)]), genome)
     return pieces, counts_of(pieces, genome)
 
 

@@ -102,7 +102,7 @@ def test_1000_cells_stay_readable_and_names_stay_text(plate, show, tmp_path):
 
 
 def test_the_command_writes_the_runs_own_report_again(toy, tmp_path):
-    for name in ("run.json", "trace.h5", "qc.csv"):
+    for name in ("run.json", "qc.csv", "trace.h5"):
         assert name in refusal(0, "report", tmp_path)
         shutil.copy(toy.call(2).folder / name, tmp_path)
     mpirna(0, "report", tmp_path)

@@ -50,7 +50,8 @@ def check_header(vcf: Path, genome: Genome) -> list[str]:
 
 def header_of(vcf: Path) -> bytes:
     lines = chain.from_iterable(block.splitlines(keepends=True) for block in line_blocks(vcf))
-    return b"".join(takewhile(lambda line: line.startswith(b"#"), (line for line in lines if line.strip())))
+    header = takewhile(lambda line: line.startswith(b"#"), (line for line in lines if line.strip()))
+    return b"".join(header)
 
 
 def has_usable_index(vcf: Path, genome: Genome) -> bool:
