@@ -66,7 +66,7 @@ def test_a_cohort_grows_after_its_reads_are_archived(toy, tmp_path):
     assert "a: finished by an earlier run" in mpirna(2, *arguments("grown", *rows)).stderr
     whole, grown = (without_qd(vcf_records(tmp_path / out / "cohort.vcf.gz")) for out in ("whole", "grown"))
     assert whole == grown != []
-    assert "a: --min-confidence changed" in mpirna(2, *arguments("grown", *rows), "--min-confidence", 30).stderr
+    assert "a, c: --min-confidence changed" in mpirna(2, *arguments("grown", *rows), "--min-confidence", 30).stderr
     assert "a_0.fq: No such file, but the reads are needed" in refusal(
         2, *arguments("grown", *rows), "--max-intron", 500
     )
