@@ -77,7 +77,7 @@ def run_call(options: CallOptions, job: Job) -> Calls:
         setup.study.entries[number].name: {
             name: own[name] for name in ("quality_offset", "dropped_reads") if name in own
         }
-        | {"calls": vars(calls[number])}
+        | ({"gvcf": gvcf} if (gvcf := setup.study.samples[number].gvcf) else {"calls": vars(calls[number])})
         for number, own in facts.items()
     }
     write_run_files(samples, setup, out)

@@ -9,7 +9,7 @@ cdef enum:
     CHROM, POS, ID, REF, ALT, QUAL, FILTER, INFO, FORMAT, SAMPLE, COLUMNS
 
 cdef struct Place:
-    int64_t site, block_end, line_start, line_end
+    int64_t site, block_end, line_start, line_end, base
 
 
 cdef inline const char* find(const char* start, const char* stop, char wanted) noexcept nogil:
@@ -56,6 +56,8 @@ def places(bytes block, dict start_of):
         if edges[QUAL] - edges[ALT] == 10 and memcmp(edges[ALT], b"<NON_REF>", 9) == 0:
             if edges[FORMAT] - edges[INFO] > 5 and memcmp(edges[INFO], b"END=", 4) == 0:
                 end = number(edges[INFO] + 4, edges[FORMAT] - 1)
-        out[count] = Place(offset + position - 1, offset + end if end >= 0 else 0, edges[0] - base, stop + 1 - base)
+        out[count] = Place(
+            offset + position - 1, offset + end if end >= 0 else 0, edges[0] - base, stop + 1 - base, edges[REF][0]
+        )
         count += 1
     return rows[:count]

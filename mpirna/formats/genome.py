@@ -17,6 +17,7 @@ from mpirna.formats.files import line_blocks
 LONGEST_BAI_CONTIG = 2**29 - 1
 LONGEST_CONTIG = 2**31 - 2
 MOST_CONTIGS = 2_000_000
+GENOME_SUFFIXES = (".fa", ".fa.fai", ".dict")
 
 _HEADER = re.compile(rb">([^\n]*)\n")
 _VALID_NAME = re.compile(r"[0-9A-Za-z!#$%&+./:;?@^_|~-][0-9A-Za-z!#$%&*+./:;=?@^_|~-]*")

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import pysam
 
 from mpirna.errors import MpirnaError
 from mpirna.formats import _gvcf
@@ -16,7 +15,7 @@ from mpirna.formats.files import line_blocks
 from mpirna.formats.genome import Genome, contig_mismatch
 from mpirna.formats.locations import is_remote
 from mpirna.formats.sites.known_sites import check_declared_lengths, declared_lengths
-from mpirna.formats.vcf import header_of, index_of
+from mpirna.formats.vcf import header_of, open_indexed, records_overlapping
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,8 @@ class GvcfRecords:
     """Zero for a record that is no plain block, and so counts as a variant."""
     line_starts: Ints
     line_ends: Ints
+    bases: Ints
+    """The first of REF."""
 
     @classmethod
     def parse(cls, text: bytes, path: Path, genome: Genome) -> Self:
@@ -38,6 +39,15 @@ class GvcfRecords:
                 f"{path}: the line that starts {line!r} is no record of one sample on a contig of the genome. "
                 "Use a gVCF that was made for this genome."
             ) from error
+
+    def check_bases(self, path: Path, genome: Genome) -> None:
+        sites = self.variant_sites
+        theirs, ours = self.bases[self.block_ends == 0], genome.bases[np.minimum(sites, genome.size)]
+        if len(wrong := sites[(theirs != ours) & np.isin(theirs, list(b"ACGT")) & (ours != ord("N"))]):
+            raise MpirnaError(
+                f"{path}: its REF at {genome.place_of(int(wrong[0]))} is not the genome's base. "
+                "Use a gVCF that was made for this genome."
+            )
 
     @property
     def variant_sites(self) -> Ints:
@@ -72,7 +82,21 @@ class GvcfRecords:
 
 
 def read_gvcf(path: Path, genome: Genome) -> Iterator[GvcfRecords]:
-    return (GvcfRecords.parse(block, path, genome) for block in line_blocks(path))
+    for block in line_blocks(path):
+        (records := GvcfRecords.parse(block, path, genome)).check_bases(path, genome)
+        yield records
+
+
+def read_by_index(path: Path, sites: Ints, genome: Genome) -> GvcfRecords:
+    """Those that overlap these intervals, of a file whose lines are known to be good."""
+    try:
+        return GvcfRecords.parse(b"".join(records_overlapping(path, sites, genome)), path, genome)
+    except (ValueError, OSError, MpirnaError) as error:
+        raise unfit_index(path) from error
+
+
+def unfit_index(path: Path) -> MpirnaError:
+    return MpirnaError(f"{path}: its index is missing or does not fit it. Make one with 'tabix -f -p vcf'.")
 
 
 def check_gvcf(path: Path, genome: Genome) -> list[str]:
@@ -89,10 +113,16 @@ def check_gvcf(path: Path, genome: Genome) -> list[str]:
             f"{path}: not a gVCF file of one sample. Name one from 'mpirna call --gvcf' or HaplotypeCaller."
         )
     try:
-        with pysam.TabixFile(str(path), index=str(index_of(path)), encoding="utf-8") as file:
+        with open_indexed(path) as file:
             foreign = [name for name in file.contigs if name.encode() not in genome.start_of]
     except OSError as error:
-        raise MpirnaError(f"{path}: its index is missing or damaged. Make one with 'tabix -p vcf'.") from error
+        raise unfit_index(path) from error
     if foreign:
         raise MpirnaError(f"{path}: {contig_mismatch(foreign, genome)}")
-    return check_declared_lengths(path, declared_lengths(b"".join(header)), genome)
+    warnings = check_declared_lengths(path, declared_lengths(b"".join(header)), genome)
+    # Only its start, or every rerun would read all of a cohort.
+    if (start := next((part for part in read_gvcf(path, genome) if len(part.sites)), None)) is not None:
+        first = start.sites[0]
+        if first not in read_by_index(path, np.array([[first, first + 1]]), genome).sites:
+            raise unfit_index(path)
+    return warnings

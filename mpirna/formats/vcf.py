@@ -58,7 +58,7 @@ def sites_in(path: Path, genome: Genome) -> Ints:
 
 def records_overlapping(path: Path, sites: Ints, genome: Genome) -> Iterator[bytes]:
     """Of an indexed file. No two of the intervals may be on one contig."""
-    with pysam.TabixFile(str(path), index=str(index_of(path)), encoding="utf-8") as file:
+    with open_indexed(path) as file:
         present = set(file.contigs)
         for interval, contig in zip(sites, genome.contigs_at(sites[:, 0]).tolist(), strict=True):
             if genome.names[contig] in present:
@@ -66,8 +66,10 @@ def records_overlapping(path: Path, sites: Ints, genome: Genome) -> Iterator[byt
                 yield from (f"{line}\n".encode() for line in file.fetch(genome.names[contig], start, end))
 
 
-def index_of(path: Path) -> Path:
-    return csi if (csi := Path(f"{path}.csi")).exists() else Path(f"{path}.tbi")
+def open_indexed(path: Path) -> pysam.TabixFile:
+    pysam.set_verbosity(0)  # It would warn each time of an index that was copied before its file.
+    index = csi if (csi := Path(f"{path}.csi")).exists() else Path(f"{path}.tbi")
+    return pysam.TabixFile(str(path), index=str(index), encoding="utf-8")
 
 
 def index_suffix(genome: Genome) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mpirna.formats.annotation import check_annotation, write_exon_lines
 from mpirna.formats.files import refreshed
-from mpirna.formats.genome import Genome, contig_names, write_genome
+from mpirna.formats.genome import GENOME_SUFFIXES, Genome, contig_names, write_genome
 from mpirna.formats.locations import download_folder, is_remote
 from mpirna.formats.locks import may_go_on
 from mpirna.formats.state.shelf import Recipe
@@ -61,7 +61,7 @@ def clean_genome(options: GenomeOptions, prepared: Prepared, keep_codes: bool = 
 
 def link_genome(fasta: Path, link: Path) -> Path:
     """Tools get paths on scratch, which hold none of the user's text."""
-    for suffix in (".fa", ".fa.fai", ".dict"):
+    for suffix in GENOME_SUFFIXES:
         link.with_suffix(suffix).symlink_to(fasta.with_suffix(suffix))
     return link
 

@@ -96,6 +96,7 @@ def tried_dbsnp(path: Path, folder: Path, gatk: Gatk, job: Job) -> Path:
         copy = next((folder / name for name in (dbsnp.COPY, dbsnp.PLAIN_COPY) if (folder / name).exists()), path)
         local = dbsnp.link(copy, job.node_scratch)
         (doubtful := job.node_scratch / dbsnp.DOUBTFUL).symlink_to(folder / dbsnp.DOUBTFUL)
+        gatk.bring_within_reach([doubtful, *(job.node_scratch.glob(f"{local.name}*") if copy != path else ())])
         try:
             gatk.index(local if local.name == dbsnp.PLAIN_COPY else doubtful).wait()
         except MpirnaError as error:

@@ -29,10 +29,14 @@ def _inputs(run: Run) -> Iterator[str]:
     files = _names(options["genome"], *options.get("extra_fasta") or [])
     annotation = f" and the annotation {_names(options['gtf'])}" if options["gtf"] else ""
     yield f"RNA-seq data were processed with mpirna {run['mpirna']}, using the genome {files}{annotation}."
+    if given := _gvcfs(run):
+        yield f"{given:,} of the {len(run['samples']):,} samples were given as gVCF files."
+    if _has_only_gvcfs(run):
+        return
     if options.get("preprocess"):
         yield f"Reads were pre-processed with {_names(options['preprocess'])}."
     if not run["index"]:
-        yield "They were given as alignments."
+        yield f"{'The others' if given else 'They'} were given as alignments."
         return
     how = f", with introns of up to {options['max_intron']:,} bases" if options.get("max_intron") else ""
     if run["command"] == "call":
@@ -41,8 +45,20 @@ def _inputs(run: Run) -> Iterator[str]:
     yield f"FASTQ reads were aligned with {_tool(run, options.get('aligner', 'star'))}{how}."
 
 
+def _gvcfs(run: Run) -> int:
+    return sum("gvcf" in own for own in run["samples"].values())
+
+
+def _has_only_gvcfs(run: Run) -> bool:
+    return 0 < _gvcfs(run) == len(run["samples"])
+
+
 def _calling(run: Run) -> Iterator[str]:
     options, gatk = run["options"], _tool(run, "GATK")
+    if _has_only_gvcfs(run):
+        yield f"They were genotyped together with CombineGVCFs and GenotypeGVCFs of {gatk}."
+        yield from _filtering(run)
+        return
     steps = {"MarkDuplicates": "duplicates were marked"}
     if not options["stop_after"]:
         steps["SplitNCigarReads"] = "reads were split at introns"
@@ -67,6 +83,11 @@ def _calling(run: Run) -> Iterator[str]:
     if options["gvcf"]:
         together = ", and together after CombineGVCFs" if options["joint"] else ""
         yield f"The samples' gVCFs were genotyped with GenotypeGVCFs one by one{together}."
+    yield from _filtering(run)
+
+
+def _filtering(run: Run) -> Iterator[str]:
+    options = run["options"]
     marked = [f"FS > {options['max_fs']:g}", f"QD < {options['min_qd']:g}"]
     if options["cluster_window"]:
         marked.append(f"{options['cluster_size']} SNPs in {options['cluster_window']} bases")

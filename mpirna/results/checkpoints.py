@@ -3,7 +3,7 @@
 A finished stage has a marker. It is written after the stage's files have their names, and removed before any of them.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -32,12 +32,17 @@ class Place:
     clear_merged_outputs: Callable[[], None]
     outdated: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The markers that go before the first new result comes, each with the suffixes of its results."""
+    inputs: Collection[Path] = ()
+    """An earlier result may be this run's input, and then stays until a new one replaces it."""
 
     def result(self, suffix: str) -> Path:
         return Path(f"{self.results}.{suffix}")
 
     def staged(self, suffix: str) -> Path:
         return Path(f"{self.staging}.{suffix}")
+
+    def is_input(self, suffix: str) -> bool:
+        return self.result(suffix).resolve() in self.inputs
 
     def remove_outdated(self) -> None:
         """For the first rank."""
@@ -46,7 +51,8 @@ class Place:
             marker, suffixes = self.outdated.popitem()
             self.markers.remove(marker)
             for suffix in reversed(suffixes):
-                self.result(suffix).unlink(missing_ok=True)
+                if not self.is_input(suffix):
+                    self.result(suffix).unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from mpirna.errors import MpirnaError
@@ -54,7 +55,8 @@ class OutputFolder:
 
     def place_of(self, sample: Sample, markers: MarkerStore | None = None) -> Place:
         state, results = self.state / "samples" / sample.key, self.path / "samples" / sample.name / sample.name
-        return self._place(sample.name, markers, state, results, self.staging / str(sample.number))
+        place = self._place(sample.name, markers, state, results, self.staging / str(sample.number))
+        return replace(place, inputs=[lane.file.path.resolve() for lane in sample.aligned])
 
     def place_of_cohort(self) -> Place:
         return self._place("the cohort", None, self.state, self.path / "cohort", self.staging / "cohort")

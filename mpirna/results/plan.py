@@ -38,7 +38,7 @@ class Plan:
         there = [suffix for own in place.outdated.values() for suffix in own if place.result(suffix).exists()]
         if replaced := [f"S.{suffix}" for suffix in there if suffix in written_again]:
             self._replaced[", ".join(replaced)].append(place.name)
-        if removed := [f"S.{suffix}" for suffix in there if suffix not in written_again]:
+        if removed := [f"S.{suffix}" for suffix in there if not (suffix in written_again or place.is_input(suffix))]:
             self._removed[", ".join(removed)].append(place.name)
 
     def tell(self, setup: Setup[Any]) -> None:

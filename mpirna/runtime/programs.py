@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from mpirna.errors import UsageError
-from mpirna.formats.genome import Genome
+from mpirna.formats.genome import GENOME_SUFFIXES, Genome
 from mpirna.options.common import GenomeOptions, ReadOptions
 from mpirna.parallel.backlog import SideWork
 from mpirna.runtime.job import Job
@@ -44,6 +44,7 @@ def start_gatk(options: ReadOptions, genome: Genome, job: Job) -> tuple[Gatk, di
     threads = options.threads_per_rank
     job.roles.jvm = Jvm(program, job.launcher, job.rank_scratch, job.log_of("gatk"), threads)
     gatk = Gatk(job.roles.jvm, genome.fasta, threads)
+    job.world.node.once(lambda: gatk.bring_within_reach(map(genome.fasta.with_suffix, GENOME_SUFFIXES)))
     return gatk, {"GATK": program.version} | ({"Java": program.java.version} if program.java else {})
 
 

@@ -1,13 +1,16 @@
 """Joint genotypes from gVCF files, and of samples whose reads are gone."""
 
+import gzip
 import shutil
 
 import pytest
 
 from benchmarks.joint import write_cohort
+from mpirna.formats.genome import Genome
+from mpirna.formats.vcf import write_compressed, write_indexed
 from mpirna.report.trace import read_trace
 from tests.once import made_once
-from tests.pipelines import Output, mpirna, part, refusal, stock_cohort, vcf_records, without_qd
+from tests.pipelines import Output, mpirna, part, refusal, script, stock_cohort, vcf_records, without_qd
 from tests.studies import write_sheet
 
 
@@ -28,6 +31,33 @@ def test_regions_and_parts_give_the_stock_tools_records(gatk, made_up, tmp_path)
     assert any("SnpCluster" in record for record in theirs)
     stages = [task.stage for task in read_trace(tmp_path / "out/trace.h5")]
     assert min(stages.count("joint genotyping"), stages.count("filter")) > 4
+    page = (tmp_path / "out/report.html").read_text()
+    assert ("9 of the 9 samples were given as gVCF" in page, "duplicates were marked" in page) == (True, False)
+
+
+@pytest.mark.thorough
+def test_a_wrapper_needs_to_see_only_scratch(gatk, made_up, tmp_path):
+    look = f'find {tmp_path}/scratch -type l -name "*[.]*" -exec readlink -f {{}} + | grep /prepared/ && exit 1'
+    wrapper = script(tmp_path / "wrapper", f'[ "$1" != --version ] && {look}\nexec {gatk} "$@"')
+    known = gzip.decompress((made_up / "s0.g.vcf.gz").read_bytes())
+    (tmp_path / "dbsnp.vcf").write_bytes(known)
+    options = "--gatk", wrapper, "--scratch", tmp_path / "scratch", "--dbsnp", tmp_path / "dbsnp.vcf"
+    mpirna(0, *joint(made_up, tmp_path / "out"), *options)
+    assert vcf_records(tmp_path / "out/cohort.vcf.gz")
+
+
+def with_index_of(change):
+    def spoil(gvcf):
+        lines = gzip.decompress(gvcf.read_bytes()).splitlines(keepends=True)
+        write_indexed(gvcf, change(lines), Genome.open(gvcf.with_name("genome.fa")))
+        write_compressed(gvcf, lines)
+
+    return spoil
+
+
+def with_other_bases(gvcf):
+    fasta = gvcf.with_name("genome.fa")
+    fasta.write_bytes(fasta.read_bytes().translate(bytes.maketrans(b"ACGT", b"CGTA")))
 
 
 @pytest.mark.parametrize(
@@ -36,8 +66,11 @@ def test_regions_and_parts_give_the_stock_tools_records(gatk, made_up, tmp_path)
         (lambda gvcf: gvcf.write_bytes(gvcf.read_bytes()[:-40]), "s1.g.vcf.gz: it is truncated"),
         (lambda gvcf: gvcf.with_suffix(".gz.tbi").unlink(), "s1.g.vcf.gz: its index is missing"),
         (lambda gvcf: gvcf.with_name("genome.fa").write_text(">d\nACGT\n"), "it names contigs like c, but the genome"),
+        (with_other_bases, "s1.g.vcf.gz: its REF at c:"),
+        (with_index_of(lambda lines: [lines[0], b"##note=new\n", *lines[1:]]), "s1.g.vcf.gz: its index is"),
+        (with_index_of(lambda lines: lines[:100]), "s1.g.vcf.gz: its index is"),
     ],
-    ids=["truncated", "no index", "another genome"],
+    ids=["truncated", "no index", "another genome", "other bases", "old index", "index of its start"],
 )
 def test_a_bad_gvcf_is_refused(made_up, tmp_path, spoil, message):
     spoil(shutil.copytree(made_up, tmp_path / "in") / "s1.g.vcf.gz")

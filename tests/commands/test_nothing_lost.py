@@ -9,7 +9,7 @@ import pytest
 
 from tests.clusters.results import SMALL_STEPS, SmallJobs, results_in
 from tests.damage import DAMAGES
-from tests.pipelines import Output, mpirna, refusal, run_once, script, thorough, vcf_records
+from tests.pipelines import Output, mpirna, part, refusal, run_once, script, thorough, vcf_records
 from tests.studies import Counted, write_sheet
 
 
@@ -169,3 +169,11 @@ def test_a_damaged_sign_of_the_command_does_not_lock_the_folder(jobs, name, text
     (out / name).write_text(text)
     assert "finished by an earlier run" in run(jobs, "count", out, "--dry-run", ranks=0).stdout
     assert "it is not from 'mpirna call'" in refusal(0, *jobs.arguments("call"), "--out", out)
+
+
+def test_an_earlier_result_that_is_now_the_input_is_not_removed(toy, tmp_path):
+    arguments = ["count", "--genome", toy.genome, "--gtf", toy.gtf, "--sample", "a", "--out", tmp_path / "out"]
+    mpirna(0, *arguments, "--index", toy.index, "--reads", *part(toy.reads, tmp_path, "a", 0, 300), "--keep-bam")
+    before = (bam := tmp_path / "out/samples/a/a.bam").read_bytes()
+    assert "Removes S.bam.bai of a" in mpirna(0, *arguments, "--bam", bam).stderr
+    assert bam.read_bytes() == before

@@ -86,5 +86,5 @@ def test_what_the_index_command_prepared_is_found_again_by_content(toy, tmp_path
         tmp_path / "index",
     ]
     mpirna(2, "call", *reference, "--reads", *toy.reads, "--sample", "S", "--gene-counts", "--out", tmp_path / "out")
-    assert_same_records(Output(tmp_path / "out", ""), toy.call(2))
+    assert_same_records(Output(tmp_path / "out", ""), toy.call(2, "--dbsnp", toy.known_sites))
     assert not list((tmp_path / "out/index/prepared").glob("*/"))

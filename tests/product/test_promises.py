@@ -149,9 +149,9 @@ def test_the_released_plug_ins_count_as_they_did(release, jobs, tmp_path):
 def test_the_releases_cached_index_is_found_again(release, jobs, aligner, tmp_path):
     options = ["--aligner", aligner, "--index-cache", tmp_path / "indexes"]
     release.run(*count_one_sample(jobs, tmp_path / "then", *options))
-    built = {path: path.stat().st_mtime_ns for path in tmp_path.glob("indexes/*/*")}
+    built = {path: path.stat().st_mtime_ns for path in tmp_path.glob(f"indexes/{aligner}-*/*")}
     mpirna(0, *count_one_sample(jobs, tmp_path / "now", *options))
-    assert {path: path.stat().st_mtime_ns for path in tmp_path.glob("indexes/*/*")} == built != {}
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.glob(f"indexes/{aligner}-*/*")} == built != {}
     assert (tmp_path / "now/counts.csv").read_text() == (tmp_path / "then/counts.csv").read_text()
 
 

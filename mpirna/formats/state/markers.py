@@ -50,7 +50,7 @@ class Marker:
         """None if it is missing or damaged."""
         try:
             return cls.parse(path.read_bytes(), path)
-        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError):
             return None
 
     @classmethod

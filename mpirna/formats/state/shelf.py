@@ -89,6 +89,8 @@ class Shelf:
                 raise MpirnaError(f"{source}: it changed while it was read. Run again once it is whole.")
         marker = Marker.of({}, list(partial.iterdir()), partial, {"warnings": warnings})
         (partial / _MARKER).write_bytes(marker.text())
+        with suppress(OSError):
+            return _entry(partial.rename(folder), marker, recipe)
         # Another job may have been quicker, and be using its entry.
         if theirs := intact_entry(folder, recipe):
             shutil.rmtree(partial)

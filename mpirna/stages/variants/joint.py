@@ -12,9 +12,9 @@ import numpy as np
 from mpirna.errors import check_balance
 from mpirna.formats.arrays import Ints
 from mpirna.formats.files import refreshed
-from mpirna.formats.gvcf import GvcfRecords, check_gvcf, read_gvcf
+from mpirna.formats.gvcf import check_gvcf, read_by_index, read_gvcf, unfit_index
 from mpirna.formats.state.call_journal import CallWriter, Found, close_journal, reusable_stretches
-from mpirna.formats.vcf import Vcf, header_of, labelled, records_overlapping, site_of, sites_in
+from mpirna.formats.vcf import Vcf, header_of, labelled, site_of, sites_in
 from mpirna.genomics import intervals
 from mpirna.genomics.calling.shards import HALO
 from mpirna.genomics.cuts import BIN_BITS, bin_count, cut_evenly
@@ -143,11 +143,12 @@ class GenotypeJointly(CohortStage):
         # Whether a `*` allele stays depends on the deletion that it stands for, which may start in the halo.
         genome, reach = self._genome, range(region.start - HALO, region.stop)
         seen, gvcfs = intervals.clipped(intervals.whole(genome), reach), [refreshed(own.gvcf) for own in cohort.members]
-        parts = [GvcfRecords.parse(b"".join(records_overlapping(gvcf, seen, genome)), gvcf, genome) for gvcf in gvcfs]
-        found = sum(int((part.sites >= region.start).sum()) for part in parts)
-        check_balance(
-            genome.span_of(region), {"records are in the gVCF files": records, "found by their indexes": found}
-        )
+        parts = [read_by_index(gvcf, seen, genome) for gvcf in gvcfs]
+        found = [_count_in(region, part.sites) for part in parts]
+        for gvcf, own in zip(gvcfs, found, strict=True) if sum(found) != records else ():
+            if own != sum(_count_in(region, part.sites) for part in read_gvcf(gvcf, genome)):
+                raise unfit_index(gvcf)
+        check_balance(genome.span_of(region), {"records were in the gVCF files": records, "are now": sum(found)})
         sites = np.unique(np.concatenate([part.variant_sites for part in parts]))
         # GATK sorts samples by name, so theirs here are their numbers.
         slices = [folder / f"{number:06}.vcf" for number in range(len(gvcfs))]
@@ -156,3 +157,7 @@ class GenotypeJointly(CohortStage):
                 out.writelines(labelled(header_of(gvcf), [file.stem]))
                 out.writelines([part.text] if self._needs_all_blocks else part.only_at(sites, genome))
         return slices
+
+
+def _count_in(region: range, sites: Ints) -> int:
+    return int(((region.start <= sites) & (sites < region.stop)).sum())

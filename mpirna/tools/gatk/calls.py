@@ -1,10 +1,12 @@
 """The GATK and Picard tools that mpirna runs, with the serial pipeline's options."""
 
 import re
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mpirna.formats.files import atomic
 from mpirna.tools.gatk.arguments import CONFIDENCE, PLOIDY, GatkChoices
 from mpirna.tools.gatk.jvm import Jvm, JvmTask
 
@@ -36,6 +38,12 @@ class Gatk:
     fasta: Path
     threads: int
     choices: GatkChoices = field(default_factory=GatkChoices)
+
+    def bring_within_reach(self, links: Iterable[Path]) -> None:
+        """A wrapper may see nothing but scratch, so these links there become copies."""
+        for link in [] if self.jvm.stays_alive else list(links):
+            with atomic(link) as partial:
+                shutil.copyfile(link, partial)
 
     def mark_duplicates(self, bam: Path, out: Path, metrics: Path) -> None:
         limits = ("--MAX_FILE_HANDLES_FOR_READ_ENDS_MAP", "500", "--SORTING_COLLECTION_SIZE_RATIO", "0.05")
