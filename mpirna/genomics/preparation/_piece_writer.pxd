@@ -30,3 +30,4 @@ cdef class PieceWriter:
     cdef int put_cigar_text(self, const Alignment* alignment) except -1 nogil
     cdef int put_number(self, int64_t number, char suffix) except -1 nogil
     cdef int put(self, const void* source, int64_t size) except -1 nogil
+    cdef int grow(self, int64_t capacity) except -1 with gil

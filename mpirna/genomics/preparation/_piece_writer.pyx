@@ -135,10 +135,14 @@ cdef class PieceWriter:
 
     cdef int put(self, const void* source, int64_t size) except -1 nogil:
         if self.size + size >= self.out.shape[0]:
-            with gil:
-                larger = np.empty(2 * (self.size + size) + 1, np.uint8)
-                larger[:self.size] = self.array[:self.size]
-                self.out = self.array = larger
+            self.grow(2 * (self.size + size) + 1)
         memcpy(&self.out[self.size], source, size)
         self.size += size
+        return 0
+
+    cdef int grow(self, int64_t capacity) except -1 with gil:
+        """Apart, since a function with a Python variable takes the GIL whenever it returns."""
+        larger = np.empty(capacity, np.uint8)
+        larger[:self.size] = self.array[:self.size]
+        self.out = self.array = larger
         return 0

@@ -12,7 +12,7 @@ from mpirna.genomics.preparation._piece_writer cimport Family, PieceWriter
 from mpirna.genomics.preparation.alignment cimport (
     MOST_ELEMENTS, Alignment, append, begin, clip_before, clip_from, element_of, load,
 )
-from mpirna.genomics.preparation.overhangs cimport Intron, IntronIndex, Read, clip_overhangs
+from mpirna.genomics.preparation.overhangs cimport Intron, IntronIndex, Read, SortedSites, clip_overhangs
 
 import numpy as np
 
@@ -116,13 +116,14 @@ cdef class Splitter:
     cdef int64_t[::1] moved, moved_from
     cdef int64_t moved_count
 
-    def __init__(self, records, const int64_t[:, ::1] introns, const int64_t[:, ::1] keys, genome):
+    def __init__(self, records, introns, genome):
+        cdef const int64_t[:, ::1] rows = introns.rows, keys = introns.keys, bins = introns.before_bin
         cdef const uint8_t[::1] bases = genome.bases
         cdef uint8_t[::1] pieces = np.empty(MOST_ELEMENTS * sizeof(Alignment), np.uint8)
-        self.kept_alive = introns, bases, pieces, keys
-        self.index = IntronIndex(
-            introns.shape[0], <const Intron*>&introns[0, 0], &keys[0, 0], &keys[1, 0], &keys[2, 0], &bases[0]
-        )
+        cdef SortedSites starts = SortedSites(&keys[0, 0], &bins[0, 0], bins.shape[1] - 2, introns.bin_bits)
+        cdef SortedSites stops = SortedSites(&keys[1, 0], &bins[1, 0], starts.last_bin, starts.bin_bits)
+        self.kept_alive = introns, bases, pieces
+        self.index = IntronIndex(rows.shape[0], <const Intron*>&rows[0, 0], starts, stops, &keys[2, 0], &bases[0])
         self.pieces = <Alignment*>&pieces[0]
         self.memory = np.empty((3, 2 * MOST_ELEMENTS), np.uint32)
         self.data, self.starts, self.ordinals = records.data, records.offsets[:len(records)], records.ordinals

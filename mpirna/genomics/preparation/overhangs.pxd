@@ -11,20 +11,26 @@ cdef struct Intron:
     int64_t start, stop
     int64_t site, ordinal  # of the first record in a sorted file that has this intron
 
+cdef struct SortedSites:
+    const int64_t* sites
+    const int64_t* before_bin  # how many lie before each bin, and before the end of the last
+    int64_t last_bin, bin_bits
+
 cdef struct IntronIndex:
     int64_t count
     const Intron* introns  # sorted
-    const int64_t* starts
-    const int64_t* sorted_stops
-    const int64_t* by_stop  # the intron that each of `sorted_stops` belongs to
+    SortedSites starts, stops
+    const int64_t* by_stop  # the intron that each of `stops` belongs to
     const uint8_t* genome
 
 cdef struct Read:
     const uint8_t* bases
     int64_t contig_start, site, ordinal
 
-cdef inline int64_t first_above(const int64_t* values, int64_t count, int64_t limit) noexcept nogil:
-    cdef int64_t low = 0, half
+cdef inline int64_t first_above(const SortedSites* ordered, int64_t limit) noexcept nogil:
+    cdef const int64_t* values = ordered.sites
+    cdef int64_t own_bin = min(max(limit, 0) >> ordered.bin_bits, ordered.last_bin), half
+    cdef int64_t low = ordered.before_bin[own_bin], count = ordered.before_bin[own_bin + 1] - low
     while count > 1:
         half = count >> 1
         low += half if values[low + half - 1] <= limit else 0
@@ -80,14 +86,14 @@ cdef inline bint clip_overhangs(const IntronIndex* index, const Read* read, Alig
     cdef int bases, chosen_bases = 0
     while True:
         start, stop = read.contig_start + piece.position, read.contig_start + end_position(piece)
-        left = first_above(index.sorted_stops, index.count, start)
-        right = first_above(index.starts, index.count, stop - LONGEST_OVERHANG - 1)
+        left = first_above(&index.stops, start)
+        right = first_above(&index.starts, stop - LONGEST_OVERHANG - 1)
         chosen = -1
         while True:
-            if left < index.count and index.sorted_stops[left] <= start + LONGEST_OVERHANG:
+            if left < index.count and index.stops.sites[left] <= start + LONGEST_OVERHANG:
                 number = index.by_stop[left]
                 left += 1
-            elif right < index.count and index.starts[right] < stop:
+            elif right < index.count and index.starts.sites[right] < stop:
                 number = right
                 right += 1
             else:

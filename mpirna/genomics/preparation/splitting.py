@@ -37,15 +37,20 @@ def merge_introns(parts: Sequence[Ints]) -> Ints:
 class Introns:
     """All of a sample's, put in order by either end once, for all its batches."""
 
+    bin_bits = 13
+
     def __init__(self, parts: Sequence[Ints]) -> None:
         self.rows = merge_introns(parts)
         by_stop = np.argsort(self.rows[:, 1], kind="stable")
         self.keys = np.array([self.rows[:, 0], self.rows[by_stop, 1], by_stop])
+        # A search starts in a site's own bin, or it would miss the cache more often the more introns there are.
+        edges = np.arange((self.rows[:, 1].max(initial=0) >> self.bin_bits) + 2) << self.bin_bits
+        self.before_bin = np.array([np.searchsorted(sites, edges) for sites in self.keys[:2]])
 
 
 def split_reads(records: Records, introns: Introns, genome: Genome) -> Records:
     """A record for each exon, with its read's ordinal and with overhangs into `introns` clipped."""
     check_records(records, genome)
     writer = PieceWriter(genome.names, capacity=2 * len(records.data))
-    counts = _splitting.Splitter(records, introns.rows, introns.keys, genome).write(writer)
+    counts = _splitting.Splitter(records, introns, genome).write(writer)
     return Records.parse(writer.written(), np.repeat(records.ordinals, counts))
