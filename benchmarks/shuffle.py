@@ -49,7 +49,7 @@ def main() -> None:
                 started = time.process_time()
 
                 def route(records: Records, count: int = count) -> tuple[Records, np.ndarray]:
-                    return records, records.ordinals * count // len(held)
+                    return records, records.templates * count // len(held)
 
                 buckets = shuffle_records(job, "buckets", batches, route, [1.0] * count)
                 uses = world.combine(+world.comm.uses, Counter.__add__)
