@@ -138,7 +138,8 @@ def check_annotation(gtf: Path, genome: Genome) -> list[str]:
 
 
 def _by_contig(lines: Lines) -> dict[str, int]:
-    return {lines.words.texts[code]: count for code, count in Counter(lines.rows["contig"].tolist()).items()}
+    codes, counts = np.unique(lines.rows["contig"], return_counts=True)
+    return {lines.words.texts[code]: count for code, count in zip(codes.tolist(), counts.tolist(), strict=True)}
 
 
 def _without_transcript(exons: Lines, is_gff3: bool) -> list[int]:

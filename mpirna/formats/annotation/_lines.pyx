@@ -22,21 +22,39 @@ cdef class Words:
 
     cdef dict codes
     cdef readonly list texts
+    cdef list spellings
 
     def __init__(self):
-        self.codes, self.texts = {}, []
+        self.codes, self.texts, self.spellings = {}, [], []
+        self.code(b"")
 
     cpdef int64_t code(self, bytes word):
         found = self.codes.get(word)
         if found is None:
             found = self.codes[word] = len(self.texts)
             self.texts.append(word.decode())
+            self.spellings.append(word)
         return found
+
+    cdef int64_t code_at(self, const char* start, const char* stop, int64_t guess) except -1:
+        """Most words are those of the line before, and then need no look-up."""
+        cdef bytes word = self.spellings[guess]
+        if len(word) == stop - start and memcmp(<const char*>word, start, stop - start) == 0:
+            return guess
+        return self.code(start[:stop - start])
 
 
 cdef inline const char* find(const char* start, const char* stop, char wanted) noexcept nogil:
     cdef const char* found = <const char*>memchr(start, wanted, stop - start)
     return found if found else stop
+
+
+cdef int64_t count_lines(const char* start, const char* stop) noexcept nogil:
+    """Several times as fast as bytes.count."""
+    cdef int64_t count = 0
+    while start <= stop:
+        start, count = find(start, stop, b"\n") + 1, count + 1
+    return count
 
 
 cdef inline bint is_space(char letter) noexcept nogil:
@@ -69,7 +87,8 @@ def scan(bytes block, int64_t lines_before, Words words):
     cdef const char* edges[COLUMNS + 1]
     cdef int64_t count = 0, number = lines_before
     cdef int column
-    rows = np.empty((block.count(b"\n") + 1, sizeof(Line) // 8), np.int64)
+    cdef Line last = Line(0, 0, 0, 0, 0, 0, 0, 0)
+    rows = np.empty((count_lines(base, block_end), sizeof(Line) // 8), np.int64)
     cdef int64_t[:, ::1] view = rows
     cdef Line* out = <Line*>&view[0, 0]
     while next_line < block_end:
@@ -92,16 +111,17 @@ def scan(bytes block, int64_t lines_before, Words words):
         if column < COLUMNS:
             out[count] = Line(number, -1, -1, -1, -1, -1, line - base, stop - base)
         else:
-            out[count] = Line(
+            last = Line(
                 number,
-                words.code(edges[0][:edges[1] - edges[0] - 1]),
-                words.code(edges[2][:edges[3] - edges[2] - 1]),
-                words.code(edges[6][:edges[7] - edges[6] - 1]),
+                words.code_at(edges[0], edges[1] - 1, last.contig),
+                words.code_at(edges[2], edges[3] - 1, last.kind),
+                words.code_at(edges[6], edges[7] - 1, last.strand),
                 position(edges[3], edges[4] - 1),
                 position(edges[4], edges[5] - 1),
                 edges[8] - base,
                 edges[9] - 1 - base,
             )
+            out[count] = last
         count += 1
     return rows[:count], number, False
 
@@ -139,7 +159,7 @@ def values(bytes block, const int64_t[:] starts, const int64_t[:] ends, str key,
             value = found + size + 2
             closing = find(value, stop, b'"')
             if closing < stop:
-                out[i] = words.code(value[:closing - value])
+                out[i] = words.code_at(value, closing, out[max(i - 1, 0)])
                 continue
         out[i] = words.code((attribute(text[:stop - text].decode(), key) or "").encode())
     return codes

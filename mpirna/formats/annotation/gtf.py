@@ -100,8 +100,8 @@ class Lines:
     rows: Rows
     words: Words
 
-    def take(self, which: Ints | Mask) -> "Lines":
-        return Lines(self.block, self.rows[which], self.words)
+    def take(self, which: Mask) -> "Lines":
+        return Lines(self.block, self.rows.compress(which), self.words)
 
     def are_of(self, kinds: Collection[str]) -> Mask:
         return np.isin(self.rows["kind"], [self.words.code(kind.encode()) for kind in kinds])
