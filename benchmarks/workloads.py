@@ -23,7 +23,7 @@ RECIPES = {
     "tenth-of-genes": Recipe(gene_share=0.1),
 }
 B2_RECIPES = {"b2": Recipe(), "b2-x10": Recipe(pairs=10_000_000), "b2-aligned": Recipe(pairs=50_000_000)}
-B2_BYTES = {"b2": 25 * 10**9, "b2-x10": 30 * 10**9, "b2-aligned": 45 * 10**9}
+B2_BYTES = {"b2": 25 * 10**9, "b2-x10": 30 * 10**9, "b2-aligned": 55 * 10**9}
 """Of free disk, for what is still to be made and one run."""
 NAMES = [*RECIPES, *B2_RECIPES, "gm12878"]
 
