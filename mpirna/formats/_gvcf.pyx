@@ -1,7 +1,9 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 """Where the records of a gVCF file lie."""
 from libc.stdint cimport int64_t
-from libc.string cimport memchr, memcmp
+from libc.string cimport memcmp
+
+from mpirna.formats.columns cimport find, parse_position
 
 import numpy as np
 
@@ -10,24 +12,6 @@ cdef enum:
 
 cdef struct Place:
     int64_t site, block_end, line_start, line_end, base
-
-
-cdef inline const char* find(const char* start, const char* stop, char wanted) noexcept nogil:
-    cdef const char* found = <const char*>memchr(start, wanted, stop - start)
-    return found if found else stop
-
-
-cdef inline int64_t number(const char* start, const char* stop) noexcept nogil:
-    """Or -1."""
-    cdef int64_t value = 0
-    if not 0 < stop - start <= 10:
-        return -1
-    while start < stop:
-        if not b"0" <= start[0] <= b"9":
-            return -1
-        value = 10 * value + start[0] - 48
-        start += 1
-    return value
 
 
 def places(bytes block, dict start_of):
@@ -49,13 +33,13 @@ def places(bytes block, dict start_of):
             edges[column + 1] = find(edges[column], stop, b"\t") + 1
             column += 1
         offset = start_of.get(edges[CHROM][:edges[POS] - edges[CHROM] - 1], -1)
-        position = number(edges[POS], edges[ID] - 1) if column == COLUMNS else -1
+        position = parse_position(edges[POS], edges[ID] - 1) if column == COLUMNS else -1
         if offset < 0 or position < 1:
             raise ValueError(edges[0][:stop - edges[0]])
         end = -1
         if edges[QUAL] - edges[ALT] == 10 and memcmp(edges[ALT], b"<NON_REF>", 9) == 0:
             if edges[FORMAT] - edges[INFO] > 5 and memcmp(edges[INFO], b"END=", 4) == 0:
-                end = number(edges[INFO] + 4, edges[FORMAT] - 1)
+                end = parse_position(edges[INFO] + 4, edges[FORMAT] - 1)
         out[count] = Place(
             offset + position - 1, offset + end if end >= 0 else 0, edges[0] - base, stop + 1 - base, edges[REF][0]
         )

@@ -2,7 +2,9 @@
 """Cutting the lines of GTF and GFF3 files into columns, and finding attributes."""
 cimport cython
 from libc.stdint cimport int64_t
-from libc.string cimport memchr, memcmp
+from libc.string cimport memcmp
+
+from mpirna.formats.columns cimport find
 
 import numpy as np
 
@@ -42,11 +44,6 @@ cdef class Words:
         if len(word) == stop - start and memcmp(<const char*>word, start, stop - start) == 0:
             return guess
         return self.code(start[:stop - start])
-
-
-cdef inline const char* find(const char* start, const char* stop, char wanted) noexcept nogil:
-    cdef const char* found = <const char*>memchr(start, wanted, stop - start)
-    return found if found else stop
 
 
 cdef int64_t count_lines(const char* start, const char* stop) noexcept nogil:

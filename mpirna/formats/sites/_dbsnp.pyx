@@ -1,15 +1,12 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 """Telling the VCF records that GATK is sure to parse from the others."""
-from libc.string cimport memchr, memcmp
+from libc.string cimport memcmp
+
+from mpirna.formats.columns cimport find
 
 cdef enum:
     CHROM, POS, ID, REF, ALT, QUAL, FILTER, INFO, COLUMNS
     MOST_ALLELES = 16
-
-
-cdef inline const char* find(const char* start, const char* stop, char wanted) noexcept nogil:
-    cdef const char* found = <const char*>memchr(start, wanted, stop - start)
-    return found if found else stop
 
 
 cdef inline bint are_digits(const char* start, const char* stop) noexcept nogil:

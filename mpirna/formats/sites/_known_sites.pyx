@@ -2,8 +2,9 @@
 """Marking the sites of VCF records in a store, and reading them back as intervals."""
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
-from libc.string cimport memchr, memcmp
+from libc.string cimport memcmp
 
+from mpirna.formats.columns cimport find, parse_position
 from mpirna.formats.sites.site_bits cimport COVERED, JOINED, mark, marks_at
 
 import numpy as np
@@ -14,24 +15,6 @@ cdef enum:
     REF = 3
     INFO = 7
     COLUMNS = 8
-
-
-cdef inline const char* find(const char* start, const char* stop, char wanted) noexcept nogil:
-    cdef const char* found = <const char*>memchr(start, wanted, stop - start)
-    return found if found else stop
-
-
-cdef inline int64_t parse_position(const char* start, const char* stop) noexcept nogil:
-    """Or -1."""
-    cdef int64_t value = 0
-    if not 0 < stop - start <= 18:
-        return -1
-    while start < stop:
-        if not b"0" <= start[0] <= b"9":
-            return -1
-        value = 10 * value + start[0] - 48
-        start += 1
-    return value
 
 
 cdef inline int64_t last_position(const char* info, const char* stop, int64_t by_allele) noexcept nogil:
