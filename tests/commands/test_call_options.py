@@ -94,6 +94,7 @@ def test_a_gvcf_covers_each_requested_base_once_across_shards_cut_among_reads(to
     assert outside[0] == outside[1]
 
 
+@pytest.mark.thorough
 def test_a_region_step_gives_the_calls_of_running_it_on_the_whole_sample(toy, tmp_path):
     """LeftAlignIndels finds little to do after STAR, so the step also drops a contig."""
     realign = f'"{toy.gatk}" LeftAlignIndels -R "$3" -I "$1" -O left.bam'

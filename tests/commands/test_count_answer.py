@@ -79,6 +79,7 @@ def test_qc_is_the_same_on_any_ranks(studies, name, aligner, counter):
     assert run(studies[name], 2, aligner, counter).qc == run(studies[name], 3, aligner, counter).qc
 
 
+@pytest.mark.thorough
 def test_mitochondrial_share_is_of_the_unique_reads_and_empty_without_such_a_contig(studies):
     with pysam.AlignmentFile(str(serial(studies, "yeast", "yeast").folder / "Aligned.out.bam")) as bam:
         contigs = [record.reference_name for record in bam if record.get_tag("NH") == 1]

@@ -13,6 +13,7 @@ def test_shuffle_task_queue_and_scatter_lose_and_repeat_nothing(tmp_path, ranks,
     assert (result.returncode, result.stdout) == (0, f"{blocks}\n"), result.stderr
 
 
+@pytest.mark.thorough
 def test_a_shuffle_of_over_2_gib_arrives_whole_in_bounded_memory(tmp_path):
     program = [sys.executable, "-m", "mpi4py", Path(__file__).with_name("large_shuffle.py"), tmp_path]
     result = subprocess.run(["mpirun", "-np", "2", *program], capture_output=True, text=True, timeout=300)
