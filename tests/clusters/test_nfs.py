@@ -66,7 +66,8 @@ def test_two_jobs_build_one_index_at_once(jobs, nfs, tmp_path):
         return results_in(tmp_path / "mount" / name)
 
     assert list(ThreadPoolExecutor(2).map(run, "ab")) == [jobs.expected("count")] * 2
-    assert len([path for path in (tmp_path / "mount/cache").glob("*star-*") if path.is_dir()]) == 1
+    folders = [path.name for path in (tmp_path / "mount/cache").iterdir() if path.is_dir()]
+    assert sorted(name.partition("-")[0] for name in folders) == ["prepared", "star"]
 
 
 @pytest.mark.parametrize(("code", "goes_on"), [(errno.ENOSYS, True), (errno.ENOLCK, True), (errno.EAGAIN, False)])

@@ -6,7 +6,9 @@ import shutil
 import pytest
 
 from benchmarks.joint import write_cohort
+from mpirna.errors import MpirnaError
 from mpirna.formats.genome import Genome
+from mpirna.formats.gvcf import GvcfRecords
 from mpirna.formats.vcf import write_compressed, write_indexed
 from mpirna.report.trace import read_trace
 from tests.once import made_once
@@ -104,3 +106,9 @@ def test_a_cohort_grows_after_its_reads_are_archived(toy, tmp_path):
         2, *arguments("grown", *rows), "--max-intron", 500
     )
     assert "a_0.fq: No such file" in refusal(2, *arguments("grown", *rows), "--force")
+
+
+def test_a_position_of_eleven_digits_is_no_record(made_up):
+    line = b"c\t10000000000\t.\tA\t<NON_REF>\t.\t.\tEND=5\tGT\t0/0\n"
+    with pytest.raises(MpirnaError, match="is no record"):
+        GvcfRecords.parse(line, made_up, Genome.open(made_up / "genome.fa"))

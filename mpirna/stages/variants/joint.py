@@ -145,9 +145,11 @@ class GenotypeJointly(CohortStage):
         seen, gvcfs = intervals.clipped(intervals.whole(genome), reach), [refreshed(own.gvcf) for own in cohort.members]
         parts = [read_by_index(gvcf, seen, genome) for gvcf in gvcfs]
         found = [_count_in(region, part.sites) for part in parts]
-        for gvcf, own in zip(gvcfs, found, strict=True) if sum(found) != records else ():
-            if own != sum(_count_in(region, part.sites) for part in read_gvcf(gvcf, genome)):
-                raise unfit_index(gvcf)
+        if sum(found) != records:
+            # Only reading them in full tells which file it is.
+            for gvcf, own in zip(gvcfs, found, strict=True):
+                if own != sum(_count_in(region, part.sites) for part in read_gvcf(gvcf, genome)):
+                    raise unfit_index(gvcf)
         check_balance(genome.span_of(region), {"records were in the gVCF files": records, "are now": sum(found)})
         sites = np.unique(np.concatenate([part.variant_sites for part in parts]))
         # GATK sorts samples by name, so theirs here are their numbers.

@@ -41,7 +41,9 @@ class Gatk:
 
     def bring_within_reach(self, links: Iterable[Path]) -> None:
         """A wrapper may see nothing but scratch, so these links there become copies."""
-        for link in [] if self.jvm.stays_alive else list(links):
+        if self.jvm.stays_alive:
+            return
+        for link in links:
             with atomic(link) as partial:
                 shutil.copyfile(link, partial)
 

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 
 from mpirna.errors import MpirnaError
-from mpirna.formats import _gvcf
 from mpirna.formats.arrays import Ints
 from mpirna.formats.bam import END_OF_FILE
 from mpirna.formats.files import line_blocks
 from mpirna.formats.genome import Genome, contig_mismatch
+from mpirna.formats.gvcf import _gvcf
 from mpirna.formats.locations import is_remote
 from mpirna.formats.sites.known_sites import check_declared_lengths, declared_lengths
 from mpirna.formats.vcf import header_of, open_indexed, records_overlapping
