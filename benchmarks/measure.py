@@ -41,7 +41,9 @@ def measure(
             [*pinned, *map(str, command)], stdout=out, stderr=out, env=os.environ | AS_ROOT | variables
         )
     while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
-        shared = sum(segment.size for segment in shared_memory.segments() if segment not in segments_before)
+        shared = shared_memory.resident_bytes(
+            [own.id for own in shared_memory.segments() if own not in segments_before]
+        )
         _sample_memory(psutil.Process(child.pid), shared, peaks)
         _sample_scratch(scratch, peaks)
         time.sleep(SAMPLE_SECONDS)

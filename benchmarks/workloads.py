@@ -91,7 +91,7 @@ def _b2(name: str, data: Path, work: Path) -> Workload:
     sample = sequenced("b2")
     made_once(known.parent, lambda out: b2.write_known_sites(genome, sample.known_sites, out / known.name))
     if not index.exists():
-        reference = ["--genome", genome.fasta, "--gtf", gtf, "--known-sites", known]
+        reference = ["--genome", genome.fasta, "--gtf", gtf, "--known-sites", known, "--memory", "14G"]
         subprocess.run([*MPIRNA, "index", *reference, "--out", index], check=True)
     if name != "b2-aligned":
         return Workload(genome.fasta, index, sequenced(name).reads, known, sample.truth, gtf=gtf)

@@ -7,6 +7,7 @@ import shutil
 
 from mpirna.errors import MpirnaError, Problems, UsageError
 from mpirna.formats.samples.sheet import SampleEntry
+from mpirna.formats.star_index import StarIndex
 from mpirna.genomics.genes import Genes
 from mpirna.inputs.entries import check_script, read_entries
 from mpirna.inputs.prepared import Prepared
@@ -17,8 +18,16 @@ from mpirna.options.call import CallOptions
 from mpirna.options.count import CountOptions
 from mpirna.results.output_folder import OutputFolder
 from mpirna.runtime.job import Job
-from mpirna.runtime.memory import GZIP_RATIO, SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE, Needs, gib
+from mpirna.runtime.memory import (
+    GZIP_RATIO,
+    SCRATCH_BYTES_PER_RANK,
+    SCRATCH_PER_INPUT_BYTE,
+    Needs,
+    gib,
+    insertion_bytes,
+)
 from mpirna.runtime.programs import make_tool
+from mpirna.runtime.teams import Teams, call_seconds
 from mpirna.tools.counter import AlignerCounter, BaseCounter
 from mpirna.tools.gatk.program import GatkProgram
 
@@ -79,15 +88,18 @@ def check_count(options: CountOptions, out: OutputFolder, job: Job) -> Setup[Cou
 
 def plan_call_resources(setup: CallSetup) -> None:
     options, job, index = setup.options, setup.job, setup.index_bytes
-    sizes = sorted(
-        sample.input_bytes // len(job.world.nodes) for sample in setup.study.samples.values() if not sample.gvcf
-    )
-    # Scratch holds the second index and the samples in flight, of which two can be at their largest.
-    scratch = index + SCRATCH_PER_INPUT_BYTE * sum(sizes[-2:])
-    needs = Needs(index, job.world.node.size, "GATK" in setup.versions, True, scratch)
-    is_batch = len(sizes) > 1 and options.junctions == "sample"
-    job.roles.assign(needs, options.memory, setup.aligner if setup.has_fastq else None, is_batch)
-    job.world.node.once(lambda: _check_scratch(index + sum(sizes[-1:]) / GZIP_RATIO, job))
+    sizes = sorted(sample.input_bytes for sample in setup.study.samples.values() if not sample.gvcf)
+    nodes = Teams.plan(sizes, list(map(len, job.world.nodes)), call_seconds, options.team_nodes).fewest_nodes
+    shares = [size // nodes for size in sizes[-2:]]
+    by_star = setup.index_folder if setup.has_fastq and setup.why_star_loads else None
+    known, pooled = StarIndex(by_star).junction_count if by_star else 0, options.junctions == "pooled"
+    insertion = insertion_bytes(index, sum(sizes if pooled else sizes[-1:]), known) * (2 if pooled else 1)
+    # Scratch holds STAR's second index, and the samples in flight, of which two can be at their largest.
+    second_index = index if by_star else 0
+    scratch = second_index + SCRATCH_PER_INPUT_BYTE * sum(shares)
+    needs = Needs(index, job.world.node.size, "GATK" in setup.versions, True, scratch, insertion)
+    job.roles.assign(needs, options.memory, setup.aligner if setup.has_fastq else None, len(sizes) > 1)
+    job.world.node.once(lambda: _check_scratch(second_index + sum(shares[-1:]) / GZIP_RATIO, job))
 
 
 def plan_count_resources(setup: Setup[CountOptions]) -> None:

@@ -1,5 +1,6 @@
 """What a STAR index folder says about itself."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -7,7 +8,9 @@ from typing import Self
 import numpy as np
 
 from mpirna.errors import MpirnaError
+from mpirna.formats.arrays import Ints
 from mpirna.formats.genome import Genome, check_index_contigs
+from mpirna.formats.star_segment import Shape, prefixes_up_to
 
 LARGE_FILES = ("Genome", "SA", "SAindex")
 _NEEDED = (*LARGE_FILES, "genomeParameters.txt", "chrName.txt", "chrLength.txt", "chrStart.txt")
@@ -15,6 +18,7 @@ _LETTERS = np.frombuffer(b"ACGTN", np.uint8)
 _COMPARED_BASES = 200
 _MOST_OTHER_BASES = 0.1
 """An index may hold one strain's or person's alleles."""
+_DEFAULT_OVERHANG = 100
 _REBUILD = "Build one with 'mpirna index'."
 
 
@@ -47,7 +51,8 @@ class StarIndex:
 
     @property
     def junction_count(self) -> int:
-        return len(self._lines("sjdbList.out.tab")) if (self.folder / "sjdbList.out.tab").exists() else 0
+        file = self.folder / "sjdbList.out.tab"
+        return file.read_bytes().count(b"\n") if file.exists() else 0
 
     @property
     def gene_ids(self) -> list[str]:
@@ -63,10 +68,55 @@ class StarIndex:
     def memory_bytes(self) -> int:
         return sum((self.folder / name).stat().st_size for name in LARGE_FILES)
 
+    def shape(self) -> Shape | None:
+        """None unless it is a plain genome's, with files of the sizes that its parameters give."""
+        parameters, bases = self._parameters(), int(self._lines("chrStart.txt")[-1])
+        bit = re.search(r"^### GstrandBit (\d+)", "\n".join(self._lines("genomeParameters.txt")), re.MULTILINE)
+        if not bit or [parameters.get(name) for name in ("genomeType", "genomeTransformType")] != [["Full"], ["None"]]:
+            return None
+        sizes = [(self.folder / name).stat().st_size for name in LARGE_FILES]
+        overhang, length = (int(parameters[name][0]) for name in ("sjdbOverhang", "genomeSAindexNbases"))
+        suffixes = sizes[1] * 8 // (int(bit[1]) + 1)
+        shape = Shape(bases, overhang or _DEFAULT_OVERHANG, self.junction_count, suffixes, int(bit[1]), length)
+        fits = sizes == [header + size for _, header, _, size in shape.files()]
+        return shape if fits and parameters.get("genomeFileSizes") == list(map(str, sizes[:2])) else None
+
+    def has_outer_prefixes(self, shape: Shape) -> bool:
+        """Whether the genome has the first two prefixes of each length, and the last."""
+        table = np.memmap(self.folder / "SAindex", np.uint8, "r", shape.table_header_bytes)
+        lengths = np.array([prefixes_up_to(length) for length in range(shape.prefix_length + 1)])
+        absent_bits = (np.concatenate([lengths[:-1], lengths[:-1] + 1, lengths[1:] - 1]) + 1) * shape.table_bits - 1
+        return not (table[absent_bits // 8] >> absent_bits % 8 & 1).any()
+
+    def junction_rows(self) -> Ints:
+        text = (self.folder / "sjdbInfo.txt").read_text() if self.junction_count else ""
+        return np.fromstring(text, np.int64, sep=" ")[2:].reshape(-1, 6)
+
+    def describe(self, shape: Shape, junction_rows: Ints) -> None:
+        """In a folder of links, tell STAR of another index in shared memory."""
+        own = {"sjdbOverhang": shape.overhang, "genomeFileSizes": f"{shape.genome_bytes} {shape.suffix_bytes}"}
+        lines = [line for line in self._lines("genomeParameters.txt") if line.partition("\t")[0] not in own]
+        self._replace("genomeParameters.txt", "\n".join([*lines, *(f"{name}\t{own[name]}" for name in own), ""]))
+        rows = "%d\t%d\t%d\t%d\t%d\t%d\n" * len(junction_rows) % tuple(junction_rows.ravel().tolist())
+        self._replace("sjdbInfo.txt", f"{shape.junctions}\t{shape.overhang}\n{rows}")
+        self.drop_large_files()
+
     def drop_large_files(self) -> None:
-        """Free the scratch of an index that is in shared memory. STAR still opens the files, but reads neither."""
+        """Of an index that is in shared memory. STAR still opens the files, but reads neither."""
         for name in ("Genome", "SA"):
-            (self.folder / name).write_bytes(b"")
+            self._replace(name, "")
+
+    def link_from(self, view: Path) -> None:
+        """Leave only links to its files in that folder."""
+        for file in view.iterdir():
+            file.unlink()
+        for file in self.folder.iterdir():
+            (view / file.name).symlink_to(file.absolute())
+
+    def _replace(self, name: str, text: str) -> None:
+        """Without writing through a link."""
+        (self.folder / name).unlink(missing_ok=True)
+        (self.folder / name).write_text(text)
 
     def _share_of_other_bases(self, genome: Genome) -> float:
         """At evenly spread places where neither has an N."""

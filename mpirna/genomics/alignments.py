@@ -26,6 +26,11 @@ def extents_of(records: Records, genome: Genome) -> Extents:
     return Extents(starts, np.maximum(genome.sites(contigs, ends - 1), starts) + 1, genome.sites(contigs, five_primes))
 
 
+def end_positions(records: Records) -> Ints:
+    """On their contigs, one past the last aligned base."""
+    return _alignments.extents(records.data, records.offsets)[0]
+
+
 def exon_blocks_of(records: Records, genome: Genome) -> tuple[Ints, Ints, Ints]:
     """For each piece that splitting at introns would make: its record's index, first site and last site."""
     indexes, starts, ends = _alignments.exon_blocks(records.data, records.offsets)

@@ -1,6 +1,6 @@
 """STAR's junction tables: merging parts of a sample, and filtering the whole as STAR would."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -65,6 +65,15 @@ class Junctions:
 def novel_junctions(table: str) -> int:
     """Of a first pass. In the second pass's table, all that the first found count as annotated."""
     return table.split()[ANNOTATED::9].count("0")
+
+
+def introns_in(table: str, contig_starts: Mapping[str, int]) -> Ints:
+    """From a table's first four columns: each intron's first and last base in the index's genome, and its strand."""
+    words = table.split()
+    width = len(words) // (table.count("\n") or 1) or 1
+    offsets = np.array([contig_starts[name] - 1 for name in words[CONTIG::width]], np.int64)
+    starts, ends, strands = (np.array(words[column::width], np.int64) for column in (START, END, STRAND))
+    return np.column_stack([starts + offsets, ends + offsets, strands])
 
 
 def _nearest(sites: Ints) -> Ints:

@@ -5,9 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from mpirna.formats.star_index import StarIndex
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.calling.selection import Selection, choose_selection
 from mpirna.genomics.calling.shards import Requested
+from mpirna.inputs.own_index import OwnIndex, why_not_ours
 from mpirna.inputs.prepared import Prepared
 from mpirna.inputs.reference import find_index, index_bytes, load_reference
 from mpirna.inputs.shared_index import SharedIndex
@@ -20,6 +22,7 @@ from mpirna.runtime.job import Job
 from mpirna.runtime.programs import make_tool, start_gatk, try_gatk, warn_of_binding
 from mpirna.tools.aligner import Aligner
 from mpirna.tools.gatk.calls import Gatk
+from mpirna.tools.star import Star
 
 Options = TypeVar("Options", bound=ReadOptions)
 
@@ -73,7 +76,23 @@ class Setup(Generic[Options]):
     @cached_property
     def index(self) -> SharedIndex:
         assert self.index_folder, "only a run that aligns may ask for it"
+        if isinstance(self.aligner, Star) and not self.why_star_loads:
+            return OwnIndex(self.index_folder, self.aligner, self._spare_junctions, self.job)
         return SharedIndex(self.index_folder, self.options.gtf, self.aligner, self.job)
+
+    @cached_property
+    def why_star_loads(self) -> str:
+        """Empty if the ranks fill the segment themselves, on all nodes."""
+        folder, star, world = self.index_folder, self.aligner, self.job.world
+        if not (folder and isinstance(star, Star)):
+            return ""
+        return max(
+            world.allgather(world.node.once(lambda: why_not_ours(StarIndex(folder), star, self._spare_junctions)))
+        )
+
+    @property
+    def _spare_junctions(self) -> int:
+        return 0
 
     @cached_property
     def gatk(self) -> Gatk:
@@ -87,6 +106,18 @@ class Setup(Generic[Options]):
 
 
 class CallSetup(Setup[CallOptions]):
+    @cached_property
+    def why_star_loads(self) -> str:
+        if self.options.insertion == "star":
+            return "--insertion star"
+        if why := super().why_star_loads:
+            self.job.progress.say(f"STAR inserts the junctions (--insertion star), not mpirna in memory: {why}")
+        return why
+
+    @property
+    def _spare_junctions(self) -> int:
+        return self.job.limits.spare_junctions
+
     @cached_property
     def selection(self) -> Selection:
         return choose_selection(str(self.options.calling), bool(self.options.haplotypecaller_args))

@@ -42,6 +42,12 @@ class Study:
         if not self.keep_going:
             Problems(map(MpirnaError, self.failed.values())).raise_any()
 
+    def share_failures(self, job: Job) -> None:
+        """After work in teams. Collective."""
+        self.failed.update(job.world.combine(self.failed, operator.or_))
+        for number in self.failed:
+            self.samples.pop(number, None)
+
     def require(self, number: int) -> None:
         """Leave the sample's stages if it has failed."""
         if number in self.failed:
@@ -76,7 +82,7 @@ class Study:
     def raise_failures(self, job: Job, others: str = "qc.csv marks them; the rest are done.") -> None:
         """At the end of a run that kept going."""
         if self.failed:
-            failures = "".join(f"\n  - {message}" for message in list(self.failed.values())[:10])
+            failures = "".join(f"\n  - {message}" for message in map(self.failed.get, sorted(self.failed)[:10]))
             job.world.barrier()
             raise MpirnaError(f"{len(self.failed):,} of the samples failed. {others}{failures}")
 

@@ -38,6 +38,9 @@ class CallOptions(ReadOptions):
     junctions: str = flag(
         str, None, "whose junctions the second pass uses (default: sample)", "sample", choices=["sample", "pooled"]
     )
+    insertion: str = flag(
+        str, None, "who puts them into the index (default: memory)", "memory", choices=["memory", "star"]
+    )
     prepare: str = flag(
         str, None, "who marks duplicates, splits and recalibrates (default: native)", "", choices=["native", "gatk"]
     )

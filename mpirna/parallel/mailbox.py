@@ -18,6 +18,7 @@ class Mailbox(Generic[T]):
 
     def __init__(self, world: World, receive: Callable[[T], None]) -> None:
         self._world, self._receive = world, receive
+        self._comm, self._is_first = world.comm, world.is_first  # The world may become a team.
         self._sends: list[MPI.Request] = []
         self._received = 0
         self._arriving: list[MPI.Request] = []
@@ -25,10 +26,10 @@ class Mailbox(Generic[T]):
             world.monitor.callbacks.append(self._poll)
 
     def post(self, note: T) -> None:
-        if self._world.is_first:
+        if self._is_first:
             self._receive(note)
         else:
-            self._sends.append(self._world.comm.isend(note, 0, NOTE))
+            self._sends.append(self._comm.isend(note, 0, NOTE))
 
     def deliver_all(self) -> None:
         """Returns when the first rank has every note. Collective."""
@@ -36,11 +37,11 @@ class Mailbox(Generic[T]):
         self._world.once(lambda: self._world.wait_until(lambda: self._received == sent))
 
     def close(self) -> None:
-        if self._world.is_first:
+        if self._is_first:
             self._world.monitor.callbacks.remove(self._poll)
 
     def _poll(self) -> bool:
-        while message := self._world.comm.improbe(tag=NOTE):
+        while message := self._comm.improbe(tag=NOTE):
             self._arriving.append(message.irecv())
         while self._arriving and (answer := self._arriving[0].test())[0]:
             del self._arriving[0]

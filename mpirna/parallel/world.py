@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NoReturn, TypeVar
 
 import numpy as np
@@ -72,15 +73,32 @@ class World(Ranks):
         machine = self.comm.Split_type(MPI.COMM_TYPE_SHARED, self.rank)
         node = MPI.Intracomm(machine).Split(machine.rank // (ranks_per_node or machine.size))
         self.node = Node(MPI.Intracomm(node), self.monitor)
-        self.leaders = Ranks(MPI.Intracomm(self.comm.Split(int(self.node.is_first))), self.monitor)
-        """On a node's first rank, the first ranks of all nodes."""
         self._speaker: int | None = None
         self._agreed = self._has_lost_node = False
+        self._become(self.comm)
+
+    def _become(self, comm: MPI.Intracomm) -> None:
+        self.comm, self.rank, self.size = comm, comm.rank, comm.size
+        self.leaders = Ranks(MPI.Intracomm(comm.Split(int(self.node.is_first))), self.monitor)
+        """On a node's first rank, the first ranks of all nodes."""
         members: dict[int, list[int]] = {}
-        for rank, leader in enumerate(self.comm.allgather(self.node.comm.bcast(self.rank))):
+        for rank, leader in enumerate(comm.allgather(self.node.comm.bcast(self.rank))):
             members.setdefault(leader, []).append(rank)
         self.nodes = list(members.values())
         self.node_number = next(number for number, ranks in enumerate(self.nodes) if self.rank in ranks)
+
+    @contextmanager
+    def as_team(self, team: int) -> Iterator[None]:
+        """Within the block it is only the nodes that name the same team. A failure still reaches all ranks."""
+        whole = dict(vars(self))
+        self.barrier()
+        self._become(MPI.Intracomm(self.comm.Split(team)))
+        try:
+            yield
+            self.leaders.comm.Free()
+            self.comm.Free()
+        finally:
+            vars(self).update(whole)
 
     def agree_on_failure(self, error: BaseException) -> None:
         """Stop every rank, and settle which one explains: the lowest with an error of its own."""

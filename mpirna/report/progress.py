@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -38,8 +38,10 @@ class Progress:
     """Shows nothing. It is what every rank but the first has."""
 
     def __init__(self) -> None:
-        self.post: Callable[[Notice], None] = self.show
-        """How a warning gets to the first rank."""
+        self.post: Callable[[Notice | str], None] = self.show
+        """How a warning or a message gets to the first rank."""
+        self.is_heard = False
+        """Whether its messages go there, as those of a team's first rank do."""
         self.warnings: dict[str, dict[str, None]] = {}
         """On the first rank: each text that was shown, with its samples."""
 
@@ -52,8 +54,12 @@ class Progress:
     def focus_on(self, sample: str) -> None:
         """Updates from now on are of this sample."""
 
+    def follow(self, samples: Collection[str]) -> None:
+        """Only these samples' updates will come, and they stand for all."""
+
     def say(self, message: str) -> None:
-        pass
+        if self.is_heard:
+            self.post(message)
 
     def update(self, stage: str, done: float) -> None:
         pass
@@ -65,7 +71,9 @@ class Progress:
         """On any rank, or on all: the same warning is shown once."""
         self.post(Notice(text, tuple(samples)))
 
-    def show(self, notice: Notice) -> None:
+    def show(self, notice: Notice | str) -> None:
+        if isinstance(notice, str):
+            return self.say(notice)
         is_new, known = notice.text not in self.warnings, self.warnings.setdefault(notice.text, {})
         if (samples := tuple(name for name in notice.samples if name not in known)) or is_new:
             known |= dict.fromkeys(samples)
@@ -101,6 +109,9 @@ class ShownProgress(Progress):
 
     def focus_on(self, sample: str) -> None:
         self._sample = sample
+
+    def follow(self, samples: Collection[str]) -> None:
+        self._total = sum(sum(self._work.get(name, {}).values()) for name in {"", *self._done, *samples})
 
     def say(self, message: str) -> None:
         self._line(message, shown=True)

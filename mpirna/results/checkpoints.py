@@ -34,6 +34,8 @@ class Place:
     """The markers that go before the first new result comes, each with the suffixes of its results."""
     inputs: Collection[Path] = ()
     """An earlier result may be this run's input, and then stays until a new one replaces it."""
+    checksums: dict[str, int] = field(default_factory=dict)
+    """By suffix, of the staged results that were written in parts. They need not be read again."""
 
     def result(self, suffix: str) -> Path:
         return Path(f"{self.results}.{suffix}")
@@ -124,4 +126,5 @@ class Checkpoint:
             place.results.parent.mkdir(parents=True, exist_ok=True)
             place.staged(suffix).replace(place.result(suffix))
         files = [*map(place.result, suffixes), *(kept or {})]
-        place.markers.write(self.key, Marker.of(self.settings, files, place.out, facts, payload))
+        known = {place.result(suffix): place.checksums.pop(suffix) for suffix in staged if suffix in place.checksums}
+        place.markers.write(self.key, Marker.of(self.settings, files, place.out, facts, payload, known))

@@ -40,9 +40,10 @@ class OutputFolder:
         self.staging = job.rank_scratch
         """Results wait here until they are whole. It goes when the job ends."""
         self.stale: list[str] = []
-        """The merged outputs that go before the first new result comes. Only the first rank knows them."""
+        """The merged outputs that go before the first new result comes. The first rank settles them."""
         self.ignores_checkpoints, self._suffixes = options.dry_run and options.force, suffixes
         self._mirror: Mirror | None = None
+        self._ranks = job.world.size
         job.world.once(self._check)
         if options.dry_run:
             return
@@ -81,8 +82,8 @@ class OutputFolder:
             (self.staging / name).replace(self.path / name)
 
     def upload(self) -> None:
-        """With --out s3://, what has been finished since the last time."""
-        if is_remote(self._given):
+        """With --out s3://, what has been finished since the last time. Not while other teams write."""
+        if is_remote(self._given) and self._job.world.size == self._ranks:
             self._job.world.once(self._job.traced("upload", lambda: self._mirror.update() if self._mirror else None))
 
     def _place(self, name: str, markers: MarkerStore | None, state: Path, results: Path, staging: Path) -> Place:

@@ -7,7 +7,6 @@ from typing import Any, TypeVar, cast
 
 from mpirna.errors import SampleFailedError
 from mpirna.inputs.setup import Setup
-from mpirna.parallel.backlog import SideWork
 from mpirna.runner.stage import Stage
 from mpirna.runner.steps import Kind, SampleSteps
 from mpirna.runtime.job import Job
@@ -55,10 +54,9 @@ class Run:
         return self._results[kind]
 
     def finish(self) -> None:
-        """Run the rest, wait for what stages have left to do on the side, and free the sample's scratch."""
+        """Run the rest, and free the sample's scratch."""
         self._run_all(self.remaining)
-        world, side_work = self._job.world, [own for own in self._results.values() if isinstance(own, SideWork)]
-        world.wait_for_peers(lambda: all(work.is_done() for work in side_work))
+        world = self._job.world
         self._results.clear()
         world.barrier()
         world.node.once(lambda: shutil.rmtree(self._job.scratch_of(self.sample.number), ignore_errors=True))

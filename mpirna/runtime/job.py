@@ -4,8 +4,8 @@ import errno
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +18,7 @@ from mpirna.report.trace import Trace
 from mpirna.report.usage import UsageMeter
 from mpirna.runtime.limits import Limits
 from mpirna.runtime.roles import Roles
+from mpirna.runtime.teams import Seconds, Teams
 from mpirna.tools.launcher import Launcher
 from mpirna.tools.node.leftovers import clean_up_after_killed_jobs
 from mpirna.tools.node.machine import scratch_base
@@ -71,6 +72,19 @@ class Job:
         job = Job(self.world, self.launcher, self.progress, self.limits, self.node_scratch.parent, self.at_exit)
         job._earlier_cpu = job.cpu_seconds()
         return job
+
+    @contextmanager
+    def in_teams(self, samples: Mapping[int, int], seconds: Seconds, team_nodes: int | None) -> Iterator[list[int]]:
+        """Within the block `world` is this rank's team. It gives the team's `samples`, which come with their sizes."""
+        numbers, world = list(samples), self.world
+        teams = Teams.plan(list(samples.values()), list(map(len, world.nodes)), seconds, team_nodes)
+        if len(teams.nodes) == 1:
+            yield numbers
+            return
+        with world.as_team(team := teams.of_node(world.node_number)):
+            self.progress.is_heard = world.is_first
+            yield [numbers[place] for place in teams.samples[team]]
+        self.progress.is_heard = False
 
     def gather_warnings(self) -> list[Notice]:
         """All ranks' warnings so far, on the first. Collective."""

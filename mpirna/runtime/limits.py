@@ -24,6 +24,10 @@ class Limits:
     """Of a cohort's compressed calls, filtered by one rank."""
     wave_bytes: int = 500 << 20
     """The input per rank that `count` takes between checkpoints."""
+    index_block: int = 4 << 20
+    """The entries of a suffix array that a rank rewrites at once."""
+    spare_junctions: int = 1_000_000
+    """A segment has room for so many new ones. For more, the index is read again."""
     beat_seconds: float = 2
     """How often a job shows that it still uses its output folder."""
     silence_seconds: float = 300

@@ -11,8 +11,9 @@ WORKING_RANK_BYTES = int(0.7 * GIB)
 """With its aligner's own buffers."""
 JVM_BYTES = int(2.4 * GIB)
 """With its heap full."""
-INSERTION_SHARE = 1.1
-"""Inserting junctions takes a private copy of the index, with room to grow."""
+JUNCTION_BYTES, MOST_TABLE_BYTES, TABLE_SHARE = 9000, 1_600_000_000, 0.2
+"""Inserting takes so much for each junction, and a copy of the index's table of prefixes."""
+MOST_NEW_JUNCTIONS, INPUT_BYTES_PER_JUNCTION, INDEX_BYTES_PER_JUNCTION = 250_000, 2000, 20_000
 STAR_BYTES_PER_BASE, OTHER_BYTES_PER_BASE = 9.5, 2.5
 SCRATCH_PER_INPUT_BYTE = 4
 GZIP_RATIO = 3.5
@@ -28,6 +29,12 @@ def estimated_index_bytes(aligner: str, bases: int) -> int:
     return int(bases * (STAR_BYTES_PER_BASE if aligner == "star" else OTHER_BYTES_PER_BASE))
 
 
+def insertion_bytes(index: int, sample_bytes: int, known_junctions: int = 0) -> int:
+    """STAR's own insertion also takes room for the junctions that the index has already."""
+    new = min(MOST_NEW_JUNCTIONS, sample_bytes // INPUT_BYTES_PER_JUNCTION, index // INDEX_BYTES_PER_JUNCTION)
+    return JUNCTION_BYTES * (new + known_junctions) + min(MOST_TABLE_BYTES, int(TABLE_SHARE * index))
+
+
 @dataclass(frozen=True)
 class Needs:
     index: int
@@ -37,10 +44,11 @@ class Needs:
     has_second_pass: bool = True
     scratch: int = 0
     """What counts as memory because scratch is a tmpfs."""
+    insertion: int = 0
 
     @property
     def beside_ranks(self) -> int:
-        return int(self.index * (INSERTION_SHARE if self.has_second_pass else 1)) + self.scratch
+        return self.index + self.insertion + self.scratch
 
     @property
     def jvm(self) -> int:
@@ -55,7 +63,7 @@ class Needs:
         """With this much no rank waits for memory."""
         ranks, jvms = self.ranks * WORKING_RANK_BYTES, self.ranks * self.jvm
         if is_batch:
-            return self.beside_ranks + (self.index if self.has_second_pass else 0) + ranks + jvms
+            return self.beside_ranks + ranks + jvms
         return ranks + max(self.beside_ranks + self.jvm, self.scratch + jvms)
 
 
@@ -66,11 +74,9 @@ class MemoryPlan:
     workers: int
     jvms: int
     jvms_beside_index: int
-    fits_two_indexes: bool
-    """Whether a first pass can run while another sample's junctions are inserted."""
 
     @classmethod
-    def of(cls, needs: Needs, available: int, may_overlap: bool = False) -> Self:
+    def of(cls, needs: Needs, available: int) -> Self:
         if available < needs.least:
             tmpfs = f", {needs.scratch / GIB:.1f} GiB of it for --scratch on a tmpfs" if needs.scratch else ""
             raise MpirnaError(
@@ -83,10 +89,14 @@ class MemoryPlan:
         each = more_for_work if needs.has_second_pass else more_for_work + needs.jvm
         workers = min(needs.ranks, 1 + spare // each)
         spare -= (workers - 1) * more_for_work
-        overlaps = may_overlap and spare - needs.index >= (workers // 2 - 1) * JVM_BYTES and spare >= needs.index
 
         def jvms_in(room: int) -> int:
             return min(workers, 1 + room // JVM_BYTES)
 
         without_index = spare + needs.beside_ranks - needs.scratch
-        return cls(workers, jvms_in(without_index), jvms_in(spare - needs.index if overlaps else spare), overlaps)
+        return cls(workers, jvms_in(without_index), jvms_in(spare))
+
+    @property
+    def keeps_index(self) -> bool:
+        """Between samples. Calling with few JVMs would take longer than reading the index again."""
+        return 2 * self.jvms_beside_index >= self.jvms

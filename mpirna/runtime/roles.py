@@ -20,9 +20,9 @@ class Roles:
 
     def __init__(self, world: World, backlog: Backlog, progress: Progress, scratch: Path) -> None:
         self._world, self._backlog, self._progress, self._scratch = world, backlog, progress, scratch
-        self._plan = MemoryPlan(world.node.size, world.node.size, world.node.size, False)
+        self._plan = MemoryPlan(world.node.size, world.node.size, world.node.size)
         self.jvm: Jvm | None = None
-        self.fits_two_indexes = False
+        self.keeps_index = True
         self.aligns = True
         self.summary: list[str] = []
         """The plan for this node, in words."""
@@ -35,17 +35,14 @@ class Roles:
     def runs_jvm(self) -> bool:
         return self._backlog.takes_part
 
-    def plan_for(self, needs: Needs, granted: int | None, may_overlap: bool = False) -> MemoryPlan:
+    def plan_for(self, needs: Needs, granted: int | None) -> MemoryPlan:
         """Refuses a job that cannot fit. `needs.scratch` is counted only if scratch is in memory."""
-        return self._world.node.once(
-            lambda: MemoryPlan.of(self._in_memory(needs), granted or memory_limit(), may_overlap)
-        )
+        return self._world.node.once(lambda: MemoryPlan.of(self._in_memory(needs), granted or memory_limit()))
 
     def assign(self, needs: Needs, granted: int | None, aligner: Aligner | None, is_batch: bool = False) -> None:
         world, node = self._world, self._world.node
-        # Every node then holds both indexes.
-        self.fits_two_indexes = all(world.allgather(self.plan_for(needs, granted, is_batch).fits_two_indexes))
-        self._plan = plan = self.plan_for(needs, granted, self.fits_two_indexes)
+        self._plan = plan = self.plan_for(needs, granted)
+        self.keeps_index = all(world.allgather(plan.keeps_index))
         self.aligns, self._backlog.takes_part = self.works, node.rank < plan.jvms
         self.summary = self._described(needs, plan, granted or memory_limit(), is_batch)
         if plan.workers < node.size or (needs.has_jvms and plan.jvms < node.size):

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from mpirna.errors import MpirnaError
-from mpirna.runtime.memory import GIB, SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE, Needs
+from mpirna.runtime.memory import GIB, SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE, Needs, insertion_bytes
 from mpirna.slurm.commands import NodeKind
 
 CORE_SECONDS_PER_BYTE = {"call": 3.5e-6, "exact call": 6e-6, "count": 1.5e-6}
@@ -14,7 +14,7 @@ SERIAL_SECONDS_PER_INDEX_BYTE = 2e-8
 """For each sample of `call`: inserting junctions, and loading both indexes."""
 WANTED_HOURS = 4
 FEWEST_SECONDS_PER_RANK = 30
-MOST_USEFUL_CORES = {"one sample": 40, "cohort": 160, "count": 800}
+MOST_USEFUL_CORES = {"one sample": 160, "cohort": 800, "count": 800}
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ def size_of_run(work: Work, node: NodeKind, nodes: int | None) -> Size:
     useful = MOST_USEFUL_CORES["count" if not is_call else "cohort" if is_batch else "one sample"]
     nodes = nodes or max(1, min(math.ceil(core_seconds / 3600 / WANTED_HOURS / node.cores), useful // node.cores))
     tasks = max(1, min(node.cores // work.threads, max(2, math.ceil(core_seconds / FEWEST_SECONDS_PER_RANK / nodes))))
-    needs = Needs(work.index_bytes, tasks, work.has_jvms, is_call)
+    insertion = insertion_bytes(work.index_bytes, max(work.sample_bytes, default=0)) if is_call else 0
+    needs = Needs(work.index_bytes, tasks, work.has_jvms, is_call, insertion=insertion)
     _check_memory(needs.least, node)
     in_flight = SCRATCH_PER_INPUT_BYTE * sum(sorted(work.sample_bytes)[-2:]) // nodes
     scratch = work.genome_bases + (work.index_bytes + in_flight if is_call else 2 * tasks * SCRATCH_BYTES_PER_RANK)

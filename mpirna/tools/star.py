@@ -30,6 +30,8 @@ from mpirna.tools.plugins import Setup
 from mpirna.tools.star_mapper import UNFILTERED_JUNCTIONS, Mapper
 
 OLDEST_VERSION = (2, 7, 9)
+MOVES_FIRST_SUFFIX = {"2.7.10b": False}
+"""The versions whose insertion of junctions the tests have compared with ours, and the one way in which they differ."""
 HOW_TO_GET = "Install it (Debian: apt install rna-star)"
 
 _FTOK_VERSIONS, _FTOK_PROJECT = ("2.7.9", "2.7.10a"), 23
@@ -119,7 +121,8 @@ class Star(Aligner):
             "--genomeSAsparseD",
             str(self.sparsity),
         ]
-        arguments += ["--limitGenomeGenerateRAM", str(int((self.memory or memory_limit()) * 0.8))]
+        # Sorting takes a fifth more than this limit.
+        arguments += ["--limitGenomeGenerateRAM", str(int((self.memory or memory_limit()) * 0.7))]
         folder = self.work_folder(index=out)
         (folder / "genome.fa").symlink_to(genome.fasta)
         arguments += size_parameters(genome, read_length)
@@ -172,8 +175,7 @@ class Star(Aligner):
         # but a file system need not have any.
         while shared_memory.ids_of(keys := self.segment_keys(view)) or (keys[0] % 2 and tries < 50):
             view, tries = self.work_folder(), tries + 1
-        for file in folder.iterdir():
-            (view / file.name).symlink_to(file.absolute())
+        StarIndex(folder).link_from(view)
         return view
 
     def memory_bytes(self, folder: Path) -> int:
@@ -201,6 +203,14 @@ class Star(Aligner):
             folder = self.work_folder(index=index)
             yield from self.setup.launcher.on_the_side(start)
             shutil.rmtree(folder)
+
+    def check_attached(self, folder: Path) -> None:
+        """After a call in that folder. A STAR that does not find the segment makes one, and says nothing."""
+        if b"Using shared memory for genome" not in (folder / "Log.out").read_bytes():
+            raise MpirnaError(
+                f"{self.path} did not find the index in System V shared memory. A wrapper must not hide that, and "
+                "systemd removes it at logout (RemoveIPC). Mend that, or use --insertion star."
+            )
 
     def command(self, reads: Sequence[Word], output: str) -> Sequence[Word]:
         """`output` is the kind that goes to the standard output: Log or BAM_Unsorted."""

@@ -37,11 +37,7 @@ def test_records_are_those_of_one_rank_with_one_index_per_host(jobs, hosts, comm
 
     finish(hosts, sizes, *jobs.arguments(command), "--out", tmp_path / "out", log=tmp_path / "log", watch=watch)
     assert results_in(tmp_path / "out") == jobs.expected(command)
-    # A segment is open to all only while STAR loads it.
-    modes = [[], ["600"], ["666"]]
-    if command == "call":
-        modes += [["600", "600"], ["600", "666"]]  # A batch keeps the first pass's index beside the second's.
-    assert {(name, "600") for name in NAMES} <= seen <= {(name, *mode) for name in NAMES for mode in modes}
+    assert seen == {(name, *modes) for name in NAMES for modes in ([], ["600"])}
     assert {task.rank for task in read_trace(tmp_path / "out/trace.h5")} == set(range(4))
     assert eventually(lambda: not hosts.leftovers())
 

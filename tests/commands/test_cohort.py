@@ -66,13 +66,34 @@ def test_each_sample_of_a_batch_has_the_records_of_running_it_alone(toy, sheets,
     assert int(qc["S"]["calls"]) == len(vcf_records(batch.of("S")["vcf.gz"]))
 
 
-def test_samples_overlap(toy, sheets):
-    tasks = read_trace(
-        toy.call(3, "--samples", sheets / "batch", "--chunk-reads", 700, ranks_per_node=2).folder / "trace.h5"
-    )
-    insertions = [task for task in tasks if task.stage == "insert junctions"]
-    assert any(task.stage == "pass 1" and insertions[0].start < task.start < insertions[1].start for task in tasks)
-    assert min(task.start for task in tasks if task.stage == "call") < max(t.end for t in tasks if t.stage == "pass 2")
+def batch_on_two_nodes(toy, sheets, *options, **limits):
+    return toy.call(3, "--samples", sheets / "batch", "--chunk-reads", 700, *options, ranks_per_node=2, **limits)
+
+
+def test_each_team_takes_whole_samples_and_each_rank_loads_the_index_once(toy, sheets):
+    batch = batch_on_two_nodes(toy, sheets)
+    tasks = read_trace(batch.folder / "trace.h5")
+    called = {(task.name.partition(" in ")[2], task.rank // 2) for task in tasks if task.stage == "call"}
+    assert sorted(name for name, _ in called) == ["L", "S", "single"] and {node for _, node in called} == {0, 1}
+    assert sorted(task.rank for task in tasks if task.stage == "load index") == [0, 1, 2]
+    assert {task.rank for task in tasks if task.stage == "remove junctions"} == {0, 1}
+    assert batch.messages.count(" calls, of which ") == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "limits"),
+    [
+        (("--team-nodes", 2), {"index_block": 4096, "spare_junctions": 0}),
+        thorough(("--insertion", "star"), {}),
+        thorough(("--insertion", "star", "--team-nodes", 2), {}),
+        thorough(("--memory", "3600M"), {}),
+    ],
+)
+def test_teams_and_the_way_of_inserting_change_no_record(toy, sheets, options, limits):
+    batch, other = batch_on_two_nodes(toy, sheets), batch_on_two_nodes(toy, sheets, *options, **limits)
+    for name in ("L", "S", "single"):
+        assert_same_records(batch.of(name), other.of(name))
+    assert ("send index" in other.stages()) == ("star" in options) != ("remove junctions" in other.stages())
 
 
 def test_lanes_are_read_groups_and_duplicates_are_per_library(toy, sheets):
@@ -89,7 +110,9 @@ def test_lanes_are_read_groups_and_duplicates_are_per_library(toy, sheets):
     assert_concordant(theirs / "calls.vcf.gz", ours["vcf.gz"])
 
 
-def test_a_bad_sample_stops_the_run_or_with_keep_going_only_itself(toy, tmp_path):
+@pytest.mark.parametrize("ranks_per_node", [1, thorough(0)])
+def test_a_bad_sample_stops_the_run_or_with_keep_going_only_itself(toy, ranks_per_node, tmp_path):
+    limits = {"ranks_per_node": ranks_per_node}
     (tmp_path / "late.gz").write_bytes((toy.reads[0].read_bytes() * 2)[:-500])
     (tmp_path / "junk.fq").write_text(f"@junk\n{'ACCT' * 20}\n+\n{'5' * 80}\n")
     (tmp_path / "empty.fq").touch()
@@ -97,21 +120,23 @@ def test_a_bad_sample_stops_the_run_or_with_keep_going_only_itself(toy, tmp_path
     rows = [("late", ["late.gz"]), ("S", toy.reads), ("junk", ["junk.fq"]), ("empty", ["empty.fq"])]
     arguments = ["call", *toy.reference, "--samples", tmp_path / "sheet", "--out", tmp_path / "out"]
     write_sheet(tmp_path / "sheet", rows[:2])
-    assert refusal(2, *arguments).startswith(f"sample late: {tmp_path}/late.gz: the file is truncated")
+    assert refusal(2, *arguments, limits=limits).startswith(f"sample late: {tmp_path}/late.gz: the file is truncated")
 
     write_sheet(tmp_path / "sheet", rows)
-    assert "3 of the samples failed" in refusal(2, *arguments, "--keep-going")
+    assert "3 of the samples failed" in refusal(2, *arguments, "--keep-going", limits=limits)
     assert_same_records(Output(tmp_path / "out", ""), toy.call(2))
     assert [folder.name for folder in (tmp_path / "out/samples").iterdir()] == ["S"]
     qc = Counted(tmp_path / "out", "").qc
     assert all(qc[name]["status"] == "failed" and cause in qc[name]["error"] for name, cause in causes.items())
 
 
-def test_pooled_junctions_give_the_alignments_of_stars_recipe_for_a_study(toy, tmp_path):
+@pytest.mark.parametrize(("insertion", "ranks_per_node"), [("memory", 1), thorough("memory", 0), thorough("star", 1)])
+def test_pooled_junctions_give_the_alignments_of_stars_recipe_for_a_study(toy, insertion, ranks_per_node, tmp_path):
     samples = {"few": part(toy.reads, tmp_path, "few", 0, 100), "many": part(toy.reads, tmp_path, "many", 100, 4000)}
     mpirna(0, "index", "--genome", toy.genome, "--out", index := tmp_path / "index")
     sheet = write_sheet(tmp_path / "sheet", samples.items())
-    ours = toy.call(2, "--samples", sheet, "--index", index, "--junctions", "pooled", "--stop-after", "align")
+    options = ["--junctions", "pooled", "--stop-after", "align", "--insertion", insertion, "--team-nodes", 1]
+    ours = toy.call(2, "--samples", sheet, "--index", index, *options, ranks_per_node=ranks_per_node)
 
     def star(prefix, reads, *more):
         run_stock(
@@ -138,7 +163,7 @@ def test_pooled_junctions_give_the_alignments_of_stars_recipe_for_a_study(toy, t
         assert not ours.of(name)["vcf.gz"].exists()
     star("alone.", samples["few"], "--outSAMmapqUnique", 60, "--twopassMode", "Basic")
     assert places(ours.of("few")["bam"]) != places(tmp_path / "alone.Aligned.out.sam")
-    assert sum(task.stage == "insert junctions" for task in read_trace(ours.folder / "trace.h5")) == 1
+    assert sum(task.stage == "insert junctions" for task in read_trace(ours.folder / "trace.h5")) == 2
 
 
 @pytest.fixture(scope="module", params=[2, thorough(4)], ids="{} samples".format)

@@ -3,25 +3,33 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpirna.errors import MpirnaError
-from mpirna.runtime.memory import GIB, IDLE_RANK_BYTES, JVM_BYTES, WORKING_RANK_BYTES, MemoryPlan, Needs
+from mpirna.runtime.memory import (
+    GIB,
+    IDLE_RANK_BYTES,
+    JVM_BYTES,
+    WORKING_RANK_BYTES,
+    MemoryPlan,
+    Needs,
+    insertion_bytes,
+)
 from mpirna.tools.node.machine import memory_limit
 
-HUMAN = Needs(index=32 * 10**9, ranks=20)
+HUMAN = Needs(index=32 * 10**9, ranks=20, insertion=insertion_bytes(32 * 10**9, 25 * 10**9))
 
 
-def test_a_human_index_with_20_ranks_on_64_gb():
-    plan = MemoryPlan.of(HUMAN, 64 * 10**9, may_overlap=True)
-    assert (plan.workers, plan.jvms, plan.jvms_beside_index, plan.fits_two_indexes) == (20, 19, 5, False)
+def test_a_human_index_with_20_ranks_on_64_gb_makes_room_for_calling():
+    plan = MemoryPlan.of(HUMAN, 64 * 10**9)
+    assert (plan.workers, plan.jvms, plan.jvms_beside_index, plan.keeps_index) == (20, 19, 5, False)
 
 
-def test_a_batch_on_two_nodes_of_128_gb_overlaps_whatever_its_number_of_samples():
-    """Nine samples of 25 GB: only the two in flight count, and only if scratch is a tmpfs."""
-    assert MemoryPlan.of(HUMAN, 128 * 10**9, may_overlap=True) == MemoryPlan(20, 20, 17, True)
+def test_on_80_gb_it_stays_between_samples():
+    plan = MemoryPlan.of(HUMAN, 80 * 10**9)
+    assert (plan.workers, plan.jvms, plan.jvms_beside_index, plan.keeps_index) == (20, 20, 11, True)
 
 
 @given(st.integers(0, 40), st.integers(1, 128), st.integers(0, 50), st.integers(1, 300), st.booleans())
 def test_a_plan_fits_and_is_refused_only_if_one_rank_cannot(index, ranks, scratch, available, is_batch):
-    needs, available = Needs(index * GIB, ranks, scratch=scratch * GIB), available * GIB
+    needs, available = Needs(index * GIB, ranks, scratch=scratch * GIB, insertion=index * GIB // 10), available * GIB
 
     def used(workers, jvms, indexes):
         return (
@@ -32,17 +40,14 @@ def test_a_plan_fits_and_is_refused_only_if_one_rank_cannot(index, ranks, scratc
             + jvms * JVM_BYTES
         )
 
-    if used(1, 1, int(1.1 * needs.index)) > available:
+    if used(1, 1, needs.index + needs.insertion) > available:
         with pytest.raises(MpirnaError, match="--sparse"):
-            MemoryPlan.of(needs, available, is_batch)
+            MemoryPlan.of(needs, available)
         return
-    plan = MemoryPlan.of(needs, available, is_batch)
+    plan = MemoryPlan.of(needs, available)
     assert 1 <= plan.jvms_beside_index <= plan.jvms <= plan.workers <= ranks
     assert used(plan.workers, plan.jvms, 0) <= available
-    assert (
-        used(plan.workers, plan.jvms_beside_index, int(1.1 * needs.index) + needs.index * plan.fits_two_indexes)
-        <= available
-    )
+    assert used(plan.workers, plan.jvms_beside_index, needs.index + needs.insertion) <= available
     assert available < needs.ample(is_batch) or plan.jvms == ranks
 
 

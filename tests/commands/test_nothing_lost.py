@@ -9,7 +9,7 @@ import pytest
 
 from tests.clusters.results import SMALL_STEPS, SmallJobs, results_in
 from tests.damage import DAMAGES
-from tests.pipelines import Output, mpirna, part, refusal, run_once, script, thorough, vcf_records
+from tests.pipelines import Output, mpirna, part, refusal, run_once, run_stock, script, thorough, vcf_records
 from tests.studies import Counted, write_sheet
 
 
@@ -113,11 +113,13 @@ def test_a_wrong_strandedness_is_flagged_everywhere_also_by_a_rerun(jobs, comman
 
 
 def test_a_warning_of_another_node_reaches_the_log_the_record_and_the_report(jobs, tmp_path):
-    """STAR fails to load its index once, on the second node."""
+    """STAR fails to load its index once, on the second node. It loads an index whose prefixes are this long."""
     is_second = "readlink /proc/self/fd/2 | grep -q rank1/"
     fault = f'case "$*" in *LoadAndExit*) {is_second} && mkdir {tmp_path}/once && exit 9;; esac'
     star = script(tmp_path / "STAR", f'{fault}\nexec STAR "$@"')
-    arguments = [*jobs.arguments("count"), "--star", star, "--out", tmp_path / "out"]
+    build = ["--genomeFastaFiles", jobs.toy.plain_genome, "--genomeSAindexNbases", 12, "--genomeDir", "index"]
+    run_stock("STAR", "--runMode", "genomeGenerate", *build, cwd=tmp_path)
+    arguments = [*jobs.arguments("count"), "--star", star, "--index", tmp_path / "index", "--out", tmp_path / "out"]
     mpirna(2, *arguments, limits={"ranks_per_node": 1})
     for name in ("logs/mpirna.log", "run.json", "report.html"):
         assert "STAR failed (exit status 9) without a word. Trying once more" in (tmp_path / "out" / name).read_text()

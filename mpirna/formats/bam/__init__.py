@@ -63,13 +63,16 @@ def _counted(text: bytes) -> bytes:
     return struct.pack("<i", len(text)) + text
 
 
-def write_blocks(out: IO[bytes], data: bytes | memoryview, level: int = 1) -> None:
-    """Append `data` as BGZF blocks, which level 0 only stores. Files of such blocks can be joined end to end."""
+def write_blocks(out: IO[bytes], data: bytes | memoryview, level: int = 1) -> list[int]:
+    """Append `data` as BGZF blocks, which level 0 only stores, and return their sizes. Blocks can be joined."""
+    sizes = []
     for start in range(0, len(data), BLOCK_BYTES):
         block = data[start : start + BLOCK_BYTES]
         deflated = (isal_zlib if level else zlib).compress(block, level, wbits=-15)
         out.write(BLOCK_START + struct.pack("<H", len(deflated) + 25))
         out.write(deflated + struct.pack("<II", isal_zlib.crc32(block), len(block)))
+        sizes.append(len(deflated) + 26)
+    return sizes
 
 
 def write_whole_records(out: IO[bytes], records: Records, level: int) -> None:
@@ -89,16 +92,9 @@ def write_bam(path: Path, header: bytes, batches: Iterable[Records]) -> None:
         out.write(END_OF_FILE)
 
 
-def index_bam(path: Path, index: Path, threads: int = 1) -> None:
+def index_bam(path: Path, index: Path) -> None:
     """Write a BAI or CSI index, as the suffix of `index` says."""
-    pysam.index(
-        "-c" if index.suffix == ".csi" else "-b",
-        "-@",
-        str(threads - 1),
-        "-o",
-        str(index.absolute()),
-        str(path.absolute()),
-    )
+    pysam.index("-c" if index.suffix == ".csi" else "-b", "-o", str(index.absolute()), str(path.absolute()))
 
 
 def convert_to_bam(alignments: Path, bam: Path) -> list[tuple[str, int]]:

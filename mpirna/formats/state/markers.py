@@ -39,9 +39,13 @@ class Marker:
         out: Path,
         facts: Mapping[str, object] | None,
         payload: bytes = b"",
+        known_checksums: Mapping[Path, int] = {},
     ) -> Self:
         named = {str(file.relative_to(out)): file for file in files}
-        checksums = {name: [checksum_of(file), file.stat().st_mtime_ns] for name, file in named.items()}
+        checksums = {
+            name: [known_checksums.get(file) or checksum_of(file), file.stat().st_mtime_ns]
+            for name, file in named.items()
+        }
         sizes = {name: file.stat().st_size for name, file in named.items()}
         return cls(_as_stored(settings), sizes, dict(facts or {}), checksums, payload)
 

@@ -1,72 +1,73 @@
-"""The second pass's index: the first rank inserts the junctions, and every node gets the result."""
+"""The second pass's index: junctions go into the first where it lies, or STAR writes a new one on the first rank."""
 
 import hashlib
 import shutil
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import cast
 
 from mpirna.formats.star_index import StarIndex
 from mpirna.formats.state.markers import Settings
+from mpirna.genomics.junctions import introns_in
+from mpirna.inputs.own_index import INSERT_TASK, OwnIndex, PatchedIndex
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.inputs.shared_index import SharedIndex
-from mpirna.parallel.backlog import SideWork, Waits
 from mpirna.parallel.broadcast import broadcast_folder
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import SampleStage
-from mpirna.stages.align.two_pass import FoundJunctions
+from mpirna.stages.align.two_pass import FoundJunctions, SecondIndex
 from mpirna.tools.star import Star
 
-_TASK = "insert junctions"
 
-
-class SecondIndex(SharedIndex):
-    """Making it starts the insertion, on the side. A node holds the files of only one at a time."""
+class RebuiltIndex(SharedIndex):
+    """`--insertion star`. Its files go to every node's scratch, and from there into memory."""
 
     def __init__(self, table: Callable[[], str], setup: CallSetup) -> None:
-        job, self._star = setup.job, cast(Star, setup.aligner)
-        super().__init__(job.node_scratch / "second-pass", None, self._star, job)
+        assert setup.index_folder
+        self._table, self._first, self._star = table, StarIndex(setup.index_folder), cast(Star, setup.aligner)
+        super().__init__(setup.job.node_scratch / "second-pass", None, self._star, setup.job)
 
-        def insert() -> Waits:
-            assert setup.index_folder
-            first, file = StarIndex(setup.index_folder), job.rank_scratch / "inserted.SJ.out.tab"
-            file.write_text(table())
-            job.progress.update(_TASK, 0)
-            with job.trace.task(_TASK, on_the_side=True) as task:
-                task.size = first.memory_bytes
-                yield from self._star.insert_junctions(first, file, self._folder, job.world.node.cores)
+    def __enter__(self) -> Path:
+        job = self._job
+        if not self._open_blocks:
+            job.world.once(job.traced(INSERT_TASK, self._write))
+            job.traced("send index", lambda: broadcast_folder(job.world, self.folder))()
+        return super().__enter__()
 
-        self._insertion = SideWork(insert() if job.world.is_first else iter(()), job.world)
+    def _write(self) -> None:
+        world, file = self._job.world, self._job.rank_scratch / "inserted.SJ.out.tab"
+        file.write_text(self._table())
+        world.wait_through(self._star.insert_junctions(self._first, file, self.folder, world.node.cores))
 
-    def is_written(self) -> bool:
-        return self._job.world.once(self._insertion.is_done)
-
-    def _before_loading(self) -> None:
-        world = self._job.world
-        world.once(lambda: world.wait_until(self._insertion.is_done))
-        self._job.traced("send index", lambda: broadcast_folder(world, self._folder))()
-
-    def _after_loading(self) -> None:
+    def _load(self) -> None:
+        super()._load()
         if self._star.is_shared:
-            self._job.world.node.once(StarIndex(self._folder).drop_large_files)
+            self._job.world.node.once(StarIndex(self.folder).drop_large_files)
 
     def _unload(self) -> None:
         super()._unload()
-        self._job.world.node.once(lambda: shutil.rmtree(self._folder))
+        self._job.world.node.once(lambda: shutil.rmtree(self.folder))
 
 
 class InsertJunctions(SampleStage):
-    """The sample gets an index with its own junctions."""
+    """The sample gets an index with its own junctions, which is made when the second pass enters it."""
 
-    task, share = _TASK, 10
+    task, share = INSERT_TASK, 5
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
         self._setup = setup
 
     def run(self, sample: Sample, checkpoint: Checkpoint, first: FoundJunctions) -> SecondIndex:
-        return SecondIndex(first.table, self._setup)
+        return self._index_with(first.table)
+
+    def _index_with(self, table: Callable[[], str]) -> SecondIndex:
+        if not isinstance(first := self._setup.index, OwnIndex):
+            return RebuiltIndex(table, self._setup)
+        starts = dict(zip(self._genome.names, StarIndex(first.folder).contig_starts, strict=True))
+        return PatchedIndex(first, lambda: introns_in(table(), starts))
 
 
 class PoolJunctions(InsertJunctions):
@@ -87,14 +88,17 @@ class PoolJunctions(InsertJunctions):
                 return hashlib.sha256(self._table.encode()).hexdigest()
             return self._digest
 
-        self._digest = self._job.world.once(read)
+        world = self._job.world
+        self._digest = world.once(read)
+        if world.node.is_first:  # Any of these may lead a team.
+            self._table = world.leaders.once(lambda: self._table)
 
     def also_depends_on(self, sample: Sample) -> Settings:
         return {"the pool of junctions": self._digest}
 
     @cached_property
     def index(self) -> SecondIndex:
-        return SecondIndex(lambda: self._table, self._setup)
+        return self._index_with(lambda: self._table)
 
     def run(self, sample: Sample, checkpoint: Checkpoint, first: FoundJunctions) -> SecondIndex:
         return self.index

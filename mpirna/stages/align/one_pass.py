@@ -1,5 +1,6 @@
 """`count`'s alignment: one pass of any aligner over many samples, whose reads share its calls."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,6 +20,7 @@ from mpirna.options.count import CountOptions
 from mpirna.options.settings import argument_settings
 from mpirna.parallel.placement import assign_nodes
 from mpirna.runner.stage import Stage
+from mpirna.runtime.teams import count_seconds
 from mpirna.stages.align.driver import align, crashing_together
 from mpirna.stages.products import Aligned, AlignerWatcher, Tally
 from mpirna.stages.reads import Arriving, ReadScatter
@@ -75,25 +77,34 @@ class SampleAligner:
 
     def _align_samples(self, task: str, numbers: Sequence[int], cut: Cut) -> Iterator[Aligned]:
         study, job = self._study, self._job
-
-        def name_of(chunk: Chunk) -> str:
-            return study.entries[chunk.first_template >> READ_BITS].name
-
         # A tool call takes paired or single reads, never both.
         for is_paired in (True, False):
-            samples = [
-                own for n in numbers if (own := study.samples.get(n)) and own.lanes and own.is_paired == is_paired
-            ]
-            if readers := min(len(samples), job.world.size):
-                source, between = self._read(samples, readers, cut), self._watcher.between_chunks
+            sizes = {
+                n: own.input_bytes
+                for n in numbers
+                if (own := study.samples.get(n)) and own.lanes and own.is_paired == is_paired
+            }
+            if sizes:
                 with (
                     self._setup.index as view,
-                    self._scatter.scatter(task, source, readers, name_of, between) as arriving,
-                    crashing_together(arriving, job),
+                    crashing_together(iter(()), job),
+                    job.in_teams(sizes, count_seconds, self._setup.options.team_nodes) as own_numbers,
                 ):
-                    yield from self._align(task, view, arriving, 2 if is_paired else 1)
-                for template, message in self._scatter.faults:
+                    yield from self._as_team(task, view, [study.samples[n] for n in own_numbers], cut, 1 + is_paired)
+                for template, message in sorted(job.world.combine({*self._scatter.faults}, operator.or_)):
                     study.fail(template >> READ_BITS, message)
+
+    def _as_team(self, task: str, view: Path, samples: Sequence[Sample], cut: Cut, mates: int) -> Iterator[Aligned]:
+        def name_of(chunk: Chunk) -> str:
+            return self._study.entries[chunk.first_template >> READ_BITS].name
+
+        readers = min(len(samples), self._job.world.size)
+        source, between = self._read(samples, readers, cut), self._watcher.between_chunks
+        with (
+            self._scatter.scatter(task, source, readers, name_of, between) as arriving,
+            crashing_together(arriving, self._job),
+        ):
+            yield from self._align(task, view, arriving, mates)
 
     def _read(self, samples: Sequence[Sample], readers: int, cut: Cut) -> Iterator[Chunk]:
         """The samples that fall to this rank, the largest first. Other ranks take chunks when theirs run out."""

@@ -4,19 +4,22 @@ import operator
 import pickle
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from mpirna.errors import MpirnaError, check_balance
-from mpirna.formats.fastq import Reads, read_chunks
+from mpirna.formats.fastq import Reads
+from mpirna.formats.fastq.apart import LanesApart
 from mpirna.formats.records import Records
 from mpirna.formats.star_index import StarIndex
 from mpirna.formats.star_log import StarCounts, UniqueBases
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.alignments import unique_bases_of
 from mpirna.genomics.junctions import Junctions, novel_junctions
+from mpirna.inputs.own_index import OwnIndex, PatchedIndex
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.inputs.shared_index import SharedIndex
@@ -30,8 +33,10 @@ from mpirna.stages.align.driver import align, crashing_together
 from mpirna.stages.products import Alignments
 from mpirna.stages.reads import ReadScatter
 from mpirna.tools.aligner import AlignerCall
+from mpirna.tools.star import Star
 
 _TABLE = "pass1.SJ.out.tab"
+SecondIndex = SharedIndex | PatchedIndex
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,10 @@ class FoundJunctions:
 
     def table(self) -> str:
         return self.checkpoint.read(self.checkpoint.place.state / _TABLE).decode()
+
+    def lane_reads(self) -> list[int]:
+        """Empty for a marker that does not say."""
+        return list(self.checkpoint.require(reads_all=False).facts.get("lane_reads", []))
 
 
 class FirstPass(SampleStage):
@@ -62,17 +71,18 @@ class FirstPass(SampleStage):
 
     def run(self, sample: Sample, checkpoint: Checkpoint) -> FoundJunctions:
         # With pooled junctions, all samples' reads would wait on scratch at once.
-        keeps_reads = self._setup.options.junctions != "pooled"
+        keeps_reads, lanes = self._setup.options.junctions != "pooled", LanesApart(sample.lanes)
 
         def attempt(is_first: bool) -> tuple[_Pass, Batches[Reads]]:
             kept = BatchWriter(self._job.scratch_of(sample.number) / "reads", self._job)
-            done = self._passes.on_files(1, sample, view, kept if keeps_reads else None, lambda records: None)
+            done = self._passes.on_files(1, sample, view, lanes, kept if keeps_reads else None, lambda records: None)
             return done, kept.take_all(pickle.loads)
 
         with self._setup.index as view:
             done, chunks = with_one_retry(attempt, self._job)
         self._setup.study.require(sample.number)
-        checkpoint.save(kept={checkpoint.place.state / _TABLE: done.junctions.encode()})
+        facts = {"lane_reads": self._job.world.combine(lanes.counts, np.maximum).tolist()}
+        checkpoint.save(facts, kept={checkpoint.place.state / _TABLE: done.junctions.encode()})
         return FoundJunctions(checkpoint, chunks if keeps_reads else None)
 
     def restore(self, sample: Sample, checkpoint: Checkpoint) -> FoundJunctions:
@@ -92,13 +102,16 @@ class SecondPass(AlignmentStage):
         super().__init__(setup)
         self._passes = _Passes(setup)
 
-    def run(self, sample: Sample, checkpoint: Checkpoint, first: FoundJunctions, index: SharedIndex) -> Alignments:
+    def run(self, sample: Sample, checkpoint: Checkpoint, first: FoundJunctions, index: SecondIndex) -> Alignments:
         job, began = self._job, time.time()
+        lane_reads = job.world.once(first.lane_reads)
+        lanes = LanesApart(sample.lanes, are_counted=bool(lane_reads))
 
         def attempt(is_first: bool) -> tuple[_Pass, Keeper, UniqueBases]:
             keeper, unique = self._keeper_for(sample), unique_bases_of(Records.join([]))
 
             def keep(records: Records) -> None:
+                lanes.renumber(records, lane_reads)
                 unique[:] += unique_bases_of(records)
                 keeper.add(records)
 
@@ -107,7 +120,7 @@ class SecondPass(AlignmentStage):
                     2, sample, view, first.chunks.each(self.task, True, job.roles.aligns), keep
                 )
             else:
-                done = self._passes.on_files(2, sample, view, None, keep)
+                done = self._passes.on_files(2, sample, view, lanes, None, keep)
             return done, keeper, UniqueBases(*job.world.combine(unique, np.add).tolist())
 
         with index as view:
@@ -139,22 +152,32 @@ class _Pass:
 
 class _Passes:
     def __init__(self, setup: CallSetup) -> None:
-        self._star, self._genome, self._study, self._job = setup.aligner, setup.genome, setup.study, setup.job
+        self._setup, self._star = setup, cast(Star, setup.aligner)
+        self._genome, self._study, self._job = setup.genome, setup.study, setup.job
         self._scatter, self._chunk_reads = ReadScatter(setup.options, False, setup.job), setup.options.chunk_reads
 
     def on_files(
-        self, number: int, sample: Sample, view: Path, kept: BatchWriter | None, take: Callable[[Records], None]
+        self,
+        number: int,
+        sample: Sample,
+        view: Path,
+        lanes: LanesApart,
+        kept: BatchWriter | None,
+        take: Callable[[Records], None],
     ) -> _Pass:
         """A bad file fails the sample."""
-        lanes = [replace(lane, group=group) for group, lane in enumerate(sample.lanes)]
-        source, steps = read_chunks(lanes, self._chunk_reads), self._scatter.steps
+        world, steps = self._job.world, self._scatter.steps
+        readers = min(lanes.most_readers, world.size)
+        source = lanes.chunks(world.rank, readers, self._chunk_reads)
 
         def keeping(reads: Reads) -> Reads:
             if kept:
                 kept.put(pickle.dumps(reads))
             return reads
 
-        with self._scatter.scatter(f"pass {number}", source, 1, lambda chunk: str(chunk.first_template)) as arriving:
+        with self._scatter.scatter(
+            f"pass {number}", source, readers, lambda chunk: str(chunk.first_record)
+        ) as arriving:
             done = self.on_chunks(number, sample, view, (keeping(reads) for _, reads in arriving), take)
         if self._scatter.faults:
             self._study.fail(sample.number, self._scatter.faults[0][1])
@@ -176,6 +199,8 @@ class _Passes:
 
         def read_files(folder: Path) -> None:
             nonlocal junctions, counts
+            if isinstance(self._setup.index, OwnIndex):
+                self._star.check_attached(folder)
             junctions = Junctions.parse((folder / "SJ.out.tab").read_text(), names)
             counts = StarCounts.parse((folder / "Log.final.out").read_text())
 

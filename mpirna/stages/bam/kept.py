@@ -17,7 +17,7 @@ from mpirna.inputs.setup import Setup
 from mpirna.options.count import CountOptions
 from mpirna.results.checkpoints import Place
 from mpirna.runtime.batches import BatchWriter
-from mpirna.stages.bam.parted import PartedBam, join, write_parts
+from mpirna.stages.bam.parted import PartedBam, write_bams
 from mpirna.stages.products import Aligned
 
 
@@ -60,10 +60,7 @@ class KeptBams:
             return records, np.concatenate([np.empty(0, np.int64), *parts])
 
         batches = self._batches.take_all(Records.from_bytes).each("shuffle BAM", last_use=True)
-        written = write_parts(batches, route, [part for bam in bams.values() for part in bam.parts], job)
+        written = write_bams(batches, route, list(bams.values()), job)
         aligned = job.world.combine(int(self._records[numbers].sum()), operator.add)
         check_balance("the BAM files", {"records were aligned": aligned, "written": written})
-        if own := list(bams.values())[job.world.rank :: job.world.size]:
-            job.world.wait_through(join(own, (), job))
-        job.world.barrier()
         return next((bam.suffixes for bam in bams.values()), [])

@@ -1,6 +1,4 @@
-"""`call`'s BAM files. All ranks write their parts, and the first joins them on the side."""
-
-from collections.abc import Mapping
+"""`call`'s BAM files."""
 
 import numpy as np
 
@@ -11,10 +9,9 @@ from mpirna.genomics.bam_parts import numbered_by_name, plan_parts
 from mpirna.genomics.preparation.duplicate_metrics import duplicate_share, metrics_text, tally
 from mpirna.genomics.survey import Survey
 from mpirna.inputs.sample import Sample
-from mpirna.parallel.backlog import SideWork, Waits
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import SampleStage
-from mpirna.stages.bam.parted import PartedBam, join, write_parts
+from mpirna.stages.bam.parted import PartedBam, write_bams
 from mpirna.stages.products import Marked, Pieces, Recalibrator
 
 
@@ -23,17 +20,6 @@ class _BamStage(SampleStage):
         cuts = plan_parts(survey.sort_keys, self._job.limits.part_records)
         return PartedBam(sample, checkpoint.place, suffix, self._genome, cuts)
 
-    def _joining(
-        self, bam: PartedBam, checkpoint: Checkpoint, facts: Mapping[str, object], texts: Mapping[str, str]
-    ) -> SideWork:
-        world = self._job.world
-
-        def join_and_record() -> Waits:
-            yield from join([bam], world.node.cores, self._job)
-            checkpoint.save_alone(facts, texts, bam.suffixes)
-
-        return SideWork(join_and_record() if world.is_first else iter(()), world)
-
 
 class WriteBam(_BamStage):
     """The alignments with their duplicate flags, and Picard's metrics of them."""
@@ -41,18 +27,18 @@ class WriteBam(_BamStage):
     name, task, share, marker = "the BAM file", "sort BAM", 5, "duplicates"
     outputs = ("duplicates.txt", "bam", "bam.bai", "bam.csi")
 
-    def run(self, sample: Sample, checkpoint: Checkpoint, marked: Marked) -> SideWork:
+    def run(self, sample: Sample, checkpoint: Checkpoint, marked: Marked) -> None:
         bam, own = self._planned(sample, checkpoint, "bam", marked.survey), tally(Records.join([]), sample.groups)
 
         def route(records: Records) -> tuple[Records, Ints]:
             own[:] += tally(records, sample.groups)
             return bam.route(records)
 
-        written = write_parts(marked.batches.each("shuffle BAM"), route, bam.parts, self._job)
+        written = write_bams(marked.batches.each("shuffle BAM"), route, [bam], self._job)
         check_balance(f"{sample.name}'s BAM file", {"records were aligned": marked.survey.records, "written": written})
         tallies = self._job.world.combine(own, np.add)
         texts = {"duplicates.txt": metrics_text(sample.groups, tallies, marked.optical, sample.name)}
-        return self._joining(bam, checkpoint, {"duplicate_share": duplicate_share(tallies), "records": written}, texts)
+        checkpoint.save({"duplicate_share": duplicate_share(tallies), "records": written}, texts, bam.suffixes)
 
 
 class WriteRecalibrated(_BamStage):
@@ -61,12 +47,12 @@ class WriteRecalibrated(_BamStage):
     name, task, share, marker = "the recalibrated BAM", "recalibrate", 5, "recalibrated"
     outputs = ("recalibrated.bam", "recalibrated.bam.bai", "recalibrated.bam.csi")
 
-    def run(self, sample: Sample, checkpoint: Checkpoint, pieces: Pieces, recalibrate: Recalibrator) -> SideWork:
+    def run(self, sample: Sample, checkpoint: Checkpoint, pieces: Pieces, recalibrate: Recalibrator) -> None:
         job, bam = self._job, self._planned(sample, checkpoint, "recalibrated.bam", pieces.survey)
 
         def route(records: Records) -> tuple[Records, Ints]:
             return bam.route(numbered_by_name(recalibrate(records.in_htsjdk_order()), pieces.survey.records))
 
         batches = pieces.batches.each(self.task, takes_part=job.roles.runs_jvm)
-        write_parts(batches, route, bam.parts, job, Records.in_htsjdk_order)
-        return self._joining(bam, checkpoint, {}, {})
+        write_bams(batches, route, [bam], job, Records.in_htsjdk_order)
+        checkpoint.save(staged=bam.suffixes)

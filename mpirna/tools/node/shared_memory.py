@@ -1,4 +1,4 @@
-"""System V shared memory segments, which outlive the STAR that made them."""
+"""System V shared memory segments, which outlive the process that made them."""
 
 import ctypes
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 IPC_RMID, IPC_SET, IPC_STAT = range(3)
-IPC_PRIVATE, SHM_NORESERVE = 0, 0o10000
+IPC_PRIVATE, IPC_CREAT, IPC_EXCL, SHM_NORESERVE = 0, 0o1000, 0o2000, 0o10000
 _MODE_OFFSET = 20
 """In struct shmid_ds, after the key and four ids."""
 _LIBC = ctypes.CDLL(None)
@@ -27,6 +27,10 @@ def _rows() -> list[list[str]]:
 
 def segments() -> list[Segment]:
     return [Segment(int(row[0]), int(row[1]), int(row[3]), int(row[9])) for row in _rows()]
+
+
+def resident_bytes(ids: Collection[int]) -> int:
+    return sum(int(row[14]) for row in _rows() if int(row[1]) in ids)
 
 
 def unused_ids(size: int) -> list[int]:
