@@ -27,7 +27,6 @@ class Measurement:
     rank_memory: int = 0
     jvm_memory: int = 0
     scratch: int = 0
-    scratch_without_index: int = 0
 
 
 def measure(
@@ -68,12 +67,9 @@ def _sample_memory(root: psutil.Process, total: int, peaks: Measurement) -> None
 
 
 def _sample_scratch(scratch: Path, peaks: Measurement) -> None:
-    total = index = 0
+    total = 0
     for folder, _, names in os.walk(scratch):
         for name in names:
             with suppress(FileNotFoundError):
-                size = os.lstat(f"{folder}/{name}").st_size
-                total += size
-                index += size * folder.endswith(("_STARgenome", "second-pass"))
+                total += os.lstat(f"{folder}/{name}").st_size
     peaks.scratch = max(peaks.scratch, total)
-    peaks.scratch_without_index = max(peaks.scratch_without_index, total - index)

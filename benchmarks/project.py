@@ -1,11 +1,13 @@
-"""Project a run's time on more cores, by replaying its trace.h5 through mpirna's scheduling rules.
+"""Project times on more cores, by replaying one sample's trace.h5 through mpirna's rules for nodes and teams.
 
-Tasks keep their measured lengths, and a larger sample has more of them. Steps on the genome or its index
-scale with its size. This is a projection: nothing here was run on a cluster.
+Tasks keep their measured lengths, and a larger sample has more of them. Steps on the index scale with its size, and
+the time in which ranks had no task stays. This is a projection: nothing here was run on a cluster.
 """
 
 import argparse
 import heapq
+import json
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
@@ -13,102 +15,89 @@ from pathlib import Path
 from benchmarks.overlap import without_overlap
 from mpirna.parallel.placement import assign_nodes
 from mpirna.report.trace import Task, read_trace
+from mpirna.runtime.teams import Teams, call_seconds
 
-HUMAN_INDEX_BYTES = 30e9
-SHORTEST_HUMAN_INSERTION = 200
-SHUFFLED_BYTES_PER_RECORD = 130
-SHUFFLES = {"shuffle 2", "shuffle BAM"}
-QUEUES = ("pass 2", "shuffle 1", "duplicates", "shuffle BAM", "sort BAM", "prepare", "shuffle 2")
+HUMAN_INDEX_BYTES, INPUT_BYTES_PER_PAIR, SHUFFLED_BYTES_PER_RECORD = 30e9, 130, 130
+PATCH_BYTES = 250_000 * 400 * 16
+QUEUES = ("pass 2", "shuffle 1", "duplicates", "shuffle BAM", "sort BAM", "prepare", "shuffle 2", "call")
 
 
 @dataclass(frozen=True)
 class Setting:
-    cores: int
+    nodes: list[int]
+    """Their ranks."""
     pairs: float
     index_bytes: float
-    cores_per_node: int = 20
-    reader_pairs_per_second: float = 1e6
-    shuffle_records_per_second: float = 1e6
+    reader_pairs_per_second: float
     network_bytes_per_second: float = 5e9
-
-    @property
-    def nodes(self) -> list[int]:
-        return [min(self.cores_per_node, self.cores - at) for at in range(0, self.cores, self.cores_per_node)]
+    storage_bytes_per_second: float = 1e9
+    """Of each node."""
 
 
 class Replay:
     def __init__(self, tasks: list[Task]) -> None:
-        self._tasks = without_overlap(tasks)
-        self.pairs = sum(task.size for task in self._of("pass 1"))
-        self.index_bytes = self._of("insert junctions")[0].size
-        self.ranks = 1 + max(task.rank for task in tasks)
-        self.wall = max(task.end for task in tasks)
+        self._of = defaultdict[str, list[Task]](list)
+        for task in without_overlap(tasks):
+            self._of[task.stage].append(task)
+        self.ranks, self.wall = 1 + max(task.rank for task in tasks), max(task.end for task in tasks)
+        self.pairs, self.index_bytes = (sum(task.size for task in self._of[own]) for own in ("pass 1", "load index"))
+        self._start = min(task.start for task in self._of["load index"])
+        replayed = ("load index", "pass 1", "insert junctions", "join BAM", *QUEUES)
+        busy = sum(map(self._seconds, replayed)) / self.ranks
+        self._unspread = self.wall - self._start - busy - self._seconds("filter")
 
-    def stages(self, setting: Setting) -> dict[str, float]:
+    def once(self, setting: Setting) -> dict[str, float]:
+        load = self._seconds("load index") * setting.index_bytes / self.index_bytes / setting.nodes[0]
+        if setting.index_bytes > self.index_bytes:
+            load = max(load, setting.index_bytes / setting.storage_bytes_per_second)
+        return {"start": self._start, "loading the index": load}
+
+    def each_sample(self, setting: Setting) -> dict[str, float]:
         reads, genome = setting.pairs / self.pairs, setting.index_bytes / self.index_bytes
-        load = self._seconds("load index") / 2 * genome
-        insertion = self._insertion(setting)
-        # One node reads a piece while the others write the last. Each is taken to be as slow as loading.
-        sending = load + setting.index_bytes / setting.network_bytes_per_second
-        aligning = _finish_time(self._lengths("pass 1", reads), [0.0] * setting.cores)
+        aligning = _finish_time(self._lengths("pass 1", reads), sum(setting.nodes))
         reading = setting.pairs / setting.reader_pairs_per_second
-        stages = {
-            "start": self._seconds("check") * genome + load + self._seconds("warm up GATK") / self.ranks,
-            "pass 1" if aligning >= reading else "pass 1 (reader)": max(aligning, reading),
-            "second index": insertion + sending * (len(setting.nodes) > 1) + load,
+        sending = PATCH_BYTES / setting.network_bytes_per_second * (len(setting.nodes) > 1)
+        written = setting.pairs * INPUT_BYTES_PER_PAIR / setting.storage_bytes_per_second / len(setting.nodes)
+        return {
+            "pass 1" if aligning >= reading else "pass 1 (the reader)": max(aligning, reading),
+            "insert junctions": self._seconds("insert junctions") * genome / setting.nodes[0] + sending,
+            **{stage: self._on_nodes(stage, reads, setting) for stage in QUEUES},
+            "join BAM": max(self._seconds("join BAM") * reads / sum(setting.nodes), written),
+            "filter": self._seconds("filter") * min(reads, genome),
+            "waiting": self._unspread,
         }
-        for stage in QUEUES:
-            stages[stage] = self._on_nodes(stage, reads, setting)
-        joining = self._seconds("join BAM") * reads
-        calling = self._on_nodes("call", reads, setting, first_rank_busy=joining)
-        stages["call" if calling > joining else "call (joining the BAM)"] = calling
-        stages["filter"] = self._seconds("filter") * min(reads, genome)
-        return stages
 
-    def batch_seconds(self, samples: int, setting: Setting) -> float:
-        """With memory for two indexes: the second is made and loaded beside a first pass; calling fills idle time."""
-        stages, cores, scale = self.stages(setting), setting.cores, setting.pairs / self.pairs
-        load = self._seconds("load index") / 2 * setting.index_bytes / self.index_bytes
-        calling = next(seconds for stage, seconds in stages.items() if stage.startswith("call"))
-        first_pass = next(seconds for stage, seconds in stages.items() if stage.startswith("pass 1"))
-        in_step = sum(stages.values()) - calling - stages["start"]
-        in_step -= min(self._insertion(setting) + load, first_pass)
-        # In core-seconds. The insertion uses all cores of a node in bursts, and is taken to need two.
-        work = scale * sum(map(self._seconds, ("pass 1", *QUEUES, "call", "join BAM"))) + 2 * self._insertion(setting)
-        work += load
-        each = max(in_step, work / cores, self._seconds("join BAM") * scale)
-        return sum(stages.values()) + (samples - 1) * each
+    def seconds(self, samples: int, setting: Setting) -> float:
+        """A team's samples follow one another, and taking junctions out is taken to cost as much as putting them in."""
+        teams = Teams.plan([int(setting.pairs * INPUT_BYTES_PER_PAIR)] * samples, setting.nodes, call_seconds, None)
+        ends = []
+        for nodes, own in zip(teams.nodes, teams.samples, strict=True):
+            stages = self.each_sample(replace(setting, nodes=[setting.nodes[node] for node in nodes]))
+            ends.append(len(own) * sum(stages.values()) + (len(own) - 1) * stages["insert junctions"])
+        return sum(self.once(setting).values()) + max(ends)
 
-    def _insertion(self, setting: Setting) -> float:
-        seconds = self._seconds("insert junctions") * setting.index_bytes / self.index_bytes
-        return max(seconds, SHORTEST_HUMAN_INSERTION * (setting.index_bytes >= HUMAN_INDEX_BYTES))
-
-    def _on_nodes(self, stage: str, scale: float, setting: Setting, first_rank_busy: float = 0) -> float:
+    def _on_nodes(self, stage: str, scale: float, setting: Setting) -> float:
         """Nodes own tasks by cost, and each node's ranks take them in turn as they come free."""
-        lengths, ends = self._lengths(stage, scale), []
+        lengths, nodes = self._lengths(stage, scale), setting.nodes
         # The product knows only estimates of the costs, so it gets the tasks' sizes and not their lengths.
-        sizes = list(islice(cycle(task.size or 1 for task in self._of(stage)), len(lengths)))
-        for node, owned in enumerate(assign_nodes(sizes, setting.nodes)):
-            free = [first_rank_busy * (node == 0), *[0.0] * (setting.nodes[node] - 1)]
-            ends.append(_finish_time([lengths[task] for task in owned], free))
-        records = sum(sizes) * (stage in SHUFFLES)
-        crossing = records * SHUFFLED_BYTES_PER_RECORD * (1 - 1 / len(ends)) / len(ends)
-        moving = records / setting.shuffle_records_per_second / setting.cores
-        return max(*ends, moving) + crossing / setting.network_bytes_per_second
-
-    def _of(self, stage: str) -> list[Task]:
-        return [task for task in self._tasks if task.stage == stage]
+        sizes = list(islice(cycle(task.size or 1 for task in self._of[stage]), len(lengths)))
+        owned = assign_nodes(sizes, nodes)
+        longest = max(
+            _finish_time([lengths[task] for task in own], ranks) for own, ranks in zip(owned, nodes, strict=True)
+        )
+        crossing = sum(sizes) * SHUFFLED_BYTES_PER_RECORD * (1 - 1 / len(nodes)) / len(nodes)
+        return longest + stage.startswith("shuffle") * crossing / setting.network_bytes_per_second
 
     def _seconds(self, stage: str) -> float:
-        return sum(task.end - task.start for task in self._of(stage))
+        return sum(task.end - task.start for task in self._of[stage])
 
     def _lengths(self, stage: str, scale: float) -> list[float]:
-        lengths = [task.end - task.start for task in self._of(stage)]
+        lengths = [task.end - task.start for task in self._of[stage]]
         return list(islice(cycle(lengths), round(len(lengths) * scale)))
 
 
-def _finish_time(lengths: list[float], free_at: list[float]) -> float:
-    heapq.heapify(free_at)
+def _finish_time(lengths: list[float], ranks: int) -> float:
+    free_at = [0.0] * ranks
     for length in lengths:
         heapq.heapreplace(free_at, free_at[0] + length)
     return max(free_at)
@@ -117,31 +106,24 @@ def _finish_time(lengths: list[float], free_at: list[float]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trace", type=Path, help="the run to replay")
-    parser.add_argument("--check", type=Path, nargs="*", default=[], help="traces of the same input to predict")
+    parser.add_argument("--check", type=Path, nargs="*", default=[], help="other runs on that index, to predict")
     parser.add_argument("--reader", type=float, required=True, help="pairs a second, from benchmarks.transport")
-    parser.add_argument("--shuffle", type=float, required=True, help="records a second per rank, likewise")
-    parser.add_argument("--network", type=float, default=5e9, help="bytes a second per node")
-    parser.add_argument("--serial", type=float, required=True, help="the serial pipeline's seconds on the input")
-    parser.add_argument("--pairs", type=float, default=175e6)
-    parser.add_argument("--samples", type=int, default=9, help="in a batch")
-    parser.add_argument("--cores", type=int, nargs="+", default=[20, 40, 160, 640])
+    parser.add_argument("--cores", type=int, nargs="+", default=[20, 40, 160, 640], help="in nodes of 20")
     options = parser.parse_args()
     replay = Replay(read_trace(options.trace))
-    setting = Setting(1, replay.pairs, replay.index_bytes, 20, options.reader, options.shuffle, options.network)
-    for measured in (Replay(read_trace(path)) for path in options.check):
-        predicted = sum(replay.stages(replace(setting, cores=measured.ranks)).values())
-        print(f"check, {measured.ranks} rank(s): predicted {predicted:.0f} s, measured {measured.wall:.0f} s")
-    for cores in options.cores:
-        real = replace(setting, cores=cores, pairs=options.pairs, index_bytes=HUMAN_INDEX_BYTES)
-        stages = replay.stages(real)
-        total, serial = sum(stages.values()), options.serial * options.pairs / replay.pairs
-        print(
-            f"projection, {cores} cores: {total / 60:.0f} min, {serial / total:.0f} times the serial pipeline's speed; "
-            f"longest stage: {max(stages, key=stages.get)}"
+    for path in options.check:
+        measured, run = Replay(read_trace(path)), json.loads(path.with_name("run.json").read_text())
+        nodes, samples = [run["ranks"] // run["nodes"]] * run["nodes"], len(run["samples"])
+        predicted = replay.seconds(
+            samples, Setting(nodes, measured.pairs / samples, replay.index_bytes, options.reader)
         )
+        print(f"{samples} sample(s) on nodes of {nodes}: predicted {predicted:.0f} s, measured {measured.wall:.0f} s")
+    for cores in options.cores:
+        real = Setting([20] * (cores // 20), 175e6, HUMAN_INDEX_BYTES, options.reader)
+        stages, cohort = replay.once(real) | replay.each_sample(real), replay.seconds(96, replace(real, pairs=40e6))
+        print(f"projection, {cores} cores: 175 M pairs in {sum(stages.values()) / 60:.1f} min")
         print("  " + ", ".join(f"{stage} {seconds:.0f} s" for stage, seconds in stages.items()))
-        batch = replay.batch_seconds(options.samples, real)
-        print(f"  {options.samples} samples: {batch / 60:.0f} min, {options.samples * serial / batch:.0f} times")
+        print(f"  96 samples of 40 M pairs: {cohort / 60:.0f} min, {cohort * cores / 3600:.0f} core-hours")
 
 
 if __name__ == "__main__":

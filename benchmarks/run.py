@@ -31,14 +31,19 @@ class Run:
     options: tuple[str, ...] | None = None
     """mpirna's options, or None for the serial pipeline."""
     haplotypecaller_args: str = ""
+    star_only: bool = False
+    teams: int = 1
+    """Each is a pretended node with its own copy of the sample."""
 
 
 RUNS = {
     "serial": Run(1),
     "serial-2": Run(2),
     "serial-all-reads": Run(2, None, NO_DOWNSAMPLING),
+    "star": Run(2, star_only=True),
     "fast": Run(2, ()),
     "fast-1": Run(1, ()),
+    "two-teams": Run(2, (), teams=2),
     "exact": Run(2, ("--calling", "exact")),
     "stock": Run(2, ("--prepare", "gatk", "--calling", "exact")),
     "all-reads": Run(2, (), NO_DOWNSAMPLING),
@@ -53,6 +58,7 @@ def run_serial(run: Run, workload: Workload, out: Path) -> Measurement:
         "KNOWN_SITES": str(workload.known_sites),
         "QUALITY_OFFSET": str(workload.quality_offset),
         "HAPLOTYPECALLER_ARGS": run.haplotypecaller_args,
+        "STAR_ONLY": "1" * run.star_only,
     }
     measured = measure(command, out, out / "console.log", run.cores, variables)
     steps = (line.split("\t") for line in (out / "steps.tsv").read_text().splitlines())
@@ -62,17 +68,23 @@ def run_serial(run: Run, workload: Workload, out: Path) -> Measurement:
 
 def run_mpirna(run: Run, workload: Workload, out: Path) -> Measurement:
     command = ["mpirun", "-np", run.cores, *MPIRNA, "call", "--genome", workload.genome, "--index", workload.index]
-    command += [*workload.inputs, "--known-sites", workload.known_sites, "--sample", "S", "--out", out]
+    inputs, variables = [*workload.inputs, "--sample", "S"], {}
+    if run.teams > 1:
+        rows = [",".join([f"S{number or ''}", *map(str, workload.reads)]) for number in range(run.teams)]
+        (out / "sheet.csv").write_text("\n".join(["sample,fastq_1,fastq_2", *rows]))
+        inputs = ["--samples", out / "sheet.csv"]
+        variables = {"MPIRNA_LIMITS": json.dumps({"ranks_per_node": run.cores // run.teams})}
+    command += [*inputs, "--known-sites", workload.known_sites, "--out", out]
     command += ["--scratch", out / "scratch", "--haplotypecaller-args", run.haplotypecaller_args, *run.options]
     planned = subprocess.run(
         [*map(str, command), "--dry-run"], env=os.environ | AS_ROOT, capture_output=True, text=True
     ).stdout
-    measured = measure(command, out / "scratch", out / "console.log", run.cores, {})
+    measured = measure(command, out / "scratch", out / "console.log", run.cores, variables)
     tasks = read_trace(out / "trace.h5")
     own = without_overlap(tasks)
     stages = {task.stage: [other.cpu for other in own if other.stage == task.stage] for task in own}
     print("  CPU: " + ", ".join(f"{stage} {sum(cpu):.1f} s" for stage, cpu in stages.items()))
-    pairs = int(read_qc_csv(out / "qc.csv")[0]["input_reads"])
+    pairs = sum(int(row["input_reads"]) for row in read_qc_csv(out / "qc.csv"))
     outside = measured.cpu - sum(task.cpu for task in own if task.stage in STAR_AND_HAPLOTYPECALLER)
     print(f"  outside STAR and HaplotypeCaller: {outside / pairs * 1e6:.1f} CPU seconds for a million pairs")
     print("\n".join(f"  {line}" for line in re.findall(r"(?:Memory|Scratch): .*", planned)))
@@ -80,8 +92,7 @@ def run_mpirna(run: Run, workload: Workload, out: Path) -> Measurement:
     print("  longest tasks: " + ", ".join(f"{task.stage} {task.end - task.start:.1f} s" for task in longest))
     print(
         f"  a rank {measured.rank_memory / 1e9:.2f} GB, a JVM {measured.jvm_memory / 1e9:.2f} GB; scratch is "
-        f"{measured.scratch / workload.input_bytes:.1f} times the input, and "
-        f"{measured.scratch_without_index / workload.input_bytes:.1f} without the second pass's index"
+        f"{measured.scratch / workload.input_bytes:.1f} times the input"
     )
     return measured
 
@@ -109,10 +120,11 @@ def main() -> None:
         print(
             f"  wall {measured.wall:.1f} s, CPU {measured.cpu:.0f} s, peak memory {measured.memory / 1e9:.2f} GB, "
             f"peak scratch {measured.scratch / 1e9:.2f} GB"
-            + (f", F1 {f1(vcf, workload.truth):.4f}" if workload.truth else "")
+            + (f", F1 {f1(vcf, workload.truth):.4f}" if workload.truth and vcf.exists() else "")
         )
         for other, wall, other_vcf in serial_runs[name]:
-            print(f"  {wall / measured.wall:.2f} times as fast as {other}; {Comparison.of(other_vcf, vcf)}")
+            agreement = f"; {Comparison.of(other_vcf, vcf)}" if other_vcf.exists() and vcf.exists() else ""
+            print(f"  {wall / measured.wall:.2f} times as fast as {other}{agreement}", flush=True)
         if is_serial:
             serial_runs[name].append((run_name, measured.wall, vcf))
 

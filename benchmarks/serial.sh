@@ -6,7 +6,8 @@
 #   GENOME.fa needs its .fai and .dict. From the environment:
 #   GATK (the gatk command), THREADS (1), KNOWN_SITES (an indexed VCF; none skips BQSR),
 #   QUALITY_OFFSET (33), STAR_ARGS, HAPLOTYPECALLER_ARGS,
-#   READ_GROUPS (as for STAR, if R1 and R2 are lists of lanes), GVCF (if set, it ends with OUT/calls.g.vcf.gz)
+#   READ_GROUPS (as for STAR, if R1 and R2 are lists of lanes), GVCF (if set, it ends with OUT/calls.g.vcf.gz),
+#   STAR_ONLY (if set, it ends with the sorted BAM)
 # OUT/steps.tsv gets each step's wall, user and system seconds.
 set -euo pipefail
 genome=$1 index=$2 sample=$3 out=$4
@@ -39,6 +40,7 @@ if [[ $1 != *.bam ]]; then
         --outSAMtype BAM SortedByCoordinate --limitBAMsortRAM 4000000000 --outFileNamePrefix "$out/" \
         --outSAMattrRGline "${groups[@]}"
 fi
+[ -z "${STAR_ONLY:-}" ] || exit 0
 
 gatk MarkDuplicates -I "$sorted" -O "$out/marked.bam" -M "$out/duplicates.txt" --CREATE_INDEX true
 gatk SplitNCigarReads -R "$genome" -I "$out/marked.bam" -O "$out/split.bam"

@@ -83,7 +83,7 @@ class OwnIndex(SharedIndex):
         patch = Patch(self._segment.memory, self._shape, rows, is_new, self._crew, self._job.limits.index_block)
         patch.apply(self._moves_first_suffix)
         world.node.once(lambda: StarIndex(self._view).describe(patch.shape, rows))
-        self._job.trace.count(int(is_new.sum()))
+        self._job.trace.count(self._shape.end * world.is_first)
         return patch
 
     def _settled(self, found: Ints) -> tuple[Ints, Mask]:

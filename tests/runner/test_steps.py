@@ -93,7 +93,8 @@ def test_every_option_that_can_change_a_result_belongs_to_a_stage():
         if "CallOptions" in str(kind.depends_on.__annotations__)
         for flag in kind.option_settings(options)
     }
-    change_nothing = "insertion team_nodes out scratch memory keep_going dry_run force index_cache work_dir chunk_reads threads_per_rank"
+    change_nothing = "out scratch memory keep_going dry_run force index_cache work_dir chunk_reads threads_per_rank"
+    change_nothing += " insertion team_nodes"
     choose_stages = "stop_after joint keep_recalibrated"
     count_by_what_they_name = "genome extra_fasta reads bam sample samples quality_offset strandedness index"
     programs = "star gatk java featurecounts"

@@ -39,6 +39,7 @@ class RebuiltIndex(SharedIndex):
     def _write(self) -> None:
         world, file = self._job.world, self._job.rank_scratch / "inserted.SJ.out.tab"
         file.write_text(self._table())
+        self._job.trace.count(self._first.memory_bytes)
         world.wait_through(self._star.insert_junctions(self._first, file, self.folder, world.node.cores))
 
     def _load(self) -> None:
