@@ -17,7 +17,7 @@ from mpirna.parallel.placement import assign_nodes
 from mpirna.report.trace import Task, read_trace
 from mpirna.runtime.teams import Teams, call_seconds
 
-HUMAN_INDEX_BYTES, INPUT_BYTES_PER_PAIR, SHUFFLED_BYTES_PER_RECORD = 30e9, 130, 130
+HUMAN_INDEX_BYTES, INPUT_BYTES_PER_PAIR, SHUFFLED_BYTES_PER_RECORD = 30e9, 200, 130
 PATCH_BYTES = 250_000 * 400 * 16
 QUEUES = ("pass 2", "shuffle 1", "duplicates", "shuffle BAM", "sort BAM", "prepare", "shuffle 2", "call")
 

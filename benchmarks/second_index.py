@@ -45,7 +45,7 @@ def main() -> None:
         tasks = read_trace(out / "trace.h5")
         gap = min(t.start for t in tasks if t.stage == "pass 2") - max(t.end for t in tasks if t.stage == "pass 1")
         print(
-            f"{name}: {gap:.1f} s between the passes, {read_qc_csv(out / 'qc.csv')[0]['novel_junctions']} new junctions, "
+            f"{name}: {gap:.1f} s between the passes, {read_qc_csv(out / 'qc.csv')[0]['novel_junctions']} new, "
             f"memory {run.memory / 1e9:.1f} GB, scratch {run.scratch / 1e9:.2f} GB, "
             f"records {hash(pysam.view(str(out / 'samples/S/S.bam'))):x}",
             flush=True,

@@ -84,6 +84,7 @@ class Trial:
             sheet = f"s3://bucket/in/{case.command}.csv"
             self._where = ["--out", f"s3://bucket/{folder.name}", "--work-dir", self._out]
         self._arguments = [*jobs.arguments(case.command, sheet), *OPTIONS[case.command], *self._where]
+        self._arguments += ["--team-nodes", self._random.choice([1, 2])]
 
     def run(self):
         """Returns "survived", "stopped", or "missed" if the run was over before the fault could strike."""

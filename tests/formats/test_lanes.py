@@ -2,12 +2,15 @@
 
 from itertools import pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.fastq import read_chunks
+from mpirna.formats.fastq import Lane, read_chunks
+from mpirna.formats.fastq.apart import LanesApart
+from mpirna.formats.records import ORDINAL_BITS, Records
 from mpirna.formats.samples.sheet import LaneEntry, SampleEntry
 from mpirna.inputs.sample import Sample
 
@@ -74,3 +77,17 @@ def test_an_empty_lane_has_no_say_in_the_layout_but_a_tiny_one_has(tmp_path):
     assert sample_of(tmp_path, [""], [read, read]).is_paired
     with pytest.raises(MpirnaError, match=r"1_0.fq is paired, but .*0_0.fq single-end"):
         sample_of(tmp_path, [read], [read, read])
+
+
+@pytest.mark.parametrize(("readers", "are_counted"), [(1, False), (1, True), (2, True), (3, True)])
+def test_lanes_that_are_read_apart_get_the_numbers_of_one_stream(readers, are_counted, tmp_path):
+    sizes, files = [5, 0, 7], [tmp_path / name for name in "abc"]
+    for file, size in zip(files, sizes, strict=True):
+        file.write_text("@r\nACGT\n+\n5555\n" * size)
+    lanes = LanesApart([Lane((file,), 9, 33) for file in files], are_counted)
+    chunks = [chunk for reader in range(readers) for chunk in lanes.chunks(reader, readers, 3)]
+    chunks.sort(key=lambda chunk: chunk.lane.group)
+    ordinals = np.array([chunk.first_template for chunk in chunks]) << ORDINAL_BITS | 1
+    lanes.renumber(Records(None, None, ordinals), lanes.counts.tolist())
+    assert ordinals.tolist() == [first << ORDINAL_BITS | 1 for first in (0, 3, 5, 8, 11)]
+    assert [chunk.lane.group for chunk in chunks] == [0, 0, 2, 2, 2]

@@ -1,0 +1,25 @@
+"""When the ranks cannot fill and patch the index themselves."""
+
+import os
+
+import pytest
+
+from tests.pipelines import Output, bam_records, mpirna, refusal, script
+
+
+def aligning(toy, tmp_path, star):
+    return [*toy.arguments(tmp_path / "out"), "--stop-after", "align", "--star", script(tmp_path / "STAR", star)]
+
+
+def test_an_untested_star_inserts_the_junctions_itself(toy, tmp_path):
+    star = 'if [ "$1" = --help ]; then STAR --help | sed s/version=2.7.10b/version=2.7.99z/; else exec STAR "$@"; fi'
+    ours = Output(tmp_path / "out", mpirna(2, *aligning(toy, tmp_path, star)).stderr)
+    assert "STAR inserts the junctions (--insertion star)" in ours.messages and "this is 2.7.99z" in ours.messages
+    assert "send index" in ours.stages()
+    assert bam_records(ours["bam"]) == bam_records(toy.call(2)["bam"])
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="left out: only root can make a namespace")
+def test_a_star_that_cannot_see_the_segment_is_refused(toy, tmp_path):
+    message = refusal(2, *aligning(toy, tmp_path, 'exec unshare --ipc STAR "$@"'))
+    assert "did not find the index in System V shared memory" in message
