@@ -93,7 +93,7 @@ def plan_call_resources(setup: CallSetup) -> None:
     shares = [size // nodes for size in sizes[-2:]]
     by_star = setup.index_folder if setup.has_fastq and setup.why_star_loads else None
     known, pooled = StarIndex(by_star).junction_count if by_star else 0, options.junctions == "pooled"
-    insertion = insertion_bytes(index, sum(sizes if pooled else sizes[-1:]), known) * (2 if pooled else 1)
+    insertion = insertion_bytes(index, sizes, pooled, known)
     # Scratch holds STAR's second index, and the samples in flight, of which two can be at their largest.
     second_index = index if by_star else 0
     scratch = second_index + SCRATCH_PER_INPUT_BYTE * sum(shares)

@@ -32,13 +32,17 @@ def run_overlapping(plan: CallPlan) -> None:
 def _in_teams(runs: Sequence[Run], plan: CallPlan) -> Iterator[list[Run]]:
     """This team's runs."""
     job, sizes = plan.setup.job, {run.sample.number: run.sample.input_bytes for run in runs}
-    if len(job.world.nodes) > 1 and (len(runs) > 1 or plan.setup.options.team_nodes):
+    if may_split := len(job.world.nodes) > 1 and (len(runs) > 1 or plan.setup.options.team_nodes):
         plan.finish_checks()
         plan.out.stale = job.world.once(lambda: plan.out.stale)
     with job.in_teams(sizes, call_seconds, plan.setup.options.team_nodes) as numbers:
         job.progress.follow([plan.runs[number].sample.name for number in numbers])
         yield [plan.runs[number] for number in numbers]
-    plan.setup.study.share_failures(job)
+    if may_split:
+        plan.setup.study.share_failures(job)
+        for run in runs if job.world.node.is_first else ():
+            run.steps.place.look_again()
+        job.world.node.barrier()
 
 
 def _run_first_passes(plan: CallPlan, indexes: ExitStack) -> None:
@@ -52,6 +56,8 @@ def _run_first_passes(plan: CallPlan, indexes: ExitStack) -> None:
                     run.finish()
         if not isinstance(plan.setup.index, OwnIndex):
             indexes.close()
+        good = [run.steps.checkpoints[FirstPass] for run in lacking if run.sample.number in plan.setup.study.samples]
+        plan.setup.job.world.once(lambda: [checkpoint.require(reads_all=False) for checkpoint in good])
         plan.revise()
 
 

@@ -1,5 +1,6 @@
 """A STAR index in a segment that a node's ranks fill, and into which they put junctions. Stock STAR attaches to it."""
 
+import resource
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,16 +9,20 @@ from pathlib import Path
 from mpirna.errors import MpirnaError
 from mpirna.formats.arrays import Ints, Mask
 from mpirna.formats.star_index import StarIndex
-from mpirna.formats.star_segment import GENOME_AT, MARGIN
+from mpirna.formats.star_segment import GENOME_AT, MARGIN, Shape
 from mpirna.genomics.insertion import LONGEST_PREFIX, MOST_JUNCTION_BYTES, Patch, room_for, settled
 from mpirna.inputs.shared_index import LOAD_TASK, SharedIndex
 from mpirna.parallel.crew import NodeCrew
 from mpirna.runtime.job import Job
+from mpirna.runtime.memory import gib
 from mpirna.tools.node import segment, shared_memory
 from mpirna.tools.star import MOVES_FIRST_SUFFIX, Star
 
 INSERT_TASK = "insert junctions"
 _STRETCH_BYTES = 16 * segment.HUGE_PAGE
+_INDEX_BYTES_PER_SPARE_JUNCTION = 2000
+_RANK_ADDRESS_BYTES = 8 << 30
+"""With the mapped genome and known sites."""
 
 
 def why_not_ours(index: StarIndex, star: Star, spare_junctions: int) -> str:
@@ -30,9 +35,14 @@ def why_not_ours(index: StarIndex, star: Star, spare_junctions: int) -> str:
         return f"the index has an sjdbOverhang over {MARGIN}, or a genomeSAindexNbases over {LONGEST_PREFIX}"
     if not index.has_outer_prefixes(shape):
         return "the index's genomeSAindexNbases is large for this genome"
-    if not shared_memory.is_allowed(room_for(shape, spare_junctions)):
-        return "a node does not allow enough shared memory"
+    size, address_space = _first_size(shape, spare_junctions), resource.getrlimit(resource.RLIMIT_AS)[0]
+    if not shared_memory.is_allowed(size) or 0 <= address_space < size + _RANK_ADDRESS_BYTES:
+        return "a node does not allow enough shared memory, or 'ulimit -v' is low"
     return ""
+
+
+def _first_size(shape: Shape, spare_junctions: int) -> int:
+    return room_for(shape, min(spare_junctions, shape.end // _INDEX_BYTES_PER_SPARE_JUNCTION))
 
 
 class OwnIndex(SharedIndex):
@@ -43,7 +53,7 @@ class OwnIndex(SharedIndex):
         self._files, self._moves_first_suffix = StarIndex(folder), MOVES_FIRST_SUFFIX[star.version]
         shape = job.world.node.once(self._files.shape)
         assert shape
-        self._shape, self._size = shape, room_for(shape, spare_junctions)
+        self._shape, self._size = shape, _first_size(shape, spare_junctions)
         self._inserted: tuple[Callable[[], Ints], Patch] | None = None
 
     def __enter__(self) -> Path:
@@ -72,7 +82,12 @@ class OwnIndex(SharedIndex):
     def _insert(self, junctions: Callable[[], Ints]) -> Patch:
         world = self._job.world
         rows, is_new = world.once(lambda: self._settled(junctions()))
-        if (size := room_for(self._shape, int(is_new.sum()))) > self._size:
+        if (size := room_for(self._shape, int(is_new.sum()))) > self._job.roles.room_for_index:
+            raise MpirnaError(
+                f"With {is_new.sum():,} new junctions the index takes {gib(size)}, and a node has "
+                f"{gib(self._job.roles.room_for_index)} for it. Ask for more memory, or pool fewer samples."
+            )
+        if size > self._size:
             self._unload()
             self._job.launcher.guard_segments(self._keys)
             world.node.barrier()
@@ -89,7 +104,10 @@ class OwnIndex(SharedIndex):
     def _settled(self, found: Ints) -> tuple[Ints, Mask]:
         rows, is_new = settled(self._known, found, self._segment.memory[GENOME_AT - MARGIN :])
         if len(rows) - is_new.sum() != len(self._known):
-            raise MpirnaError(f"{self.folder}: it holds a junction twice. Give each transcript a strand, and rebuild.")
+            raise MpirnaError(
+                f"{self.folder}: it holds a junction twice. Give each transcript a strand and rebuild it, "
+                "or use --insertion star."
+            )
         room = min(MOST_JUNCTION_BYTES, (1 << self._shape.strand_bit) - self._shape.bases)
         if len(rows) > (most := (room - 1) // self._shape.junction_length):
             raise MpirnaError(

@@ -43,6 +43,11 @@ class Place:
     def staged(self, suffix: str) -> Path:
         return Path(f"{self.staging}.{suffix}")
 
+    def look_again(self) -> None:
+        """Once another node may have written here."""
+        refreshed(self.state / "any")
+        refreshed(self.results)
+
     def is_input(self, suffix: str) -> bool:
         return self.result(suffix).resolve() in self.inputs
 

@@ -65,7 +65,7 @@ class BatchWriter:
         self._sizes: dict[Path, int] = {}
 
     def put(self, batch: bytes) -> None:
-        file = self._folder / f"{next(self._numbers)}.{self._job.world.rank}"
+        file = self._folder / f"{next(self._numbers)}.{self._job.world.node.rank}"
         self._sizes[file] = file.write_bytes(zstd.squeeze(batch))
 
     def take_all(self, decode: Callable[[bytes], T]) -> Batches[T]:

@@ -83,8 +83,10 @@ class Job:
             return
         with world.as_team(team := teams.of_node(world.node_number)):
             self.progress.is_heard = world.is_first
-            yield [numbers[place] for place in teams.samples[team]]
-        self.progress.is_heard = False
+            try:
+                yield [numbers[place] for place in teams.samples[team]]
+            finally:
+                self.progress.is_heard = False
 
     def gather_warnings(self) -> list[Notice]:
         """All ranks' warnings so far, on the first. Collective."""

@@ -1,5 +1,6 @@
 """How many of a node's ranks can work, and how many can run a JVM, in the memory that it has."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,8 +15,9 @@ JVM_BYTES = int(2.4 * GIB)
 JUNCTION_BYTES, MOST_TABLE_BYTES, TABLE_SHARE = 9000, 1_600_000_000, 0.2
 """Inserting takes so much for each junction, and a copy of the index's table of prefixes."""
 MOST_NEW_JUNCTIONS, INPUT_BYTES_PER_JUNCTION, INDEX_BYTES_PER_JUNCTION = 250_000, 2000, 20_000
+POOLED_TIMES = 4
 STAR_BYTES_PER_BASE, OTHER_BYTES_PER_BASE = 9.5, 2.5
-SCRATCH_PER_INPUT_BYTE = 4
+SCRATCH_PER_INPUT_BYTE = 3
 GZIP_RATIO = 3.5
 SCRATCH_BYTES_PER_RANK = GIB
 """In `count`."""
@@ -29,9 +31,10 @@ def estimated_index_bytes(aligner: str, bases: int) -> int:
     return int(bases * (STAR_BYTES_PER_BASE if aligner == "star" else OTHER_BYTES_PER_BASE))
 
 
-def insertion_bytes(index: int, sample_bytes: int, known_junctions: int = 0) -> int:
+def insertion_bytes(index: int, sample_bytes: Sequence[int], is_pooled: bool, known_junctions: int = 0) -> int:
     """STAR's own insertion also takes room for the junctions that the index has already."""
-    new = min(MOST_NEW_JUNCTIONS, sample_bytes // INPUT_BYTES_PER_JUNCTION, index // INDEX_BYTES_PER_JUNCTION)
+    reads, times = (sum(sample_bytes), POOLED_TIMES) if is_pooled else (max(sample_bytes, default=0), 1)
+    new = min(reads // INPUT_BYTES_PER_JUNCTION, times * min(MOST_NEW_JUNCTIONS, index // INDEX_BYTES_PER_JUNCTION))
     return JUNCTION_BYTES * (new + known_junctions) + min(MOST_TABLE_BYTES, int(TABLE_SHARE * index))
 
 

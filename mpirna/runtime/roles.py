@@ -9,7 +9,7 @@ from pathlib import Path
 from mpirna.parallel.backlog import Backlog
 from mpirna.parallel.world import World
 from mpirna.report.progress import Progress
-from mpirna.runtime.memory import GIB, MemoryPlan, Needs, gib
+from mpirna.runtime.memory import GIB, WORKING_RANK_BYTES, MemoryPlan, Needs, gib
 from mpirna.tools.aligner import Aligner
 from mpirna.tools.gatk.jvm import Jvm
 from mpirna.tools.node.machine import is_in_memory, memory_limit
@@ -22,7 +22,7 @@ class Roles:
         self._world, self._backlog, self._progress, self._scratch = world, backlog, progress, scratch
         self._plan = MemoryPlan(world.node.size, world.node.size, world.node.size)
         self.jvm: Jvm | None = None
-        self.keeps_index = True
+        self.keeps_index, self.room_for_index = True, memory_limit()
         self.aligns = True
         self.summary: list[str] = []
         """The plan for this node, in words."""
@@ -42,6 +42,7 @@ class Roles:
     def assign(self, needs: Needs, granted: int | None, aligner: Aligner | None, is_batch: bool = False) -> None:
         world, node = self._world, self._world.node
         self._plan = plan = self.plan_for(needs, granted)
+        self.room_for_index = (granted or memory_limit()) - plan.workers * WORKING_RANK_BYTES
         self.keeps_index = all(world.allgather(plan.keeps_index))
         self.aligns, self._backlog.takes_part = self.works, node.rank < plan.jvms
         self.summary = self._described(needs, plan, granted or memory_limit(), is_batch)

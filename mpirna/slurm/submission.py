@@ -97,7 +97,9 @@ def _work_of(command: str, options: GenomeOptions, entries: Sequence[SampleEntry
     is_call = isinstance(options, CallOptions)
     kind = "exact call" if isinstance(options, CallOptions) and options.calling == "exact" else command
     has_jvms = is_call or getattr(options, "rna_metrics", False)
-    return Work(kind, sizes, bases, index_bytes, has_jvms, getattr(options, "threads_per_rank", 1))
+    threads, team_nodes = getattr(options, "threads_per_rank", 1), getattr(options, "team_nodes", None)
+    is_pooled = getattr(options, "junctions", "") == "pooled"
+    return Work(kind, sizes, bases, index_bytes, has_jvms, threads, team_nodes, is_pooled)
 
 
 def _plain_bytes(path: Path) -> int:

@@ -43,6 +43,12 @@ def test_two_nodes_with_a_new_output_folder_and_index_cache(jobs, nfs, tmp_path)
     assert results_in(out) == jobs.expected("call", "--joint")
 
 
+def test_teams_pool_the_junctions_that_each_has_found(jobs, nfs, tmp_path):
+    options, out = ["--junctions", "pooled", "--stop-after", "align"], tmp_path / "mount/out"
+    mpirna(2, *jobs.arguments("call"), *options, "--team-nodes", 1, "--out", out, limits=TWO_NODES, **nfs)
+    assert results_in(out) == jobs.expected("call", *options)
+
+
 @pytest.mark.thorough
 def test_two_nodes_count_reads_from_a_pipe(jobs, nfs, tmp_path):
     rows = [(name, [jobs.folder / f for f in files if f]) for name, *files in rows_of(jobs.folder / "count.csv")[1:]]

@@ -14,7 +14,7 @@ from mpirna.runtime.memory import (
 )
 from mpirna.tools.node.machine import memory_limit
 
-HUMAN = Needs(index=32 * 10**9, ranks=20, insertion=insertion_bytes(32 * 10**9, 25 * 10**9))
+HUMAN = Needs(index=32 * 10**9, ranks=20, insertion=insertion_bytes(32 * 10**9, [25 * 10**9], is_pooled=False))
 
 
 def test_a_human_index_with_20_ranks_on_64_gb_makes_room_for_calling():

@@ -1,10 +1,11 @@
 """When the ranks cannot fill and patch the index themselves."""
 
 import os
+import subprocess
 
 import pytest
 
-from tests.pipelines import Output, bam_records, mpirna, refusal, script
+from tests.pipelines import Output, bam_records, command, mpirna, refusal, script
 
 
 def aligning(toy, tmp_path, star):
@@ -23,3 +24,9 @@ def test_an_untested_star_inserts_the_junctions_itself(toy, tmp_path):
 def test_a_star_that_cannot_see_the_segment_is_refused(toy, tmp_path):
     message = refusal(2, *aligning(toy, tmp_path, 'exec unshare --ipc STAR "$@"'))
     assert "did not find the index in System V shared memory" in message
+
+
+def test_a_low_limit_on_addresses_leaves_the_insertion_to_star(toy, tmp_path):
+    arguments = command(2, *toy.arguments(tmp_path), "--stop-after", "align")
+    done = subprocess.run(["prlimit", f"--as={7 << 30}", *arguments], capture_output=True, text=True)
+    assert done.returncode == 0 and "'ulimit -v' is low" in done.stderr, done.stderr

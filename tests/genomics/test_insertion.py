@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.insertion import differences, made_up_junctions
+from benchmarks.insertion import STAR, differences, made_up_junctions
 from mpirna.formats.star_index import StarIndex
 from mpirna.formats.star_segment import Shape
 from tests.pipelines import mpirna, run_stock, thorough
@@ -33,7 +33,7 @@ def awkward_index(folder, rng):
         # genomeGenerate crashes if the junctions' sequences are longer than the genome.
         (folder / "known").write_text("".join(rng.permutation(lines)[: sum(map(len, contigs)) // (2 * overhang + 2)]))
         options += ["--sjdbFileChrStartEnd", "known", "--sjdbOverhang", overhang]
-    command = ["STAR", "--runMode", "genomeGenerate", "--genomeDir", "index", "--genomeFastaFiles", "genome.fa"]
+    command = [STAR, "--runMode", "genomeGenerate", "--genomeDir", "index", "--genomeFastaFiles", "genome.fa"]
     run_stock(*command, *options, cwd=folder)
     return StarIndex(folder / "index")
 

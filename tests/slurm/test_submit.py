@@ -34,6 +34,8 @@ def test_sizes_for_a_human_genome():
     assert [(run.nodes, run.tasks_per_node) for run in (one, nine, plate)] == [(1, 20), (3, 20), (6, 20)]
     assert plate.memory < one.memory < 64 * GIB < nine.memory <= 128 * GIB
     assert one.scratch > 32 * 10**9 + 25 * 10**9
+    cohort = size("call", 500, 5 * 10**9)
+    assert cohort.minutes < 16 * 60 and cohort.scratch > 32 * 10**9 + 2 * 5 * 10**9, "each node is a team"
     with pytest.raises(MpirnaError, match="these have 32"):
         size("call", 1, 10**9, memory=32)
 

@@ -45,6 +45,6 @@ def _checked(result: int, size: int) -> int:
     if result == -1:
         raise MpirnaError(
             f"The index cannot get {size / 2**30:.1f} GiB of shared memory ({os.strerror(ctypes.get_errno())}). "
-            "Raise 'ulimit -v' and the kernel's shmmax and shmall."
+            "Raise 'ulimit -v' and the kernel's shmmax and shmall, or use --insertion star."
         )
     return result
