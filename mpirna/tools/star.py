@@ -30,7 +30,7 @@ from mpirna.tools.plugins import Setup
 from mpirna.tools.star_mapper import UNFILTERED_JUNCTIONS, Mapper
 
 OLDEST_VERSION = (2, 7, 9)
-MOVES_FIRST_SUFFIX = {"2.7.10b": False}
+MOVES_FIRST_SUFFIX = {"2.7.10b": False, "2.7.11b": True}
 """The versions whose insertion of junctions the tests have compared with ours, and the one way in which they differ."""
 HOW_TO_GET = "Install it (Debian: apt install rna-star)"
 
