@@ -10,6 +10,10 @@ import numpy as np
 
 cdef enum:
     NAME_LENGTH = 11
+    AHEAD = 8
+
+cdef extern from *:
+    void __builtin_prefetch(const void*) nogil
 
 
 def find_offsets(const uint8_t[::1] data):
@@ -77,9 +81,13 @@ def guess_first_offset(const uint8_t[::1] data, int contig_count):
 def copy_records(const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::1] new_offsets):
     copied = np.empty(new_offsets[starts.shape[0]], np.uint8)
     cdef uint8_t[::1] out = copied
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, line
     with nogil:
         for i in range(starts.shape[0]):
+            # Records that are taken in another order are in no cache.
+            if i + AHEAD < starts.shape[0]:
+                for line in range(0, min(new_offsets[i + AHEAD + 1] - new_offsets[i + AHEAD], 512), 64):
+                    __builtin_prefetch(&data[starts[i + AHEAD] + line])
             memcpy(&out[new_offsets[i]], &data[starts[i]], new_offsets[i + 1] - new_offsets[i])
     return copied
 

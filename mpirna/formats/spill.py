@@ -19,6 +19,8 @@ from mpirna.formats import _records, zstd
 from mpirna.formats.arrays import Bytes, Ints, Rows
 
 _LENGTH, _SPAN = struct.Struct("<I"), struct.Struct("<qq")
+_SHARE_BYTES = 32 << 10
+"""A run grows, to twice its size at most, until each bucket has so much of it."""
 
 
 @dataclass(frozen=True)
@@ -83,12 +85,8 @@ class SpillWriter:
     """The more a run holds, the larger its blocks, so that many buckets cost little more than few."""
 
     def __init__(self, path: Path, buckets: int, run_bytes: int, block_bytes: int) -> None:
-        self._spill, self._buckets, self._run_bytes, self._block_bytes = (
-            Spill(path, []),
-            buckets,
-            run_bytes,
-            block_bytes,
-        )
+        self._spill, self._buckets, self._block_bytes = Spill(path, []), buckets, block_bytes
+        self._run_bytes = min(max(run_bytes, buckets * _SHARE_BYTES), 2 * run_bytes)
         self._waiting: list[tuple[Ints, Bytes, Ints]] = []
         self._data, self._size = np.empty(0, np.uint8), 0
         """The data lies in one array, whose pages take memory only once they are written."""
@@ -116,7 +114,7 @@ class SpillWriter:
         sizes, squeeze = [0] * self._buckets, zstd.squeezer()
         # Numbers of up to 16 bits get a radix sort.
         order = np.argsort(buckets.astype(np.min_scalar_type(self._buckets)), kind="stable")
-        with self._spill.path.open("ab") as file:
+        with self._spill.path.open("ab", buffering=1 << 20) as file:
             begin = file.tell()
             for part in run.in_parts(order, self._block_bytes):
                 for bucket, block in _blocks_of(part):

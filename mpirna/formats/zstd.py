@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 from mpirna.errors import LostWorkError
 
 if sys.version_info >= (3, 14):
-    from compression.zstd import CompressionParameter, ZstdCompressor, ZstdError, decompress
+    from compression.zstd import CompressionParameter, ZstdCompressor, ZstdDecompressor, ZstdError, decompress
 else:
-    from backports.zstd import CompressionParameter, ZstdCompressor, ZstdError, decompress
+    from backports.zstd import CompressionParameter, ZstdCompressor, ZstdDecompressor, ZstdError, decompress
 
 __all__ = ["ZstdError", "decompress", "squeeze", "squeezer", "unsqueeze"]
 
@@ -27,7 +28,9 @@ def squeezer() -> Callable[[bytes], bytes]:
 
 
 def unsqueeze(data: bytes | memoryview, source: object) -> bytes:
-    try:
-        return decompress(data)
-    except ZstdError as error:
-        raise LostWorkError(f"{source}: it is not as it was written") from error
+    reader = ZstdDecompressor()
+    with suppress(ZstdError):
+        plain = reader.decompress(data)
+        if reader.eof and not reader.unused_data:
+            return plain
+    raise LostWorkError(f"{source}: it is not as it was written")
