@@ -3,15 +3,16 @@
 import json
 import os
 import random
+import re
 
 import pysam
 import pytest
 
 from mpirna.errors import LostWorkError, MpirnaError
 from mpirna.formats import zstd
-from mpirna.formats.bam import as_blocks, sorted_header, unsorted_header
+from mpirna.formats.bam import as_blocks, read_bam, sorted_header, unsorted_header
 from mpirna.formats.bam.growing import GrowingBam
-from mpirna.formats.bam.parted import header_path, join_parts, part_paths, write_part
+from mpirna.formats.bam.parted import Layout, Seal, write_part
 from mpirna.formats.genome import write_genome
 from mpirna.formats.state.call_journal import CallJournal, CallWriter, Found
 from mpirna.formats.state.journal import Journal
@@ -92,19 +93,25 @@ def test_a_damaged_journal_lacks_planned_stretches(tmp_path, damage, seed):
 
 
 @pytest.mark.parametrize("damage", [None, *DAMAGES])
-@pytest.mark.parametrize("which", range(3))
+@pytest.mark.parametrize("which", range(2))
 def test_a_bam_is_joined_only_from_whole_parts(genome, tmp_path, damage, which):
-    bam = tmp_path / "x.bam"
-    parts = [header_path(bam), *part_paths(bam, 2)]
-    for path, data in zip(parts, [sorted_header(genome, []), b"", b""], strict=True):
-        write_part(path, data)
+    bam, header, parts = tmp_path / "x.bam", as_blocks(sorted_header(genome, [])), [tmp_path / "a", tmp_path / "b"]
+    read = pysam.AlignedSegment.fromstring(
+        "r\t0\tc\t1\t60\t4M\t*\t0\t0\tACGT\tIIII", pysam.AlignmentHeader.from_references(["c"], [8])
+    )
+    with pysam.AlignmentFile(tmp_path / "one.bam", "wb", header=read.header) as out:
+        out.write(read)
+    records = next(read_bam(tmp_path / "one.bam"))
+    layout = Layout(bam, Seal.of(header), [write_part(part, records)[0] for part in parts])
+    layout.create(header)
+    layout.place(1 - which, parts[1 - which])
     if damage:
         DAMAGES[damage](parts[which], random.Random(which))
-        with pytest.raises((LostWorkError, FileNotFoundError), match=parts[which].name):
-            join_parts(bam, parts[1:], tmp_path / "x.bai", 1)
+        with pytest.raises((LostWorkError, FileNotFoundError), match=re.escape(str(parts[which]))):
+            layout.place(which, parts[which])
     else:
-        join_parts(bam, parts[1:], tmp_path / "x.bai", 1)
-        assert pysam.AlignmentFile(str(bam)).references == ("c",)
+        layout.place(which, parts[which])
+        assert list(pysam.AlignmentFile(bam)) == [read, read]
 
 
 @pytest.mark.parametrize("damage", DAMAGES)

@@ -45,7 +45,7 @@ class Jvm:
         self._options += ["-Dsamjdk.use_async_io_write_samtools=false", "-Dsamjdk.compression_level=1"]
         # GATK makes this path absolute and then a URI, which breaks if it holds a space.
         self._options += ["-Djava.io.tmpdir=/proc/self/cwd", "-XX:+UseTransparentHugePages", "-XX:-UsePerfData"]
-        self._options += ["-XX:+ExitOnOutOfMemoryError", "-XX:-CreateCoredumpOnCrash"]
+        self._options += ["-XX:+ExitOnOutOfMemoryError", "-XX:-CreateCoredumpOnCrash", "-XX:MinHeapFreeRatio=15"]
         self._options += os.environ.get("MPIRNA_JAVA_OPTIONS", "").split()
         self._child: Child | None = None
         self._queue: deque[JvmTask] = deque()

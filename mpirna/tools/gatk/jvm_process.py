@@ -40,6 +40,8 @@ def run_tool(tool: str, *arguments: str) -> bool:
     except jpype.JException as error:
         print(error.stacktrace(), file=sys.stderr, flush=True)
         return False
+    if tool == "CombineGVCFs":  # It had half a megabyte of buffer for each sample.
+        jpype.JClass("java.lang.System").gc()
     return True
 
 
