@@ -14,7 +14,8 @@ def kernels() -> list[Extension]:
         return []
     # Python's own flags ask for debug information, which is slow to make. CFLAGS=-g brings it back.
     flags = [] if "-g" in os.environ.get("CFLAGS", "").split() else ["-g0"]
-    return cythonize(Extension("*", ["mpirna/**/*.pyx"], extra_compile_args=flags), nthreads=CORES)
+    preloaded = Extension("mpirna.tools.node.aligned_shmat", ["mpirna/tools/node/aligned_shmat.c"])
+    return [*cythonize(Extension("*", ["mpirna/**/*.pyx"], extra_compile_args=flags), nthreads=CORES), preloaded]
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Mapping, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -112,6 +112,7 @@ class Launcher:
         stdout: int | None = None,
         inputs: Sequence[int] = (),
         cores: Collection[int] = (),
+        variables: Mapping[str, str] | None = None,
     ) -> Child:
         """Start a program whose messages are appended to `log`. The descriptors given are closed here."""
         status, status_writer = os.pipe()
@@ -119,7 +120,7 @@ class Launcher:
         child = Child(name, status, log, self.check_room)
         fds = [status_writer, os.open(os.devnull, os.O_RDONLY) if stdin is None else stdin]
         fds += [os.dup(log_fd) if stdout is None else stdout, log_fd, *inputs]
-        self._send({"command": command, "cwd": cwd, "cores": sorted(cores)}, fds)
+        self._send({"command": command, "cwd": cwd, "cores": sorted(cores), "variables": variables or {}}, fds)
         for fd in fds:
             os.close(fd)
         self.last_start = time.monotonic()

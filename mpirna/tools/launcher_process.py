@@ -44,7 +44,14 @@ class Supervisor:
         os.sched_setaffinity(0, request["cores"] or own_cores)
         try:
             child = subprocess.Popen(
-                command, stdin=stdin, stdout=stdout, stderr=log, pass_fds=inputs, cwd=request["cwd"], process_group=0
+                command,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=log,
+                pass_fds=inputs,
+                cwd=request["cwd"],
+                env=os.environ | request["variables"],
+                process_group=0,
             )
         except OSError as error:
             os.write(log, f"{error}\n".encode())

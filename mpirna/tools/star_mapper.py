@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from mpirna.tools.launcher import ToolError, Word
+from mpirna.tools.node.segment import preload_in
 from mpirna.tools.plugins import Setup
 
 PIPE_BYTES = 1 << 19
@@ -49,7 +50,14 @@ class Mapper:
         output, stdout = _pipe() if read_bam else (None, None)
         readers = [reader for reader, _ in inputs]
         self._child = setup.launcher.start(
-            "STAR", command, setup.log, cwd=folder, stdout=stdout, inputs=readers, cores=setup.cores
+            "STAR",
+            command,
+            setup.log,
+            cwd=folder,
+            stdout=stdout,
+            inputs=readers,
+            cores=setup.cores,
+            variables=preload_in(folder),
         )
         self._reading = self._threads.submit(_read, output, read_bam)
 

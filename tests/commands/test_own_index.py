@@ -1,10 +1,11 @@
-"""When the ranks cannot fill and patch the index themselves."""
+"""How STAR finds the index that the ranks fill and patch, and when they cannot."""
 
 import os
 import subprocess
 
 import pytest
 
+from mpirna.tools.node.segment import HUGE_PAGE
 from tests.pipelines import Output, bam_records, command, mpirna, refusal, script
 
 
@@ -30,3 +31,11 @@ def test_a_low_limit_on_addresses_leaves_the_insertion_to_star(toy, tmp_path):
     arguments = command(2, *toy.arguments(tmp_path), "--stop-after", "align")
     done = subprocess.run(["prlimit", f"--as={7 << 30}", *arguments], capture_output=True, text=True)
     assert done.returncode == 0 and "'ulimit -v' is low" in done.stderr, done.stderr
+
+
+def test_star_attaches_the_index_at_the_start_of_a_huge_page(toy, tmp_path):
+    watch = f"while grep -s . /proc/$!/maps >>{tmp_path}/maps; do sleep 0.01; done"
+    mpirna(2, *aligning(toy, tmp_path, f'STAR "$@" & {watch}; wait $!'))
+    spans = {line.split()[0] for line in (tmp_path / "maps").read_text().splitlines() if "SYSV" in line}
+    edges = [[int(edge, 16) for edge in span.split("-")] for span in spans]
+    assert {start % HUGE_PAGE for start, stop in edges if stop - start >= HUGE_PAGE} == {0}
