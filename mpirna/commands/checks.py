@@ -96,7 +96,9 @@ def plan_call_resources(setup: CallSetup) -> None:
     insertion = insertion_bytes(index, sizes, pooled, known)
     # Scratch holds STAR's second index, and the samples in flight, of which two can be at their largest.
     second_index = index if by_star else 0
-    scratch = second_index + SCRATCH_PER_INPUT_BYTE * sum(shares)
+    scratch = second_index + SCRATCH_PER_INPUT_BYTE * max(
+        sum(shares), min(sum(sizes), job.limits.waiting_bytes) // nodes
+    )
     needs = Needs(index, job.world.node.size, "GATK" in setup.versions, True, scratch, insertion)
     job.roles.assign(needs, options.memory, setup.aligner if setup.has_fastq else None, len(sizes) > 1)
     job.world.node.once(lambda: _check_scratch(second_index + sum(shares[-1:]) / GZIP_RATIO, job))

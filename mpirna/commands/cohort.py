@@ -78,7 +78,10 @@ def _aligned(runs: Sequence[Run], plan: CallPlan, indexes: ExitStack) -> Iterato
 
 def _call_behind(aligned: Iterator[Run], runs: Sequence[Run], plan: CallPlan) -> None:
     """A sample's shards are called whenever a rank would idle, and at the latest when scratch needs their room."""
-    waiting, room = deque[Run](), 2 * max((run.sample.input_bytes for run in runs), default=0)
+    waiting, room = (
+        deque[Run](),
+        max([plan.setup.job.limits.waiting_bytes, *(2 * run.sample.input_bytes for run in runs)]),
+    )
     for run in aligned:
         run.until_before(Gather)
         waiting.append(run)

@@ -24,6 +24,8 @@ class Limits:
     """Of a cohort's compressed calls, filtered by one rank."""
     wave_bytes: int = 500 << 20
     """The input per rank that `count` takes between checkpoints."""
+    waiting_bytes: int = 200 << 20
+    """Samples with so much input in all may wait to be called, however small the largest is."""
     index_block: int = 4 << 20
     """The entries of a suffix array that a rank rewrites at once."""
     spare_junctions: int = 1_000_000

@@ -34,7 +34,8 @@ def test_a_low_limit_on_addresses_leaves_the_insertion_to_star(toy, tmp_path):
 
 
 def test_star_attaches_the_index_at_the_start_of_a_huge_page(toy, tmp_path):
-    watch = f"while [ -e /proc/$! ]; do grep -s SYSV /proc/$!/maps >>{tmp_path}/maps || :; done"
+    look = f"for p in /proc/[0-9]*; do [ $p/cwd -ef . ] && grep -s SYSV $p/maps >>{tmp_path}/maps; done"
+    watch = f"while [ -e /proc/$! ]; do {look}; done"
     mpirna(2, *aligning(toy, tmp_path, f'STAR "$@" & {watch}; wait $!'))
     spans = {line.split()[0] for line in (tmp_path / "maps").read_text().splitlines()}
     edges = [[int(edge, 16) for edge in span.split("-")] for span in spans]
