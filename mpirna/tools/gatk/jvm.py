@@ -46,6 +46,8 @@ class Jvm:
         # GATK makes this path absolute and then a URI, which breaks if it holds a space.
         self._options += ["-Djava.io.tmpdir=/proc/self/cwd", "-XX:+UseTransparentHugePages", "-XX:-UsePerfData"]
         self._options += ["-XX:+ExitOnOutOfMemoryError", "-XX:-CreateCoredumpOnCrash", "-XX:MinHeapFreeRatio=15"]
+        # Every rank compiles GATK's code anew, and most of that time goes into deep inlining.
+        self._options += ["-XX:MaxInlineLevel=6", "-XX:FreqInlineSize=100", "-XX:InlineSmallCode=1000"]
         self._options += os.environ.get("MPIRNA_JAVA_OPTIONS", "").split()
         self._child: Child | None = None
         self._queue: deque[JvmTask] = deque()
