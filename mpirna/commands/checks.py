@@ -90,18 +90,14 @@ def plan_call_resources(setup: CallSetup) -> None:
     options, job, index = setup.options, setup.job, setup.index_bytes
     sizes = sorted(sample.input_bytes for sample in setup.study.samples.values() if not sample.gvcf)
     nodes = Teams.plan(sizes, list(map(len, job.world.nodes)), call_seconds, options.team_nodes).fewest_nodes
-    shares = [size // nodes for size in sizes[-2:]]
     by_star = setup.index_folder if setup.has_fastq and setup.why_star_loads else None
     known, pooled = StarIndex(by_star).junction_count if by_star else 0, options.junctions == "pooled"
     insertion = insertion_bytes(index, sizes, pooled, known)
-    # Scratch holds STAR's second index, and the samples in flight, of which two can be at their largest.
     second_index = index if by_star else 0
-    scratch = second_index + SCRATCH_PER_INPUT_BYTE * max(
-        sum(shares), min(sum(sizes), job.limits.waiting_bytes) // nodes
-    )
+    scratch = second_index + SCRATCH_PER_INPUT_BYTE * job.limits.input_in_flight(sizes) // nodes
     needs = Needs(index, job.world.node.size, "GATK" in setup.versions, True, scratch, insertion)
     job.roles.assign(needs, options.memory, setup.aligner if setup.has_fastq else None, len(sizes) > 1)
-    job.world.node.once(lambda: _check_scratch(second_index + sum(shares[-1:]) / GZIP_RATIO, job))
+    job.world.node.once(lambda: _check_scratch(second_index + sum(sizes[-1:]) / nodes / GZIP_RATIO, job))
 
 
 def plan_count_resources(setup: Setup[CountOptions]) -> None:

@@ -18,7 +18,7 @@ MOST_WAITING_SAMPLES = 6
 def run_overlapping(plan: CallPlan) -> None:
     if any(SecondPass in run.remaining for run in plan.runs.values()):
         _ = plan.setup.index  # All nodes make it together.
-        if CallShards in plan.stages.made:
+        if CallShards in plan.stages.made and plan.setup.why_star_loads:  # Only then do ranks wait for the index.
             plan.stages[CallShards].warm_up(plan.setup.index_bytes)
     with ExitStack() as indexes:
         if PoolJunctions in plan.stages.made:
@@ -78,10 +78,8 @@ def _aligned(runs: Sequence[Run], plan: CallPlan, indexes: ExitStack) -> Iterato
 
 def _call_behind(aligned: Iterator[Run], runs: Sequence[Run], plan: CallPlan) -> None:
     """A sample's shards are called whenever a rank would idle, and at the latest when scratch needs their room."""
-    waiting, room = (
-        deque[Run](),
-        max([plan.setup.job.limits.waiting_bytes, *(2 * run.sample.input_bytes for run in runs)]),
-    )
+    waiting = deque[Run]()
+    room = plan.setup.job.limits.input_in_flight([run.sample.input_bytes for run in runs])
     for run in aligned:
         run.until_before(Gather)
         waiting.append(run)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -48,6 +49,10 @@ class Limits:
     """A sample's calls in a region of joint genotyping, on average."""
     joint_genotypes: int = 400_000
     """The most that it holds, roughly: its samples times its variant sites, and its gVCF records."""
+
+    def input_in_flight(self, sizes: Sequence[int]) -> int:
+        """The most input that may be on scratch at once, of samples with these sizes. Any two of them fit."""
+        return max(sum(sorted(sizes)[-2:]), min(sum(sizes), self.waiting_bytes))
 
     @classmethod
     def from_environment(cls) -> Self:

@@ -52,7 +52,8 @@ def sheets(toy):
 
 @pytest.mark.parametrize(("ranks", "ranks_per_node"), [thorough(1, 0), (3, 2)])
 def test_each_sample_of_a_batch_has_the_records_of_running_it_alone(toy, sheets, ranks, ranks_per_node):
-    batch = toy.call(ranks, "--samples", sheets / "batch", "--chunk-reads", 700, ranks_per_node=ranks_per_node)
+    limits = {"ranks_per_node": ranks_per_node} | ({"waiting_bytes": 0} if ranks == 1 else {})
+    batch = toy.call(ranks, "--samples", sheets / "batch", "--chunk-reads", 700, **limits)
     assert_same_records(batch.of("S"), toy.call(2))
     for name in ("L", "single"):
         alone = toy.call(2, "--samples", sheets / name).of(name)
