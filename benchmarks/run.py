@@ -70,7 +70,11 @@ def run_mpirna(run: Run, workload: Workload, out: Path) -> Measurement:
     command = ["mpirun", "-np", run.cores, *MPIRNA, "call", "--genome", workload.genome, "--index", workload.index]
     inputs, variables = [*workload.inputs, "--sample", "S"], {}
     if run.teams > 1:
-        rows = [",".join([f"S{number or ''}", *map(str, workload.reads)]) for number in range(run.teams)]
+        names = [f"S{number or ''}" for number in range(run.teams)]
+        rows = [
+            ",".join([name, *(str(shutil.copy(own, out / f"{name}-{own.name}")) for own in workload.reads)])
+            for name in names
+        ]
         (out / "sheet.csv").write_text("\n".join(["sample,fastq_1,fastq_2", *rows]))
         inputs = ["--samples", out / "sheet.csv"]
         variables = {"MPIRNA_LIMITS": json.dumps({"ranks_per_node": run.cores // run.teams})}

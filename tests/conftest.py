@@ -1,5 +1,6 @@
 import ctypes
 import os
+from functools import partial
 from pathlib import Path
 
 import mpi4py
@@ -9,6 +10,7 @@ from hypothesis import settings
 
 from mpirna.formats.genome import Genome
 from mpirna.simulation.plate import Plate, simulate_plate
+from tests.droplets import Library
 from tests.once import made_once
 from tests.pipelines import Dataset, PublicData
 from tests.quick_jvm import quick_gatk
@@ -83,3 +85,14 @@ def plate(toy):
         toy.work / "plate", lambda out: simulate_plate(genome, toy.gtf, cells, out).rename(out / "sheet")
     )
     return Study(toy, {name: [folder / file for file in files] for name, *files in rows_of(folder / "sheet")[1:]})
+
+
+@pytest.fixture(scope="session")
+def pbmc(public_data, shared_folder, gatk):
+    return Library.real(public_data, shared_folder / "pbmc", gatk)
+
+
+@pytest.fixture(scope="session")
+def library(public_data):
+    """A small simulated one of any chemistry, on the fly's genes of both strands."""
+    return partial(Library.simulated, public_data["fly"])

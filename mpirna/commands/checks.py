@@ -14,6 +14,7 @@ from mpirna.inputs.prepared import Prepared
 from mpirna.inputs.reference import read_genes
 from mpirna.inputs.setup import CallSetup, Setup
 from mpirna.inputs.study import inspect_study
+from mpirna.inputs.tagged_reads import check_for_no_cells, check_umis
 from mpirna.options.call import CallOptions
 from mpirna.options.count import CountOptions
 from mpirna.results.output_folder import OutputFolder
@@ -50,6 +51,7 @@ def check_call(options: CallOptions, out: OutputFolder, job: Job) -> CallSetup:
     study.fail_all({s.number: f"{s.first_file}: the file holds no reads. Check the step that made it." for s in empty})
     if old := [number for number, sample in study.samples.items() if sample.quality_offset == 64]:
         job.progress.say(f"{study.names_of(old)}: the qualities are Phred+64, and are converted to Phred+33")
+    check_umis(study, options, job)
     return CallSetup(options, study, prepared, job)
 
 
@@ -59,19 +61,11 @@ def check_count(options: CountOptions, out: OutputFolder, job: Job) -> Setup[Cou
     def read_inputs() -> tuple[list[SampleEntry], Genes]:
         problems, genes, counter = Problems(), Genes(), None
         entries = read_entries(options, problems, takes_pipes=not options.dry_run)
-        if not entries or not all(entry.is_aligned for entry in entries):
+        if options.layout or not entries or not all(entry.is_aligned for entry in entries):
             with problems.noting():
                 make_tool("aligner", options.aligner, options, job)
         with problems.noting():
-            counter = make_tool("counter", options.counter, options, job)
-            if isinstance(counter, AlignerCounter) and counter.aligner != options.aligner:
-                raise UsageError(
-                    f"--counter {options.counter} needs --aligner {counter.aligner}, which keeps its counts."
-                )
-            if isinstance(counter, AlignerCounter) and any(entry.is_aligned for entry in entries):
-                raise UsageError(
-                    f"--counter {options.counter} counts only what it aligns. Use another for BAM or CRAM."
-                )
+            counter = None if options.layout else _checked_counter(entries, options, job)
         if options.rna_metrics:
             with problems.noting():
                 GatkProgram.find(options.gatk, options.java, job.launcher)
@@ -83,7 +77,20 @@ def check_count(options: CountOptions, out: OutputFolder, job: Job) -> Setup[Cou
         problems.raise_any()
         return entries, genes
 
-    return Setup(options, inspect_study(read_inputs, options, out.staging, job), prepared, job)
+    study = inspect_study(read_inputs, options, out.staging, job)
+    if not options.layout:
+        check_umis(study, options, job)
+        check_for_no_cells(study, options, job)
+    return Setup(options, study, prepared, job)
+
+
+def _checked_counter(entries: list[SampleEntry], options: CountOptions, job: Job) -> BaseCounter:
+    counter: BaseCounter = make_tool("counter", options.counter, options, job)
+    if isinstance(counter, AlignerCounter) and counter.aligner != options.aligner:
+        raise UsageError(f"--counter {options.counter} needs --aligner {counter.aligner}, which keeps its counts.")
+    if isinstance(counter, AlignerCounter) and any(entry.is_aligned for entry in entries):
+        raise UsageError(f"--counter {options.counter} counts only what it aligns. Use another for BAM or CRAM.")
+    return counter
 
 
 def plan_call_resources(setup: CallSetup) -> None:
@@ -103,6 +110,10 @@ def plan_call_resources(setup: CallSetup) -> None:
 def plan_count_resources(setup: Setup[CountOptions]) -> None:
     ranks, reads = setup.job.world.node.size, sum(entry.input_bytes for entry in setup.study.entries)
     scratch = min(ranks * SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE * reads)
+    if setup.options.has_umis or setup.options.layout:  # A group's reads wait until it is all aligned.
+        largest, world = max(entry.input_bytes for entry in setup.study.entries), setup.job.world
+        waiting = min(reads, largest + setup.job.limits.wave_bytes * world.size)
+        scratch = max(scratch, SCRATCH_PER_INPUT_BYTE * waiting // len(world.nodes))
     needs = Needs(setup.index_bytes, ranks, setup.options.rna_metrics, False, scratch)
     setup.job.roles.assign(needs, setup.options.memory, setup.aligner if setup.has_fastq else None)
 

@@ -24,21 +24,22 @@ TALLIES = (MappedReads, ContigShares)
 QC_COLUMNS = (
     "sample status layout input_reads dropped_reads uniquely_mapped multi_mapped unmapped counted_reads genes_detected "
     "mito_share spike_in_share strandedness strandedness_source forward_reads reverse_reads "
+    "duplicate_reads duplicate_share cells molecules valid_barcode_share saturation reads_in_cells_share median_* "
     "{aligner}_* {counter}_* picard_* error"
 )
 
 
 def count_samples(plan: CountPlan, importer: Importer, setup: Setup[CountOptions]) -> dict[int, Facts]:
     """The algorithm, from the last checkpoint on. Each chunk is aligned and counted where it is."""
-    counting, strandedness = plan.counter.start(), Strandedness(setup)
-    aligner, bams = SampleAligner(setup, counting), KeptBams(setup, plan.place_of)
+    bams, strandedness = KeptBams(setup, plan.place_of), Strandedness(setup)
+    counting = plan.counter.start(bams.add, plan.place_of)
+    aligner = SampleAligner(setup, counting)
     tallies = [*aligner.tallies, *counting.tallies, *(kind(setup) for kind in TALLIES)]
 
     def take(batch: Aligned) -> Aligned:
         for tally in tallies:
             tally.add(batch)
         counting.add(batch)
-        bams.add(batch)
         return batch
 
     # Counting needs the strandedness, which all samples' first reads decide together.
@@ -58,7 +59,7 @@ def count_samples(plan: CountPlan, importer: Importer, setup: Setup[CountOptions
         for batch in importer.reads(group):
             take(batch)
             counting.between_chunks()
-        plan.save(group, decided, counting.gather(), bams.write(group), tallies)
+        plan.save(group, decided, counting.finish(group), bams.write(group), tallies)
     return plan.facts(decided, tallies)
 
 
@@ -83,10 +84,16 @@ def run_count(options: CountOptions, job: Job) -> Counted:
     with setup.index if setup.has_fastq else nullcontext():
         facts = with_one_retry(lambda is_first: count_samples(plan, importer, setup), job)
     result = job.world.once(job.traced("write matrix", lambda: _write_tables(plan.matrix(), facts, setup, out)))
-    job.progress.say(f"{result.reads:,} reads counted in {result.samples:,} samples: {options.out / 'counts.csv'}")
-    write_run_files({own.name: {"quality_offset": own.quality_offset} for own in study.samples.values()}, setup, out)
+    samples = {
+        own.name: {"quality_offset": own.quality_offset} | _ranks_of(facts[n]) for n, own in study.samples.items()
+    }
+    write_run_files(samples, setup, out)
     study.raise_failures(job)
     return result
+
+
+def _ranks_of(facts: Facts) -> dict[str, object]:
+    return {"barcode_ranks": facts["barcode_ranks"]} if "barcode_ranks" in facts else {}
 
 
 def _write_tables(
@@ -99,6 +106,24 @@ def _write_tables(
     study.warn_about(uncounted, "no read was counted in any gene", job)
     qc = qc_table(study, facts, QC_COLUMNS.format(aligner=setup.options.aligner, counter=setup.options.counter).split())
     out.clear_stale()
-    write_tables(qc, matrix, study, out)
+    write_tables(qc, None if setup.options.layout else matrix, study, out)
     write_star_logs(qc, study, out)
-    return Counted(len(matrix.sample_names), len(matrix.gene_ids), int(matrix.counts.sum()))
+    result = Counted(len(matrix.sample_names), len(matrix.gene_ids), int(matrix.counts.sum()))
+    if setup.options.layout:
+        _write_cells(facts, setup, out)
+    else:
+        job.progress.say(
+            f"{result.reads:,} reads counted in {result.samples:,} samples: {setup.options.out / 'counts.csv'}"
+        )
+    return result
+
+
+def _write_cells(facts: dict[int, Facts], setup: Setup[CountOptions], out: OutputFolder) -> None:
+    from mpirna.results.cell_tables import write_cell_tables  # With SciPy.
+
+    study, options, job = setup.study, setup.options, setup.job
+    invalid = [n for n in study.samples if facts[n]["input_reads"] and (facts[n]["valid_barcode_share"] or 0) < 0.5]
+    study.warn_about(invalid, "under half of the reads have a valid barcode and UMI", job)
+    write_cell_tables(facts, mito_contigs(setup.genome.names, options.mito_contigs), study, setup.genome, out)
+    cells = sum(facts[number]["cells"] for number in study.samples)
+    job.progress.say(f"{cells:,} cells in {len(study.samples):,} samples: {options.out / 'counts.h5ad'}")

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,13 +18,16 @@ from mpirna.inputs.setup import Setup
 from mpirna.options.count import CountOptions
 from mpirna.options.settings import genome_settings
 from mpirna.results.checkpoints import Checkpoint, Place
-from mpirna.results.output_folder import MERGED_OUTPUTS, OutputFolder
+from mpirna.results.output_folder import CELL_SUMMARY, MERGED_OUTPUTS, OutputFolder
 from mpirna.results.plan import FINISHED, Plan, work_in_words
 from mpirna.results.tables import GENE_TABLES, Facts
 from mpirna.stages.align import FIRST_READS, OTHER_READS, OnePass
 from mpirna.stages.counts import CountGenes
-from mpirna.stages.products import Tally
+from mpirna.stages.products import BAM_OUTPUTS, CELL_OUTPUTS, Tally
 from mpirna.stages.qc import Decided
+
+if TYPE_CHECKING:
+    from mpirna.stages.cells import CountCells
 
 BYTES_OF_FIRST_READS = 800_000
 """Roughly, in a gzip file. It serves the estimate of time left."""
@@ -35,8 +40,9 @@ class CountPlan:
         self._setup, self._out, self._study, self._world = setup, out, setup.study, setup.job.world
         # Both programs are checked, in the order of their use, before OnePass may build an index.
         _ = setup.has_fastq and setup.aligner
-        self.counter, options = CountGenes(setup), setup.options
-        common = genome_settings(options) | CountGenes.option_settings(options)
+        self.counter, options = _counting_stage(setup), setup.options
+        self._cell_outputs = CELL_OUTPUTS if options.layout else ()
+        common = genome_settings(options) | self.counter.option_settings(options)
         aligner = OnePass(setup) if setup.has_fastq else None
         of_fastq = OnePass.option_settings(options)
         self._checkpoints: dict[int, Checkpoint] = {}
@@ -45,8 +51,8 @@ class CountPlan:
             if aligner and sample.lanes:
                 settings, stages = settings | of_fastq | aligner.also_depends_on(sample), aligner.name
             place = out.place_of(sample, self._markers)
-            place.outdated = {sample.key: CountGenes.outputs}
-            self._checkpoints[number] = Checkpoint(f"{stages}, {CountGenes.name}", sample.key, settings, place, True)
+            place.outdated = {sample.key: self.counter.outputs}
+            self._checkpoints[number] = Checkpoint(f"{stages}, {self.counter.name}", sample.key, settings, place, True)
 
     def place_of(self, sample: Sample) -> Place:
         return self._checkpoints[sample.number].place
@@ -102,7 +108,9 @@ class CountPlan:
                 (decision, evidence), rows = decided[number], counts.of_sample.pop(number, np.empty(0))
                 kept = {key: own.row(number) for key, own in totals.items()}
                 facts = {"strandedness": decision.strandedness, "evidence": evidence, "totals": kept}
-                self._checkpoints[number].save_alone(facts, staged=bam, payload=rows.astype("<i8").tobytes())
+                self._checkpoints[number].save_alone(
+                    facts, staged=[*self._cell_outputs, *bam], payload=rows.astype("<i8").tobytes()
+                )
 
         self._world.once(save_all)
 
@@ -143,7 +151,12 @@ class CountPlan:
         checkpoint = self._checkpoints[number]
         if not (marker := checkpoint.marker()) or marker.changes(checkpoint.settings):
             return None
-        return marker if not self._setup.options.keep_bam or (marker.files and checkpoint.holds()) else None
+        wanted = [*self._cell_outputs, *(["bam"] if self._setup.options.keep_bam else [])]
+        names = [str(checkpoint.place.result(suffix).relative_to(self._out.path)) for suffix in wanted]
+        if not marker.files.keys() >= set(names):
+            return None
+        needed = marker if self._setup.options.keep_bam else replace(marker, files={n: marker.files[n] for n in names})
+        return marker if needed.is_intact(self._out.path) else None
 
     def _groups(self, numbers: Sequence[int]) -> dict[str, list[int]]:
         groups, size = defaultdict[str, list[int]](list), 0
@@ -155,9 +168,11 @@ class CountPlan:
     def _tell(self) -> None:
         options, entries, redone = self._setup.options, self._study.entries, []
         written = [name for name in GENE_TABLES if name != "counts.summary" or options.counter == "featurecounts"]
-        plan = Plan(self._out, written)
+        written = ["counts.h5ad", CELL_SUMMARY] if options.layout else written
+        plan, files = Plan(self._out, written), [*self._cell_outputs, *(BAM_OUTPUTS if options.keep_bam else ())]
         for number, checkpoint in self._checkpoints.items():
-            given, marker = options.strandedness or entries[number].strandedness, self._finished_marker(number)
+            given = options.implied_strandedness or options.strandedness or entries[number].strandedness
+            marker = self._finished_marker(number)
             if not marker:
                 work = work_in_words([checkpoint], has_begun=bool(checkpoint.marker()))
             elif given not in ("auto", marker.facts["strandedness"]):
@@ -167,9 +182,11 @@ class CountPlan:
             plan.add_work(entries[number].name, work)
             if not work.startswith(FINISHED):
                 redone.append(number)
-                plan.add_outdated(checkpoint.place, CountGenes.outputs if options.keep_bam else ())
-        # Without BAM files that could disagree with it, the old matrix stays until the new one is whole.
-        self._out.stale = [name for name in MERGED_OUTPUTS if options.keep_bam or name in {*GENE_TABLES} - {*written}]
+                plan.add_outdated(checkpoint.place, files)
+        # Without samples' files that could disagree with it, the old matrix stays until the new one is whole.
+        self._out.stale = [
+            name for name in MERGED_OUTPUTS if files or name in {*GENE_TABLES, CELL_SUMMARY} - {*written}
+        ]
         plan.tell(self._setup)
         first = {number: min(entries[number].input_bytes, BYTES_OF_FIRST_READS) for number in redone}
         work_of = {
@@ -177,6 +194,14 @@ class CountPlan:
             for name, group in self._groups(redone).items()
         }
         self._setup.job.progress.plan({"": {FIRST_READS: sum(first.values()), "write matrix": 1}} | work_of)
+
+
+def _counting_stage(setup: Setup[CountOptions]) -> "CountGenes | CountCells":
+    if not setup.options.layout:
+        return CountGenes(setup)
+    from mpirna.stages.cells import CountCells  # With SciPy, which would slow the start of every other run.
+
+    return CountCells(setup)
 
 
 def _rows_of(marker: Marker) -> Ints:

@@ -115,6 +115,22 @@ def copy_for_counting(const uint8_t[::1] data, const int64_t[::1] offsets, const
     return copied[:at]
 
 
+def copy_with_tails(
+    const uint8_t[::1] data, const int64_t[::1] offsets, const uint8_t[:, ::1] tails, const int64_t[::1] lengths
+):
+    copied = np.empty(data.shape[0] + np.sum(lengths), np.uint8)
+    cdef uint8_t[::1] out = copied
+    cdef int64_t i, size, at = 0
+    with nogil:
+        for i in range(lengths.shape[0]):
+            size = offsets[i + 1] - offsets[i]
+            memcpy(&out[at], &data[offsets[i]], size)
+            memcpy(&out[at] + size, &tails[i, 0], lengths[i])
+            (<Record*>&out[at]).size += lengths[i]
+            at += size + lengths[i]
+    return copied
+
+
 def copy_heads(const uint8_t[::1] data, const int64_t[::1] starts):
     heads = np.empty(starts.shape[0] * sizeof(Record), np.uint8)
     cdef uint8_t[::1] out = heads

@@ -105,6 +105,10 @@ class Records:
         data = _records.copy_for_counting(self.data, self.offsets, self.templates, with_bases)
         return Records.parse(data, self.ordinals, self.template_numbers)
 
+    def with_tags(self, tags: Bytes, lengths: Ints) -> "Records":
+        """Each record gets so many bytes of its row of `tags`."""
+        return Records.parse(_records.copy_with_tails(self.data, self.offsets, tags, lengths), *self.numbers)
+
     def set_duplicate_flags(self, duplicate: Mask) -> None:
         high_byte = self.offsets[:-1] + HEAD.fields["flag"][1] + 1  # type: ignore[index]
         bit = np.uint8(DUPLICATE >> 8)

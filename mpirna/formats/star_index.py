@@ -1,6 +1,7 @@
 """What a STAR index folder says about itself."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -58,6 +59,15 @@ class StarIndex:
     def gene_ids(self) -> list[str]:
         lines = self._lines("geneInfo.tab") if (self.folder / "geneInfo.tab").exists() else []
         return [line.partition("\t")[0] for line in lines[1:]]
+
+    def same_genes(self, annotated: Collection[str], fix: str) -> list[str]:
+        """Its genes, which must be those."""
+        if differing := set(ids := self.gene_ids).symmetric_difference(annotated):
+            raise MpirnaError(
+                f"{self.folder}: STAR counts the genes of its index, and {len(differing):,} genes, "
+                f"such as {min(differing)}, are only there or only in --gtf. {fix}"
+            )
+        return ids
 
     @property
     def bin_bits(self) -> int:

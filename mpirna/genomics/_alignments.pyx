@@ -1,11 +1,11 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 """Where alignments lie, and what they add up to."""
 from libc.stdint cimport int64_t, uint8_t, uint32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, strncpy
 
 from mpirna.formats.bam_layout cimport (
-    DELETION, INSERTION, INTRON, Record, cigar_at, find_tag, is_aligned, reference_end, unclipped_five_prime,
-    uses_reference, value_size,
+    DELETION, INSERTION, INTRON, Record, cigar_at, find_tag, is_aligned, qualities_of, reference_end,
+    unclipped_five_prime, uses_reference, value_size,
 )
 
 import numpy as np
@@ -88,3 +88,29 @@ def unique_bases(const uint8_t[::1] data, const int64_t[::1] offsets, const int6
                     insertions += 1
                     inserted += element >> 4
     return np.array([aligned, mismatched, deletions, deleted, insertions, inserted], np.int64)
+
+
+def tag_texts(const uint8_t[::1] data, const int64_t[::1] starts, const char* name, int width):
+    found = np.zeros((starts.shape[0], width), np.uint8)
+    cdef uint8_t[:, ::1] out = found
+    cdef const uint8_t* tag
+    cdef int64_t i
+    with nogil:
+        for i in range(starts.shape[0]):
+            tag = find_tag(<const Record*>&data[starts[i]], name)
+            if tag and tag[2] == b"Z":
+                strncpy(<char*>&out[i, 0], <const char*>tag + 3, width)
+    return found
+
+
+def quality_sums(const uint8_t[::1] data, const int64_t[::1] offsets):
+    found = np.zeros(offsets.shape[0] - 1, np.int64)
+    cdef int64_t[::1] out = found
+    cdef const Record* record
+    cdef int64_t i, j
+    with nogil:
+        for i in range(out.shape[0]):
+            record = <const Record*>&data[offsets[i]]
+            for j in range(record.length):
+                out[i] += qualities_of(record)[j]
+    return found

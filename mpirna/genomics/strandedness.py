@@ -37,7 +37,7 @@ class ExonStrands:
 class Decision(NamedTuple):
     strandedness: str
     source: str
-    """flag, sheet, inferred, consensus or default"""
+    """chemistry, flag, sheet, inferred, consensus or default"""
     doubt: str = ""
 
 

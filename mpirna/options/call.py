@@ -88,6 +88,8 @@ class CallOptions(ReadOptions):
             inexact.append("--min-confidence below 20")
         if inexact and self.calling == "fast":
             raise UsageError(f"--calling fast cannot honour {inexact[0]}. Leave out one of them.")
+        if self.has_umis and self.markduplicates_args:
+            raise UsageError("with UMIs, mpirna marks the duplicates itself. Leave out --markduplicates-args.")
         for_gatk = self._given(*(f"{tool.lower()}_args" for tool in PREPARING_TOOLS))
         if for_gatk and self.prepare == "native":
             raise UsageError(f"--prepare native cannot honour {for_gatk[0]}. Leave out one of them.")

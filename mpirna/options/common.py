@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from mpirna.errors import UsageError
+from mpirna.formats.barcodes import MOST_BASES
 from mpirna.formats.fastq import LARGEST_CHUNK_READS
 from mpirna.formats.locations import is_remote, location
 from mpirna.formats.samples.names import check_sample_flag, name_from_files
 from mpirna.formats.samples.sheet import STRANDEDNESS
 from mpirna.formats.state.markers import digest_of
+from mpirna.options.chemistry import pattern, tag_name
 from mpirna.options.flags import arguments_for, flag, positive, size, spelled, switch
 from mpirna.tools.plugins import installed
 
@@ -71,6 +73,10 @@ class ReadOptions(GenomeOptions):
     index_cache: Path | None = flag(Path, "DIR", "where indexes are built and found again (default: OUT/index)")
     work_dir: Path | None = flag(Path, "DIR", "with --out s3://, where results wait (default: ./mpirna-work)")
     preprocess: Path | None = flag(Path, "SCRIPT", "an executable that rewrites a chunk's FASTQ files in place")
+    umi_pattern: str | None = flag(pattern, "NNNNXX", "R1's start: N is the UMI, X is kept and S dropped")
+    umi_pattern2: str | None = flag(pattern, "NNNNXX", "likewise, R2's")
+    umi_in_name: bool = switch("each read's name ends in _UMI or :UMI")
+    umi_tag: str | None = flag(tag_name, "TAG", "the tag with the UMI in BAM or CRAM files, such as RX")
     quality_offset: int | None = flag(int, None, "Phred+33 or +64 (default: from the first reads)", choices=[33, 64])
     chunk_reads: int = flag(positive, "N", "reads or pairs in a chunk (default: 5000; with --preprocess 50000)", 0)
     threads_per_rank: int = flag(positive, "N", "threads for each rank's tools (default: 1)", 1)
@@ -82,7 +88,14 @@ class ReadOptions(GenomeOptions):
     def __post_init__(self) -> None:
         self.reads, self.bam = list(map(_or_stdin, self.reads)), self.bam and _or_stdin(self.bam)
         if len(self.reads) > 2:
-            raise UsageError(f"--reads takes one file or the two of a pair, not {len(self.reads)}.")
+            raise UsageError(
+                f"--reads takes one file or the two of a pair, not {len(self.reads)}. "
+                "Leave out index reads (I1, I2), and list several lanes in --samples."
+            )
+        if self.takes_umis + self.umi_in_name + bool(self.umi_tag) > 1:
+            raise UsageError("say where the UMIs are with only one of --umi-pattern, --umi-in-name and --umi-tag.")
+        if "".join(self.umi_patterns).count("N") > MOST_BASES:
+            raise UsageError(f"--umi-pattern: a read or pair can have {MOST_BASES} bases of UMI. Turn the others to S.")
         if self.work_dir and not is_remote(self.out):
             raise UsageError("--work-dir is for --out s3://. Leave it out.")
         for name in ("scratch", "index_cache", "work_dir", "preprocess", "region_step"):
@@ -99,9 +112,22 @@ class ReadOptions(GenomeOptions):
         if not self.samples:
             self.sample = self.sample or name_from_files([self.bam] if self.bam else self.reads)
             check_sample_flag(self.sample)
-        for name in ("preprocess", "max_intron", "star_args", "hisat2_args"):
+        for name in ("preprocess", "max_intron", "star_args", "hisat2_args", "umi_pattern", "umi_pattern2"):
             if self.bam and getattr(self, name, None):
                 raise UsageError(f"{spelled(name)} has no effect on --bam, which is aligned already. Leave it out.")
+
+    @property
+    def umi_patterns(self) -> list[str]:
+        return [self.umi_pattern or "", self.umi_pattern2 or ""]
+
+    @property
+    def takes_umis(self) -> bool:
+        """Out of the reads, and into their names."""
+        return any(self.umi_patterns)
+
+    @property
+    def has_umis(self) -> bool:
+        return self.takes_umis or self.umi_in_name or bool(self.umi_tag)
 
     def reference_files(self) -> list[Path]:
         return [self.genome, *filter(None, [self.gtf]), *(self.extra_fasta or [])]

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from mpirna.errors import UsageError
 from mpirna.formats.locations import location
+from mpirna.options.chemistry import CHEMISTRIES, Layout, barcode_layout
 from mpirna.options.common import ReadOptions
-from mpirna.options.flags import flag, switch
+from mpirna.options.flags import flag, spelled, switch
 from mpirna.tools.plugins import installed
 
 
@@ -20,9 +21,46 @@ class CountOptions(ReadOptions):
     )
     keep_bam: bool = switch("write each sample's sorted BAM")
     rna_metrics: bool = switch("add Picard's CollectRnaSeqMetrics totals to qc.csv")
+    chemistry: str | None = flag(
+        str.lower, None, "count the cells of droplet libraries", choices=[*CHEMISTRIES, "none"]
+    )
+    barcode_layout: str | None = flag(barcode_layout, "C16U12", "R1's bases of barcode (C), UMI (U) and neither (X)")
+    whitelist: Path | None = flag(location, "FILE", "the kit's list of cell barcodes")
+    introns: bool = switch("count cells' reads in whole genes, not only in exons")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for tool in {*installed("aligner"), *installed("counter")} - {self.aligner, self.counter}:
             if self.arguments_of(tool):
                 raise UsageError(f"--{tool}-args: this run uses {self.aligner} and {self.counter}, not {tool}.")
+        if self.has_umis and self.counter == "star":
+            raise UsageError("--counter star counts before duplicates are known. Use another with UMIs.")
+        self._check_droplets()
+
+    @property
+    def layout(self) -> Layout | None:
+        """None unless the samples are droplet libraries."""
+        named = CHEMISTRIES.get(self.chemistry or "")
+        return Layout.of(text) if (text := self.barcode_layout or (named and named.layout)) else None
+
+    @property
+    def implied_strandedness(self) -> str | None:
+        """The chemistry's, unless the flag names one."""
+        if not self.layout or self.strandedness not in (None, "auto"):
+            return None
+        return CHEMISTRIES[self.chemistry].strandedness if self.chemistry in CHEMISTRIES else "forward"
+
+    def other_files(self) -> list[Path]:
+        return [self.whitelist] if self.whitelist else []
+
+    def _check_droplets(self) -> None:
+        if self.chemistry == "none" and self.barcode_layout:
+            raise UsageError("--chemistry none says that there are no barcodes. Leave it out, or --barcode-layout.")
+        if not self.layout:
+            for name in (name for name in ("whitelist", "introns") if getattr(self, name)):
+                raise UsageError(f"{spelled(name)} is for droplet libraries. Add --chemistry, or leave it out.")
+            return
+        for_bulk = ("aligner", "counter", "rna_metrics", "umi_pattern", "umi_pattern2", "umi_in_name", "umi_tag")
+        for name in (*for_bulk, "featurecounts_args"):
+            if getattr(self, name, None) not in (getattr(CountOptions, name, None), (), "star"):
+                raise UsageError(f"{spelled(name)} is not for droplet libraries, which follow STARsolo. Leave it out.")

@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 from mpirna.formats.files import identity_of
 from mpirna.formats.locations import is_remote
 from mpirna.formats.state.markers import Settings
-from mpirna.options.common import GenomeOptions
+from mpirna.options.common import GenomeOptions, ReadOptions
 from mpirna.options.flags import spelled
 from mpirna.tools.aligner import index_files
 
@@ -26,6 +26,15 @@ def flag_settings(options: T, pick: Callable[[T], tuple[object, ...]]) -> Settin
     """The fields that `pick` returns, each under its flag."""
     names = map(str, pick(cast(T, _FieldNames())))
     return {spelled(name): _described(getattr(options, name)) for name in names}
+
+
+def given_settings(options: T, pick: Callable[[T], tuple[object, ...]]) -> Settings:
+    """Only those of them that are set, so that checkpoints from before such a flag existed still hold."""
+    return {name: value for name, value in flag_settings(options, pick).items() if value}
+
+
+def umi_settings(options: ReadOptions) -> Settings:
+    return given_settings(options, lambda own: (own.umi_pattern, own.umi_pattern2, own.umi_in_name, own.umi_tag))
 
 
 def genome_settings(options: GenomeOptions) -> Settings:

@@ -92,6 +92,22 @@ def scatter(title: str, names: Sequence[str], reads: Floats, values: Floats, fla
     return Chart(title, marks, x_ticks, y_ticks, "Reads", {"Flagged": RED} if flagged[known].any() else {})
 
 
+def rank_plot(title: str, points: Sequence[Sequence[int]], cells: float) -> Chart:
+    """Barcodes' molecules by their rank, on logarithmic axes."""
+    spans = [max(1, math.ceil(math.log10(max(own)))) for own in zip(*points, strict=True)]
+    marks = [
+        Mark(
+            math.log10(rank) / spans[0],
+            math.log10(molecules) / spans[1],
+            BLUE if rank <= cells else GREY,
+            f"Barcode {rank:,}: {molecules:,} molecules",
+        )
+        for rank, molecules in points
+    ]
+    x_ticks, y_ticks = ([(n / span, _tick_text(10**n, ",.0f")) for n in range(span + 1)] for span in spans)
+    return Chart(title, marks, x_ticks, y_ticks, "Barcodes by rank", {"As many as are cells": BLUE})
+
+
 def _tick_text(value: float, style: str) -> str:
     if style.endswith("%"):
         return f"{100 * value:g}%"

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from mpirna.genomics.calling.calls import DEPTH_EDGES, QUALITY_EDGES, Calls
-from mpirna.report.charts import BLUE, GREY, MOST_LABELS, ORANGE, RED, SKY, Chart, columns, scatter
-from mpirna.report.samples import COUNT, METRICS, SHARE, Samples
+from mpirna.report.charts import BLUE, GREY, MOST_LABELS, ORANGE, RED, SKY, Chart, columns, rank_plot, scatter
+from mpirna.report.samples import CELL_METRICS, COUNT, METRICS, SHARE, Samples
 
 _FATES = {
     "Uniquely mapped": ("unique_share", BLUE),
@@ -50,6 +51,14 @@ def gene_charts(samples: Samples) -> Iterator[Chart]:
         else:
             yield from _by_sample(samples, key)
     yield from _by_sample(samples, "counted_share")
+
+
+def cell_charts(samples: Samples, libraries: Mapping[str, Mapping[str, Any]]) -> Iterator[Chart]:
+    """`libraries` are run.json's samples. Of many, the flagged ones' rank plots come first, and most are left out."""
+    ranks = [libraries.get(name, {}).get("barcode_ranks") for name in samples.names]
+    for n in [n for n in np.argsort(~samples.is_flagged, kind="stable").tolist() if ranks[n]][:MOST_LABELS]:
+        yield rank_plot(f"Molecules in {samples.names[n]}", ranks[n] or [], samples.column("cells")[n])
+    yield from _by_sample(samples, *CELL_METRICS)
 
 
 def _of_one_sample(samples: Samples, title: str, *keys: str) -> Iterator[Chart]:

@@ -33,6 +33,8 @@ def _inputs(run: Run) -> Iterator[str]:
         yield f"{given:,} of the {len(run['samples']):,} samples were given as gVCF files."
     if _has_only_gvcfs(run):
         return
+    if any(options.get(name) for name in ("umi_pattern", "umi_pattern2", "umi_in_name", "umi_tag")):
+        yield "Duplicates were told by position and UMI, with mpirna's implementation of UMI-tools' directional rule."
     if options.get("preprocess"):
         yield f"Reads were pre-processed with {_names(options['preprocess'])}."
     if not run["index"]:
@@ -98,6 +100,15 @@ def _filtering(run: Run) -> Iterator[str]:
 
 def _counting(run: Run) -> Iterator[str]:
     options = run["options"]
+    if any("barcode_ranks" in own for own in run["samples"].values()):
+        kit, where = options["barcode_layout"] or options["chemistry"], "whole genes" if options["introns"] else "exons"
+        if run["index"]:
+            yield (
+                f"Reads of {kit} libraries were assigned to {where}. Barcodes were corrected and UMIs collapsed "
+                "with mpirna's implementation of STARsolo's rules for matching Cell Ranger."
+            )
+        yield f"Molecules were counted per barcode, and cells called with EmptyDrops_CR of {_tool(run, 'star')}."
+        return
     given = options["strandedness"] not in (None, "auto")
     strands = (
         f"as {options['strandedness']}" if given else "with the strandedness of the sample sheet, or else as inferred"

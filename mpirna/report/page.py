@@ -11,11 +11,13 @@ from mpirna.formats.state.run_record import Run
 from mpirna.formats.tables import read_qc_csv
 from mpirna.genomics.calling.calls import Calls
 from mpirna.report import samples as rules
-from mpirna.report.figures import gene_charts, mapping_charts, variant_charts
+from mpirna.report.figures import cell_charts, gene_charts, mapping_charts, variant_charts
 from mpirna.report.methods import methods_text
 from mpirna.report.samples import Samples
 from mpirna.report.timeline import slowest_regions, stage_seconds, timeline
 from mpirna.report.trace import StoredTasks
+
+_CELL_HEADLINES = ("cells", "valid_barcode_share", "saturation", "reads_in_cells_share")
 
 
 def write_report(run: Run, qc: Path, tasks: StoredTasks, path: Path) -> None:
@@ -34,6 +36,7 @@ def write_report(run: Run, qc: Path, tasks: StoredTasks, path: Path) -> None:
         calls=calls if samples.has("calls") else None,
         mapping=list(mapping_charts(samples)),
         variants=list(variant_charts(samples, calls)),
+        cells=list(cell_charts(samples, run["samples"])),
         genes=list(gene_charts(samples)),
         timeline=timeline(tasks, run["ranks"]),
         stages=stage_seconds(tasks),
@@ -48,7 +51,7 @@ def write_report(run: Run, qc: Path, tasks: StoredTasks, path: Path) -> None:
 def _headline(run: Run, samples: Samples, calls: Calls) -> dict[str, str]:
     figures = {"Samples": f"{len(samples.names):,}", "Flagged": f"{samples.is_flagged.sum():,}"}
     figures["Reads or pairs"] = f"{np.nansum(samples.column('input_reads')):,.0f}"
-    for key in ("unique_share", "duplicate_share", "genes_detected", "mito_share"):
+    for key in ("unique_share", "duplicate_share", "genes_detected", "mito_share", *_CELL_HEADLINES):
         if metric := samples.metrics.get(key):
             title = f"{metric.title}, median" if len(samples.names) > 1 else metric.title
             figures[title] = metric.text(float(np.nanmedian(samples.column(key))))

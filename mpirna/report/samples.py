@@ -35,6 +35,14 @@ class Metric(NamedTuple):
         return "" if np.isnan(value) else format(value, self.scale.style)
 
 
+CELL_METRICS = {
+    "cells": Metric("Cells", COUNT, (LOW,)),
+    "valid_barcode_share": Metric("Valid barcodes", SHARE, (LOW,)),
+    "saturation": Metric("Saturation", SHARE, ()),
+    "reads_in_cells_share": Metric("Reads in cells", SHARE, (LOW,)),
+    "median_molecules": Metric("Molecules a cell", COUNT, (LOW,)),
+    "median_genes": Metric("Genes a cell", COUNT, (LOW,)),
+}
 METRICS = {
     "input_reads": Metric("Reads", COUNT, (LOW,)),
     "unique_share": Metric("Uniquely mapped", SHARE, (LOW,)),
@@ -48,6 +56,7 @@ METRICS = {
     "genes_detected": Metric("Genes detected", COUNT, (LOW,)),
     "mito_share": Metric("Mitochondrial", SHARE, (HIGH,)),
     "spike_in_share": Metric("Spike-ins", SHARE, (HIGH,)),
+    **CELL_METRICS,
 }
 _SHARES_OF_READS = {
     "unique_share": "uniquely_mapped",

@@ -4,6 +4,7 @@ A finished stage has a marker. It is written after the stage's files have their 
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -38,10 +39,11 @@ class Place:
     """By suffix, of the staged results that were written in parts. They need not be read again."""
 
     def result(self, suffix: str) -> Path:
-        return Path(f"{self.results}.{suffix}")
+        """A suffix with a / names a file in a folder beside the other results."""
+        return self.results.parent / suffix if "/" in suffix else Path(f"{self.results}.{suffix}")
 
     def staged(self, suffix: str) -> Path:
-        return Path(f"{self.staging}.{suffix}")
+        return Path(f"{self.staging}.{suffix.replace('/', '.')}")
 
     def look_again(self) -> None:
         """Once another node may have written here."""
@@ -60,6 +62,9 @@ class Place:
             for suffix in reversed(suffixes):
                 if not self.is_input(suffix):
                     self.result(suffix).unlink(missing_ok=True)
+                if "/" in suffix:
+                    with suppress(OSError):  # It goes with its last file.
+                        self.result(suffix).parent.rmdir()
 
 
 @dataclass(frozen=True)
@@ -128,7 +133,7 @@ class Checkpoint:
                 with atomic(file) as partial_file:
                     partial_file.write_bytes(content)
         for suffix in suffixes:
-            place.results.parent.mkdir(parents=True, exist_ok=True)
+            place.result(suffix).parent.mkdir(parents=True, exist_ok=True)
             place.staged(suffix).replace(place.result(suffix))
         files = [*map(place.result, suffixes), *(kept or {})]
         known = {place.result(suffix): place.checksums.pop(suffix) for suffix in staged if suffix in place.checksums}

@@ -39,8 +39,9 @@ class Mirror:
         present = {str(path.relative_to(self._remote)) for path in self._remote.glob("**/*")}
         current = {name for name, stamp in files.items() if uploaded.get(name) == stamp and name in present}
         # Old results go first, so that none lies beside a new one.
-        samples = {Path(name).parent for name in files.keys() - current if name.startswith("samples/")}
-        ours = [*self._merged, *(f"{at}/{at.name}.{suffix}" for at in samples for suffix in self._suffixes)]
+        samples = {Path(*Path(name).parts[:2]) for name in files.keys() - current if name.startswith("samples/")}
+        own = (f"{at}/{end if '/' in end else f'{at.name}.{end}'}" for at in samples for end in self._suffixes)
+        ours = [*self._merged, *own]
         for name in (present & {*ours, *uploaded}) - current if files.keys() != current else ():
             (self._remote / name).unlink(missing_ok=True)
         for name in sorted(files.keys() - current, key=lambda name: (name == "run.json", "/" not in name, name)):
@@ -49,7 +50,7 @@ class Mirror:
 
     def _results(self) -> Iterator[Path]:
         is_finished = (self._local / "run.json").exists()
-        patterns = ["samples/*/*", "[!.]*", "logs/[!.]*", "logs/star/*"] if is_finished else ["samples/*/*"]
+        patterns = ["samples/*/*", "samples/*/*/*.gz", *(["[!.]*", "logs/[!.]*", "logs/star/*"] if is_finished else [])]
         return (path for pattern in patterns for path in self._local.glob(pattern) if path.is_file())
 
 

@@ -22,9 +22,10 @@ from mpirna.results.mirror import UPLOADS, Mirror
 from mpirna.runtime.job import Job
 
 COHORT_FILES = ("cohort.vcf.gz", "cohort.vcf.gz.tbi", "cohort.vcf.gz.csi")
+CELL_SUMMARY = "cells_mqc.json"
 MERGED_OUTPUTS = (
     *("run.json", "report.html", "qc.csv", "counts.csv", "counts.h5ad", "counts.summary", "exon_counts.csv"),
-    *COHORT_FILES,
+    *(CELL_SUMMARY, *COHORT_FILES),
 )
 
 

@@ -36,9 +36,9 @@ class Plan:
 
     def add_outdated(self, place: Place, written_again: Collection[str]) -> None:
         there = [suffix for own in place.outdated.values() for suffix in own if place.result(suffix).exists()]
-        if replaced := [f"S.{suffix}" for suffix in there if suffix in written_again]:
+        if replaced := [_shown(suffix) for suffix in there if suffix in written_again]:
             self._replaced[", ".join(replaced)].append(place.name)
-        if removed := [f"S.{suffix}" for suffix in there if not (suffix in written_again or place.is_input(suffix))]:
+        if removed := [_shown(suffix) for suffix in there if not (suffix in written_again or place.is_input(suffix))]:
             self._removed[", ".join(removed)].append(place.name)
 
     def tell(self, setup: Setup[Any]) -> None:
@@ -57,6 +57,10 @@ class Plan:
         yield from (f"{files} of {some_names(samples)}" for files, samples in of_samples.items())
         if names := [name for name in MERGED_OUTPUTS if name in merged and (self._out.path / name).exists()]:
             yield ", ".join(names)
+
+
+def _shown(suffix: str) -> str:
+    return suffix if "/" in suffix else f"S.{suffix}"
 
 
 def _dry_run_lines(work: Sequence[str], setup: Setup[Any]) -> Iterator[str]:

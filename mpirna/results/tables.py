@@ -1,7 +1,7 @@
 """The tables of all samples: qc.csv, and the matrices of counts with the tools' summaries."""
 
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -11,6 +11,7 @@ from mpirna.formats.arrays import Ints
 from mpirna.formats.h5ad import write_h5ad
 from mpirna.formats.stock_logs import featurecounts_summary, star_log
 from mpirna.formats.tables import Column, CountMatrix, write_counts_csv, write_exon_counts_csv, write_qc_csv
+from mpirna.genomics.genes import Genes
 from mpirna.inputs.study import Study
 from mpirna.results.output_folder import OutputFolder
 
@@ -60,16 +61,30 @@ def write_star_logs(qc: Mapping[str, Column], study: Study, out: OutputFolder) -
         fresh.rename(logs)
 
 
+def sheet_columns(study: Study, taken: Collection[str]) -> dict[str, Column]:
+    """Its own, for the samples that have not failed, under names that are free in `obs`."""
+    columns: dict[str, Column] = {}
+    for title in dict.fromkeys(title for entry in study.entries for title in entry.notes):
+        name = title.replace("/", "_")  # HDF5 would take it for a path
+        while name in {*taken, *columns, "_index", "."}:
+            name = f"sheet_{name}"
+        columns[name] = [";".join(study.entries[number].notes[title]) for number in study.samples]
+    return columns
+
+
+def gene_columns(genes: Genes) -> dict[str, Column]:
+    return {
+        "name": genes.names,
+        "contig": genes.contigs,
+        "biotype": genes.biotypes,
+        "exon_length": genes.exon_lengths(),
+    }
+
+
 def _write_h5ad(matrix: CountMatrix, qc: Mapping[str, Column], study: Study, out: OutputFolder) -> None:
     genes, kept = study.genes, list(study.samples)
     obs = {name: _rows(column, kept) for name, column in qc.items() if name not in ("sample", "status", "error")}
-    for title in dict.fromkeys(title for entry in study.entries for title in entry.notes):
-        name = title.replace("/", "_")  # HDF5 would take it for a path
-        while name in {*obs, "_index", "."}:
-            name = f"sheet_{name}"
-        obs[name] = [";".join(study.entries[number].notes[title]) for number in kept]
-    var: dict[str, Column] = {"name": genes.names, "contig": genes.contigs, "biotype": genes.biotypes}
-    write_h5ad(out.local / "counts.h5ad", matrix, obs, var | {"exon_length": genes.exon_lengths()})
+    write_h5ad(out.local / "counts.h5ad", matrix, obs | sheet_columns(study, obs), gene_columns(genes))
     shutil.move(out.local / "counts.h5ad", out.staging)
 
 

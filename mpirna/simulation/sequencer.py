@@ -13,7 +13,7 @@ ERRORS_PER_STATED_ERROR = 2
 BATCH = 100_000
 GZIP_LEVEL = 5
 
-_COMPLEMENT = np.frombuffer(bytes.maketrans(b"ACGT", b"TGCA"), np.uint8)
+COMPLEMENT = np.frombuffer(bytes.maketrans(b"ACGT", b"TGCA"), np.uint8)
 _ERROR_RATE = (ERRORS_PER_STATED_ERROR * 10 ** (-np.arange(64) / 10)).astype(np.float32)
 _WRONG_BASE = np.stack([np.frombuffer(bytes.maketrans(b"ACGT", to), np.uint8) for to in (b"CGTA", b"GTAC", b"TACG")])
 
@@ -28,17 +28,17 @@ def sequence_fragments(pool: Bytes, fragments: Ints, fastqs: Sequence[Path], rng
             start, length, reverse, tile, x, y = fragments[at : at + BATCH].T
             cycles = np.arange(READ_LENGTH)
             left = pool[start[:, None] + cycles]
-            right = _COMPLEMENT[pool[(start + length - 1)[:, None] - cycles]]
-            name = [_text(b"@SIM:1:FLOW:1:", x), _digits(tile, 4), _text(b":", x), _digits(x, 5)]
-            name += [_text(b":", x), _digits(y, 6)]
+            right = COMPLEMENT[pool[(start + length - 1)[:, None] - cycles]]
+            name = [repeated(b"@SIM:1:FLOW:1:", x), digits(tile, 4), repeated(b":", x), digits(x, 5)]
+            name += [repeated(b":", x), digits(y, 6)]
             for mate, out in enumerate([first, second]):
                 bases, qualities = read_with_errors(np.where((reverse == mate)[:, None], left, right), rng)
-                columns = [*name, _text(b"\n", x), bases, _text(b"\n+\n", x), qualities + 33, _text(b"\n", x)]
+                columns = [*name, repeated(b"\n", x), bases, repeated(b"\n+\n", x), qualities + 33, repeated(b"\n", x)]
                 out.write(np.hstack(columns).tobytes())
 
 
 def read_with_errors(bases: Bytes, rng: np.random.Generator) -> tuple[Bytes, Bytes]:
-    expected = (38 - 10 * np.linspace(0, 1, READ_LENGTH) ** 2).astype(np.float32)
+    expected = (38 - 10 * np.linspace(0, 1, bases.shape[1]) ** 2).astype(np.float32)
     noise = 3 * rng.standard_normal(bases.shape, np.float32)
     qualities = np.clip(np.rint(expected + noise), 2, 41).astype(np.uint8)
     wrong = rng.random(bases.shape, np.float32) < _ERROR_RATE[qualities]
@@ -46,9 +46,9 @@ def read_with_errors(bases: Bytes, rng: np.random.Generator) -> tuple[Bytes, Byt
     return bases, qualities
 
 
-def _text(text: bytes, like: Ints) -> Bytes:
+def repeated(text: bytes, like: Ints | Bytes) -> Bytes:
     return np.broadcast_to(np.frombuffer(text, np.uint8), (len(like), len(text)))
 
 
-def _digits(numbers: Ints, width: int) -> Bytes:
+def digits(numbers: Ints, width: int) -> Bytes:
     return (numbers[:, None] // 10 ** np.arange(width - 1, -1, -1) % 10 + ord("0")).astype(np.uint8)

@@ -9,7 +9,7 @@ from mpirna.formats.arrays import Ints
 from mpirna.formats.records import Records
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.survey import Survey
-from mpirna.genomics.tallies import READ_BITS, Totals, of_sample
+from mpirna.genomics.tallies import READ_BITS, SparseCounts, Totals, of_sample
 from mpirna.runtime.batches import Batches
 
 # In `call`, of one sample.
@@ -94,3 +94,24 @@ class AlignerWatcher(Protocol):
     def after_call(self, sample: int | None, folder: Path) -> None: ...
 
     def between_chunks(self) -> None: ...
+
+
+class SampleCounter(AlignerWatcher, Protocol):
+    """All that happens to `count`'s alignments. They go on to the BAM files once their flags and tags are set."""
+
+    tallies: list[Tally]
+
+    def add(self, batch: Aligned) -> None: ...
+
+    def decide(self, strandedness: Mapping[int, str]) -> None: ...
+
+    def finish(self, group: Sequence[int]) -> SparseCounts:
+        """Once all these samples' reads were added. The first rank gets their counts. Collective."""
+
+
+Keep = Callable[[Aligned], None]
+
+BAM_OUTPUTS = ("bam", "bam.bai", "bam.csi")
+CELL_OUTPUTS = tuple(
+    f"{folder}/{name}.gz" for folder in ("raw", "filtered") for name in ("matrix.mtx", "features.tsv", "barcodes.tsv")
+)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpirna.errors import MpirnaError
-from mpirna.genomics.strandedness import Decision, ExonStrands, decide
+from mpirna.genomics.strandedness import Decision, ExonStrands, decide, infer
 from mpirna.genomics.tallies import Totals
 from mpirna.inputs.setup import Setup
 from mpirna.options.count import CountOptions
@@ -70,6 +70,7 @@ class Strandedness:
 
     def __init__(self, setup: Setup[CountOptions]) -> None:
         self._study, self._flag, self._job = setup.study, setup.options.strandedness, setup.job
+        self._implied = setup.options.implied_strandedness
         self._strands = ExonStrands(setup.study.genes, setup.genome)
         self.evidence = Totals(len(setup.study.entries), "forward_reads", "reverse_reads")
 
@@ -81,11 +82,26 @@ class Strandedness:
         study, evidence = self._study, self._job.world.combine(self.evidence, Totals.merge)
         for column in evidence.columns.values():
             column[list(study.failed)] = 0
-        given = [self._flag or entry.strandedness for entry in study.entries]
-        decisions = decide(given, "flag" if self._flag else "sheet", *evidence.columns.values())
+        given = [self._implied or self._flag or entry.strandedness for entry in study.entries]
+        source = "chemistry" if self._implied else "flag" if self._flag else "sheet"
+        decisions = decide(given, source, *evidence.columns.values())
+        study.fail_all(
+            {n: why for n, own in study.samples.items() if own.lanes and (why := self._misfit(evidence.row(n)))}
+        )
         for doubt in dict.fromkeys(decision.doubt for decision in decisions if decision.doubt):
             study.warn_about([number for number in study.samples if decisions[number].doubt == doubt], doubt, self._job)
         return [Decided(decision, evidence.row(number)) for number, decision in enumerate(decisions)]
+
+    def _misfit(self, evidence: Mapping[str, int]) -> str:
+        """10x's 3' and 5' kits can have the same barcodes, and then only the strand tells them apart."""
+        found = infer(*evidence.values())
+        if not self._implied or found in (None, "unstranded", self._implied):
+            return ""
+        share, kit = max(evidence.values()) / sum(evidence.values()), "10x-5p" if found == "reverse" else "of a 3' kit"
+        return (
+            f"{share:.0%} of the first cDNA reads in exons are {found}, and this chemistry's are {self._implied}. "
+            f"Try the --chemistry {kit}, or else set --strandedness."
+        )
 
 
 def mito_contigs(names: Sequence[str], given: Sequence[str] | None) -> list[str]:

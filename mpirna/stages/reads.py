@@ -11,6 +11,7 @@ import numpy as np
 
 from mpirna.errors import MpirnaError, check_balance
 from mpirna.formats.fastq import Chunk, Reads
+from mpirna.formats.fastq._umis import take_umis
 from mpirna.formats.fastq.mates import rewritten_reads
 from mpirna.options.common import ReadOptions
 from mpirna.parallel.ranks import do_nothing
@@ -31,7 +32,18 @@ class ReadStep(Protocol):
 
 
 def read_steps(options: ReadOptions, job: Job) -> list[ReadStep]:
-    return [UserScript(options.preprocess, job)] if options.preprocess else []
+    steps: list[ReadStep] = [TakeUmis(options.umi_patterns)] if options.takes_umis else []
+    return [*steps, UserScript(options.preprocess, job)] if options.preprocess else steps
+
+
+class TakeUmis:
+    label = "--umi-pattern"
+
+    def __init__(self, patterns: list[str]) -> None:
+        self._patterns = [pattern.encode() for pattern in patterns]
+
+    def rewrite(self, mates: list[bytes]) -> list[bytes]:
+        return take_umis(mates, self._patterns)
 
 
 class UserScript:

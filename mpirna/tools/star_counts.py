@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from mpirna.errors import MpirnaError
 from mpirna.formats.star_index import StarIndex
 from mpirna.tools.counter import AlignerCounter, Counts
 
@@ -18,12 +17,7 @@ class StarGeneCounts(AlignerCounter):
     aligner_arguments = ("--quantMode", "GeneCounts")
 
     def match_genes(self, index: Path, numbers: Mapping[str, int]) -> None:
-        ids = StarIndex(index).gene_ids
-        if differing := set(ids).symmetric_difference(numbers):
-            raise MpirnaError(
-                f"{index}: STAR counts the genes of its index, and {len(differing):,} genes, such as {min(differing)}, "
-                "are only there or only in --gtf. Build the index with this GTF file, or use another --counter."
-            )
+        ids = StarIndex(index).same_genes(numbers, "Build the index with this GTF file, or use another --counter.")
         self._genes = np.array([numbers[gene] for gene in ids])
 
     def read_counts(self, folder: Path) -> Mapping[str, Counts]:

@@ -19,7 +19,9 @@ from mpirna.formats.annotation import check_annotation
 from mpirna.formats.bam import sorted_header, write_bam
 from mpirna.formats.bam.alignment_file import AlignmentFile
 from mpirna.formats.bam.cram_spans import cram_spans
+from mpirna.formats.barcodes import read_barcode_list
 from mpirna.formats.fastq import _fastq, read_chunks, unstamped
+from mpirna.formats.fastq._umis import take_umis
 from mpirna.formats.fastq.lanes import inspect_lanes
 from mpirna.formats.fastq.mates import rewritten_reads
 from mpirna.formats.genome import write_genome
@@ -34,6 +36,8 @@ from mpirna.genomics.alignments import unique_bases_of
 from mpirna.genomics.bam_parts import sample_keys
 from mpirna.genomics.calling.selection import FastSelection
 from mpirna.genomics.genes import Genes
+from mpirna.genomics.molecules import bulk
+from mpirna.genomics.molecules.droplet_reads import DropletReads
 from mpirna.genomics.preparation.duplicate_metrics import tally
 from mpirna.genomics.preparation.duplicates import find_duplicates, read_ends
 from mpirna.genomics.preparation.recalibration import Recalibrator, count_errors, empty_counts, report_text
@@ -113,6 +117,10 @@ class Targets:
         unique_bases_of(records)
         find_duplicates(read_ends(records, GROUPS, True), len(GROUPS))
         tally(records, GROUPS)
+        with suppress(MpirnaError):
+            bulk.described(records, np.zeros(len(records), np.int64), None if len(data) % 2 else "RG")
+        DropletReads(16, 12, {"g": 0}).as_sequenced(AlignedReads(records))
+        records.with_tags(np.zeros((len(records), 4), np.uint8), np.full(len(records), 4))
         pieces = split_reads(records, Introns(survey.introns), genome).in_htsjdk_order()
         count_errors(pieces, genome, self.known, GROUPS, self.counts)
         if recalibrate:
@@ -130,6 +138,7 @@ class Targets:
     def fastq(self, data):
         for chunk in read_chunks(inspect_lanes([[self.file]], 0, None), 3):
             reads = chunk.checked(stamped=False)
+            take_umis(reads.mates, [b"NXS", b"N"])
             rewritten_reads(chunk, reads, _fastq.split_pairs(data) if len(reads.mates) == 2 else [data])
 
     def annotation(self, _):
@@ -153,6 +162,7 @@ class Targets:
             "dbSNP": (lambda: VCF, lambda _: write_mended(self.file, self.genome, self.folder)),
             "gVCF": (lambda: GVCF, self.gvcf),
             "BED": (lambda: b"one\t1\t20\ntwo\t5\t9\n", lambda _: read_bed(self.file, self.genome)),
+            "barcodes": (lambda: b"ACGT-1\nTTGA,1\n", lambda _: read_barcode_list(self.file, 4)),
             "sheet": (lambda: SHEET, self.sheet),
         }
 

@@ -8,6 +8,8 @@ import subprocess
 import pytest
 
 from mpirna.cli.main import COMMANDS
+from mpirna.formats.genome import Genome
+from mpirna.simulation.droplets import Droplets, simulate_droplets
 from tests.pipelines import ROOT, environment, lines_of, mpirna, vcf_records
 from tests.product.manual import GUIDE_COMMANDS, blocks_in
 from tests.studies import PATH, Counted, write_sheet
@@ -52,8 +54,12 @@ def test_the_readme(folder, studies):
 
 
 @pytest.mark.thorough
-def test_the_guide(folder):
+def test_the_guide(folder, toy):
     (folder / "cohort.csv").write_text(*blocks_in("docs/guide.md", "csv"))
+    simulate_droplets(Genome.open(toy.work / "clean.fa"), toy.gtf, Droplets(5000, 20, 100, 100), folder)
+    for name in ("R1.fastq.gz", "R2.fastq.gz"):
+        (folder / name).rename(folder / f"blood_{name}")
+    (folder / "3M-february-2018.txt.gz").write_bytes(gzip.compress((folder / "barcodes.txt").read_bytes()))
     printed = run(GUIDE_COMMANDS, folder, MULTIQC_NO_VERSION_CHECK="true")
     assert "liver, lung: --known-sites changed, so redoing recalibration, calling, filtering" in printed
     assert vcf_records(folder / "cohort/cohort.vcf.gz")
@@ -62,6 +68,8 @@ def test_the_guide(folder):
         "results/samples/liver/liver.vcf.gz",
         "counts/counts.h5ad",
         "counts/report.html",
+        "cells/counts.h5ad",
+        "cells/samples/blood/filtered/matrix.mtx.gz",
         "multiqc_report.html",
     ):
         assert (folder / name).stat().st_size

@@ -45,6 +45,8 @@ class AlignmentFile:
     qualities: QualityRange
     quality_offset: int
     """An aligner that took Phred+64 for Phred+33 stored qualities that are 31 too high."""
+    tags: frozenset[str] = frozenset()
+    """Of its first records."""
 
     @classmethod
     def inspect(cls, path: Path, quality_offset: int | None) -> Self:
@@ -66,8 +68,9 @@ class AlignmentFile:
         values = b"".join(bytes(record.query_qualities or b"") for record in records)
         qualities = QualityRange.of(values, len(records))
         is_paired, offset = any(record.is_paired for record in records), quality_offset or _offset_of(qualities)
+        tags = frozenset(name for record in records for name, _ in record.get_tags())
         return cls(
-            path, is_cram, groups, contig_count, contigs, first_record, is_paired, not records, qualities, offset
+            path, is_cram, groups, contig_count, contigs, first_record, is_paired, not records, qualities, offset, tags
         )
 
     def contig_numbers(self, genome: Genome) -> Ints:

@@ -124,6 +124,7 @@ class SampleAligner:
 
     def _align(self, task: str, view: Path, arriving: Arriving, mates: int) -> Iterator[Aligned]:
         aligner, watcher, sent = self._setup.aligner, self._watcher, 0
+        has_barcodes = bool(self._setup.options.layout)
 
         def counted(chunks: Arriving) -> Iterator[Reads]:
             nonlocal sent
@@ -131,7 +132,8 @@ class SampleAligner:
                 self._dropped.totals.add(chunk.first_template >> READ_BITS, {"dropped_reads": reads.dropped})
                 self._handled[chunk.first_template >> READ_BITS] += reads.dropped
                 sent += reads.count
-                yield reads
+                # STAR takes the barcode read last.
+                yield replace(reads, mates=reads.mates[::-1]) if has_barcodes else reads
 
         for sample, chunks in groupby(arriving, lambda pair: watcher.call_for(pair[0].first_template >> READ_BITS)):
             sent = reported = 0

@@ -24,6 +24,7 @@ from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.inputs.shared_index import SharedIndex
 from mpirna.options.call import CallOptions
+from mpirna.options.settings import given_settings
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import SampleStage
 from mpirna.runtime.batches import Batches, BatchWriter
@@ -67,7 +68,8 @@ class FirstPass(SampleStage):
         self._setup, self._passes = setup, _Passes(setup)
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        return self._setup.index_settings
+        patterns = given_settings(self._setup.options, lambda own: (own.umi_pattern, own.umi_pattern2))
+        return self._setup.index_settings | patterns
 
     def run(self, sample: Sample, checkpoint: Checkpoint) -> FoundJunctions:
         # With pooled junctions, all samples' reads would wait on scratch at once.

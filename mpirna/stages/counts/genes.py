@@ -1,5 +1,6 @@
 """`count`'s counter, with Picard's metrics if they are wanted."""
 
+from collections.abc import Callable
 from functools import partial
 
 from mpirna.formats.annotation.transcripts import ref_flat_text
@@ -7,16 +8,22 @@ from mpirna.formats.state.markers import Settings
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import Setup
 from mpirna.options.count import CountOptions
-from mpirna.options.settings import argument_settings
+from mpirna.options.settings import argument_settings, umi_settings
+from mpirna.results.checkpoints import Place
 from mpirna.runner.stage import Stage
-from mpirna.stages.counts.counting import Counting, RnaMetrics, numbered_gtf
+from mpirna.stages.counts.counting import RnaMetrics, numbered_gtf
+from mpirna.stages.counts.samples import MoleculeCounting, ReadCounting
+from mpirna.stages.products import BAM_OUTPUTS, CELL_OUTPUTS, Keep, SampleCounter
 from mpirna.tools.counter import AlignerCounter
 
 
 class CountGenes(Stage):
-    """Its checkpoint holds a sample's counts and tallies, and its BAM file if that is kept."""
+    """Its checkpoint holds a sample's counts and tallies, and its BAM file if that is kept.
 
-    name, outputs = "counting", ("bam", "bam.bai", "bam.csi")
+    Its `outputs` include those of counting cells, which would not agree with it.
+    """
+
+    name, outputs = "counting", (*BAM_OUTPUTS, *CELL_OUTPUTS)
 
     @staticmethod
     def depends_on(options: CountOptions) -> tuple[object, ...]:
@@ -29,14 +36,18 @@ class CountGenes(Stage):
         self._metrics = _rna_metrics(setup) if options.rna_metrics else None
         self._gtf = numbered_gtf(setup.study.genes, counter, "genes", setup.genome, setup.job)
         self._settings = argument_settings(options, options.counter) | setup.version_of(counter.program, "GATK", "Java")
+        self._settings, self._options = self._settings | umi_settings(options), options
         if isinstance(counter, AlignerCounter) and setup.index_folder:
             counter.match_genes(setup.index_folder, setup.study.genes.numbers_on(setup.genome))
 
     def also_depends_on(self, sample: Sample) -> Settings:
         return self._settings
 
-    def start(self) -> Counting:
-        return Counting(self._counter, self._gtf, self._metrics, self._study, self._genome, self._job)
+    def start(self, keep: Keep, place_of: Callable[[Sample], Place]) -> SampleCounter:
+        arguments = self._counter, self._gtf, self._metrics, self._study, self._genome, self._job
+        if self._options.has_umis:
+            return MoleculeCounting(self._options.umi_tag, keep, *arguments)
+        return ReadCounting(keep, *arguments)
 
 
 def _rna_metrics(setup: Setup[CountOptions]) -> RnaMetrics:

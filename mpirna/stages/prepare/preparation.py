@@ -10,11 +10,13 @@ from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.inputs.sites import start_known_sites
 from mpirna.options.call import CallOptions
+from mpirna.options.settings import umi_settings
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import SampleStage
 from mpirna.stages.prepare.native import NativeEngine
 from mpirna.stages.prepare.stock import StockEngine
 from mpirna.stages.products import Alignments, Marked, Pieces, Recalibrator
+from mpirna.stages.umis import find_umi_duplicates, umi_rows
 
 _TABLE = "recal.table"
 
@@ -39,15 +41,23 @@ class MarkDuplicates(_Preparation):
     def depends_on(options: CallOptions) -> tuple[object, ...]:
         return options.prepare, options.markduplicates_args
 
+    def __init__(self, setup: CallSetup) -> None:
+        super().__init__(setup)
+        self._options = setup.options
+
     def also_depends_on(self, sample: Sample) -> Settings:
-        return self._version
+        return self._version | umi_settings(self._options)
 
     def run(self, sample: Sample, checkpoint: Checkpoint, alignments: Alignments) -> Marked:
         own = Duplicates.none_of(alignments.survey.templates, sample.groups)
-        if alignments.known_duplicates is None:
-            self._engine.find_duplicates(sample, alignments, own)
-        else:
+        if alignments.known_duplicates is not None:
             own.add(alignments.known_duplicates)
+        elif self._options.has_umis:
+            batches, tag = alignments.batches.each("shuffle 1"), self._options.umi_tag
+            rows = (umi_rows(records, sample.groups, tag) for records in batches)
+            find_umi_duplicates(rows, alignments.survey.records, own, self._job)
+        else:
+            self._engine.find_duplicates(sample, alignments, own)
         duplicates = self._job.world.combine(own, Duplicates.merge)
 
         def flagged(records: Records) -> Records:

@@ -1,0 +1,67 @@
+"""Time `mpirna count` on a simulated 10x library of 5,000 cells, beside STARsolo, and compare their matrices."""
+
+import argparse
+from pathlib import Path
+
+from scipy.io import mmread
+from xopen import xopen
+
+from benchmarks.count import Bench
+from benchmarks.workloads import made_once
+from mpirna.simulation.droplets import Droplets, simulate_droplets
+
+CELLS, EMPTY, LISTED = 5000, 100_000, 6_800_000
+
+
+def entries_in(folder: Path) -> tuple:
+    """Of Cell Ranger's files or STARsolo's: the genes, the barcodes, and the matrix in a form that can be compared."""
+
+    def opened(name: str):
+        return xopen(next(folder.glob(f"{name}*")), "rb")
+
+    with opened("matrix.mtx") as matrix, opened("features.tsv") as features, opened("barcodes.tsv") as barcodes:
+        counts = mmread(matrix).tocsr()
+        counts.sort_indices()
+        genes = [line.split(b"\t")[0] for line in features]
+        return (
+            genes,
+            barcodes.read(),
+            counts.shape,
+            *(own.astype(int).tobytes() for own in (counts.indptr, counts.indices, counts.data)),
+        )
+
+
+def run(bench: Bench, millions: int, has_peer: bool) -> None:
+    recipe = Droplets(millions * 10**6, CELLS, EMPTY, LISTED - CELLS - EMPTY)
+    folder = made_once(
+        bench.work / f"droplets-{millions}", lambda out: simulate_droplets(bench.genome, bench.gtf, recipe, out)
+    )
+    reads, listed = [folder / f"R{mate}.fastq.gz" for mate in (1, 2)], folder / "barcodes.txt"
+    (folder / "sheet.csv").write_text(f"sample,fastq_1,fastq_2\nS,{reads[0]},{reads[1]}\n")
+    options = "--chemistry", "10x-3p-v3", "--whitelist", listed
+    ours, our_out = bench.mpirna(folder.name, folder / "sheet.csv", bench.gtf, bench.index, *options)
+    if has_peer:
+        script, more = Path(__file__).with_name("starsolo.sh"), ["--runThreadN", 2, "--outSAMtype", "None"]
+        theirs, out = bench.run("starsolo", lambda out: [script, bench.index, out, *reads, listed, 16, 12, *more])
+        are_equal = all(
+            entries_in(our_out / "samples/S" / kind) == entries_in(out / "Solo.out/Gene" / kind)
+            for kind in ("raw", "filtered")
+        )
+        verdict = "equal" if are_equal else "DIFFERENT"
+        print(f"  mpirna is {theirs.wall / ours.wall:.2f} times as fast, and the matrices are {verdict}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="a folder for inputs and outputs")
+    parser.add_argument("--millions", type=int, nargs="*", default=[10], help="of reads, beside STARsolo")
+    parser.add_argument("--alone", type=int, nargs="*", default=[1, 30], help="likewise, without it")
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared/data")
+    options = parser.parse_args()
+    bench = Bench(options.data, options.work.absolute())
+    for millions in (*options.millions, *options.alone):
+        run(bench, millions, has_peer=millions in options.millions)
+
+
+if __name__ == "__main__":
+    main()

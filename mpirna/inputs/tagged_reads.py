@@ -1,0 +1,73 @@
+"""Before any work: whether the samples' reads carry UMIs and barcodes where the options say, and only there."""
+
+import re
+
+from mpirna.errors import MpirnaError
+from mpirna.formats.bam.alignment_file import AlignmentFile
+from mpirna.formats.barcodes import MOST_BASES
+from mpirna.formats.fastq import Lane, first_names
+from mpirna.genomics.molecules.bulk import without_umi
+from mpirna.inputs.barcode_reads import refuse_barcode_reads
+from mpirna.inputs.study import Study
+from mpirna.options.common import ReadOptions
+from mpirna.options.count import CountOptions
+from mpirna.runtime.job import Job
+
+_SUSPECTED_SAMPLES = 20
+"""Droplet libraries are large, so only the largest samples are looked at."""
+
+
+def check_umis(study: Study, options: ReadOptions, job: Job) -> None:
+    """Collective."""
+
+    def look(number: int) -> None:
+        sample = study.samples[number]
+        for lane in sample.lanes:
+            if not lane.is_empty and not study.entries[number].archived:
+                _check_lane(lane, options)
+        for file in (lane.file for lane in sample.aligned if not lane.file.is_empty):
+            if options.umi_tag and options.umi_tag not in file.tags:
+                raise MpirnaError(f"{file.path}: its first records have no tag {options.umi_tag}. Check --umi-tag.")
+
+    if options.has_umis:
+        study.examine(look, job)
+    else:
+        study.warn_about(_with_tag(study, "RX"), "the UMIs in the tag RX are not used without --umi-tag RX", job)
+
+
+def check_for_no_cells(study: Study, options: CountOptions, job: Job) -> None:
+    """For a run without a chemistry. Collective."""
+    largest = sorted(study.samples, key=lambda number: -study.samples[number].input_bytes)[:_SUSPECTED_SAMPLES]
+
+    def look(number: int) -> None:
+        if number in largest and (lanes := [lane for lane in study.samples[number].lanes if not lane.is_empty]):
+            refuse_barcode_reads(lanes[0])
+
+    if not (options.chemistry or options.has_umis or options.preprocess):
+        study.examine(look, job)
+        study.warn_about(_with_tag(study, "CB"), "the cells in the tag CB are not told apart without --chemistry", job)
+
+
+def check_cell_tags(file: AlignmentFile) -> None:
+    if not file.is_empty and (missing := {"CB", "UB"} - file.tags):
+        raise MpirnaError(
+            f"{file.path}: its first records have no tag {min(missing)}. "
+            "Give Cell Ranger's BAM file, or STARsolo's with CB, UB and GX in --outSAMattributes."
+        )
+
+
+def _with_tag(study: Study, tag: str) -> list[int]:
+    return [number for number, own in study.samples.items() if any(tag in lane.file.tags for lane in own.aligned)]
+
+
+def _check_lane(lane: Lane, options: ReadOptions) -> None:
+    file = lane.files[0]
+    if options.umi_tag:
+        raise MpirnaError(f"{file}: --umi-tag is for BAM and CRAM files. Use --umi-pattern or --umi-in-name.")
+    if options.umi_pattern2 and not lane.is_paired:
+        raise MpirnaError(f"{file}: the reads are single, so --umi-pattern2 has none to work on. Use --umi-pattern.")
+    if options.umi_in_name and not options.preprocess:
+        name = first_names(file, 1)[0][1:].decode(errors="replace")
+        # Aligners cut a name at its first /.
+        if not re.fullmatch(rf"(?i)[^/]*[_:]r?([ACGTN][+-]?){{1,{MOST_BASES}}}(/.*)?", name):
+            raise MpirnaError(f"{file}: {without_umi(name, None)}")

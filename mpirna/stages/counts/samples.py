@@ -1,0 +1,99 @@
+"""`count`'s bulk samples: every read counts as it comes, or with UMIs every molecule once its sample is aligned."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mpirna.errors import MpirnaError, check_balance
+from mpirna.formats.arrays import Ints, Rows
+from mpirna.formats.records import SECONDARY, SUPPLEMENTARY, UNMAPPED, Records
+from mpirna.genomics.aligned_reads import AlignedReads
+from mpirna.genomics.preparation.duplicates import Duplicates
+from mpirna.genomics.tallies import READ_BITS, SparseCounts, by_sample
+from mpirna.runtime.batches import BatchWriter
+from mpirna.stages.counts.counting import Counting
+from mpirna.stages.products import Aligned, Keep, Tally
+from mpirna.stages.umis import find_umi_duplicates, umi_rows
+
+_LIBRARY_BITS = 16
+
+
+class ReadCounting(Counting):
+    def __init__(self, keep: Keep, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._keep = keep
+
+    def add(self, batch: Aligned) -> None:
+        super().add(batch)
+        self._keep(batch)
+
+    def finish(self, group: Sequence[int]) -> SparseCounts:
+        return self.gather()
+
+
+class _DuplicateReads(Tally):
+    def columns(self, kept: Mapping[str, Mapping[str, int]]) -> Mapping[str, object]:
+        mapped = kept["mapping"]["uniquely_mapped"] + kept["mapping"]["multi_mapped"]
+        return {**kept[self.key], "duplicate_share": kept[self.key]["duplicate_reads"] / mapped if mapped else None}
+
+
+class MoleculeCounting(Counting):
+    def __init__(self, tag: str | None, keep: Keep, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._tag, self._keep, samples = tag, keep, len(self._study.entries)
+        self._batches = BatchWriter(self._job.node_scratch / "unjudged", self._job)
+        self._templates, self._waiting_records = np.zeros((2, samples), np.int64)
+        """By sample: one more than the highest number that this rank has seen, and its records in less those out."""
+        self._duplicates = _DuplicateReads("duplicates", samples, "duplicate_reads")
+        self.tallies.append(self._duplicates)
+
+    def add(self, batch: Aligned) -> None:
+        if len(batch.output):
+            samples, templates = np.divmod(batch.output.templates, 1 << READ_BITS)
+            np.maximum.at(self._templates, samples, templates + 1)
+            np.add.at(self._waiting_records, samples, 1)
+            self._batches.put(batch.output.to_bytes())
+
+    def finish(self, group: Sequence[int]) -> SparseCounts:
+        job, batches = self._job, self._batches.take_all(Records.from_bytes)
+        is_due = np.isin(np.arange(len(self._templates)), [n for n in group if n in self._study.samples])
+        # The group's reads are numbered through, so that one row of bits serves all its samples.
+        sizes = job.world.combine(self._templates, np.maximum) * is_due
+        firsts, found = np.cumsum(sizes) - sizes, Duplicates.none_of(int(sizes.sum()), [])
+
+        def rows() -> Iterator[Rows]:
+            for records in batches.each("shuffle 1"):
+                yield from (self._rows(n, own, firsts) for n, own in by_sample(records) if is_due[n])
+
+        find_umi_duplicates(rows(), int(sizes.sum()), found, job)
+        bits = job.world.combine(found, Duplicates.merge).bits
+        for records in batches.each("count molecules", last_use=True):
+            samples, templates = np.divmod(records.templates, 1 << READ_BITS)
+            if (is_later := ~is_due[samples] & ~np.isin(samples, list(self._study.failed))).any():
+                self._batches.put(records.take(is_later).to_bytes())
+            if len(places := (firsts[samples] + templates)[is_due[samples]]):
+                self._count_molecules(records.take(is_due[samples]), bits[places >> 3] >> (places & 7) & 1)
+        lost = int(job.world.combine(self._waiting_records, np.add)[is_due].sum())
+        check_balance("counting molecules", {"records should be left": 0, "are": lost})
+        return self.gather()
+
+    def _rows(self, number: int, records: Records, firsts: Ints) -> Rows:
+        sample = self._study.samples[number]
+        try:
+            rows = umi_rows(records, sample.groups, self._tag)
+        except MpirnaError as error:
+            raise MpirnaError(f"sample {sample.name}: {error}") from error
+        rows["library"] += number << _LIBRARY_BITS
+        rows["template"] += firsts[number]
+        return rows
+
+    def _count_molecules(self, records: Records, verdicts: Ints) -> None:
+        is_duplicate, is_placed = verdicts == 1, records.heads()["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0
+        records.set_duplicate_flags(is_duplicate & is_placed)
+        batch = Aligned(AlignedReads(records), records)
+        self._duplicates.totals.add(batch.samples, {"duplicate_reads": is_duplicate[batch.reads.firsts]})
+        np.subtract.at(self._waiting_records, records.templates >> READ_BITS, 1)
+        self._keep(batch)
+        super().add(Aligned(batch.reads, records.take(~is_duplicate)))
+        self.between_chunks()

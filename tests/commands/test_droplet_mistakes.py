@@ -1,0 +1,94 @@
+"""What users get wrong about droplet libraries is told from the first reads."""
+
+import re
+
+import pytest
+
+from mpirna.cli.count import options_from
+from mpirna.errors import MpirnaError, UsageError
+from mpirna.formats.barcodes import read_barcode_list
+from mpirna.formats.fastq import Lane
+from mpirna.genomics.molecules.barcode_list import BarcodeList
+from mpirna.inputs.barcode_reads import check_barcode_reads, refuse_barcode_reads
+from mpirna.options.chemistry import CHEMISTRIES, Layout
+from tests.pipelines import lines_of, refusal
+
+
+def changed(source, path, change):
+    """Its first reads, with `change` applied to each one's bases."""
+    lines = lines_of(source)[:40_000]
+    lines[1::4] = [change(line.strip()) + b"\n" for line in lines[1::4]]
+    lines[3::4] = [b"F" * (len(line) - 1) + b"\n" for line in lines[1::4]]
+    path.write_bytes(b"".join(lines))
+    return path
+
+
+def check(files, chemistry, whitelist):
+    listed = whitelist and BarcodeList(read_barcode_list(whitelist, 16))
+    check_barcode_reads(Lane(tuple(files), 0, 33), Layout.of(CHEMISTRIES[chemistry].layout), listed, chemistry)
+
+
+def test_mistakes_in_the_files_the_chemistry_and_the_list(pbmc, library, tmp_path):
+    (first, second), listed, v2 = pbmc.lanes[0], pbmc.whitelist, library("10x-3p-v2")
+    index = changed(first, tmp_path / "I1", lambda bases: bases[:8])
+    long_v3 = changed(first, tmp_path / "v3", lambda bases: bases + b"T" * 30 + bases)
+    long_v2 = changed(v2.lanes[0][0], tmp_path / "v2", lambda bases: bases + b"TT")
+    check([long_v3, second], "10x-3p-v3", listed)
+    check([long_v2, v2.lanes[0][1]], "10x-3p-v2", v2.whitelist)
+    for arguments, words in [
+        (([second, first], "10x-3p-v3", listed), r"swapped. 0% of its first 10,000 .* but \d\d% of"),
+        ((library("dropseq").lanes[0][::-1], "dropseq", None), "swapped"),
+        (([index, second], "10x-3p-v3", listed), "I1: .* index read"),
+        (([first, index], "10x-3p-v3", listed), "I1: .* index read"),
+        (([second], "10x-3p-v3", listed), "needs two files"),
+        (([first, second], "10x-3p-v3", v2.whitelist), "only 0% .* --whitelist"),
+        (([first, second], "10x-3p-v2", listed), r"28 bases .* not 26. \d\d% .* 10x-3p-v3"),
+        (([long_v3, second], "10x-3p-v2", listed), "28 bases .* not 26"),
+        ((v2.lanes[0], "10x-3p-v3", v2.whitelist), "26 bases .* not 28.* 10x-3p-v2"),
+        (([long_v2, v2.lanes[0][1]], "10x-3p-v3", v2.whitelist), "26 bases .* not 28"),
+    ]:
+        with pytest.raises(MpirnaError, match=words):
+            check(*arguments)
+
+
+def test_only_barcode_reads_are_refused_without_a_chemistry(pbmc, library, public_data, tmp_path):
+    first, second = pbmc.lanes[0]
+    long = changed(first, tmp_path / "long", lambda bases: bases + b"T" * 30 + bases)
+    for files in ([second, first], [long, second], [first], library("dropseq").lanes[0], library("10x-5p").lanes[0]):
+        with pytest.raises(MpirnaError, match=r"\d+% .* --chemistry"):
+            refuse_barcode_reads(Lane(tuple(files), 0, 33))
+    for name in ("fly", "airway", "gm12878"):
+        short = changed(public_data[name].reads[0], tmp_path / name, lambda bases: bases[:26])
+        refuse_barcode_reads(Lane((short,), 0, 33))
+    refuse_barcode_reads(Lane((second,), 0, 33))
+
+
+def test_the_command_refuses_barcode_reads_without_a_chemistry(pbmc, tmp_path):
+    assert "Add --chemistry" in refusal(2, *pbmc.reference, "--reads", *pbmc.lanes[0], "--out", tmp_path)
+
+
+def test_a_5_prime_library_is_not_counted_as_a_3_prime_one(library, tmp_path):
+    own = library("10x-5p")
+    kit = ["--chemistry", "10x-3p-v2", "--whitelist", own.whitelist]
+    message = refusal(2, *own.reference, *kit, "--reads", *own.lanes[0], "--out", tmp_path)
+    assert re.search(r"\d\d% .* are reverse.* 10x-5p", message)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--introns", "Add --chemistry"),
+        ("--whitelist list --chemistry none", "Add --chemistry"),
+        ("--chemistry dropseq --aligner hisat2", "--aligner is not for droplet"),
+        ("--chemistry dropseq --umi-pattern NNNN", "--umi-pattern is not for droplet"),
+        ("--barcode-layout C16", "one U"),
+        ("--barcode-layout C30U10", "1 to 21 bases"),
+        ("--umi-pattern NNCC", "N is a base"),
+        ("--umi-pattern NNNN --umi-in-name", "only one of"),
+        (f"--umi-pattern {'N' * 12} --umi-pattern2 {'N' * 12}", "21 bases"),
+        ("--umi-in-name --counter star", "before duplicates"),
+    ],
+)
+def test_options_that_cannot_be_right(words, cause):
+    with pytest.raises(UsageError, match=cause):
+        options_from(["--genome", "g", "--gtf", "a", "--out", "o", "--reads", "r.fq", *words.split()])

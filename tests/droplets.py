@@ -1,0 +1,93 @@
+"""Droplet libraries, and running mpirna and STARsolo on them."""
+
+import gzip
+from dataclasses import dataclass
+
+from benchmarks.droplets import entries_in
+from mpirna.formats.genome import write_genome
+from mpirna.options.chemistry import CHEMISTRIES, Layout
+from mpirna.simulation.droplets import Droplets, simulate_droplets
+from tests.once import made_once, name_for
+from tests.pipelines import ROOT, Dataset, run_once, run_stock
+from tests.studies import Counted, write_sheet
+
+
+@dataclass
+class Library:
+    data: Dataset
+    chemistry: str
+    lanes: list
+    whitelist: object
+
+    @classmethod
+    def real(cls, public_data, work, gatk):
+        folder = public_data.root / "pbmc"
+        work.mkdir(exist_ok=True)
+        data = Dataset(work, gatk, folder / "genome.fa", folder / "genes.gtf", [])
+        lanes = [sorted(folder.glob(f"*_L00{lane}_R?_001.fastq.gz")) for lane in (1, 2)]
+        return cls(data, "10x-3p-v3", lanes, folder / "barcodes.txt.gz")
+
+    @classmethod
+    def simulated(cls, data, chemistry, reads=24_000, cells=60, empty=900):
+        kit = CHEMISTRIES[chemistry]
+        layout, seed = Layout.of(kit.layout), list(CHEMISTRIES).index(chemistry)
+        recipe = Droplets(
+            reads, cells, empty, 500, len(layout.barcode), len(layout.umi), kit.strandedness == "reverse", seed
+        )
+        folder = made_once(
+            data.work / name_for("droplets", repr(recipe)),
+            lambda out: simulate_droplets(write_genome(data.genome, out / "genome.fa"), data.gtf, recipe, out),
+        )
+        lanes = [[folder / f"R{mate}.fastq.gz" for mate in (1, 2)]]
+        return cls(data, chemistry, lanes, None if chemistry == "dropseq" else folder / "barcodes.txt")
+
+    @property
+    def reference(self):
+        return ["count", "--genome", self.data.genome, "--gtf", self.data.gtf, "--index", self.data.index]
+
+    @property
+    def kit(self):
+        return ["--chemistry", self.chemistry, *(["--whitelist", self.whitelist] if self.whitelist else [])]
+
+    def count(self, ranks, *options, **limits):
+        """The library as the sample S, unless `options` name others."""
+        rows = [("S", lane, "blood") for lane in self.lanes]
+        header = ("sample", "fastq_1", "fastq_2", "tissue")
+        folder = made_once(
+            self.data.work / name_for("sheet", rows), lambda out: write_sheet(out / "sheet", rows, header)
+        )
+        inputs = [] if {"--samples", "--bam"} & set(options) else ["--samples", folder / "sheet"]
+        return Counted(*run_once(self.data.work, ranks, *self.reference, *self.kit, *inputs, *options, limits=limits))
+
+    def starsolo(self, introns=False):
+        """Its folder of results, with a tagged BAM file two levels up."""
+        kit, feature = CHEMISTRIES[self.chemistry], "GeneFull" if introns else "Gene"
+        layout = Layout.of(kit.layout)
+
+        def run(out):
+            listed = self.whitelist or "None"
+            if str(listed).endswith(".gz"):
+                (listed := out / "list").write_bytes(gzip.decompress(self.whitelist.read_bytes()))
+            reads = [",".join(map(str, files)) for files in zip(*self.lanes, strict=True)]
+            more = ["--soloStrand", kit.strandedness.title(), "--soloFeatures", feature, "--outSAMtype", "BAM"]
+            more += [
+                "SortedByCoordinate",
+                "--limitBAMsortRAM",
+                10**9,
+                "--outSAMattributes",
+                "NH",
+                "HI",
+                "CB",
+                "UB",
+                "GX",
+            ]
+            script = ROOT / "benchmarks/starsolo.sh"
+            run_stock(script, self.data.index, out, *reads, listed, len(layout.barcode), len(layout.umi), *more)
+
+        return made_once(self.data.work / name_for("starsolo", self.lanes, feature), run) / "Solo.out" / feature
+
+
+def assert_same_matrices(out, solo, sample="S", kinds=("raw", "filtered")):
+    for kind in kinds:
+        ours = entries_in(out / "samples" / sample / kind)
+        assert ours[-1] and ours == entries_in(solo / kind), kind
