@@ -28,11 +28,11 @@ class Library:
         return cls(data, "10x-3p-v3", lanes, folder / "barcodes.txt.gz")
 
     @classmethod
-    def simulated(cls, data, chemistry, reads=24_000, cells=60, empty=900):
+    def simulated(cls, data, chemistry):
         kit = CHEMISTRIES[chemistry]
         layout, seed = Layout.of(kit.layout), list(CHEMISTRIES).index(chemistry)
         recipe = Droplets(
-            reads, cells, empty, 500, len(layout.barcode), len(layout.umi), kit.strandedness == "reverse", seed
+            24_000, 60, 900, 500, len(layout.barcode), len(layout.umi), kit.strandedness == "reverse", seed
         )
         folder = made_once(
             data.work / name_for("droplets", repr(recipe)),

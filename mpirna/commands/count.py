@@ -126,4 +126,4 @@ def _write_cells(facts: dict[int, Facts], setup: Setup[CountOptions], out: Outpu
     study.warn_about(invalid, "under half of the reads have a valid barcode and UMI", job)
     write_cell_tables(facts, mito_contigs(setup.genome.names, options.mito_contigs), study, setup.genome, out)
     cells = sum(facts[number]["cells"] for number in study.samples)
-    job.progress.say(f"{cells:,} cells in {len(study.samples):,} samples: {options.out / 'counts.h5ad'}")
+    job.progress.say(f"{cells:,} cells in {len(study.samples):,} sample(s): {options.out / 'counts.h5ad'}")

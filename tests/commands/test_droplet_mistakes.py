@@ -36,7 +36,7 @@ def test_mistakes_in_the_files_the_chemistry_and_the_list(pbmc, library, tmp_pat
     check([long_v3, second], "10x-3p-v3", listed)
     check([long_v2, v2.lanes[0][1]], "10x-3p-v2", v2.whitelist)
     for arguments, words in [
-        (([second, first], "10x-3p-v3", listed), r"swapped. 0% of its first 10,000 .* but \d\d% of"),
+        (([second, first], "10x-3p-v3", listed), "swapped. 14% of its first 10,000 .* but 78% of"),
         ((library("dropseq").lanes[0][::-1], "dropseq", None), "swapped"),
         (([index, second], "10x-3p-v3", listed), "I1: .* index read"),
         (([first, index], "10x-3p-v3", listed), "I1: .* index read"),

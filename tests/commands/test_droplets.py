@@ -5,6 +5,7 @@ import json
 import shutil
 import signal
 import subprocess
+from dataclasses import replace
 
 import anndata
 import numpy as np
@@ -13,6 +14,7 @@ import pysam
 import pytest
 
 from mpirna.options.chemistry import CHEMISTRIES
+from mpirna.simulation.individual import random_bases
 from tests.droplets import assert_same_matrices
 from tests.pipelines import command, environment, eventually, lines_of, mpirna, part, run_stock, thorough
 from tests.studies import PATH, Counted, rows_of, write_sheet
@@ -62,10 +64,20 @@ def test_each_chemistry_gives_starsolos_matrices_and_tags(library, chemistry, in
 
 
 @pytest.mark.thorough
-def test_small_cells_are_told_from_empty_droplets_as_starsolo_tells_them(library):
-    own = library("10x-3p-v3", 1_600_000, 150, 80_000)
+def test_small_cells_are_told_from_empty_droplets_as_starsolo_tells_them(library, tmp_path):
+    """Half the small ones have a profile of their own. The last barcode is a cell's, which STAR could overlook."""
+    own, rng = library("dropseq"), np.random.default_rng(1)
+    cdna, reads = lines_of(own.lanes[0][1])[1::4], []
+    droplets = [(12_000, len(cdna))] * 32 + [(900, len(cdna)), (900, 60)] * 15 + [(1, len(cdna))] * 120_000
+    for number, (count, choice) in enumerate(droplets):
+        barcode = random_bases(12, rng).tobytes() if number else b"T" * 12
+        umis = random_bases(8 * count, rng).view("S8").tolist()
+        reads += [(barcode + umi, cdna[n].strip()) for umi, n in zip(umis, rng.integers(0, choice, count), strict=True)]
+    own = replace(own, lanes=[[tmp_path / "R1.gz", tmp_path / "R2.gz"]])
+    for file, mate in zip(own.lanes[0], zip(*reads, strict=True), strict=True):
+        file.write_bytes(gzip.compress(b"".join(b"@r\n%b\n+\n%b\n" % (bases, b"F" * len(bases)) for bases in mate), 1))
     assert_same_matrices(own.count(2).folder, solo := own.starsolo())
-    assert int((solo.parents[1] / "Log.out").read_text().partition("non-ambient cells=")[2].split()[0]) > 3
+    assert 5 < int((solo.parents[1] / "Log.out").read_text().partition("non-ambient cells=")[2].split()[0]) < 25
 
 
 @pytest.mark.thorough
@@ -87,8 +99,8 @@ def test_multiqc_finds_the_summary(pbmc, tmp_path):
     assert [own["S"]["cells"] for name, own in saved.items() if "mpirna_cells" in name] == [int(ours.qc["S"]["cells"])]
 
 
-def test_the_report_has_the_rank_plot_and_the_figures(pbmc):
-    ours = pbmc.count(2)
+def test_the_report_has_the_rank_plot_and_the_figures(library):
+    ours = library("10x-3p-v3").count(1)
     page, top = (ours.folder / "report.html").read_text(), anndata.read_h5ad(ours.folder / "counts.h5ad").X.sum(1).max()
     assert f"Barcode 1: {top:,} molecules" in page and "EmptyDrops_CR" in page
     assert all(
@@ -102,7 +114,7 @@ def test_all_libraries_cells_are_in_one_file_and_a_killed_run_goes_on(library, t
     rows = [("A", own.lanes[0], "x"), ("none", empty, "y"), ("=B", halves[0], "z"), ("=B", halves[1], "z")]
     sheet = write_sheet(tmp_path / "sheet", rows, ("sample", "fastq_1", "fastq_2", "genes"))
     out, limits = tmp_path / "out", {"wave_bytes": 1000, "beat_seconds": 0.3}
-    arguments = [*own.reference, *own.kit, "--samples", sheet, "--mito-contigs", "2R", "--out", out]
+    arguments = [*own.reference, *own.kit, "--samples", sheet, "--mito-contigs", "chr2R", "--out", out]
     job = subprocess.Popen(command(2, *arguments), env=environment(limits), stderr=subprocess.DEVNULL)
     assert eventually(lambda: any((out / ".mpirna/counts").glob("[!.]*")), pause=0.005)
     next(child for child in psutil.Process(job.pid).children() if child.name() == "mpirna").send_signal(signal.SIGKILL)
@@ -116,7 +128,7 @@ def test_all_libraries_cells_are_in_one_file_and_a_killed_run_goes_on(library, t
     )
     assert list(cells.obs_names) == [f"{barcode}-{name}" for name in ("A", "=B") for barcode in barcodes]
     assert set(zip(cells.obs["sample"], cells.obs["sheet_genes"], strict=True)) == {("A", "x"), ("=B", "z")}
-    dense, is_mito = cells.X.toarray(), (cells.var["contig"] == "2R").to_numpy()
+    dense, is_mito = cells.X.toarray(), (cells.var["contig"] == "chr2R").to_numpy()
     assert 0 < is_mito.sum() < len(is_mito) and np.allclose(cells.obs["mito_share"], dense @ is_mito / dense.sum(1))
     assert (cells.obs["molecules"] == dense.sum(1)).all() and (cells.obs["genes"] == (dense > 0).sum(1)).all()
     assert Counted(out, "").qc["none"]["cells"] == "0"
