@@ -58,7 +58,10 @@ class Records:
         data = np.concatenate([np.empty(0, np.uint8), *(batch.data for batch in batches)])
         ordinals = np.concatenate([np.empty(0, np.int64), *(batch.ordinals for batch in batches)])
         numbered = any(batch.template_numbers is not None for batch in batches)
-        return cls.parse(data, ordinals, np.concatenate([batch.templates for batch in batches]) if numbered else None)
+        offsets = np.cumsum(np.concatenate([[0], *(np.diff(batch.offsets) for batch in batches)]))
+        return cls(
+            data, offsets, ordinals, np.concatenate([batch.templates for batch in batches]) if numbered else None
+        )
 
     @classmethod
     def from_bytes(cls, packed: bytes) -> Self:

@@ -78,7 +78,7 @@ class ReadOptions(GenomeOptions):
     umi_in_name: bool = switch("each read's name ends in _UMI or :UMI")
     umi_tag: str | None = flag(tag_name, "TAG", "the tag with the UMI in BAM or CRAM files, such as RX")
     quality_offset: int | None = flag(int, None, "Phred+33 or +64 (default: from the first reads)", choices=[33, 64])
-    chunk_reads: int = flag(positive, "N", "reads or pairs in a chunk (default: 5000; with --preprocess 50000)", 0)
+    chunk_reads: int = flag(positive, "N", "reads or pairs in a chunk (default: 5000 to 50000)", 0)
     threads_per_rank: int = flag(positive, "N", "threads for each rank's tools (default: 1)", 1)
     team_nodes: int | None = flag(positive, "N", "nodes that share a sample's work (default: from the samples' sizes)")
     gatk: str | None = flag(str, "PATH", "GATK's launcher or jar (default: $MPIRNA_GATK, PATH, install-gatk's)")

@@ -10,6 +10,9 @@ from mpirna.options.common import ReadOptions
 from mpirna.options.flags import flag, spelled, switch
 from mpirna.tools.plugins import installed
 
+DROPLET_CHUNK_READS = 20_000
+"""They align in about the time of a chunk of pairs."""
+
 
 @dataclass(kw_only=True)
 class CountOptions(ReadOptions):
@@ -29,6 +32,8 @@ class CountOptions(ReadOptions):
     introns: bool = switch("count cells' reads in whole genes, not only in exons")
 
     def __post_init__(self) -> None:
+        if self.layout and not self.preprocess:
+            self.chunk_reads = self.chunk_reads or DROPLET_CHUNK_READS
         super().__post_init__()
         for tool in {*installed("aligner"), *installed("counter")} - {self.aligner, self.counter}:
             if self.arguments_of(tool):

@@ -146,7 +146,7 @@ def clean_reads(list mates, bint stamped, uint64_t group, int64_t first_template
     cdef uint8_t[::1] view
     cdef int64_t count = 0, bases = 0, length
     cdef const char* problem = NULL
-    clean = [np.empty(len(data) + (data.count(b"\n") // 4 + 1) * (STAMP + 4), np.uint8) for data in mates]
+    clean = [np.empty(len(data) + (skip_lines(data, 0, len(data))[1] // 4 + 1) * (STAMP + 4), np.uint8) for data in mates]
     for mate in range(mate_count):
         rest[mate] = Line(<bytes>mates[mate], len(mates[mate]))
         view = clean[mate]
