@@ -24,7 +24,7 @@ def changed(source, path, change):
 
 
 def check(files, chemistry, whitelist):
-    listed = whitelist and BarcodeList(read_barcode_list(whitelist, 16))
+    listed = whitelist and BarcodeList.of(read_barcode_list(whitelist, 16))
     check_barcode_reads(Lane(tuple(files), 0, 33), Layout.of(CHEMISTRIES[chemistry].layout), listed, chemistry)
 
 

@@ -41,4 +41,4 @@ def edges_of(*columns: Ints) -> Ints:
 def spread(values: Ints, bucket_count: int) -> Ints:
     """Equal values share a bucket."""
     mixed = values.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return (mixed >> np.uint64(32)).astype(np.int64) % bucket_count
+    return (mixed >> np.uint64(32)).view(np.int64) * bucket_count >> 32

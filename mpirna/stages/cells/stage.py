@@ -59,9 +59,15 @@ class CountCells(Stage):
     def _shared_list(self) -> BarcodeList | None:
         if not (given := self._setup.options.whitelist):
             return None
-        file, bases, job = self._job.node_scratch / "barcodes.npy", len(self._layout.barcode), self._job
-        job.world.node.once(job.traced("check", lambda: np.save(file, read_barcode_list(given, bases))))
-        return BarcodeList(np.asarray(np.load(file, mmap_mode="r")))
+        files = [self._job.node_scratch / f"{name}.npy" for name in ("barcodes", "sieve")]
+
+        def save() -> None:
+            listed = BarcodeList.of(read_barcode_list(given, len(self._layout.barcode)))
+            np.save(files[0], listed.codes)
+            np.save(files[1], listed.sieve)
+
+        self._job.world.node.once(self._job.traced("check", save))
+        return BarcodeList(*(np.asarray(np.load(file, mmap_mode="r")) for file in files))
 
     def _check(self, sample: Sample) -> None:
         options = self._setup.options
