@@ -101,7 +101,7 @@ def _write_tables(
 ) -> Counted:
     study, job = setup.study, setup.job
     empty = [number for number in study.samples if not facts[number]["input_reads"]]
-    study.warn_about(empty, "no reads, and so a column of zeros", job)
+    study.warn_about(empty, f"no reads, and so {'no cells' if setup.options.layout else 'a column of zeros'}", job)
     uncounted = [n for n in study.samples if facts[n]["input_reads"] and not facts[n]["counted_reads"]]
     study.warn_about(uncounted, "no read was counted in any gene", job)
     qc = qc_table(study, facts, QC_COLUMNS.format(aligner=setup.options.aligner, counter=setup.options.counter).split())

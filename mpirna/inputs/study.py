@@ -1,7 +1,8 @@
 """A run's samples: read from the command line or the sheet, and looked at before any work."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
@@ -29,6 +30,7 @@ class Study:
     samples: dict[int, Sample] = field(default_factory=dict)
     """Those that have not failed."""
     failed: dict[int, str] = field(default_factory=dict)
+    _faults: dict[int, object] = field(default_factory=dict)
 
     def fail(self, number: int, cause: object) -> None:
         """Ends the run, unless it is to keep going."""
@@ -41,6 +43,22 @@ class Study:
             self.failed.setdefault(number, f"sample {entry.name}: {entry.as_given(str(cause))}")
         if not self.keep_going:
             Problems(map(MpirnaError, self.failed.values())).raise_any()
+
+    @contextmanager
+    def noting_faults(self, number: int) -> Iterator[None]:
+        """For work on a sample's records that only this rank does. `agree_on_faults` must follow."""
+        try:
+            yield
+        except MpirnaError as error:
+            cause = f"{self.samples[number].first_file}: {error}"
+            self._faults.setdefault(number, cause)
+            if not self.keep_going:
+                self.fail(number, cause)
+
+    def agree_on_faults(self, job: Job) -> None:
+        """Collective."""
+        self.fail_all(job.world.combine(self._faults, operator.or_))
+        self._faults.clear()
 
     def share_failures(self, job: Job) -> None:
         """After work in teams. Collective."""

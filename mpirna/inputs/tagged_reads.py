@@ -1,6 +1,7 @@
 """Before any work: whether the samples' reads carry UMIs and barcodes where the options say, and only there."""
 
 import re
+from pathlib import Path
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.bam.alignment_file import AlignmentFile
@@ -13,6 +14,7 @@ from mpirna.options.common import ReadOptions
 from mpirna.options.count import CountOptions
 from mpirna.runtime.job import Job
 
+FIX_FOR_CELL_TAGS = "Give Cell Ranger's BAM file, or STARsolo's with CB, UB and GX in --outSAMattributes."
 _SUSPECTED_SAMPLES = 20
 """Droplet libraries are large, so only the largest samples are looked at."""
 
@@ -28,6 +30,8 @@ def check_umis(study: Study, options: ReadOptions, job: Job) -> None:
         for file in (lane.file for lane in sample.aligned if not lane.file.is_empty):
             if options.umi_tag and options.umi_tag not in file.tags:
                 raise MpirnaError(f"{file.path}: its first records have no tag {options.umi_tag}. Check --umi-tag.")
+            if not options.umi_tag:
+                _check_name(file.first_name, file.path)
 
     if options.has_umis:
         study.examine(look, job)
@@ -49,11 +53,9 @@ def check_for_no_cells(study: Study, options: CountOptions, job: Job) -> None:
 
 
 def check_cell_tags(file: AlignmentFile) -> None:
-    if not file.is_empty and (missing := {"CB", "UB"} - file.tags):
-        raise MpirnaError(
-            f"{file.path}: its first records have no tag {min(missing)}. "
-            "Give Cell Ranger's BAM file, or STARsolo's with CB, UB and GX in --outSAMattributes."
-        )
+    """A record may lack any tag but its raw barcode, so the others are known only once the file is read."""
+    if not file.is_empty and file.tags.isdisjoint(("CB", "CR")):
+        raise MpirnaError(f"{file.path}: its first records have no cell barcodes. {FIX_FOR_CELL_TAGS}")
 
 
 def _with_tag(study: Study, tag: str) -> list[int]:
@@ -67,7 +69,10 @@ def _check_lane(lane: Lane, options: ReadOptions) -> None:
     if options.umi_pattern2 and not lane.is_paired:
         raise MpirnaError(f"{file}: the reads are single, so --umi-pattern2 has none to work on. Use --umi-pattern.")
     if options.umi_in_name and not options.preprocess:
-        name = first_names(file, 1)[0][1:].decode(errors="replace")
         # Aligners cut a name at its first /.
-        if not re.fullmatch(rf"(?i)[^/]*[_:]r?([ACGTN][+-]?){{1,{MOST_BASES}}}(/.*)?", name):
-            raise MpirnaError(f"{file}: {without_umi(name, None)}")
+        _check_name(first_names(file, 1)[0][1:].partition(b"/")[0].decode(errors="replace"), file)
+
+
+def _check_name(name: str, file: Path) -> None:
+    if not re.search(rf"(?i)[_:]r?([ACGTN][+-]?){{1,{MOST_BASES}}}$", name):
+        raise MpirnaError(f"{file}: {without_umi(name, None)}")

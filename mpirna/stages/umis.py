@@ -1,28 +1,43 @@
 """Bulk UMIs, in both commands: the reads' places and UMIs are shuffled, and one bit a read or pair comes back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
-from mpirna.formats.arrays import Rows
-from mpirna.formats.bam import ReadGroup
+from mpirna.formats.arrays import Ints, Rows
 from mpirna.formats.records import Records
 from mpirna.genomics.molecules import bulk, spread
 from mpirna.genomics.preparation.duplicates import Duplicates, library_numbers
 from mpirna.genomics.record_checks import group_numbers
+from mpirna.inputs.setup import Setup
 from mpirna.runtime.batches import each_bucket, shuffle_rows
-from mpirna.runtime.job import Job
+
+_LIBRARY_BITS = 16
 
 
-def umi_rows(records: Records, groups: Sequence[ReadGroup], tag: str | None) -> Rows:
-    return bulk.described(records, library_numbers(groups)[group_numbers(records, groups)], tag)
+def find_umi_duplicates(
+    batches: Iterable[tuple[int, Records, int]], reads: int, found: Duplicates, setup: Setup[Any]
+) -> None:
+    """Add this rank's share to `found`. A read without a UMI fails its sample. Collective.
 
-
-def find_umi_duplicates(batches: Iterable[Rows], reads: int, found: Duplicates, job: Job) -> None:
-    """Add this rank's share to `found`. All ranks' batches have about so many `reads`. Collective."""
+    A batch comes with its sample's number, and that sample's first bit in `found`. All have about so many `reads`.
+    """
+    study, job = setup.study, setup.job
     count = max(reads // job.limits.duplicate_bucket_records, job.world.size)
-    buckets = shuffle_rows(job, "umis", ((spread(own["place"] + own["library"], count), own) for own in batches), count)
+
+    def routed() -> Iterator[tuple[Ints, Rows]]:
+        for number, records, first_bit in batches:
+            groups, rows = study.samples[number].groups, np.empty(0, bulk.READS)
+            libraries = library_numbers(groups)[group_numbers(records, groups)] + (number << _LIBRARY_BITS)
+            with study.noting_faults(number):
+                rows = bulk.described(records, libraries, setup.options.umi_tag)
+            rows["template"] += first_bit
+            yield spread(rows["place"] + rows["library"], count), rows
+
+    buckets = shuffle_rows(job, "umis", routed(), count)
     for bucket in each_bucket(job, "duplicates", buckets):
         if len(rows := np.frombuffer(buckets.rows(bucket), bulk.READS)):
             job.trace.count(len(rows))
             found.add(bulk.duplicate_templates(rows))
+    study.agree_on_faults(job)

@@ -11,7 +11,9 @@ from mpirna.formats.fastq import Lane
 from mpirna.genomics.molecules.barcode_list import BarcodeList
 from mpirna.inputs.barcode_reads import check_barcode_reads, refuse_barcode_reads
 from mpirna.options.chemistry import CHEMISTRIES, Layout
-from tests.pipelines import lines_of, refusal
+from mpirna.tools.star_solo import tagging_arguments
+from tests.droplets import assert_same_matrices
+from tests.pipelines import lines_of, refusal, run_stock
 
 
 def changed(source, path, change):
@@ -25,7 +27,7 @@ def changed(source, path, change):
 
 def check(files, chemistry, whitelist):
     listed = whitelist and BarcodeList.of(read_barcode_list(whitelist, 16))
-    check_barcode_reads(Lane(tuple(files), 0, 33), Layout.of(CHEMISTRIES[chemistry].layout), listed, chemistry)
+    check_barcode_reads(Lane(tuple(files), 0, 33), Layout.of(CHEMISTRIES[chemistry].layout), listed, chemistry, 30)
 
 
 def test_mistakes_in_the_files_the_chemistry_and_the_list(pbmc, library, tmp_path):
@@ -33,6 +35,8 @@ def test_mistakes_in_the_files_the_chemistry_and_the_list(pbmc, library, tmp_pat
     index = changed(first, tmp_path / "I1", lambda bases: bases[:8])
     long_v3 = changed(first, tmp_path / "v3", lambda bases: bases + b"T" * 30 + bases)
     long_v2 = changed(v2.lanes[0][0], tmp_path / "v2", lambda bases: bases + b"TT")
+    beads = library("dropseq").lanes[0]
+    check([changed(beads[0], tmp_path / "beads", lambda bases: bases + b"ATTTTTTT"), beads[1]], "dropseq", None)
     check([long_v3, second], "10x-3p-v3", listed)
     check([long_v2, v2.lanes[0][1]], "10x-3p-v2", v2.whitelist)
     for arguments, words in [
@@ -40,6 +44,8 @@ def test_mistakes_in_the_files_the_chemistry_and_the_list(pbmc, library, tmp_pat
         ((library("dropseq").lanes[0][::-1], "dropseq", None), "swapped"),
         (([index, second], "10x-3p-v3", listed), "I1: .* index read"),
         (([first, index], "10x-3p-v3", listed), "I1: .* index read"),
+        (([first, second], "dropseq", None), "only 31% .* poly-T"),
+        (([first, changed(second, tmp_path / "R2", lambda bases: bases[:28])], "10x-3p-v3", listed), "none under 30"),
         (([second], "10x-3p-v3", listed), "needs two files"),
         (([first, second], "10x-3p-v3", v2.whitelist), "only 0% .* --whitelist"),
         (([first, second], "10x-3p-v2", listed), r"28 bases .* not 26. \d\d% .* 10x-3p-v3"),
@@ -72,6 +78,30 @@ def test_a_5_prime_library_is_not_counted_as_a_3_prime_one(library, tmp_path):
     kit = ["--chemistry", "10x-3p-v2", "--whitelist", own.whitelist]
     message = refusal(2, *own.reference, *kit, "--reads", *own.lanes[0], "--out", tmp_path)
     assert re.search(r"\d\d% .* are reverse.* 10x-5p", message)
+
+
+def test_only_the_same_option_overrides_one_of_cell_rangers():
+    for given, is_ours in (("--outFilterScoreMinOverLread", True), ("--outFilterScoreMin", False)):
+        assert (
+            "--outFilterScoreMin" in tagging_arguments(range(4), range(4, 8), "forward", False, [given, "0"])
+        ) == is_ours
+
+
+def test_bad_bam_files_fail_only_their_samples(library, tmp_path):
+    own = library("10x-3p-v3")
+    bam = own.starsolo().parents[1] / "Aligned.sortedByCoord.out.bam"
+    lines = run_stock("samtools", "view", "-h", bam)
+    for name, text in {
+        "merged": re.sub(r"(CB:Z:\w+)", r"\1-2", lines),
+        "geneless": re.sub(r"\tGX:Z:\S+", "", lines),
+    }.items():
+        (tmp_path / "sam").write_text(text)
+        run_stock("samtools", "view", "-o", tmp_path / f"{name}.bam", tmp_path / "sam")
+    (tmp_path / "sheet").write_text(f"sample,bam\nmerged,merged.bam\nS,{bam}\ngeneless,geneless.bam\n")
+    options = ["--samples", tmp_path / "sheet", "--keep-going", "--keep-bam", "--out", tmp_path / "out"]
+    message = refusal(2, *own.reference, *own.kit, *options, limits={"ranks_per_node": 1})
+    assert re.search(r"(?s)merged.bam: read \w+: its tag CB .*geneless.bam: no read has", message)
+    assert_same_matrices(tmp_path / "out", own.starsolo())
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,7 @@ def test_all_libraries_cells_are_in_one_file_and_a_killed_run_goes_on(library, t
     assert eventually(lambda: any((out / ".mpirna/counts").glob("[!.]*")), pause=0.005)
     next(child for child in psutil.Process(job.pid).children() if child.name() == "mpirna").send_signal(signal.SIGKILL)
     assert job.wait(60) and not (out / "counts.h5ad").exists()
-    mpirna(1, *arguments, limits=limits)
+    mpirna(2, *arguments, limits={"ranks_per_node": 1})
     for name in ("A", "=B"):
         assert_same_matrices(out, own.starsolo(), name)
     cells, barcodes = (

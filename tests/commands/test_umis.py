@@ -125,3 +125,16 @@ def test_umis_from_earlier_tools_give_the_same_counts(toy, reads, tmp_path):
 )
 def test_missing_umis_are_told_before_any_work(toy, reads, options, cause, tmp_path):
     assert cause in refusal(0, *Study(toy, {}).arguments(tmp_path), "--reads", reads[0], *options, "--dry-run")
+
+
+@pytest.mark.parametrize("command", ["count", thorough("call")])
+def test_a_late_read_without_a_umi_fails_only_its_sample(toy, reads, command, tmp_path):
+    bam = count(toy, reads).folder / "samples/S/S.bam"
+    lines = run_stock("samtools", "view", "-h", bam)
+    (tmp_path / "sam").write_text(lines.replace(lines.splitlines()[-1].split()[0], "bare"))
+    run_stock("samtools", "view", "-o", tmp_path / "bad.bam", tmp_path / "sam")
+    (tmp_path / "sheet").write_text(f"sample,bam\nbad,bad.bam\nS,{bam}\n")
+    options = ["--samples", tmp_path / "sheet", "--umi-in-name", "--keep-going", "--out", tmp_path / "out"]
+    options += ["--stop-after", "align"] if command == "call" else []
+    assert "bad.bam: read bare: its name" in refusal(2, command, "--genome", toy.genome, "--gtf", toy.gtf, *options)
+    assert [row["status"] for row in Counted(tmp_path / "out", "").qc.values()] == ["failed", "ok"]

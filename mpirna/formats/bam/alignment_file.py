@@ -47,6 +47,7 @@ class AlignmentFile:
     """An aligner that took Phred+64 for Phred+33 stored qualities that are 31 too high."""
     tags: frozenset[str] = frozenset()
     """Of its first records."""
+    first_name: str = ""
 
     @classmethod
     def inspect(cls, path: Path, quality_offset: int | None) -> Self:
@@ -68,10 +69,10 @@ class AlignmentFile:
         values = b"".join(bytes(record.query_qualities or b"") for record in records)
         qualities = QualityRange.of(values, len(records))
         is_paired, offset = any(record.is_paired for record in records), quality_offset or _offset_of(qualities)
+        file_facts = path, is_cram, groups, contig_count, contigs, first_record
         tags = frozenset(name for record in records for name, _ in record.get_tags())
-        return cls(
-            path, is_cram, groups, contig_count, contigs, first_record, is_paired, not records, qualities, offset, tags
-        )
+        first_name = str(records[0].query_name) if records else ""
+        return cls(*file_facts, is_paired, not records, qualities, offset, tags, first_name)
 
     def contig_numbers(self, genome: Genome) -> Ints:
         """The genome's number for each of the file's contigs, or -1. A file for another reference is refused."""

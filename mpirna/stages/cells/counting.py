@@ -19,11 +19,12 @@ from mpirna.genomics.molecules.droplet_reads import NO_GENE, DropletReads
 from mpirna.genomics.tallies import READ_BITS, SparseCounts
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import Setup
+from mpirna.inputs.tagged_reads import FIX_FOR_CELL_TAGS
 from mpirna.options.chemistry import Layout
 from mpirna.options.count import CountOptions
 from mpirna.results.checkpoints import Place
 from mpirna.runtime.batches import Batches, BatchWriter, each_bucket, records_in, shuffle_records, shuffle_rows
-from mpirna.stages.cells.matrices import CellFigures, Matrices
+from mpirna.stages.cells.matrices import CellFigures, Matrices, Parts
 from mpirna.stages.products import Aligned, Keep, Tally
 from mpirna.tools.star_solo import tagging_arguments
 
@@ -79,37 +80,45 @@ class CellCounting:
 
     def add(self, batch: Aligned) -> None:
         samples = batch.samples
-        if not (sample := self._study.samples.get(int(samples[0]))) or sample.lanes:
-            rows = self._reads.as_sequenced(batch.reads)
-        else:
-            rows = self._imported(sample, batch)
-        for number in np.unique(samples).tolist():
-            self._waiting[number].rows.put((own := rows[samples == number]).tobytes())
-            self._waiting[number].reads += len(own)
-        if self._keeps_bam and not (sample and sample.aligned):
-            for number in np.unique(owners := batch.output.templates >> READ_BITS).tolist():
-                self._waiting[number].records.put(batch.output.take(owners == number).to_bytes())
+        if (sample := self._study.samples.get(int(samples[0]))) and sample.aligned:
+            with self._study.noting_faults(sample.number):
+                self._put(self._imported(batch), samples)
+            return self._keep(batch)
+        self._put(self._reads.as_sequenced(batch.reads), samples)
+        owners = batch.output.templates >> READ_BITS
+        for number in np.unique(owners).tolist() if self._keeps_bam else ():
+            self._waiting[number].records.put(batch.output.take(owners == number).to_bytes())
 
     def finish(self, group: Sequence[int]) -> SparseCounts:
         """The counts are each gene's reads in all barcodes together."""
-        counts = SparseCounts()
-        for sample in (self._study.samples[number] for number in group if number in self._study.samples):
+        counts, study = SparseCounts(), self._study
+        study.agree_on_faults(self._job)
+        for sample in (study.samples[number] for number in group if number in study.samples):
             waiting = self._waiting[sample.number]
             batches = waiting.rows.take_all(lambda data: np.frombuffer(data, self._reads.row))
             reads, cells_of = self._job.world.combine(waiting.reads, operator.add), self._corrector(sample, batches)
-            counts.add(sample.number, *self._count(sample, batches, reads, cells_of))
+            of_genes, parts = self._count(sample, batches, reads, cells_of)
+            if sample.aligned and reads and not self._job.world.combine(sum(len(own) for _, own in parts), max):
+                study.fail(
+                    sample.number, f"{sample.first_file}: no read has a cell, a UMI and a gene. {FIX_FOR_CELL_TAGS}"
+                )
+                continue
+            counts.add(sample.number, self._matrices.genes, of_genes)
+            self._matrices.add(sample, parts)
             if self._keeps_bam and sample.lanes:
                 self._tag(waiting.records.take_all(Records.from_bytes), reads, cells_of)
+        self._matrices.write()
         return counts
 
-    def _imported(self, sample: Sample, batch: Aligned) -> Rows:
-        try:
-            rows = self._reads.as_corrected(batch.reads)
-            if self._listed and (self._listed.places_of(rows["barcode"][rows["barcode"] > 0]) < 0).any():
-                raise MpirnaError("it has barcodes that --whitelist lacks. Give the right list, or none.")
-        except MpirnaError as error:
-            raise MpirnaError(f"{sample.first_file}: {error}") from error
-        self._keep(batch)
+    def _put(self, rows: Rows, samples: Ints) -> None:
+        for number in np.unique(samples).tolist():
+            self._waiting[number].rows.put((own := rows[samples == number]).tobytes())
+            self._waiting[number].reads += len(own)
+
+    def _imported(self, batch: Aligned) -> Rows:
+        rows = self._reads.as_corrected(batch.reads)
+        if self._listed and (self._listed.places_of(rows["barcode"][rows["barcode"] > 0]) < 0).any():
+            raise MpirnaError("it has barcodes that --whitelist lacks. Give the right list, or none.")
         return rows
 
     def _corrector(self, sample: Sample, batches: Batches[Rows]) -> CellsOf:
@@ -123,7 +132,8 @@ class CellCounting:
         exact = batches.reduce("count barcodes", np.zeros(len(listed.codes), np.uint32), add)
         return lambda rows: listed.corrected(rows["barcode"], rows["qualities"], exact)
 
-    def _count(self, sample: Sample, batches: Batches[Rows], reads: int, cells_of: CellsOf) -> tuple[Ints, Ints]:
+    def _count(self, sample: Sample, batches: Batches[Rows], reads: int, cells_of: CellsOf) -> tuple[Ints, Parts]:
+        """Each gene's reads, and this rank's parts of the matrix."""
         job, count, account = self._job, self._bucket_count(reads), np.zeros(2, np.int64)
 
         def assigned() -> Iterator[tuple[Ints, Rows]]:
@@ -145,8 +155,7 @@ class CellCounting:
         (seen, sent), of_genes = job.world.combine(account, np.add).tolist(), job.world.combine(of_genes, np.add)
         check_balance(f"{sample.name}'s barcodes", {"reads were aligned": reads, "corrected": seen})
         check_balance(f"{sample.name}'s cells", {"reads had a cell and a gene": sent, "were counted": of_genes.sum()})
-        self._matrices.write(sample, parts)
-        return self._matrices.genes, of_genes
+        return of_genes, parts
 
     def _tag(self, batches: Batches[Records], reads: int, cells_of: CellsOf) -> None:
         """A second shuffle by cell, of whole records, which then get their CB and UB."""

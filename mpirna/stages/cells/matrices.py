@@ -17,6 +17,10 @@ from mpirna.results.checkpoints import Place
 from mpirna.stages.products import CELL_OUTPUTS, Tally
 from mpirna.tools.star_solo import called_cells
 
+Parts = list[tuple[Rows, Rows]]
+"""Each has some CELLS and their ENTRIES."""
+_RANKS_FOR_A_WRITER = 4
+"""It needs their memory for a large library."""
 _PLOTTED_RANKS = np.unique(np.logspace(0, 8, 8 * 16 + 1).round().astype(np.int64))
 
 
@@ -64,14 +68,26 @@ class Matrices:
         """The numbers of those that have a row."""
         self._features = [(genes.ids[number], genes.names[number]) for number in self.genes.tolist()]
         self.rows_of_genes = {gene: row for row, (gene, _) in enumerate(self._features)}
+        self._writers = [rank for ranks in setup.job.world.nodes for rank in ranks[::_RANKS_FOR_A_WRITER]]
+        self._unwritten = 0
+        self._own: tuple[Sample, Parts] | None = None
 
-    def write(self, sample: Sample, parts: list[tuple[Rows, Rows]]) -> None:
-        """Stage the files, from each rank's parts, which it takes out of the list. Collective."""
-        world = self._job.world
-        parts[:] = [part for own in world.gather(parts) for part in own]
-        world.once(self._job.traced("call cells", lambda: self._write(sample, *self._joined(parts))))
+    def add(self, sample: Sample, parts: Parts) -> None:
+        """The ranks' parts go to one, and out of their lists. Libraries are written side by side. Collective."""
+        world, writer = self._job.world, self._writers[self._unwritten]
+        parts[:] = [part for own in world.gather(parts, writer) for part in own]
+        self._own, self._unwritten = (sample, parts) if world.rank == writer else self._own, self._unwritten + 1
+        if self._unwritten == len(self._writers):
+            self.write()
 
-    def _joined(self, parts: list[tuple[Rows, Rows]]) -> tuple[CellMatrix, Ints]:
+    def write(self) -> None:
+        """Stage the files of the libraries that were added. Collective."""
+        if own := self._own:
+            self._job.traced("call cells", lambda: self._write(own[0], *self._joined(own[1])))()
+        self._own, self._unwritten = None, 0
+        self._job.world.barrier()
+
+    def _joined(self, parts: Parts) -> tuple[CellMatrix, Ints]:
         """With each barcode's reads."""
         cells = np.concatenate([np.empty(0, CELLS), *(own for own, _ in parts)])
         genes, molecules = (

@@ -1,5 +1,6 @@
 """The stage: its checks, its settings, and the list of barcodes that each node holds once."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -18,6 +19,7 @@ from mpirna.results.checkpoints import Place
 from mpirna.runner.stage import Stage
 from mpirna.stages.cells.counting import CellCounting
 from mpirna.stages.products import BAM_OUTPUTS, CELL_OUTPUTS, Keep, SampleCounter
+from mpirna.tools.star_solo import shortest_cdna
 
 
 class CountCells(Stage):
@@ -46,8 +48,10 @@ class CountCells(Stage):
             raise UsageError(f"--chemistry {options.chemistry} needs --whitelist. Give the kit's list of barcodes.")
         self._listed = self._shared_list()
         setup.study.examine(lambda number: self._check(setup.study.samples[number]), setup.job)
+        genes = setup.study.genes.numbers_on(setup.genome)
+        if setup.has_fastq and (cut := next(filter(re.compile(r"[ ;=]").search, genes), None)):
+            raise MpirnaError(f"{options.gtf}: STAR cuts a gene ID such as {cut!r} at a space, ; or =. Rename them.")
         if setup.index_folder:
-            genes = setup.study.genes.numbers_on(setup.genome)
             StarIndex(setup.index_folder).same_genes(genes, "Build the index with this GTF file.")
 
     def also_depends_on(self, sample: Sample) -> Settings:
@@ -75,7 +79,7 @@ class CountCells(Stage):
         for lane in (lane for lane in sample.lanes if not lane.is_empty):
             # A script may be what gives the reads their layout.
             if not (options.preprocess and lane.is_paired):
-                check_barcode_reads(lane, self._layout, self._listed, chemistry)
+                check_barcode_reads(lane, self._layout, self._listed, chemistry, shortest_cdna(options.star_args))
         for file in (lane.file for lane in sample.aligned):
             check_cell_tags(file)
             if options.introns:

@@ -36,7 +36,7 @@ class CountGenes(Stage):
         self._metrics = _rna_metrics(setup) if options.rna_metrics else None
         self._gtf = numbered_gtf(setup.study.genes, counter, "genes", setup.genome, setup.job)
         self._settings = argument_settings(options, options.counter) | setup.version_of(counter.program, "GATK", "Java")
-        self._settings, self._options = self._settings | umi_settings(options), options
+        self._settings, self._setup = self._settings | umi_settings(options), setup
         if isinstance(counter, AlignerCounter) and setup.index_folder:
             counter.match_genes(setup.index_folder, setup.study.genes.numbers_on(setup.genome))
 
@@ -45,8 +45,8 @@ class CountGenes(Stage):
 
     def start(self, keep: Keep, place_of: Callable[[Sample], Place]) -> SampleCounter:
         arguments = self._counter, self._gtf, self._metrics, self._study, self._genome, self._job
-        if self._options.has_umis:
-            return MoleculeCounting(self._options.umi_tag, keep, *arguments)
+        if self._setup.options.has_umis:
+            return MoleculeCounting(self._setup, keep, *arguments)
         return ReadCounting(keep, *arguments)
 
 

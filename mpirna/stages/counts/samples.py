@@ -1,22 +1,21 @@
 """`count`'s bulk samples: every read counts as it comes, or with UMIs every molecule once its sample is aligned."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from mpirna.errors import MpirnaError, check_balance
-from mpirna.formats.arrays import Ints, Rows
+from mpirna.errors import check_balance
+from mpirna.formats.arrays import Ints
 from mpirna.formats.records import SECONDARY, SUPPLEMENTARY, UNMAPPED, Records
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.preparation.duplicates import Duplicates
 from mpirna.genomics.tallies import READ_BITS, SparseCounts, by_sample
+from mpirna.inputs.setup import Setup
 from mpirna.runtime.batches import BatchWriter
 from mpirna.stages.counts.counting import Counting
 from mpirna.stages.products import Aligned, Keep, Tally
-from mpirna.stages.umis import find_umi_duplicates, umi_rows
-
-_LIBRARY_BITS = 16
+from mpirna.stages.umis import find_umi_duplicates
 
 
 class ReadCounting(Counting):
@@ -39,9 +38,9 @@ class _DuplicateReads(Tally):
 
 
 class MoleculeCounting(Counting):
-    def __init__(self, tag: str | None, keep: Keep, *arguments: Any) -> None:
+    def __init__(self, setup: Setup[Any], keep: Keep, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._tag, self._keep, samples = tag, keep, len(self._study.entries)
+        self._setup, self._keep, samples = setup, keep, len(self._study.entries)
         self._batches = BatchWriter(self._job.node_scratch / "unjudged", self._job)
         self._templates, self._waiting_records = np.zeros((2, samples), np.int64)
         """By sample: one more than the highest number that this rank has seen, and its records in less those out."""
@@ -62,11 +61,10 @@ class MoleculeCounting(Counting):
         sizes = job.world.combine(self._templates, np.maximum) * is_due
         firsts, found = np.cumsum(sizes) - sizes, Duplicates.none_of(int(sizes.sum()), [])
 
-        def rows() -> Iterator[Rows]:
-            for records in batches.each("shuffle 1"):
-                yield from (self._rows(n, own, firsts) for n, own in by_sample(records) if is_due[n])
-
-        find_umi_duplicates(rows(), int(sizes.sum()), found, job)
+        stretches = (own for records in batches.each("shuffle 1") for own in by_sample(records))
+        due = ((number, records, firsts[number]) for number, records in stretches if is_due[number])
+        find_umi_duplicates(due, int(sizes.sum()), found, self._setup)
+        is_due[list(self._study.failed)] = False
         bits = job.world.combine(found, Duplicates.merge).bits
         for records in batches.each("count molecules", last_use=True):
             samples, templates = np.divmod(records.templates, 1 << READ_BITS)
@@ -77,16 +75,6 @@ class MoleculeCounting(Counting):
         lost = int(job.world.combine(self._waiting_records, np.add)[is_due].sum())
         check_balance("counting molecules", {"records should be left": 0, "are": lost})
         return self.gather()
-
-    def _rows(self, number: int, records: Records, firsts: Ints) -> Rows:
-        sample = self._study.samples[number]
-        try:
-            rows = umi_rows(records, sample.groups, self._tag)
-        except MpirnaError as error:
-            raise MpirnaError(f"sample {sample.name}: {error}") from error
-        rows["library"] += number << _LIBRARY_BITS
-        rows["template"] += firsts[number]
-        return rows
 
     def _count_molecules(self, records: Records, verdicts: Ints) -> None:
         is_duplicate, is_placed = verdicts == 1, records.heads()["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0

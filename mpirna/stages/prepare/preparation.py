@@ -16,7 +16,7 @@ from mpirna.runner.stage import SampleStage
 from mpirna.stages.prepare.native import NativeEngine
 from mpirna.stages.prepare.stock import StockEngine
 from mpirna.stages.products import Alignments, Marked, Pieces, Recalibrator
-from mpirna.stages.umis import find_umi_duplicates, umi_rows
+from mpirna.stages.umis import find_umi_duplicates
 
 _TABLE = "recal.table"
 
@@ -43,19 +43,19 @@ class MarkDuplicates(_Preparation):
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
-        self._options = setup.options
+        self._setup = setup
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        return self._version | umi_settings(self._options)
+        return self._version | umi_settings(self._setup.options)
 
     def run(self, sample: Sample, checkpoint: Checkpoint, alignments: Alignments) -> Marked:
         own = Duplicates.none_of(alignments.survey.templates, sample.groups)
         if alignments.known_duplicates is not None:
             own.add(alignments.known_duplicates)
-        elif self._options.has_umis:
-            batches, tag = alignments.batches.each("shuffle 1"), self._options.umi_tag
-            rows = (umi_rows(records, sample.groups, tag) for records in batches)
-            find_umi_duplicates(rows, alignments.survey.records, own, self._job)
+        elif self._setup.options.has_umis:
+            batches = ((sample.number, records, 0) for records in alignments.batches.each("shuffle 1"))
+            find_umi_duplicates(batches, alignments.survey.records, own, self._setup)
+            self._setup.study.require(sample.number)
         else:
             self._engine.find_duplicates(sample, alignments, own)
         duplicates = self._job.world.combine(own, Duplicates.merge)
