@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.bam.alignment_file import AlignmentFile
+from mpirna.formats.bam.alignment_file import NOTED_TAGS, AlignmentFile
 from mpirna.formats.barcodes import MOST_BASES
 from mpirna.formats.fastq import Lane, first_names
 from mpirna.genomics.molecules.bulk import without_umi
@@ -27,8 +27,8 @@ def check_umis(study: Study, options: ReadOptions, job: Job) -> None:
         for lane in sample.lanes:
             if not lane.is_empty and not study.entries[number].archived:
                 _check_lane(lane, options)
-        for file in (lane.file for lane in sample.aligned if not lane.file.is_empty):
-            if options.umi_tag and options.umi_tag not in file.tags:
+        for file in (lane.file for lane in sample.aligned if _shows_records(lane.file)):
+            if options.umi_tag in NOTED_TAGS and options.umi_tag not in file.tags:
                 raise MpirnaError(f"{file.path}: its first records have no tag {options.umi_tag}. Check --umi-tag.")
             if not options.umi_tag:
                 _check_name(file.first_name, file.path)
@@ -54,8 +54,13 @@ def check_for_no_cells(study: Study, options: CountOptions, job: Job) -> None:
 
 def check_cell_tags(file: AlignmentFile) -> None:
     """A record may lack any tag but its raw barcode, so the others are known only once the file is read."""
-    if not file.is_empty and file.tags.isdisjoint(("CB", "CR")):
+    if _shows_records(file) and file.tags.isdisjoint(("CB", "CR")):
         raise MpirnaError(f"{file.path}: its first records have no cell barcodes. {FIX_FOR_CELL_TAGS}")
+
+
+def _shows_records(file: AlignmentFile) -> bool:
+    """A CRAM file's names and tags are not decoded until it is read in full."""
+    return not (file.is_empty or file.is_cram)
 
 
 def _with_tag(study: Study, tag: str) -> list[int]:

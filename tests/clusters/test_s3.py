@@ -9,6 +9,7 @@ import pytest
 from mpirna.formats.state.uploads import read_uploads
 from tests.clusters.results import SMALL_STEPS, results_in
 from tests.clusters.s3 import S3
+from tests.droplets import assert_same_matrices
 from tests.pipelines import Output, assert_same_records, mpirna, refusal, thorough
 
 
@@ -54,6 +55,17 @@ def test_bam_and_cram_are_read_in_pieces(toy, s3, tmp_path):
     mpirna(2, "call", *toy.reference, *options, limits={"span_bytes": 200_000}, **s3.variables)
     assert_same_records(Output(tmp_path, ""), first, ["recal.table"])
     assert Output(tmp_path, "", "C")["recal.table"].read_text() == first["recal.table"].read_text()
+
+
+@pytest.mark.thorough
+def test_a_librarys_matrices_are_uploaded_and_go_when_they_are_outdated(library, s3, tmp_path):
+    own = library("10x-3p-v3")
+    arguments = [*own.reference, "--reads", *own.lanes[0], "--sample", "S", "--out", "s3://bucket/cells"]
+    arguments += ["--work-dir", tmp_path / "work"]
+    mpirna(2, *arguments, *own.kit[:-1], s3.put(own.whitelist, "barcodes.txt"), **s3.variables)
+    assert_same_matrices(s3.download("cells", tmp_path / "cells"), own.starsolo())
+    mpirna(2, *arguments, "--chemistry", "none", **s3.variables)
+    assert not list(s3.download("cells", tmp_path / "bulk").rglob("*.gz"))
 
 
 def test_a_missing_object_or_bucket_is_named(toy, s3, tmp_path):

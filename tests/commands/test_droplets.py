@@ -147,10 +147,12 @@ def test_a_folder_holds_only_the_results_of_its_last_command(library, tmp_path):
         assert (tmp_path / "samples/S/raw").exists() == (tmp_path / "cells_mqc.json").exists() != is_bulk
 
 
-def test_starsolos_bam_gives_its_matrices(library):
-    own = library("10x-3p-v3")
+@pytest.mark.parametrize("kind", [thorough("bam"), "cram"])
+def test_starsolos_alignments_give_its_matrices(library, kind, tmp_path):
+    own, file = library("10x-3p-v3"), tmp_path / f"S.{kind}"
     bam = own.starsolo().parents[1] / "Aligned.sortedByCoord.out.bam"
-    assert_same_matrices(own.count(2, "--bam", bam, "--sample", "S", span_bytes=100_000).folder, own.starsolo())
+    run_stock("samtools", "view", "-T", own.data.plain_genome, "-o", file, bam)
+    assert_same_matrices(own.count(2, "--bam", file, span_bytes=100_000).folder, own.starsolo())
 
 
 def test_a_bam_with_cell_rangers_tags_needs_no_list(library, tmp_path):

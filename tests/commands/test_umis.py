@@ -101,7 +101,12 @@ def test_umis_from_earlier_tools_give_the_same_counts(toy, reads, tmp_path):
     files = ["-I", reads[0], "--read2-in", reads[1], "-S", named[0], "--read2-out", named[1]]
     run_stock("umi_tools", "extract", "--bc-pattern", "NNNNXX", "--bc-pattern2", "NN", *files, PATH=PATH)
     bam = ours.folder / "samples/S/S.bam"
-    sheet = [("A", named, ""), ("B", [""], bam), ("C", [shutil.copy(file, f"{file}.fq") for file in named], "")]
+    run_stock("samtools", "view", "-C", "-T", toy.plain_genome, "-o", tmp_path / "B.cram", bam)
+    sheet = [
+        ("A", named, ""),
+        ("B", [""], tmp_path / "B.cram"),
+        ("C", [shutil.copy(file, f"{file}.fq") for file in named], ""),
+    ]
     write_sheet(tmp_path / "sheet", sheet, ("sample", "fastq_1", "fastq_2", "bam"))
     arguments = Study(toy, {}).arguments(tmp_path / "out")
     mpirna(2, *arguments, "--samples", tmp_path / "sheet", "--umi-in-name", "--keep-bam", limits={"wave_bytes": 1000})

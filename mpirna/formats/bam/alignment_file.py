@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -23,6 +23,7 @@ from mpirna.formats.genome import Genome, contig_mismatch
 from mpirna.formats.locations import is_remote
 
 ALREADY_SPLIT = "its reads were already split at introns. Give the file from before SplitNCigarReads."
+NOTED_TAGS = ("RX", "CB", "CR")
 _FLAGS_AND_QUALITIES = cast(list[str], [b"required_fields=0x402"])
 """Of a CRAM record. They can be decoded without the reference."""
 _REMOTE_HEAD_BYTES = 32 << 20
@@ -46,7 +47,7 @@ class AlignmentFile:
     quality_offset: int
     """An aligner that took Phred+64 for Phred+33 stored qualities that are 31 too high."""
     tags: frozenset[str] = frozenset()
-    """Of its first records."""
+    """The NOTED_TAGS of its first records."""
     first_name: str = ""
 
     @classmethod
@@ -70,8 +71,9 @@ class AlignmentFile:
         qualities = QualityRange.of(values, len(records))
         is_paired, offset = any(record.is_paired for record in records), quality_offset or _offset_of(qualities)
         file_facts = path, is_cram, groups, contig_count, contigs, first_record
-        tags = frozenset(name for record in records for name, _ in record.get_tags())
-        first_name = str(records[0].query_name) if records else ""
+        tags, first_name = frozenset(tag for tag in NOTED_TAGS if any(own.has_tag(tag) for own in records)), ""
+        with suppress(IndexError, UnicodeDecodeError):
+            first_name = str(records[0].query_name)
         return cls(*file_facts, is_paired, not records, qualities, offset, tags, first_name)
 
     def contig_numbers(self, genome: Genome) -> Ints:
