@@ -8,11 +8,14 @@ from typing import TypeVar, cast
 from mpirna.formats.files import identity_of
 from mpirna.formats.locations import is_remote
 from mpirna.formats.state.markers import Settings
-from mpirna.options.common import GenomeOptions, ReadOptions
+from mpirna.options.common import GenomeOptions
 from mpirna.options.flags import spelled
 from mpirna.tools.aligner import index_files
 
 T = TypeVar("T")
+
+_ONLY_IF_SET = ("umi_pattern", "umi_pattern2", "umi_in_name", "umi_tag")
+"""So that checkpoints from before these flags existed still hold."""
 
 
 class _FieldNames:
@@ -25,16 +28,8 @@ class _FieldNames:
 def flag_settings(options: T, pick: Callable[[T], tuple[object, ...]]) -> Settings:
     """The fields that `pick` returns, each under its flag."""
     names = map(str, pick(cast(T, _FieldNames())))
-    return {spelled(name): _described(getattr(options, name)) for name in names}
-
-
-def given_settings(options: T, pick: Callable[[T], tuple[object, ...]]) -> Settings:
-    """Only those of them that are set, so that checkpoints from before such a flag existed still hold."""
-    return {name: value for name, value in flag_settings(options, pick).items() if value}
-
-
-def umi_settings(options: ReadOptions) -> Settings:
-    return given_settings(options, lambda own: (own.umi_pattern, own.umi_pattern2, own.umi_in_name, own.umi_tag))
+    given = (name for name in names if name not in _ONLY_IF_SET or getattr(options, name))
+    return {spelled(name): _described(getattr(options, name)) for name in given}
 
 
 def genome_settings(options: GenomeOptions) -> Settings:

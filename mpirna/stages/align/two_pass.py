@@ -24,7 +24,6 @@ from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.inputs.shared_index import SharedIndex
 from mpirna.options.call import CallOptions
-from mpirna.options.settings import given_settings
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import SampleStage
 from mpirna.runtime.batches import Batches, BatchWriter
@@ -61,15 +60,14 @@ class FirstPass(SampleStage):
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
-        return options.preprocess, options.star_args, options.max_intron
+        return options.preprocess, options.star_args, options.max_intron, options.umi_pattern, options.umi_pattern2
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
         self._setup, self._passes = setup, _Passes(setup)
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        patterns = given_settings(self._setup.options, lambda own: (own.umi_pattern, own.umi_pattern2))
-        return self._setup.index_settings | patterns
+        return self._setup.index_settings
 
     def run(self, sample: Sample, checkpoint: Checkpoint) -> FoundJunctions:
         # With pooled junctions, all samples' reads would wait on scratch at once.

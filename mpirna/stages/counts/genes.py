@@ -8,7 +8,7 @@ from mpirna.formats.state.markers import Settings
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import Setup
 from mpirna.options.count import CountOptions
-from mpirna.options.settings import argument_settings, umi_settings
+from mpirna.options.settings import argument_settings
 from mpirna.results.checkpoints import Place
 from mpirna.runner.stage import Stage
 from mpirna.stages.counts.counting import RnaMetrics, numbered_gtf
@@ -27,7 +27,8 @@ class CountGenes(Stage):
 
     @staticmethod
     def depends_on(options: CountOptions) -> tuple[object, ...]:
-        return options.counter, options.gtf, options.mito_contigs, options.rna_metrics
+        umis = options.umi_pattern, options.umi_pattern2, options.umi_in_name, options.umi_tag
+        return options.counter, options.gtf, options.mito_contigs, options.rna_metrics, *umis
 
     def __init__(self, setup: Setup[CountOptions]) -> None:
         super().__init__(setup)
@@ -36,7 +37,7 @@ class CountGenes(Stage):
         self._metrics = _rna_metrics(setup) if options.rna_metrics else None
         self._gtf = numbered_gtf(setup.study.genes, counter, "genes", setup.genome, setup.job)
         self._settings = argument_settings(options, options.counter) | setup.version_of(counter.program, "GATK", "Java")
-        self._settings, self._setup = self._settings | umi_settings(options), setup
+        self._setup = setup
         if isinstance(counter, AlignerCounter) and setup.index_folder:
             counter.match_genes(setup.index_folder, setup.study.genes.numbers_on(setup.genome))
 

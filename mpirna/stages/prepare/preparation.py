@@ -10,7 +10,6 @@ from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.inputs.sites import start_known_sites
 from mpirna.options.call import CallOptions
-from mpirna.options.settings import umi_settings
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import SampleStage
 from mpirna.stages.prepare.native import NativeEngine
@@ -39,14 +38,15 @@ class MarkDuplicates(_Preparation):
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
-        return options.prepare, options.markduplicates_args
+        umis = options.umi_pattern, options.umi_pattern2, options.umi_in_name, options.umi_tag
+        return options.prepare, options.markduplicates_args, *umis
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
         self._setup = setup
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        return self._version | umi_settings(self._setup.options)
+        return self._version
 
     def run(self, sample: Sample, checkpoint: Checkpoint, alignments: Alignments) -> Marked:
         own = Duplicates.none_of(alignments.survey.templates, sample.groups)
