@@ -90,6 +90,16 @@ def unique_bases(const uint8_t[::1] data, const int64_t[::1] offsets, const int6
     return np.array([aligned, mismatched, deletions, deleted, insertions, inserted], np.int64)
 
 
+def has_tag(const uint8_t[::1] data, const int64_t[::1] offsets, const char* name):
+    found = np.empty(offsets.shape[0] - 1, np.uint8)
+    cdef uint8_t[::1] out = found
+    cdef int64_t i
+    with nogil:
+        for i in range(out.shape[0]):
+            out[i] = find_tag(<const Record*>&data[offsets[i]], name) != NULL
+    return found.view(np.bool_)
+
+
 def tag_texts(const uint8_t[::1] data, const int64_t[::1] starts, const char* name, int width):
     found = np.zeros((starts.shape[0], width), np.uint8)
     cdef uint8_t[:, ::1] out = found

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 from dataclasses import replace
+from itertools import cycle
 
 import anndata
 import numpy as np
@@ -157,6 +158,8 @@ def test_starsolos_alignments_give_its_matrices(library, kind, tmp_path):
 
 def test_a_bam_with_cell_rangers_tags_needs_no_list(library, tmp_path):
     own = library("10x-3p-v3")
+    gene = (own.starsolo() / "raw/features.tsv").read_text().split()[0]
+    unconfident = cycle(["FBgn0031208;FBgn0002121", gene])
     with (
         pysam.AlignmentFile(str(own.starsolo().parents[1] / "Aligned.sortedByCoord.out.bam")) as source,
         pysam.AlignmentFile(str(tmp_path / "S.bam"), "wb", template=source) as bam,
@@ -166,7 +169,7 @@ def test_a_bam_with_cell_rangers_tags_needs_no_list(library, tmp_path):
             if "CB" in tags:
                 tags["CB"] += "-1"
                 tags["xf"] = 0 if "GX" not in tags else 17 if "UB" in tags else 19
-                tags = {"UB": "ACGTACGTACGT", "GX": "FBgn0031208;FBgn0002121"} | tags
+                tags = {"UB": "ACGTACGTACGT", "GX": next(unconfident)} | tags
             record.set_tags(list(tags.items()))
             bam.write(record)
     mpirna(0, *own.reference, "--chemistry", "10x-3p-v3", "--bam", tmp_path / "S.bam", "--out", tmp_path / "out")

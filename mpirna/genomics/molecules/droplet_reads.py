@@ -45,9 +45,9 @@ class DropletReads:
                 f"read {name_at(records, first)}: its tag CB is not a barcode of {self._barcode_bases} bases, "
                 "with or without -1. Check the chemistry, and give each library's own file."
             )
-        verdicts = reads.tag("xf")
+        verdicts, is_judged = reads.tag("xf"), reads.any(_alignments.has_tag(records.data, records.offsets, b"xf"))
         rows["umi"][reads.any(verdicts & _OUTVOTED)] = 0
-        rows["gene"][reads.any(verdicts) & ~reads.any(verdicts & _CONFIDENT)] = NO_GENE
+        rows["gene"][is_judged & ~reads.any(verdicts & _CONFIDENT)] = NO_GENE
         return rows
 
     def _rows(self, reads: AlignedReads, barcode_tag: str, umi_tag: str) -> Rows:
