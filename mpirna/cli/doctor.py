@@ -18,12 +18,13 @@ from mpirna.cli.ranks import open_job
 from mpirna.errors import MpirnaError
 from mpirna.options.flags import flag
 from mpirna.parallel.environment import launched_ranks
+from mpirna.tools.fastp import Fastp
 from mpirna.tools.gatk.jvm import Jvm
 from mpirna.tools.gatk.program import GatkProgram
 from mpirna.tools.launcher import Launcher
 from mpirna.tools.node import shared_memory
 from mpirna.tools.node.machine import is_in_memory, memory_limit, scratch_base
-from mpirna.tools.plugins import Setup, installed, load_plugin
+from mpirna.tools.plugins import Setup, Tool, installed, load_plugin
 from mpirna.tools.star import StarProgram
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ def _examine(options: DoctorOptions, launcher: Launcher) -> list[Finding]:
         "MPI": lambda: _mpi(launcher),
         "STAR": lambda: _star(options, launcher),
         "GATK": lambda: _gatk(options, launcher),
+        "fastp": lambda: _optional(Fastp, "fastp", "--trim", launcher),
         "Shared memory": _shared_memory,
         "Memory": _memory,
         "Scratch": lambda: _scratch(scratch_base(options.scratch)),
@@ -138,12 +140,16 @@ def _gatk(options: DoctorOptions, launcher: Launcher) -> str:
 
 
 def _plugin(kind: str, name: str, launcher: Launcher) -> str:
+    return _optional(lambda setup: load_plugin(kind, name)(setup), name, "'mpirna count' with it", launcher)
+
+
+def _optional(make: Callable[[Setup], Tool], name: str, use: str, launcher: Launcher) -> str:
     """Only a run that chooses it needs it, so its absence is no failure."""
     try:
-        tool = load_plugin(kind, name)(Setup(name, launcher, Path(), Path(os.devnull)))
+        tool = make(Setup(name, launcher, Path(), Path(os.devnull)))
         return f"{tool.version} at {tool.path}"
     except MpirnaError as error:
-        return f"not usable, which matters only to 'mpirna count' with it: {error}"
+        return f"not usable, which matters only to {use}: {error}"
 
 
 def _shared_memory() -> str:

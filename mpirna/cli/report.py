@@ -1,4 +1,4 @@
-"""Write a finished run's report.html again, from its run.json, qc.csv and trace.h5."""
+"""Write a finished run's report.html again, from its run.json, qc.csv, qc.h5 and trace.h5."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ def main(arguments: Sequence[str]) -> Path:
     if launched_ranks() > 1:
         raise UsageError("'mpirna report' is one process. Start it without mpirun.")
     if str(out).lower().startswith("s3:/"):
-        raise UsageError("'mpirna report' takes a folder on disk. Copy run.json, qc.csv and trace.h5 into one.")
+        raise UsageError("'mpirna report' takes a folder on disk. Copy run.json, qc.csv, qc.h5 and trace.h5 into one.")
     from mpirna.report.page import write_report
     from mpirna.report.trace import StoredTasks
 

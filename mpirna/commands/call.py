@@ -6,17 +6,22 @@ from mpirna.commands.call_plan import CallPlan
 from mpirna.commands.checks import check_call
 from mpirna.commands.cohort import run_overlapping
 from mpirna.genomics.calling.calls import Calls
+from mpirna.genomics.library import figures as library
 from mpirna.inputs.sample import Sample
 from mpirna.options.call import CallOptions
-from mpirna.results.output_folder import OutputFolder
+from mpirna.results.library_files import write_library_files
+from mpirna.results.output_folder import IDENTITY_TABLE, OutputFolder
+from mpirna.results.problems import with_problems
 from mpirna.results.run_files import write_run_files
-from mpirna.results.tables import Facts, qc_table, write_exon_table, write_tables
+from mpirna.results.tables import Facts, qc_table, write_exon_table, write_tables, write_variant_table
 from mpirna.runner.stage import SampleStage
 from mpirna.runner.steps import Steps
 from mpirna.runtime.job import Job
 from mpirna.stages.align import FirstPass, InsertJunctions, PoolJunctions, ReadAlignments, SecondPass
+from mpirna.stages.alleles import AlleleExpression, CompareSamples
 from mpirna.stages.bam import WriteBam, WriteRecalibrated
 from mpirna.stages.counts import EXONS, GENES, CountFragments
+from mpirna.stages.library import LibraryQc
 from mpirna.stages.prepare import MarkDuplicates, Recalibrate, SplitReads
 from mpirna.stages.variants import CallShards, FilterCohort, Gather, GenotypeJointly
 
@@ -34,6 +39,7 @@ def call_sample(sample: Sample, options: CallOptions, run: Steps) -> None:
     marked = run(MarkDuplicates, alignments)
     bam = run(WriteBam, marked)
     run.can_read_back(alignments, bam)
+    run(LibraryQc, marked)
     if options.counts:
         run(CountFragments, marked)
     if options.stop_after:
@@ -43,19 +49,25 @@ def call_sample(sample: Sample, options: CallOptions, run: Steps) -> None:
     if options.keep_recalibrated:
         run(WriteRecalibrated, pieces, recalibrator)
     shards = run(CallShards, pieces, recalibrator)
-    run(Gather, shards)
+    calls = run(Gather, shards)
+    if options.ase:
+        run(AlleleExpression, bam, calls)
 
 
 def call_cohort(options: CallOptions, run: Steps) -> None:
     """What follows once all samples are called."""
     if options.joint:
         run(FilterCohort, run(GenotypeJointly))
+    if options.identity:
+        run(CompareSamples)
 
 
 QC_COLUMNS = (
     *("sample", "status", "layout", "input_reads", "dropped_reads", "uniquely_mapped", "multi_mapped", "unmapped"),
     *("duplicate_share", "junctions", "novel_junctions", "calls", "passing_calls", "snps", "indels", "ti_tv"),
     *("counted_reads", "genes_detected", "strandedness", "strandedness_source", "featurecounts_*", "error"),
+    *library.COLUMNS.split(),
+    *("ase_*", "contamination", "genotypes_verdict", "problems"),
 )
 """Of the facts that stages save with their checkpoints."""
 
@@ -92,12 +104,21 @@ def _write_tables(plan: CallPlan, out: OutputFolder) -> Mapping[int, Facts]:
     for number, own in facts.items():
         if doubt := own.get("strandedness_doubt"):
             study.warn_about([number], doubt, setup.job)
-    genes = None
+    genes = identities = None
     out.clear_stale()
+    if setup.options.identity and study.samples:
+        identities = plan.stages[CompareSamples].results(plan.cohort(), plan.cohort_checkpoint(CompareSamples))
+        facts |= {number: {**facts[number], **own} for number, own in identities.facts().items()}
+        identities.write(out.staged(IDENTITY_TABLE))
+        out.publish(IDENTITY_TABLE)
+    if setup.options.annotate and Gather in plan.stages.made:
+        write_variant_table(plan.checkpoints_of(Gather).values(), out)
     if CountFragments in plan.stages.made:
         counter, checkpoints = plan.stages[CountFragments], plan.checkpoints_of(CountFragments)
         genes = counter.gene_matrix(checkpoints) if GENES in counter.ids else None
         if EXONS in counter.ids:
             write_exon_table(counter.ids[EXONS], counter.columns(EXONS, checkpoints), study, out)
+    facts = with_problems(facts, study, setup.job)
+    write_library_files(facts, genes, identities, study, out)
     write_tables(qc_table(study, facts, QC_COLUMNS), genes, study, out)
     return facts

@@ -13,15 +13,25 @@ from mpirna.inputs.setup import CallSetup
 from mpirna.options.call import CallOptions
 from mpirna.options.settings import genome_settings
 from mpirna.results.checkpoints import Checkpoint, Place
-from mpirna.results.output_folder import COHORT_FILES, MERGED_OUTPUTS, OutputFolder
+from mpirna.results.output_folder import (
+    COHORT_FILES,
+    GENE_TABLES,
+    IDENTITY_TABLE,
+    LIBRARY_FILES,
+    MERGED_OUTPUTS,
+    VARIANT_TABLE,
+    OutputFolder,
+)
 from mpirna.results.plan import Plan, work_in_words
-from mpirna.results.tables import GENE_TABLES, Facts
+from mpirna.results.tables import Facts
 from mpirna.runner.run import Run, Stages
 from mpirna.runner.stage import CohortStage, SampleStage
 from mpirna.runner.steps import Kind, SampleSteps, Steps
 from mpirna.stages.align import FirstPass, PoolJunctions, SecondPass
+from mpirna.stages.alleles import CompareSamples
 from mpirna.stages.counts import CountFragments
-from mpirna.stages.variants import CallShards, Cohort, FilterCohort, Gather, GenotypeJointly, Member
+from mpirna.stages.products import Cohort, Member
+from mpirna.stages.variants import CallShards, FilterCohort, Gather, GenotypeJointly
 
 
 class CallPlan:
@@ -59,7 +69,7 @@ class CallPlan:
             self.stages[PoolJunctions].pool(first_passes)
             of_samples = self._with_checkpoints()
         read_later: set[Kind] = {CountFragments}
-        if job.world.once(lambda: GenotypeJointly in self._cohort(of_samples).remaining()):
+        if job.world.once(lambda: {GenotypeJointly, CompareSamples} & {*self._cohort(of_samples).remaining()}):
             read_later.add(Gather)
 
         def find(number: int) -> tuple[list[Kind], dict[str, tuple[str, ...]]]:
@@ -89,7 +99,7 @@ class CallPlan:
         if cohort.checkpoints and self.setup.study.samples:
             remaining = job.world.once(lambda: _with_older_journal(cohort).remaining())
             cohort.place.outdated = cohort.outdated(remaining, ())
-            Run(Cohort(list(map(self._member, self.setup.study.samples))), cohort, remaining, self.stages, job).finish()
+            Run(self.cohort(), cohort, remaining, self.stages, job).finish()
         self.finish_checks()  # For their warnings, if no sample has needed what they read.
 
     def finish_checks(self) -> None:
@@ -97,7 +107,15 @@ class CallPlan:
             stage.finish_checks()
 
     def checkpoints_of(self, kind: Kind) -> dict[int, Checkpoint]:
-        return {number: own.checkpoints[kind] for number, own in self._of_good_samples().items()}
+        return {
+            number: own.checkpoints[kind] for number, own in self._of_good_samples().items() if kind in own.checkpoints
+        }
+
+    def cohort(self) -> Cohort:
+        return Cohort(list(map(self._member, self.setup.study.samples)))
+
+    def cohort_checkpoint(self, kind: Kind) -> Checkpoint:
+        return self._cohort(self._of_good_samples()).checkpoints[kind]
 
     def facts_of(self, number: int) -> Facts:
         run = self.runs[number]
@@ -109,7 +127,7 @@ class CallPlan:
 
     def _member(self, number: int) -> Member:
         sample, steps = self.runs[number].sample, self.runs[number].steps
-        return Member(sample.name, sample.gvcf or steps.place.result("g.vcf.gz"), steps.checkpoints.get(Gather))
+        return Member(sample.name, number, sample.gvcf or steps.place.result("g.vcf.gz"), steps.checkpoints.get(Gather))
 
     def _of_good_samples(self) -> dict[int, SampleSteps]:
         return {number: self.runs[number].steps for number in self.setup.study.samples}
@@ -133,17 +151,20 @@ class CallPlan:
 
     def _cohort(self, samples: dict[int, SampleSteps]) -> SampleSteps:
         def own(kind: Kind) -> Settings:
-            return kind.option_settings(self.setup.options) | self._made_from(cast(type[CohortStage], kind), samples)
+            stage = cast(CohortStage, self.stages[kind])
+            made_from = self._made_from(CallShards if kind is GenotypeJointly else Gather, samples)
+            return kind.option_settings(self.setup.options) | stage.of_all_samples() | made_from
 
         return self._cohort_steps.checkpoints(self.out.place_of_cohort(), {}, own)
 
-    def _made_from(self, kind: type[CohortStage], samples: dict[int, SampleSteps]) -> Settings:
+    def _made_from(self, kind: Kind, samples: dict[int, SampleSteps]) -> Settings:
+        """For a stage of the cohort that reads all samples' results of that `kind`."""
         setup, sources = self.setup, []
         # A sample that came as a gVCF has no checkpoint to carry these.
         of_gvcfs = genome_settings(setup.options) | setup.version_of("GATK")
-        of_gvcfs |= CallShards.option_settings(setup.options) | kind.made_from.option_settings(setup.options)
+        of_gvcfs |= CallShards.option_settings(setup.options) | kind.option_settings(setup.options)
         for number, steps in samples.items():
-            if checkpoint := steps.checkpoints.get(kind.made_from):
+            if checkpoint := steps.checkpoints.get(kind):
                 sources.append((steps.place.name, checkpoint.settings))
             elif (sample := setup.study.samples.get(number)) and sample.gvcf:
                 sources.append((sample.name, sample.identity | of_gvcfs))
@@ -152,12 +173,12 @@ class CallPlan:
     def _holds_these_samples(self, cohort: Place, samples: dict[int, SampleSteps]) -> bool:
         """Whether cohort.vcf.gz agrees with this run, which need not ask for it."""
         marker = cohort.markers.read(FilterCohort.marker)
-        return bool(marker and self._made_from(FilterCohort, samples).items() <= marker.settings.items())
+        return bool(marker and self._made_from(Gather, samples).items() <= marker.settings.items())
 
     def _tell(self) -> None:
         options, runs, cohort = self.setup.options, self.runs.values(), self._cohort(self._of_good_samples())
         of_cohort = cohort.remaining() if runs else []
-        plan = Plan(self.out, _merged_outputs(options, bool(of_cohort)))
+        plan = Plan(self.out, _merged_outputs(options, FilterCohort in of_cohort))
         for run in runs:
             plan.add_work(
                 run.sample.name, "given as a gVCF" if run.sample.gvcf else _in_words(run.steps, run.remaining)
@@ -176,7 +197,7 @@ class CallPlan:
     def _settle_stale(self) -> None:
         runs, samples = self.runs.values(), self._of_good_samples()
         cohort = self._cohort(samples)
-        redoes_cohort = bool(runs and cohort.remaining())
+        redoes_cohort = bool(runs and FilterCohort in cohort.remaining())
         is_new = any(run.remaining for run in runs) or self.out.samples() != [run.sample.name for run in runs]
         stays = COHORT_FILES if not redoes_cohort and self._holds_these_samples(cohort.place, samples) else ()
         self.out.stale = [name for name in MERGED_OUTPUTS if (redoes_cohort or is_new) and name not in stays]
@@ -194,12 +215,17 @@ def _merged_outputs(options: CallOptions, writes_cohort: bool) -> list[str]:
         (GENE_TABLES, options.gene_counts),
         (("exon_counts.csv",), options.exon_counts),
         (COHORT_FILES, writes_cohort),
+        ((VARIANT_TABLE,), options.annotate),
+        ((IDENTITY_TABLE,), options.identity),
+        (LIBRARY_FILES, True),
     ]
     return [name for names, is_wanted in wanted if is_wanted for name in names]
 
 
 def _with_older_journal(cohort: SampleSteps) -> SampleSteps:
     """Beside markers of version 1, an unfinished cohort's regions lie under the filters' settings."""
+    if FilterCohort not in cohort.checkpoints:
+        return cohort
     older, journal = cohort.checkpoints[FilterCohort].journal, cohort.checkpoints[GenotypeJointly].journal
     if older.exists() and not journal.exists():
         older.rename(journal)

@@ -6,39 +6,53 @@ from itertools import chain
 
 from mpirna.commands.checks import check_count, plan_count_resources
 from mpirna.commands.count_plan import CountPlan
-from mpirna.formats.tables import CountMatrix
+from mpirna.genomics.library import figures as library
+from mpirna.genomics.organelles import mito_contigs
 from mpirna.inputs.setup import Setup
 from mpirna.options.count import CountOptions
+from mpirna.results.library_files import write_library_files
 from mpirna.results.output_folder import OutputFolder
+from mpirna.results.problems import with_problems
 from mpirna.results.run_files import write_run_files
 from mpirna.results.tables import Facts, qc_table, write_star_logs, write_tables
 from mpirna.runtime.job import Job
 from mpirna.runtime.programs import with_one_retry
 from mpirna.stages.align import Importer, SampleAligner
+from mpirna.stages.alleles import SiteCounting
 from mpirna.stages.bam import KeptBams
 from mpirna.stages.counts import CountGenes
+from mpirna.stages.library import Libraries
 from mpirna.stages.products import Aligned
-from mpirna.stages.qc import ContigShares, MappedReads, Strandedness, mito_contigs
+from mpirna.stages.qc import ContigShares, MappedReads, Strandedness
 
 TALLIES = (MappedReads, ContigShares)
 QC_COLUMNS = (
     "sample status layout input_reads dropped_reads uniquely_mapped multi_mapped unmapped counted_reads genes_detected "
     "mito_share spike_in_share strandedness strandedness_source forward_reads reverse_reads "
     "duplicate_reads duplicate_share cells molecules valid_barcode_share saturation reads_in_cells_share median_* "
-    "{aligner}_* {counter}_* picard_* error"
+    "{aligner}_* {counter}_* picard_* error "
+    f"{library.COLUMNS} problems"
 )
 
 
 def count_samples(plan: CountPlan, importer: Importer, setup: Setup[CountOptions]) -> dict[int, Facts]:
     """The algorithm, from the last checkpoint on. Each chunk is aligned and counted where it is."""
     bams, strandedness = KeptBams(setup, plan.place_of), Strandedness(setup)
-    counting = plan.counter.start(bams.add, plan.place_of)
+    alleles = SiteCounting(plan.sites.snps, plan.allele_checkpoints(), setup)
+
+    def keep(batch: Aligned) -> None:
+        bams.add(batch)
+        alleles.add(batch)
+
+    counting = plan.counter.start(keep, plan.place_of)
     aligner = SampleAligner(setup, counting)
+    libraries = Libraries(setup, aligner.sums)
     tallies = [*aligner.tallies, *counting.tallies, *(kind(setup) for kind in TALLIES)]
 
     def take(batch: Aligned) -> Aligned:
         for tally in tallies:
             tally.add(batch)
+        libraries.add(batch)
         counting.add(batch)
         return batch
 
@@ -59,7 +73,10 @@ def count_samples(plan: CountPlan, importer: Importer, setup: Setup[CountOptions
         for batch in importer.reads(group):
             take(batch)
             counting.between_chunks()
-        plan.save(group, decided, counting.finish(group), bams.write(group), tallies)
+        plan.save(group, decided, counting.finish(group), bams.write(group), tallies, libraries.finish(group))
+        alleles.save(group)
+    for number in plan.lacking_alleles():
+        alleles.read_back(number)
     return plan.facts(decided, tallies)
 
 
@@ -83,7 +100,7 @@ def run_count(options: CountOptions, job: Job) -> Counted:
         return Counted(0, 0, 0)
     with setup.index if setup.has_fastq else nullcontext():
         facts = with_one_retry(lambda is_first: count_samples(plan, importer, setup), job)
-    result = job.world.once(job.traced("write matrix", lambda: _write_tables(plan.matrix(), facts, setup, out)))
+    result = job.world.once(job.traced("write matrix", lambda: _write_tables(plan, facts, setup, out)))
     samples = {
         own.name: {"quality_offset": own.quality_offset} | _ranks_of(facts[n]) for n, own in study.samples.items()
     }
@@ -96,16 +113,18 @@ def _ranks_of(facts: Facts) -> dict[str, object]:
     return {"barcode_ranks": facts["barcode_ranks"]} if "barcode_ranks" in facts else {}
 
 
-def _write_tables(
-    matrix: CountMatrix, facts: dict[int, Facts], setup: Setup[CountOptions], out: OutputFolder
-) -> Counted:
-    study, job = setup.study, setup.job
+def _write_tables(plan: CountPlan, facts: dict[int, Facts], setup: Setup[CountOptions], out: OutputFolder) -> Counted:
+    study, job, matrix = setup.study, setup.job, plan.matrix()
     empty = [number for number in study.samples if not facts[number]["input_reads"]]
     study.warn_about(empty, f"no reads, and so {'no cells' if setup.options.layout else 'a column of zeros'}", job)
     uncounted = [n for n in study.samples if facts[n]["input_reads"] and not facts[n]["counted_reads"]]
     study.warn_about(uncounted, "no read was counted in any gene", job)
+    facts = with_problems(facts, study, job, is_droplets=bool(setup.options.layout))
     qc = qc_table(study, facts, QC_COLUMNS.format(aligner=setup.options.aligner, counter=setup.options.counter).split())
     out.clear_stale()
+    if setup.options.sites and not setup.options.layout:
+        plan.sites.write_plate(list(plan.allele_checkpoints().values()), out)
+    write_library_files(facts, None if setup.options.layout else matrix, None, study, out)
     write_tables(qc, None if setup.options.layout else matrix, study, out)
     write_star_logs(qc, study, out)
     result = Counted(len(matrix.sample_names), len(matrix.gene_ids), int(matrix.counts.sum()))

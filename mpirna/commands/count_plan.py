@@ -1,16 +1,15 @@
-"""What a run of `count` has to do, and its checkpoints: a marker for each sample, with its counts as the payload."""
+"""What a run of `count` has to do, and saving what it has done."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mpirna.formats.arrays import Ints
+from mpirna.commands.count_markers import SampleMarkers
+from mpirna.formats import cellsnp
 from mpirna.formats.state.marker_stores import MarkerJournal, MarkerStore
-from mpirna.formats.state.markers import Marker
 from mpirna.formats.tables import CountMatrix
 from mpirna.genomics.tallies import SparseCounts, Totals, count_facts
 from mpirna.inputs.sample import Sample
@@ -18,12 +17,13 @@ from mpirna.inputs.setup import Setup
 from mpirna.options.count import CountOptions
 from mpirna.options.settings import genome_settings
 from mpirna.results.checkpoints import Checkpoint, Place
-from mpirna.results.output_folder import CELL_SUMMARY, MERGED_OUTPUTS, OutputFolder
+from mpirna.results.output_folder import CELL_SUMMARY, GENE_TABLES, LIBRARY_FILES, MERGED_OUTPUTS, OutputFolder
 from mpirna.results.plan import FINISHED, Plan, work_in_words
-from mpirna.results.tables import GENE_TABLES, Facts
+from mpirna.results.tables import Facts
 from mpirna.stages.align import FIRST_READS, OTHER_READS, OnePass
+from mpirna.stages.alleles import CountSites
 from mpirna.stages.counts import CountGenes
-from mpirna.stages.products import BAM_OUTPUTS, CELL_OUTPUTS, Tally
+from mpirna.stages.products import BAM_OUTPUTS, CELL_OUTPUTS, Tally, counted_as
 from mpirna.stages.qc import Decided
 
 if TYPE_CHECKING:
@@ -45,17 +45,23 @@ class CountPlan:
         common = genome_settings(options) | self.counter.option_settings(options)
         aligner = OnePass(setup) if setup.has_fastq else None
         of_fastq = OnePass.option_settings(options)
-        self._checkpoints: dict[int, Checkpoint] = {}
+        self.sites, self._samples = CountSites(setup), dict[int, SampleMarkers]()
+        wanted = [*self._cell_outputs, *(["bam"] if options.keep_bam else [])]
+        of_sites = CountSites.option_settings(options) if options.sites else None
         for number, sample in setup.study.samples.items():
             settings, stages = common | sample.identity | self.counter.also_depends_on(sample), "reading alignments"
             if aligner and sample.lanes:
                 settings, stages = settings | of_fastq | aligner.also_depends_on(sample), aligner.name
             place = out.place_of(sample, self._markers)
             place.outdated = {sample.key: self.counter.outputs}
-            self._checkpoints[number] = Checkpoint(f"{stages}, {self.counter.name}", sample.key, settings, place, True)
+            genes = Checkpoint(f"{stages}, {self.counter.name}", sample.key, settings, place, True)
+            self._samples[number] = SampleMarkers(genes, wanted, of_sites)
 
     def place_of(self, sample: Sample) -> Place:
-        return self._checkpoints[sample.number].place
+        return self._samples[sample.number].genes.place
+
+    def allele_checkpoints(self) -> dict[int, Checkpoint]:
+        return {number: self._samples[number].alleles for number in self._study.samples}
 
     def tell(self) -> None:
         """Also settles the merged outputs that go, and the shares of the progress. Collective."""
@@ -66,7 +72,7 @@ class CountPlan:
         """The others' evidence for strandedness is added to `evidence`. Collective."""
 
         def find() -> list[int]:
-            markers = {number: self._finished_marker(number) for number in self._study.samples}
+            markers = {number: self._samples[number].finished() for number in self._study.samples}
             for number, marker in markers.items():
                 evidence.add(number, marker.facts["evidence"] if marker else {})
             return [number for number, marker in markers.items() if not marker]
@@ -74,21 +80,30 @@ class CountPlan:
         return self._world.once(find)
 
     def counted_otherwise(self, decided: Sequence[Decided]) -> list[int]:
-        """The finished samples that were counted with another strandedness. Collective."""
+        """The finished samples whose strandedness has changed to one whose counts were not kept. Collective."""
 
         def find() -> list[int]:
-            markers = ((number, self._finished_marker(number)) for number in self._study.samples)
-            return [
-                n
-                for n, marker in markers
-                if marker and marker.facts["strandedness"] != decided[n].decision.strandedness
-            ]
+            lacking = []
+            for number in self._study.samples:
+                own, strandedness = self._samples[number], decided[number].decision.strandedness
+                if (marker := own.finished()) and marker.facts["strandedness"] != strandedness:
+                    if own.has_other(strandedness):
+                        own.switch_to(strandedness)
+                    else:
+                        lacking.append(number)
+            return lacking
 
         if numbers := self._world.once(find):
             self._setup.job.progress.say(
                 f"{self._study.names_of(numbers)}: the strandedness changed, so counting again"
             )
         return numbers
+
+    def lacking_alleles(self) -> list[int]:
+        """Once all are counted, those that were finished before and have a BAM file. Collective."""
+        return self._world.once(
+            lambda: [number for number in self._study.samples if self._samples[number].lacks_alleles()]
+        )
 
     def in_groups(self, numbers: Sequence[int]) -> Iterator[list[int]]:
         """Each is some minutes' work."""
@@ -98,18 +113,30 @@ class CountPlan:
         self._setup.job.progress.focus_on("")
 
     def save(
-        self, group: list[int], decided: list[Decided], counts: SparseCounts, bam: list[str], tallies: list[Tally]
+        self,
+        group: list[int],
+        decided: list[Decided],
+        counts: SparseCounts,
+        bam: list[str],
+        tallies: list[Tally],
+        libraries: Mapping[int, Facts],
     ) -> None:
         """`bam` are the suffixes of the samples' staged files. Collective."""
         totals = {tally.key: self._world.combine(tally.totals, Totals.merge) for tally in tallies}
 
+        def payload(number: int) -> bytes:
+            return counts.of_sample.pop(number, np.empty(0)).astype("<i8").tobytes()
+
         def save_all() -> None:
             for number in (number for number in group if number in self._study.samples):
-                (decision, evidence), rows = decided[number], counts.of_sample.pop(number, np.empty(0))
-                kept = {key: own.row(number) for key, own in totals.items()}
+                (decision, evidence), own = decided[number], self._samples[number]
+                for other in (other for other in self.counter.strands if other != decision.strandedness):
+                    stand_in = counted_as(other, number, len(self._study.entries))
+                    own.save_other(other, totals["counter"].row(stand_in), payload(stand_in))
+                kept = {key: sums.row(number) for key, sums in totals.items()}
                 facts = {"strandedness": decision.strandedness, "evidence": evidence, "totals": kept}
-                self._checkpoints[number].save_alone(
-                    facts, staged=[*self._cell_outputs, *bam], payload=rows.astype("<i8").tobytes()
+                own.genes.save_alone(
+                    facts | {"library": libraries[number]}, staged=[*self._cell_outputs, *bam], payload=payload(number)
                 )
 
         self._world.once(save_all)
@@ -117,7 +144,7 @@ class CountPlan:
     def facts(self, decided: list[Decided], tallies: list[Tally]) -> dict[int, Facts]:
         """On the first rank, from the checkpoints, so that it does not matter which run finished a sample."""
         facts = {number: {"layout": self._study.layout_of(number)} for number in range(len(self._study.entries))}
-        markers = {number: self._marker(number) for number in self._study.samples if self._world.is_first}
+        markers = {number: self._samples[number].saved() for number in self._study.samples if self._world.is_first}
         # A total that only other samples have is zero.
         zeros: dict[str, dict[str, int]] = {tally.key: {} for tally in tallies}
         for key, row in (item for marker in markers.values() for item in marker.facts["totals"].items()):
@@ -126,37 +153,21 @@ class CountPlan:
         for number, marker in markers.items():
             kept = {key: row | marker.facts["totals"].get(key, {}) for key, row in zeros.items()}
             own = {name: value for tally in tallies for name, value in tally.columns(kept).items()}
-            finished[number] = {**facts[number], **own, **decided[number].columns(), **count_facts(_rows_of(marker)[1])}
+            own |= decided[number].columns() | count_facts(self._samples[number].counts()[1])
+            finished[number] = {**facts[number], **own, **marker.facts.get("library", {})}
         return {**facts, **finished}
 
     def matrix(self) -> CountMatrix:
         if isinstance(self._markers, MarkerJournal):
             self._markers.compact()
         counts, samples = SparseCounts(), self._study.samples
-        counts.of_sample = {number: _rows_of(self._marker(number)) for number in samples}
+        counts.of_sample = {number: self._samples[number].counts() for number in samples}
         return counts.matrix({number: sample.name for number, sample in samples.items()}, self._study.genes.ids)
 
     @cached_property
     def _markers(self) -> MarkerStore:
         is_read = self._world.is_first and not self._out.ignores_checkpoints
         return MarkerJournal(self._out.state / "counts") if is_read else MarkerStore()
-
-    def _marker(self, number: int) -> Marker:
-        marker = self._checkpoints[number].marker()
-        assert marker, "every sample that has not failed is saved"
-        return marker
-
-    def _finished_marker(self, number: int) -> Marker | None:
-        """Its BAM file matters only if one is wanted."""
-        checkpoint = self._checkpoints[number]
-        if not (marker := checkpoint.marker()) or marker.changes(checkpoint.settings):
-            return None
-        wanted = [*self._cell_outputs, *(["bam"] if self._setup.options.keep_bam else [])]
-        names = [str(checkpoint.place.result(suffix).relative_to(self._out.path)) for suffix in wanted]
-        if not marker.files.keys() >= set(names):
-            return None
-        needed = marker if self._setup.options.keep_bam else replace(marker, files={n: marker.files[n] for n in names})
-        return marker if needed.is_intact(self._out.path) else None
 
     def _groups(self, numbers: Sequence[int]) -> dict[str, list[int]]:
         groups, size = defaultdict[str, list[int]](list), 0
@@ -169,24 +180,20 @@ class CountPlan:
         options, entries, redone = self._setup.options, self._study.entries, []
         written = [name for name in GENE_TABLES if name != "counts.summary" or options.counter == "featurecounts"]
         written = ["counts.h5ad", CELL_SUMMARY] if options.layout else written
-        plan, files = Plan(self._out, written), [*self._cell_outputs, *(BAM_OUTPUTS if options.keep_bam else ())]
-        for number, checkpoint in self._checkpoints.items():
+        written += [*LIBRARY_FILES, *(cellsnp.FILES if options.sites and not options.layout else ())]
+        files = [*self._cell_outputs, *(BAM_OUTPUTS if options.keep_bam else ())]
+        plan = Plan(self._out, written)
+        for number, own in self._samples.items():
             given = options.implied_strandedness or options.strandedness or entries[number].strandedness
-            marker = self._finished_marker(number)
-            if not marker:
-                work = work_in_words([checkpoint], has_begun=bool(checkpoint.marker()))
-            elif given not in ("auto", marker.facts["strandedness"]):
-                work = f"the strandedness changed, so redoing {checkpoint.stage}"
-            else:
-                work = f"{FINISHED}, unless the strandedness turns out otherwise" if given == "auto" else FINISHED
+            work, is_aligned = _work_in_words(own, given)
             plan.add_work(entries[number].name, work)
-            if not work.startswith(FINISHED):
+            if is_aligned:
                 redone.append(number)
-                plan.add_outdated(checkpoint.place, files)
+                plan.add_outdated(own.genes.place, [*files, *(cellsnp.FILES if options.sites else ())])
         # Without samples' files that could disagree with it, the old matrix stays until the new one is whole.
-        self._out.stale = [
-            name for name in MERGED_OUTPUTS if files or name in {*GENE_TABLES, CELL_SUMMARY} - {*written}
-        ]
+        is_new = bool(redone) or self._out.samples() != [own.name for own in self._study.samples.values()]
+        unfit = {*GENE_TABLES, CELL_SUMMARY, *(cellsnp.FILES if is_new else ())} - {*written}
+        self._out.stale = [name for name in MERGED_OUTPUTS if name in unfit or (files and name not in cellsnp.FILES)]
         plan.tell(self._setup)
         first = {number: min(entries[number].input_bytes, BYTES_OF_FIRST_READS) for number in redone}
         work_of = {
@@ -196,14 +203,24 @@ class CountPlan:
         self._setup.job.progress.plan({"": {FIRST_READS: sum(first.values()), "write matrix": 1}} | work_of)
 
 
+def _work_in_words(own: SampleMarkers, strandedness: str) -> tuple[str, bool]:
+    """And whether it takes aligning. The `strandedness` is as given."""
+    if not (marker := own.finished()):
+        if own.lacks_alleles() and own.genes.holds():
+            return f"--sites needs alignments, and none were kept, so redoing {own.genes.stage}", True
+        return work_in_words([own.genes], has_begun=bool(own.genes.marker())), True
+    more = [f"{CountSites.name} in the BAM file"] if own.lacks_alleles() else []
+    if strandedness not in ("auto", marker.facts["strandedness"]):
+        if not own.has_other(strandedness):
+            return f"the strandedness changed, so redoing {own.genes.stage}", True
+        more.append(f"taking the counts that were kept for {strandedness}")
+    doubt = ", unless the strandedness turns out otherwise" if strandedness == "auto" else ""
+    return " and ".join(more) or FINISHED + doubt, False
+
+
 def _counting_stage(setup: Setup[CountOptions]) -> "CountGenes | CountCells":
     if not setup.options.layout:
         return CountGenes(setup)
     from mpirna.stages.cells import CountCells  # With SciPy, which would slow the start of every other run.
 
     return CountCells(setup)
-
-
-def _rows_of(marker: Marker) -> Ints:
-    """The genes that have reads, and how many."""
-    return np.frombuffer(marker.payload, "<i8").reshape(2, -1)

@@ -7,7 +7,7 @@ from mpirna.errors import MpirnaError
 from mpirna.formats.locations import check_is_folder_address, is_remote, upload
 from mpirna.formats.state.shelf import FOLDER
 from mpirna.inputs.prepared import Prepared
-from mpirna.inputs.reference import Reference, build_index, load_reference, read_genes
+from mpirna.inputs.reference import Reference, build_index, load_reference, read_gene_map, read_genes
 from mpirna.inputs.sites import prepare_dbsnp, start_known_sites
 from mpirna.options.common import IndexOptions
 from mpirna.runtime.job import Job
@@ -44,6 +44,7 @@ def _prepare(options: IndexOptions, prepared: Prepared, job: Job) -> Reference:
         # An annotation need not be fit for counting.
         with suppress(MpirnaError):
             read_genes(options.gtf, BaseCounter, prepared)
+    read_gene_map(reference, prepared)
     if options.known_sites:
         start_known_sites(options.known_sites, reference, True, prepared, job)
     if options.dbsnp:

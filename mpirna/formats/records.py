@@ -13,7 +13,7 @@ from mpirna.formats.arrays import Bytes, Ints, Mask, Rows
 ORDINAL_BITS = 16
 """An ordinal is `template << ORDINAL_BITS | n` for the n-th record of the input's template-th read or pair."""
 
-PAIRED, UNMAPPED, MATE_UNMAPPED, REVERSE = 0x1, 0x4, 0x8, 0x10
+PAIRED, PROPER_PAIR, UNMAPPED, MATE_UNMAPPED, REVERSE, MATE_REVERSE = 0x1, 0x2, 0x4, 0x8, 0x10, 0x20
 SECOND, SECONDARY, QC_FAIL, DUPLICATE, SUPPLEMENTARY = 0x80, 0x100, 0x200, 0x400, 0x800
 
 _SHAPE = struct.Struct("<II")

@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, starmap
+from itertools import chain, pairwise, starmap
 from pathlib import Path
 
 import h5py
@@ -25,16 +25,21 @@ class CountMatrix:
     genes: Ints
     counts: Ints
 
+    def owners(self) -> Ints:
+        """The sample of each of the `counts`."""
+        return np.repeat(np.arange(len(self.sample_names)), np.diff(self.starts))
 
-def write_counts_csv(path: Path, matrix: CountMatrix) -> None:
-    """Genes by samples."""
+
+def write_counts_csv(path: Path, matrix: CountMatrix, instead: Floats | None = None) -> None:
+    """Genes by samples. Other numbers can stand `instead` of the counts."""
+    values, style = (matrix.counts, "{}") if instead is None else (instead, "{:.6g}")
     order = np.argsort(matrix.genes, kind="stable")
     edges = np.cumsum([0, *np.bincount(matrix.genes, minlength=len(matrix.gene_ids))]).tolist()
     zeros = np.full(len(matrix.sample_names), "0", object)
 
     def row_of(start: int, stop: int) -> Iterable[str]:
         row, places = zeros.copy(), order[start:stop]
-        row[np.searchsorted(matrix.starts, places, side="right") - 1] = matrix.counts[places].astype(str)
+        row[np.searchsorted(matrix.starts, places, side="right") - 1] = list(map(style.format, values[places].tolist()))
         return list(row.tolist())
 
     _write_rows(path, "gene_id", matrix.sample_names, matrix.gene_ids, starmap(row_of, pairwise(edges)))
@@ -81,6 +86,19 @@ def write_qc_csv(path: Path, columns: Mapping[str, Column], failed: Container[in
         writer.writerows(
             [cell(column[row], row) for column in columns.values()] for row in range(len(columns["sample"]))
         )
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]], separator: str = ",") -> None:
+    """NaN and None are empty cells."""
+
+    def cell(value: object) -> object:
+        if isinstance(value, float):
+            return f"{value:.4g}" if value == value else None
+        return _as_text(value) if isinstance(value, str) and value not in ("+", "-") else value
+
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+        writer.writerows(map(cell, row) for row in chain([header], rows))
 
 
 def read_qc_csv(path: Path) -> list[dict[str, str]]:

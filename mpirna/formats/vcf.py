@@ -26,7 +26,8 @@ class Vcf:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        lines = path.read_bytes().splitlines(keepends=True)
+        with (igzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+            lines = file.read().splitlines(keepends=True)
         return cls([line for line in lines if line[:1] == b"#"], [line for line in lines if line[:1] != b"#"])
 
     def within(self, sites: range, genome: Genome) -> "Vcf":

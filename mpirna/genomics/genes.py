@@ -138,6 +138,28 @@ class Genes:
         ]
         return merged(*np.concatenate([np.empty((0, 2), np.int64), *parts]).T)
 
+    def with_exons_at(self, sites: Ints, genome: Genome) -> Ints:
+        """Two rows: each gene that has an exon at one of these sorted sites, and that site's place among them."""
+        pairs, lengths = [np.empty((0, 2), np.int64)], dict(zip(genome.names, genome.lengths.tolist(), strict=True))
+        for (contig, _), rows in self.exons.items():
+            edges = genome.start_of.get(contig.encode(), 0) + np.minimum(rows[:, 1:], lengths.get(contig, 0))
+            firsts, stops = np.searchsorted(sites, edges).T
+            exons = np.repeat(np.arange(len(rows)), stops - firsts)
+            places = stops[exons] + np.arange(len(exons)) - np.cumsum(stops - firsts)[exons]
+            pairs.append(np.column_stack([rows[exons, 0], places]))
+        return _distinct(np.concatenate(pairs)).T
+
+    def places(self) -> list[tuple[int, int, str]]:
+        """Each gene's first base from one, its last, and its strand. Of several places, the one that is met first."""
+        found: dict[int, tuple[int, int, str]] = {}
+        for (contig, strand), rows in self.exons.items():
+            firsts = np.flatnonzero(np.diff(rows[:, 0], prepend=-1))
+            spans = rows[firsts, 0], rows[firsts, 1] + 1, np.maximum.reduceat(rows[:, 2], firsts)
+            for gene, start, end in zip(*(column.tolist() for column in spans), strict=True):
+                if self.contigs[gene] == contig:
+                    found.setdefault(gene, (start, end, strand))
+        return [found[gene] for gene in range(len(self.ids))]
+
     def write_numbered(self, gtf: Path, needs_strands: bool = False) -> None:
         """A GTF file for counters: exon lines only, each with its gene's number as its gene_id."""
         with gtf.open("w", encoding="utf-8") as out:

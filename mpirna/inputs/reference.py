@@ -8,12 +8,15 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from mpirna.formats.annotation import check_annotation, write_exon_lines
 from mpirna.formats.files import refreshed
 from mpirna.formats.genome import GENOME_SUFFIXES, Genome, contig_names, write_genome
 from mpirna.formats.locations import download_folder, is_remote
 from mpirna.formats.locks import may_go_on
 from mpirna.formats.state.shelf import Recipe
+from mpirna.genomics.gene_map import GeneMap
 from mpirna.genomics.genes import Genes
 from mpirna.inputs.prepared import Prepared
 from mpirna.options.common import GenomeOptions, ReadOptions
@@ -24,6 +27,8 @@ from mpirna.tools.counter import BaseCounter
 
 DEFAULT_READ_LENGTH = 101
 CACHE_FORMAT_VERSION = 1
+GENES_VERSION = 2
+"""Of the prepared genes. Those of version 1 lack the biotypes that GFF3 gives as feature types."""
 _FASTA, _FACTS = "genome.fa", "genome.json"
 
 
@@ -74,8 +79,22 @@ def read_genes(gtf: Path, counter: BaseCounter | type[BaseCounter], prepared: Pr
         genes.save(folder)
         return genes.warnings
 
-    entry = prepared.shelf.get(Recipe("genes", [gtf], [counter.feature_types, counter.attribute], make))
+    entry = prepared.shelf.get(Recipe("genes", [gtf], [counter.feature_types, counter.attribute, GENES_VERSION], make))
     return Genes.load(entry.folder, entry.warnings)
+
+
+def read_gene_map(reference: Reference, prepared: Prepared) -> GeneMap:
+    """Without an annotation it is empty. Collective."""
+
+    def make(folder: Path) -> list[str]:
+        assert reference.gtf
+        np.save(folder / "map.npy", GeneMap.read(reference.gtf, reference.genome, len(reference.spike_ins)).segments)
+        return []
+
+    if not reference.gtf:
+        return GeneMap.empty()
+    folder = prepared.get(Recipe("map", [reference.gtf], [reference.digest, list(reference.spike_ins)], make)).folder
+    return GeneMap(np.asarray(np.load(folder / "map.npy", mmap_mode="r")))
 
 
 def _linked(folder: Path, gtf: Path | None, scratch: Path) -> Reference:

@@ -1,19 +1,24 @@
 """What a run's stages share: its samples, its reference and its programs."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from mpirna.errors import MpirnaError
+from mpirna.formats.sites.known_sites import KnownSites
 from mpirna.formats.star_index import StarIndex
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.calling.selection import Selection, choose_selection
 from mpirna.genomics.calling.shards import Requested
+from mpirna.genomics.gene_map import GeneMap
+from mpirna.inputs.genotypes import GivenGenotypes
 from mpirna.inputs.own_index import OwnIndex, why_not_ours
 from mpirna.inputs.prepared import Prepared
-from mpirna.inputs.reference import find_index, index_bytes, load_reference
+from mpirna.inputs.reference import find_index, index_bytes, load_reference, read_gene_map
 from mpirna.inputs.shared_index import SharedIndex
-from mpirna.inputs.sites import editing_sites, prepare_dbsnp, requested_sites, tried_dbsnp
+from mpirna.inputs.sites import editing_sites, prepare_dbsnp, requested_sites, start_known_sites, tried_dbsnp
 from mpirna.inputs.study import Study
 from mpirna.options.call import CallOptions
 from mpirna.options.common import ReadOptions
@@ -21,7 +26,9 @@ from mpirna.options.settings import index_settings
 from mpirna.runtime.job import Job
 from mpirna.runtime.programs import make_tool, start_gatk, try_gatk, warn_of_binding
 from mpirna.tools.aligner import Aligner
+from mpirna.tools.fastp import Fastp
 from mpirna.tools.gatk.calls import Gatk
+from mpirna.tools.plugins import Setup as ToolSetup
 from mpirna.tools.star import Star
 
 Options = TypeVar("Options", bound=ReadOptions)
@@ -45,6 +52,14 @@ class Setup(Generic[Options]):
         tool = make_tool(kind, name, self.options, self.job)
         self.versions[tool.program] = self.job.world.once(lambda: tool.version)
         return tool
+
+    def fastp(self) -> Fastp:
+        options, job = self.options, self.job
+        fastp = Fastp(
+            ToolSetup("fastp", job.launcher, job.node_scratch, job.log_of("fastp"), options.fastp, options.fastp_args)
+        )
+        self.versions[fastp.program] = job.world.once(lambda: fastp.version)
+        return fastp
 
     def version_of(self, *programs: str) -> Settings:
         return {f"{program}'s version": self.versions[program] for program in programs if program in self.versions}
@@ -95,6 +110,10 @@ class Setup(Generic[Options]):
         return 0
 
     @cached_property
+    def gene_map(self) -> GeneMap:
+        return read_gene_map(self.reference, self.prepared)
+
+    @cached_property
     def gatk(self) -> Gatk:
         gatk, versions = start_gatk(self.options, self.genome, self.job)
         self.versions |= versions
@@ -130,9 +149,34 @@ class CallSetup(Setup[CallOptions]):
     def editing_sites(self) -> Path | None:
         return self.options.editing_sites and editing_sites(self.options.editing_sites, self.reference, self.prepared)
 
+    @cached_property
+    def known_sites(self) -> Callable[[], KnownSites | None]:
+        """What waits for them, which is collective the first time."""
+        if not (vcfs := self.options.known_sites):
+            return lambda: None
+        return start_known_sites(vcfs, self.reference, self.options.dry_run, self.prepared, self.job)
+
+    @cached_property
+    def genotypes(self) -> GivenGenotypes:
+        return GivenGenotypes(self.options.genotypes, self.study, self.reference, self.prepared, self.job)
+
+    @cached_property
+    def ploidies(self) -> list[int]:
+        """Of each contig."""
+        usual, others = self.options.ploidies
+        if unknown := others.keys() - set(self.genome.names):
+            raise MpirnaError(
+                f"--ploidy: the genome has no contig {min(unknown)}. Its first is {self.genome.names[0]}."
+            )
+        return [others.get(name, usual) for name in self.genome.names]
+
     def _ready(self, gatk: Gatk) -> Gatk:
         options, job = self.options, self.job
         try_gatk(gatk, options.dry_run or bool(options.dbsnp), job)
         if dbsnp := options.dbsnp:
             dbsnp = tried_dbsnp(dbsnp, prepare_dbsnp(dbsnp, self.reference, self.prepared, job), gatk, job)
-        return replace(gatk, choices=options.gatk_choices(dbsnp))
+        usual, regions = options.ploidies[0], job.node_scratch / "ploidies.bed"
+        contigs = zip(self.genome.names, self.genome.lengths.tolist(), self.ploidies, strict=True)
+        if bed := "".join(f"{name}\t0\t{length}\t{own}\n" for name, length, own in contigs if own != usual):
+            job.world.node.once(lambda: regions.write_text(bed))
+        return replace(gatk, choices=options.gatk_choices(dbsnp, regions if bed else None))

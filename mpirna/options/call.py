@@ -6,7 +6,7 @@ from pathlib import Path
 from mpirna.errors import UsageError
 from mpirna.formats.locations import location
 from mpirna.options.common import ReadOptions
-from mpirna.options.flags import arguments_for, flag, positive, spelled, switch, threshold
+from mpirna.options.flags import arguments_for, flag, ploidy, positive, spelled, switch, threshold
 from mpirna.tools import star
 from mpirna.tools.gatk.arguments import (
     CONFIDENCE,
@@ -20,6 +20,7 @@ from mpirna.tools.gatk.arguments import (
 
 _AFTER_ALIGNMENT = (
     *("gvcf", "joint", "keep_recalibrated", "region_step", "intervals", "exclude", "dbsnp", "editing_sites"),
+    *("flag_editing", "min_depth", "min_gq", "annotate", "ase", "identity"),
     *(f"{tool.lower()}_args" for tool in TOOLS if tool != "MarkDuplicates"),
 )
 _NEEDS = {
@@ -29,6 +30,7 @@ _NEEDS = {
     "applybqsr_args": "known_sites",
     "gene_counts": "gtf",
     "exon_counts": "gtf",
+    "annotate": "gtf",
 }
 
 
@@ -61,7 +63,14 @@ class CallOptions(ReadOptions):
     editing_sites: Path | None = flag(location, "FILE", "BED or VCF; calls there get the filter RnaEditing")
     region_step: Path | None = flag(Path, "SCRIPT", "run before each calling task as SCRIPT IN.bam OUT.bam FASTA")
 
-    ploidy: int = flag(positive, "N", "chromosome sets; other than 2 implies --calling exact (default: 2)", 2)
+    flag_editing: bool = switch("give the filter RnaEditing to calls that look like A-to-I editing")
+    annotate: bool = switch("add genes and consequences to the calls, and write variants.tsv")
+    ase: bool = switch("test heterozygous sites and their genes for allele-specific expression")
+    identity: bool = switch("tell which samples are one individual, and estimate contamination")
+    genotypes: Path | None = flag(location, "VCF", "the individuals' genotypes from DNA, for --ase and --identity")
+    ploidy: int | str = flag(ploidy, "N", "as in 2 or 2,chrM=1; other than 2 implies --calling exact (default: 2)", 2)
+    min_depth: int | None = flag(positive, "N", "a lower DP gets the filter LowDepth, and no genotype in the cohort")
+    min_gq: int | None = flag(positive, "Q", "likewise, a lower GQ and the filter LowGQ")
     min_confidence: float = flag(threshold, "Q", "the lowest QUAL; below 20 implies exact (default: 20)", 20.0)
     max_fs: float = flag(threshold, "FS", "a higher strand bias gets the filter FS (default: 30)", 30.0)
     min_qd: float = flag(threshold, "QD", "a lower quality by depth gets the filter QD (default: 2)", 2.0)
@@ -102,12 +111,19 @@ class CallOptions(ReadOptions):
     def counts(self) -> bool:
         return self.gene_counts or self.exon_counts
 
-    def gatk_choices(self, dbsnp: Path | None) -> GatkChoices:
+    @property
+    def ploidies(self) -> tuple[int, dict[str, int]]:
+        """The usual one, and those of other contigs."""
+        usual, *others = (part.rpartition("=") for part in str(self.ploidy).split(","))
+        return int(usual[2]), {contig: int(own) for contig, _, own in others}
+
+    def gatk_choices(self, dbsnp: Path | None, ploidy_regions: Path | None = None) -> GatkChoices:
         shared = {field.name: getattr(self, field.name, None) for field in fields(GatkChoices)}
-        return GatkChoices(**shared | {"dbsnp": dbsnp, "extra": {t: self.arguments_of(t.lower()) for t in TOOLS}})  # type: ignore[arg-type]
+        shared |= {"dbsnp": dbsnp, "ploidy": self.ploidies[0], "ploidy_regions": ploidy_regions}
+        return GatkChoices(**shared | {"extra": {t: self.arguments_of(t.lower()) for t in TOOLS}})  # type: ignore[arg-type]
 
     def other_files(self) -> list[Path]:
-        sites = (self.intervals, self.exclude, self.dbsnp, self.editing_sites)
+        sites = (self.intervals, self.exclude, self.dbsnp, self.editing_sites, self.genotypes)
         return [*(self.known_sites or []), *filter(None, sites)]
 
     def _check_arguments(self) -> None:
@@ -116,6 +132,8 @@ class CallOptions(ReadOptions):
                 raise UsageError(f"{spelled(name)} needs {spelled(needed)}. Add that, or leave it out.")
         if not self.counts and (unused := self._given("featurecounts_args", "strandedness")):
             raise UsageError(f"{unused[0]} needs --gene-counts or --exon-counts. Add one, or leave it out.")
+        if self.genotypes and not (self.ase or self.identity):
+            raise UsageError("--genotypes needs --ase or --identity. Add one, or leave it out.")
         if self.cluster_size < 2 or self.cluster_window < 0:
             raise UsageError("--cluster-size must be 2 or more, and --cluster-window 0 or more.")
         star.check_extra_arguments(self.star_args)

@@ -17,9 +17,10 @@ from mpirna.tools.plugins import installed
 
 T = TypeVar("T", bound="GenomeOptions")
 
+UMI_FLAGS = ("umi_pattern", "umi_pattern2", "umi_in_name", "umi_tag")
 CHUNK_READS = 5000
-PREPROCESSED_CHUNK_READS = 50_000
-"""A script starts anew for every chunk."""
+TRIMMED_CHUNK_READS, PREPROCESSED_CHUNK_READS = 10_000, 50_000
+"""fastp and a script start anew for every chunk."""
 
 
 @dataclass(kw_only=True)
@@ -72,6 +73,12 @@ class ReadOptions(GenomeOptions):
     )
     index_cache: Path | None = flag(Path, "DIR", "where indexes are built and found again (default: OUT/index)")
     work_dir: Path | None = flag(Path, "DIR", "with --out s3://, where results wait (default: ./mpirna-work)")
+    trim: bool = switch("trim adaptors, poly-G and low-quality tails with fastp")
+    fastp: str | None = flag(str, "PATH", "fastp (default: $MPIRNA_FASTP, then PATH)")
+    fastp_args: tuple[str, ...] = arguments_for("fastp", "--trim")
+    mito_contigs: list[str] | None = flag(
+        str, "NAME", "mitochondrial contigs (default: chrM, MT and the like)", nargs="+"
+    )
     preprocess: Path | None = flag(Path, "SCRIPT", "an executable that rewrites a chunk's FASTQ files in place")
     umi_pattern: str | None = flag(pattern, "NNNNXX", "R1's start: N is the UMI, X is kept and S dropped")
     umi_pattern2: str | None = flag(pattern, "NNNNXX", "likewise, R2's")
@@ -103,7 +110,9 @@ class ReadOptions(GenomeOptions):
                 raise UsageError(f"{spelled(name)} cannot be on S3 or the web. Give a path on disk.")
         if self.chunk_reads > LARGEST_CHUNK_READS:
             raise UsageError(f"--chunk-reads can be {LARGEST_CHUNK_READS:,} at the most.")
-        self.chunk_reads = self.chunk_reads or (PREPROCESSED_CHUNK_READS if self.preprocess else CHUNK_READS)
+        self.trim |= bool(self.fastp_args)
+        usual = PREPROCESSED_CHUNK_READS if self.preprocess else TRIMMED_CHUNK_READS if self.trim else CHUNK_READS
+        self.chunk_reads = self.chunk_reads or usual
         if sum(map(bool, (self.reads, self.bam, self.samples))) != 1 or (self.samples and self.sample):
             raise UsageError(
                 "name the input with one of --reads R1 [R2], --bam FILE and --samples SHEET. "
@@ -112,7 +121,7 @@ class ReadOptions(GenomeOptions):
         if not self.samples:
             self.sample = self.sample or name_from_files([self.bam] if self.bam else self.reads)
             check_sample_flag(self.sample)
-        for name in ("preprocess", "max_intron", "star_args", "hisat2_args", "umi_pattern", "umi_pattern2"):
+        for name in ("trim", "preprocess", "max_intron", "star_args", "hisat2_args", "umi_pattern", "umi_pattern2"):
             if self.bam and getattr(self, name, None):
                 raise UsageError(f"{spelled(name)} has no effect on --bam, which is aligned already. Leave it out.")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from mpirna.errors import UsageError
 from mpirna.formats.locations import location
 from mpirna.options.chemistry import CHEMISTRIES, Layout, barcode_layout
-from mpirna.options.common import ReadOptions
+from mpirna.options.common import UMI_FLAGS, ReadOptions
 from mpirna.options.flags import flag, spelled, switch
 from mpirna.tools.plugins import installed
 
@@ -19,9 +19,6 @@ class CountOptions(ReadOptions):
     gtf: Path = flag(location, "GTF", "the gene annotation in GTF or GFF3, compressed or not", MISSING)
     aligner: str = flag(str.lower, "NAME", "star, hisat2 or a plug-in (default: star)", "star")
     counter: str = flag(str.lower, "NAME", "featurecounts (the default), htseq, star or a plug-in", "featurecounts")
-    mito_contigs: list[str] | None = flag(
-        str, "NAME", "mitochondrial contigs (default: chrM, MT and the like)", nargs="+"
-    )
     keep_bam: bool = switch("write each sample's sorted BAM")
     rna_metrics: bool = switch("add Picard's CollectRnaSeqMetrics totals to qc.csv")
     chemistry: str | None = flag(
@@ -29,6 +26,7 @@ class CountOptions(ReadOptions):
     )
     barcode_layout: str | None = flag(barcode_layout, "C16U12", "R1's bases of barcode (C), UMI (U) and neither (X)")
     whitelist: Path | None = flag(location, "FILE", "the kit's list of cell barcodes")
+    sites: Path | None = flag(location, "VCF", "SNPs whose alleles are counted in each cell, as cellsnp-lite does")
     introns: bool = switch("count cells' reads in whole genes, not only in exons")
 
     def __post_init__(self) -> None:
@@ -56,7 +54,7 @@ class CountOptions(ReadOptions):
         return CHEMISTRIES[self.chemistry].strandedness if self.chemistry in CHEMISTRIES else "forward"
 
     def other_files(self) -> list[Path]:
-        return [self.whitelist] if self.whitelist else []
+        return list(filter(None, (self.whitelist, self.sites)))
 
     def _check_droplets(self) -> None:
         if self.chemistry == "none" and self.barcode_layout:
@@ -65,7 +63,6 @@ class CountOptions(ReadOptions):
             for name in (name for name in ("whitelist", "introns") if getattr(self, name)):
                 raise UsageError(f"{spelled(name)} is for droplet libraries. Add --chemistry, or leave it out.")
             return
-        for_bulk = ("aligner", "counter", "rna_metrics", "umi_pattern", "umi_pattern2", "umi_in_name", "umi_tag")
-        for name in (*for_bulk, "featurecounts_args"):
-            if getattr(self, name, None) not in (getattr(CountOptions, name, None), (), "star"):
+        for name in ("aligner", "counter", "rna_metrics", "trim", *UMI_FLAGS, "featurecounts_args"):
+            if getattr(self, name, None) not in (getattr(CountOptions, name, None), ()):
                 raise UsageError(f"{spelled(name)} is not for droplet libraries, which follow STARsolo. Leave it out.")

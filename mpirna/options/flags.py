@@ -26,6 +26,16 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def ploidy(text: str) -> int | str:
+    """A number, or text in one form that starts with the usual number."""
+    parts = sorted(part.replace(" ", "").rpartition("=")[::2] for part in text.split(","))
+    if len(dict(parts)) < len(parts) or not all(number.isdecimal() and int(number) for _, number in parts):
+        raise ArgumentTypeError(f"{text!r} is not like 2 or 2,chrM=1, with each contig once and numbers from 1")
+    usual = int(dict(parts).get("", 2))
+    others = [f"{contig}={int(number)}" for contig, number in parts if contig]
+    return ",".join([str(usual), *others]) if others else usual
+
+
 def threshold(text: str) -> float:
     if not 0 <= float(text) < 1e9:
         raise ValueError(text)

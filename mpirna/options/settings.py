@@ -8,13 +8,13 @@ from typing import TypeVar, cast
 from mpirna.formats.files import identity_of
 from mpirna.formats.locations import is_remote
 from mpirna.formats.state.markers import Settings
-from mpirna.options.common import GenomeOptions
+from mpirna.options.common import UMI_FLAGS, GenomeOptions
 from mpirna.options.flags import spelled
 from mpirna.tools.aligner import index_files
 
 T = TypeVar("T")
 
-_ONLY_IF_SET = ("umi_pattern", "umi_pattern2", "umi_in_name", "umi_tag")
+_ONLY_IF_SET = (*UMI_FLAGS, "flag_editing", "min_depth", "min_gq", "annotate", "trim", "fastp_args")
 """So that checkpoints from before these flags existed still hold."""
 
 

@@ -26,6 +26,16 @@ class Mark(NamedTuple):
     height: float = 0
 
 
+class Line(NamedTuple):
+    xs: Floats
+    ys: Floats
+    colour: str
+    tip: str
+
+    def points(self, width: float, height: float) -> str:
+        return " ".join(f"{width * x:.1f},{height * (1 - y):.1f}" for x, y in zip(self.xs, self.ys, strict=True))
+
+
 @dataclass
 class Chart:
     title: str
@@ -35,6 +45,7 @@ class Chart:
     x_title: str = ""
     legend: Mapping[str, str] = field(default_factory=dict)
     """Colours by name."""
+    lines: list[Line] = field(default_factory=list)
 
     @property
     def has_slanted_labels(self) -> bool:
@@ -72,7 +83,7 @@ def columns(
         for place, n in enumerate(shown)
         if heights[layer, n]
     ]
-    x_ticks = [((n + 0.5) * room, _short(label)) for n, label in enumerate(labels) if len(labels) <= MOST_LABELS]
+    x_ticks = [((n + 0.5) * room, short(label)) for n, label in enumerate(labels) if len(labels) <= MOST_LABELS]
     legend = {name: colours[0] for name, (_, colours) in layers.items() if len(layers) > 1}
     return Chart(title, marks, x_ticks, y_ticks, x_title, legend)
 
@@ -92,6 +103,14 @@ def scatter(title: str, names: Sequence[str], reads: Floats, values: Floats, fla
     return Chart(title, marks, x_ticks, y_ticks, "Reads", {"Flagged": RED} if flagged[known].any() else {})
 
 
+def curves(title: str, lines: Sequence[Line], style: str, x_title: str, legend: Mapping[str, str]) -> Chart:
+    """The `lines` have their own values, not yet shares of the plot."""
+    right, x_ticks = linear_axis(max(line.xs.max() for line in lines), ",.0f")
+    top, y_ticks = linear_axis(max(line.ys.max() for line in lines), style)
+    scaled = [line._replace(xs=line.xs / right, ys=line.ys / top) for line in lines]
+    return Chart(title, [], x_ticks, y_ticks, x_title, legend, scaled)
+
+
 def rank_plot(title: str, points: Sequence[Sequence[int]], cells: float) -> Chart:
     """Barcodes' molecules by their rank, on logarithmic axes."""
     spans = [max(1, math.ceil(math.log10(max(own)))) for own in zip(*points, strict=True)]
@@ -105,7 +124,7 @@ def rank_plot(title: str, points: Sequence[Sequence[int]], cells: float) -> Char
         for rank, molecules in points
     ]
     x_ticks, y_ticks = ([(n / span, _tick_text(10**n, ",.0f")) for n in range(span + 1)] for span in spans)
-    return Chart(title, marks, x_ticks, y_ticks, "Barcodes by rank", {"As many as are cells": BLUE})
+    return Chart(title, marks, x_ticks, y_ticks, "Barcodes by rank", {"Cells": BLUE, "Empty": GREY})
 
 
 def _tick_text(value: float, style: str) -> str:
@@ -117,6 +136,6 @@ def _tick_text(value: float, style: str) -> str:
     return f"{value / unit:g}{letter}"
 
 
-def _short(label: str) -> str:
+def short(label: str) -> str:
     """Names mostly differ at their end."""
     return label if len(label) <= LONGEST_LABEL else f"{label[:3]}…{label[4 - LONGEST_LABEL :]}"

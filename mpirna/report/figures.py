@@ -19,16 +19,11 @@ _EDITING = ("A>G", "T>C")
 
 
 def mapping_charts(samples: Samples) -> Iterator[Chart]:
-    if samples.has("unique_share") and len(samples.names) == 1:
-        shares = np.array([samples.column(key)[0] for key, _ in _FATES.values()])
-        yield columns("Mapping", list(_FATES), {"": (shares, [colour for _, colour in _FATES.values()])}, SHARE.style)
+    yield from stacked(samples, "Mapping", _FATES)
+    if len(samples.names) == 1:
         yield from _of_one_sample(samples, "Duplicates", "duplicate_share")
         yield from _of_one_sample(samples, "Junctions", "junctions", "novel_junctions")
-    elif samples.has("unique_share"):
-        order, labels, x_title = _ordered(samples, "unique_share")
-        layers = {name: (samples.column(key)[order], [colour] * len(order)) for name, (key, colour) in _FATES.items()}
-        yield columns("Mapping", labels, layers, SHARE.style, x_title)
-    yield from _by_sample(samples, "input_reads", "duplicate_share", "junctions", "novel_junctions")
+    yield from by_sample(samples, "input_reads", "duplicate_share", "junctions", "novel_junctions")
 
 
 def variant_charts(samples: Samples, calls: Calls) -> Iterator[Chart]:
@@ -39,7 +34,7 @@ def variant_charts(samples: Samples, calls: Calls) -> Iterator[Chart]:
         yield kinds
         yield _histogram("Quality of calls", QUALITY_EDGES, calls.qualities, "QUAL")
         yield _histogram("Depth of calls", DEPTH_EDGES, calls.depths, "DP")
-    yield from _by_sample(samples, "passing_calls", "ti_tv")
+    yield from by_sample(samples, "passing_calls", "ti_tv")
 
 
 def gene_charts(samples: Samples) -> Iterator[Chart]:
@@ -49,8 +44,8 @@ def gene_charts(samples: Samples) -> Iterator[Chart]:
             title, style = METRICS[key].title, METRICS[key].scale.style
             yield scatter(title, samples.names, reads, samples.column(key), samples.is_flagged, style)
         else:
-            yield from _by_sample(samples, key)
-    yield from _by_sample(samples, "counted_share")
+            yield from by_sample(samples, key)
+    yield from by_sample(samples, "counted_share")
 
 
 def cell_charts(samples: Samples, libraries: Mapping[str, Mapping[str, Any]]) -> Iterator[Chart]:
@@ -58,7 +53,19 @@ def cell_charts(samples: Samples, libraries: Mapping[str, Mapping[str, Any]]) ->
     ranks = [libraries.get(name, {}).get("barcode_ranks") for name in samples.names]
     for n in [n for n in np.argsort(~samples.is_flagged, kind="stable").tolist() if ranks[n]][:MOST_LABELS]:
         yield rank_plot(f"Molecules in {samples.names[n]}", ranks[n] or [], samples.column("cells")[n])
-    yield from _by_sample(samples, *CELL_METRICS)
+    yield from by_sample(samples, *CELL_METRICS)
+
+
+def stacked(samples: Samples, title: str, parts: Mapping[str, tuple[str, str]]) -> Iterator[Chart]:
+    """Each of the `parts` has a share's column and a colour. Those of one sample stand side by side."""
+    keys, colours = zip(*parts.values(), strict=True)
+    if samples.has(keys[0]) and len(samples.names) == 1:
+        shares = np.concatenate([samples.column(key) for key in keys])
+        yield columns(title, list(parts), {"": (shares, colours)}, SHARE.style)
+    elif samples.has(keys[0]):
+        order, labels, x_title = _ordered(samples, keys[0])
+        layers = {name: (samples.column(key)[order], [colour] * len(order)) for name, (key, colour) in parts.items()}
+        yield columns(title, labels, layers, SHARE.style, x_title)
 
 
 def _of_one_sample(samples: Samples, title: str, *keys: str) -> Iterator[Chart]:
@@ -67,7 +74,7 @@ def _of_one_sample(samples: Samples, title: str, *keys: str) -> Iterator[Chart]:
         yield columns(title, [METRICS[key].title for key in keys], layers, METRICS[keys[0]].scale.style)
 
 
-def _by_sample(samples: Samples, *keys: str) -> Iterator[Chart]:
+def by_sample(samples: Samples, *keys: str) -> Iterator[Chart]:
     for key in keys:
         if len(samples.names) > 1 and samples.has(key):
             order, labels, x_title = _ordered(samples, key)

@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from mpirna.formats.state.run_record import Run
 
+_MINIMUMS = {"min_depth": "DP", "min_gq": "GQ"}
 _TOOLS = {"star": "STAR", "hisat2": "hisat2", "featurecounts": "featureCounts", "htseq": "htseq-count"}
 
 
@@ -35,6 +36,8 @@ def _inputs(run: Run) -> Iterator[str]:
         return
     if any(options.get(name) for name in ("umi_pattern", "umi_pattern2", "umi_in_name", "umi_tag")):
         yield "Duplicates were told by position and UMI, with mpirna's implementation of UMI-tools' directional rule."
+    if "fastp" in run["tools"]:
+        yield f"Adaptors, poly-G and low-quality tails were trimmed with {_tool(run, 'fastp')}."
     if options.get("preprocess"):
         yield f"Reads were pre-processed with {_names(options['preprocess'])}."
     if not run["index"]:
@@ -96,10 +99,27 @@ def _filtering(run: Run) -> Iterator[str]:
     yield f"VariantFiltration marked calls with {_listed(marked, 'or')}."
     if options["editing_sites"]:
         yield f"Calls at the sites of RNA editing in {_names(options['editing_sites'])} were marked too."
+    if options.get("flag_editing"):
+        yield "So were unknown A>G changes on the transcribed strand, unless they were alone and evenly balanced."
+    if weak := [f"{field} < {options[name]}" for name, field in _MINIMUMS.items() if options.get(name)]:
+        yield f"Genotypes with {_listed(weak, 'or')} were filtered."
+    if options.get("annotate"):
+        yield f"Consequences were predicted with csq of {_tool(run, 'bcftools')}."
+    if options.get("ase"):
+        sites = (
+            f"of {_names(options['genotypes'])}, with STAR's WASP filter"
+            if options["genotypes"]
+            else "that were called"
+        )
+        yield f"Allelic imbalance was tested with a beta-binomial model at the heterozygous SNPs {sites}."
+    if options.get("identity"):
+        yield "Identity and contamination were estimated from the alleles at the called SNPs."
 
 
 def _counting(run: Run) -> Iterator[str]:
     options = run["options"]
+    if options.get("sites"):
+        yield f"Alleles were counted per cell at the SNPs of {_names(options['sites'])}."
     if any("barcode_ranks" in own for own in run["samples"].values()):
         kit, where = options["barcode_layout"] or options["chemistry"], "whole genes" if options["introns"] else "exons"
         if run["index"]:

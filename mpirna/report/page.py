@@ -7,11 +7,13 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mpirna.formats.files import atomic
+from mpirna.formats.qc_store import QcStore
 from mpirna.formats.state.run_record import Run
 from mpirna.formats.tables import read_qc_csv
 from mpirna.genomics.calling.calls import Calls
 from mpirna.report import samples as rules
 from mpirna.report.figures import cell_charts, gene_charts, mapping_charts, variant_charts
+from mpirna.report.library import components_chart, library_charts, script_data
 from mpirna.report.methods import methods_text
 from mpirna.report.samples import Samples
 from mpirna.report.timeline import slowest_regions, stage_seconds, timeline
@@ -22,7 +24,7 @@ _CELL_HEADLINES = ("cells", "valid_barcode_share", "saturation", "reads_in_cells
 
 def write_report(run: Run, qc: Path, tasks: StoredTasks, path: Path) -> None:
     warnings = run.get("warnings", [])
-    samples = Samples(read_qc_csv(qc), warnings)
+    samples, store = Samples(read_qc_csv(qc), warnings), QcStore.read(qc.with_suffix(".h5"))
     calls = sum((Calls(**own["calls"]) for own in run["samples"].values() if "calls" in own), Calls())
     templates = Environment(
         loader=PackageLoader("mpirna.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
@@ -35,6 +37,9 @@ def write_report(run: Run, qc: Path, tasks: StoredTasks, path: Path) -> None:
         headline=_headline(run, samples, calls),
         calls=calls if samples.has("calls") else None,
         mapping=list(mapping_charts(samples)),
+        library=list(library_charts(samples, store)),
+        components=components_chart(store),
+        relations=script_data(store),
         variants=list(variant_charts(samples, calls)),
         cells=list(cell_charts(samples, run["samples"])),
         genes=list(gene_charts(samples)),

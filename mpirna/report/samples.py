@@ -1,5 +1,6 @@
 """The samples' figures in qc.csv, and which of them stand out."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -43,6 +44,20 @@ CELL_METRICS = {
     "median_molecules": Metric("Molecules a cell", COUNT, (LOW,)),
     "median_genes": Metric("Genes a cell", COUNT, (LOW,)),
 }
+LIBRARY_METRICS = {
+    "q30_share": Metric("Q30 bases", SHARE, (LOW,)),
+    "gc_share": Metric("GC", SHARE, (LOW, HIGH)),
+    "adaptor_share": Metric("Adaptor", SHARE, ()),
+    "insert_size": Metric("Insert size", COUNT, (LOW,)),
+    "exonic_share": Metric("Exonic", SHARE, ()),
+    "intronic_share": Metric("Intronic", SHARE, ()),
+    "intergenic_share": Metric("Intergenic", SHARE, (HIGH,)),
+    "rrna_share": Metric("rRNA", SHARE, (HIGH,)),
+    "plastid_share": Metric("Plastid", SHARE, (HIGH,)),
+    "three_prime_bias": Metric("3' bias", RATIO, ()),
+    "sense_share": Metric("Sense reads", SHARE, ()),
+    "contamination": Metric("Contamination", SHARE, ()),
+}
 METRICS = {
     "input_reads": Metric("Reads", COUNT, (LOW,)),
     "unique_share": Metric("Uniquely mapped", SHARE, (LOW,)),
@@ -57,6 +72,9 @@ METRICS = {
     "mito_share": Metric("Mitochondrial", SHARE, (HIGH,)),
     "spike_in_share": Metric("Spike-ins", SHARE, (HIGH,)),
     **CELL_METRICS,
+    **LIBRARY_METRICS,
+    "trimmed_share": Metric("Bases trimmed", SHARE, (HIGH,)),
+    "ase_imbalanced_genes": Metric("Imbalanced genes", COUNT, ()),
 }
 _SHARES_OF_READS = {
     "unique_share": "uniquely_mapped",
@@ -77,6 +95,7 @@ class Row:
     name: str
     cells: list[Cell]
     flags: list[str]
+    strandedness: str
 
 
 class Samples:
@@ -93,7 +112,8 @@ class Samples:
             self._outliers["unique_share"][self.column("unique_share") < LOWEST_UNIQUE_SHARE] = LOW
         if "input_reads" in self.metrics:
             self._outliers["input_reads"][self.column("input_reads") == 0] = LOW
-        has_words = np.array([row["status"] == "failed" or row["sample"] in self._warnings for row in qc], float)
+        named = {*self._warnings, *(name for name, _ in self.problems())}
+        has_words = np.array([name in named for name in self.names], float)
         self.is_flagged = np.any([has_words, *self._outliers.values()], axis=0)
 
     def column(self, key: str) -> Floats:
@@ -101,7 +121,23 @@ class Samples:
         if key in _SHARES_OF_READS:
             reads = self.column("input_reads") - self.column("dropped_reads")
             return self.column(_SHARES_OF_READS[key]) / np.where(reads > 0, reads, np.nan)
+        if key in ("coding_share", "utr_share"):
+            return self._ratio(f"picard_{key.replace('share', 'bases')}", "picard_pf_aligned_bases")
+        if key == "trimmed_share":
+            return 1 - self._ratio("trim_passed_bases", "trim_input_bases")
         return np.array([float(row.get(key) or "nan") for row in self._qc])
+
+    def _ratio(self, part: str, whole: str) -> Floats:
+        return self.column(part) / np.where(self.column(whole) > 0, self.column(whole), np.nan)
+
+    def problems(self) -> list[tuple[str, str]]:
+        """Each sample that has any, with its words."""
+        texts = ((row["sample"], "it failed" if row["status"] == "failed" else row.get("problems")) for row in self._qc)
+        return [(name, text) for name, text in texts if text]
+
+    @property
+    def has_strandedness(self) -> bool:
+        return any(map(_strandedness, self._qc))
 
     def has(self, key: str) -> bool:
         return not np.isnan(self.column(key)).all()
@@ -117,8 +153,19 @@ class Samples:
             cells = [Cell(metric.text(values[n]), float(values[n]), bool(ways[n])) for metric, values, ways in columns]
             flags = [f"Failed: {self._qc[n]['error']}"] if self._qc[n]["status"] == "failed" else []
             flags += [f"{metric.title} {'low' if ways[n] == LOW else 'high'}" for metric, _, ways in columns if ways[n]]
-            rows.append(Row(self.names[n], cells, flags + self._warnings.get(self.names[n], [])))
+            flags += [
+                f"Suggests {cause}" for cause in re.findall("which suggests ([^;]*)", self._qc[n].get("problems", ""))
+            ]
+            rows.append(
+                Row(self.names[n], cells, flags + self._warnings.get(self.names[n], []), _strandedness(self._qc[n]))
+            )
         return rows
+
+
+def _strandedness(row: Mapping[str, str]) -> str:
+    if row.get("strandedness"):
+        return f"{row['strandedness']} ({row.get('strandedness_source')})"
+    return f"{inferred} (inferred)" if (inferred := row.get("inferred_strandedness")) else ""
 
 
 def _directions(values: Floats, metric: Metric) -> Floats:

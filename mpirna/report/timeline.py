@@ -2,11 +2,13 @@
 
 import heapq
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
 
 from mpirna.report.charts import BLUE, GREEN, GREY, ORANGE, PINK, SKY, Chart, Mark, linear_axis
+from mpirna.report.overlap import with_own_seconds
 from mpirna.report.trace import Task
 
 SLICES, MOST_ROWS, MOST_LABELLED_ROWS, SLOWEST_SHOWN = 600, 64, 12, 10
@@ -21,11 +23,10 @@ GROUPS = {
     "BAM files": (PINK, "shuffle BAM, sort BAM, join BAM"),
     "Calling or counting": (
         GREEN,
-        "call, filter, joint genotyping, strandedness, gather fragments, count, RNA metrics",
+        "call, filter, joint genotyping, strandedness, gather fragments, count, RNA metrics, count alleles",
     ),
 }
 _GROUP_OF = {stage: number for number, (_, stages) in enumerate(GROUPS.values()) for stage in stages.split(", ")}
-_REGIONAL_STAGES = ("call", "joint genotyping")
 _UNITS = {"Hours": 3600, "Minutes": 60, "Seconds": 1}
 
 
@@ -60,13 +61,15 @@ def timeline(tasks: Iterable[Task], ranks: int) -> Chart:
 def stage_seconds(tasks: Iterable[Task]) -> list[tuple[str, int, float, float]]:
     """Each stage with its number of tasks, their sum and the longest, the costliest first."""
     totals: dict[str, tuple[int, float, float]] = {}
-    for task in tasks:
-        (count, seconds, longest), own = totals.get(task.stage, (0, 0.0, 0.0)), task.end - task.start
+    for task, own in with_own_seconds(tasks):
+        count, seconds, longest = totals.get(task.stage, (0, 0.0, 0.0))
         totals[task.stage] = count + 1, seconds + own, max(longest, own)
     rows = ((stage, *own) for stage, own in totals.items())
     return sorted(rows, key=lambda row: -row[2])[:SLOWEST_SHOWN]
 
 
 def slowest_regions(tasks: Iterable[Task]) -> list[Task]:
-    regions = (task for task in tasks if task.stage in _REGIONAL_STAGES)
-    return heapq.nlargest(SLOWEST_SHOWN, regions, key=lambda task: task.end - task.start)
+    """Named by their deepest places, since a shard with few reads can span chromosomes."""
+    shards = (task for task in tasks if task.stage == "call" and task.size)
+    slowest = heapq.nlargest(SLOWEST_SHOWN, shards, key=lambda task: task.end - task.start)
+    return [replace(task, name=task.name.partition(", deepest at ")[2] or task.name) for task in slowest]

@@ -50,7 +50,8 @@ class Mirror:
 
     def _results(self) -> Iterator[Path]:
         is_finished = (self._local / "run.json").exists()
-        patterns = ["samples/*/*", "samples/*/*/*.gz", *(["[!.]*", "logs/[!.]*", "logs/star/*"] if is_finished else [])]
+        merged = ["[!.]*", "logs/[!.]*", "logs/star/*", "cellsnp/*", "multiqc/*"] if is_finished else []
+        patterns = ["samples/*/*", "samples/*/*/*", *merged]
         return (path for pattern in patterns for path in self._local.glob(pattern) if path.is_file())
 
 

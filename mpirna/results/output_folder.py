@@ -10,12 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from mpirna.errors import MpirnaError
+from mpirna.formats import cellsnp
 from mpirna.formats.files import atomic, refreshed
 from mpirna.formats.locations import check_is_folder_address, is_remote
 from mpirna.formats.state.marker_stores import MarkerFiles, MarkerStore
 from mpirna.formats.tables import read_qc_csv
 from mpirna.inputs.sample import Sample
 from mpirna.options.common import ReadOptions
+from mpirna.report.multiqc import SECTIONS
 from mpirna.results.checkpoints import Place
 from mpirna.results.lease import Lease
 from mpirna.results.mirror import UPLOADS, Mirror
@@ -23,10 +25,15 @@ from mpirna.runtime.job import Job
 
 COHORT_FILES = ("cohort.vcf.gz", "cohort.vcf.gz.tbi", "cohort.vcf.gz.csi")
 CELL_SUMMARY = "cells_mqc.json"
+VARIANT_TABLE, IDENTITY_TABLE, QC_STORE = "variants.tsv", "identity.csv", "qc.h5"
+GENE_TABLES = ("counts.h5ad", "counts.summary", "tpm.csv", "genes.csv", "samples.csv", "counts.csv")
+LIBRARY_FILES = (QC_STORE, *(f"multiqc/{name}_mqc.json" for name in SECTIONS))
 MERGED_OUTPUTS = (
-    *("run.json", "report.html", "qc.csv", "counts.csv", "counts.h5ad", "counts.summary", "exon_counts.csv"),
-    *(CELL_SUMMARY, *COHORT_FILES),
+    *("run.json", "report.html", "qc.csv", *GENE_TABLES[::-1], "exon_counts.csv", VARIANT_TABLE, IDENTITY_TABLE),
+    *(CELL_SUMMARY, *COHORT_FILES, *cellsnp.FILES, *LIBRARY_FILES),
 )
+_COMMON_NAMES = ("tpm.csv", "genes.csv", "samples.csv", VARIANT_TABLE, IDENTITY_TABLE)
+"""Users may have files of their own by these names in the folder, such as the sheet. Those are left alone."""
 
 
 class OutputFolder:
@@ -46,6 +53,9 @@ class OutputFolder:
         self._mirror: Mirror | None = None
         self._ranks = job.world.size
         job.world.once(self._check)
+        self.foreign = job.world.once(
+            lambda: [name for name in _COMMON_NAMES if self._is_foreign(name, options.samples)]
+        )
         if options.dry_run:
             return
         self.staging = job.world.once(lambda: self._open(options.force))
@@ -72,20 +82,45 @@ class OutputFolder:
     def clear_stale(self) -> None:
         """qc.csv goes last, since it tells which samples the others hold."""
         for name in sorted(self.stale, key=lambda name: name == "qc.csv"):
-            (self.path / name).unlink(missing_ok=True)
+            self._remove(name)
         self.stale = []
+
+    def staged(self, name: str) -> Path:
+        """Where a merged output waits until it is published."""
+        (self.staging / name).parent.mkdir(exist_ok=True)
+        return self.staging / name
 
     def publish(self, *names: str) -> None:
         """Give those of these files that the staging folder has their names, in place of all of an earlier run's."""
         for name in ("run.json", "report.html", *reversed(names)):
-            (self.path / name).unlink(missing_ok=True)
+            self._remove(name)
         for name in (name for name in names if (self.staging / name).exists()):
+            if name in self.foreign:
+                self._job.progress.warn(
+                    f"{self._given / name} is not mpirna's, so it stays and no such table is written."
+                )
+                continue
+            if name in _COMMON_NAMES:
+                (self.state / f"wrote-{name}").touch()
+            (self.path / name).parent.mkdir(exist_ok=True)
             (self.staging / name).replace(self.path / name)
 
     def upload(self) -> None:
         """With --out s3://, what has been finished since the last time. Not while other teams write."""
         if is_remote(self._given) and self._job.world.size == self._ranks:
             self._job.world.once(self._job.traced("upload", lambda: self._mirror.update() if self._mirror else None))
+
+    def _remove(self, name: str) -> None:
+        if name not in self.foreign:
+            (self.path / name).unlink(missing_ok=True)
+        if "/" in name:
+            with suppress(OSError):  # It goes with its last file.
+                (self.path / name).parent.rmdir()
+
+    def _is_foreign(self, name: str, sheet: Path | None) -> bool:
+        if sheet and str(sheet.resolve()) == str((self._given / name).resolve()):
+            return True
+        return (self.path / name).exists() and not (self.state / f"wrote-{name}").exists()
 
     def _place(self, name: str, markers: MarkerStore | None, state: Path, results: Path, staging: Path) -> Place:
         markers = markers or (MarkerStore() if self.ignores_checkpoints else MarkerFiles(state))
@@ -121,7 +156,7 @@ class OutputFolder:
         (self.path / "logs").mkdir(exist_ok=True)
         if is_remote(self._given):
             try:
-                self._mirror = Mirror(self.path, self._given, MERGED_OUTPUTS, self._suffixes, job)
+                self._mirror = Mirror(self.path, self._given, {*MERGED_OUTPUTS} - {*self.foreign}, self._suffixes, job)
             except OSError as error:
                 raise MpirnaError(
                     f"{self._given}: cannot write there ({error}). Check the bucket and the credentials."

@@ -55,7 +55,8 @@ class Plan:
 
     def _files(self, of_samples: dict[str, list[str]], merged: Collection[str]) -> Iterator[str]:
         yield from (f"{files} of {some_names(samples)}" for files, samples in of_samples.items())
-        if names := [name for name in MERGED_OUTPUTS if name in merged and (self._out.path / name).exists()]:
+        ours = (name for name in MERGED_OUTPUTS if name in merged and name not in self._out.foreign)
+        if names := dict.fromkeys(name.partition("/")[0] for name in ours if (self._out.path / name).exists()):
             yield ", ".join(names)
 
 

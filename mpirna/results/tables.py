@@ -10,14 +10,21 @@ import numpy as np
 from mpirna.formats.arrays import Ints
 from mpirna.formats.h5ad import write_h5ad
 from mpirna.formats.stock_logs import featurecounts_summary, star_log
-from mpirna.formats.tables import Column, CountMatrix, write_counts_csv, write_exon_counts_csv, write_qc_csv
+from mpirna.formats.tables import (
+    Column,
+    CountMatrix,
+    write_counts_csv,
+    write_exon_counts_csv,
+    write_qc_csv,
+    write_table,
+)
 from mpirna.genomics.genes import Genes
 from mpirna.inputs.study import Study
-from mpirna.results.output_folder import OutputFolder
+from mpirna.results.checkpoints import Checkpoint
+from mpirna.results.output_folder import GENE_TABLES, VARIANT_TABLE, OutputFolder
 
 Facts = Mapping[str, Any]
 """What the stages have found of one sample."""
-GENE_TABLES = ("counts.h5ad", "counts.summary", "counts.csv")
 
 
 def qc_table(study: Study, facts: Mapping[int, Facts], columns: Sequence[str]) -> dict[str, Column]:
@@ -28,7 +35,7 @@ def qc_table(study: Study, facts: Mapping[int, Facts], columns: Sequence[str]) -
         for number, entry in enumerate(study.entries)
     ]
     present = dict.fromkeys(name for row in rows for name in row)
-    names = (name for pattern in columns for name in present if fnmatchcase(name, pattern))
+    names = dict.fromkeys(name for pattern in columns for name in present if fnmatchcase(name, pattern))
     return {name: _column([row.get(name) for row in rows]) for name in names}
 
 
@@ -39,6 +46,7 @@ def write_tables(qc: Mapping[str, Column], genes: CountMatrix | None, study: Stu
         return out.publish("qc.csv")
     _write_h5ad(genes, qc, study, out)
     write_counts_csv(out.staging / "counts.csv", genes)
+    _write_descriptions(genes, study, out)
     if summary := featurecounts_summary(qc, list(study.samples)):
         (out.staging / "counts.summary").write_text(summary, encoding="utf-8")
     out.publish("qc.csv", *GENE_TABLES)
@@ -48,6 +56,17 @@ def write_exon_table(ids: Sequence[str], columns: Iterable[Ints], study: Study, 
     names = [sample.name for sample in study.samples.values()]
     write_exon_counts_csv(out.staging / "exon_counts.csv", names, ids, columns, out.local / "exons.h5")
     out.publish("exon_counts.csv")
+
+
+def write_variant_table(samples: Iterable[Checkpoint], out: OutputFolder) -> None:
+    """All samples' own tables, under one header."""
+    with out.staged(VARIANT_TABLE).open("wb") as file:
+        for own in samples:
+            with own.place.result(VARIANT_TABLE).open("rb") as table:
+                header = table.readline()
+                file.write(b"" if file.tell() else header)
+                shutil.copyfileobj(table, file)
+    out.publish(VARIANT_TABLE)
 
 
 def write_star_logs(qc: Mapping[str, Column], study: Study, out: OutputFolder) -> None:
@@ -61,11 +80,11 @@ def write_star_logs(qc: Mapping[str, Column], study: Study, out: OutputFolder) -
         fresh.rename(logs)
 
 
-def sheet_columns(study: Study, taken: Collection[str]) -> dict[str, Column]:
-    """Its own, for the samples that have not failed, under names that are free in `obs`."""
+def sheet_columns(study: Study, taken: Collection[str], for_hdf5: bool = True) -> dict[str, Column]:
+    """Its own, for the samples that have not failed, under names that are not `taken`."""
     columns: dict[str, Column] = {}
     for title in dict.fromkeys(title for entry in study.entries for title in entry.notes):
-        name = title.replace("/", "_")  # HDF5 would take it for a path
+        name = title.replace("/", "_") if for_hdf5 else title  # HDF5 would take it for a path
         while name in {*taken, *columns, "_index", "."}:
             name = f"sheet_{name}"
         columns[name] = [";".join(study.entries[number].notes[title]) for number in study.samples]
@@ -79,6 +98,17 @@ def gene_columns(genes: Genes) -> dict[str, Column]:
         "biotype": genes.biotypes,
         "exon_length": genes.exon_lengths(),
     }
+
+
+def _write_descriptions(matrix: CountMatrix, study: Study, out: OutputFolder) -> None:
+    """Of the matrix's rows and columns, and its transcripts per million."""
+    genes, lengths, notes = study.genes, study.genes.exon_lengths(), sheet_columns(study, ["sample"], for_hdf5=False)
+    rows = zip(genes.ids, genes.names, genes.biotypes, genes.contigs, genes.places(), lengths.tolist(), strict=True)
+    header = ("gene_id", "name", "biotype", "contig", "start", "end", "strand", "length")
+    write_table(out.staged("genes.csv"), header, ((*row[:4], *row[4], row[5]) for row in rows))
+    write_table(out.staged("samples.csv"), ["sample", *notes], zip(matrix.sample_names, *notes.values(), strict=True))
+    rates, owners = matrix.counts / lengths[matrix.genes], matrix.owners()
+    write_counts_csv(out.staged("tpm.csv"), matrix, 1e6 * rates / np.bincount(owners, rates)[owners])
 
 
 def _write_h5ad(matrix: CountMatrix, qc: Mapping[str, Column], study: Study, out: OutputFolder) -> None:

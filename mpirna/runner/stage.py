@@ -74,5 +74,6 @@ class SampleStage(Stage):
 class CohortStage(Stage):
     """A stage of `call` that takes all samples together, once they are finished."""
 
-    made_from: ClassVar[type[SampleStage]]
-    """The samples' stage whose results it reads."""
+    def of_all_samples(self) -> Settings:
+        """What it depends on beside its options and the samples' results."""
+        return {}

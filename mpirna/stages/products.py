@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Protocol
 
 from mpirna.formats.arrays import Ints
+from mpirna.formats.cellsnp import FILES as CELLSNP_FILES
 from mpirna.formats.records import Records
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.survey import Survey
 from mpirna.genomics.tallies import READ_BITS, SparseCounts, Totals, of_sample
+from mpirna.results.checkpoints import Checkpoint
 from mpirna.runtime.batches import Batches
 
 # In `call`, of one sample.
@@ -45,6 +47,25 @@ class Pieces:
 
 Recalibrator = Callable[[Records], Records]
 """It applies the sample's table to sorted pieces."""
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    number: int
+    gvcf: Path
+    gathered: Checkpoint | None
+    """Of its own calls, unless it came as a gVCF."""
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """What a stage of all samples together gets in place of a sample."""
+
+    members: Sequence[Member]
+    """The samples that have not failed, in the sheet's order."""
+    name: str = ""
+    number: int = -1
 
 
 # In `count`, of many samples at once.
@@ -115,3 +136,11 @@ BAM_OUTPUTS = ("bam", "bam.bai", "bam.csi")
 CELL_OUTPUTS = tuple(
     f"{folder}/{name}.gz" for folder in ("raw", "filtered") for name in ("matrix.mtx", "features.tsv", "barcodes.tsv")
 )
+SAMPLE_OUTPUTS = (*BAM_OUTPUTS, *CELL_OUTPUTS, *CELLSNP_FILES)
+"""All that `count` can give a sample. Whichever stage counts it anew, none of them would agree with that."""
+STRANDS = ("unstranded", "forward", "reverse")
+
+
+def counted_as(strandedness: str, sample: int, samples: int) -> int:
+    """The number under which a sample's counts for a strandedness that was not chosen are summed."""
+    return (1 + STRANDS.index(strandedness)) * samples + sample

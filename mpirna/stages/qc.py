@@ -1,19 +1,16 @@
 """What `count` tallies from alignments as they pass. Each tally gives its own columns of qc.csv."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from mpirna.errors import MpirnaError
+from mpirna.genomics.organelles import mito_contigs
 from mpirna.genomics.strandedness import Decision, ExonStrands, decide, infer
 from mpirna.genomics.tallies import Totals
 from mpirna.inputs.setup import Setup
 from mpirna.options.count import CountOptions
 from mpirna.stages.products import Aligned, Tally
-
-MITO_NAMES = {"m", "mt", "mito", "mtdna", "mitochondria", "mitochondrion_genome", "dmel_mitochondrion_genome"}
-MITO_ACCESSIONS = {"NC_012920.1", "NC_005089.1"}  # RefSeq's human and mouse
 
 Kept = Mapping[str, Mapping[str, int]]
 
@@ -102,13 +99,3 @@ class Strandedness:
             f"{share:.0%} of the first cDNA reads in exons are {found}, and this chemistry's are {self._implied}. "
             f"Try the --chemistry {kit}, or else set --strandedness."
         )
-
-
-def mito_contigs(names: Sequence[str], given: Sequence[str] | None) -> list[str]:
-    if not given:
-        return [name for name in names if name.lower().removeprefix("chr") in MITO_NAMES or name in MITO_ACCESSIONS]
-    # No contig's name may hold a comma.
-    wanted = [name for word in given for name in word.split(",") if name]
-    if unknown := set(wanted).difference(names):
-        raise MpirnaError(f"--mito-contigs: the genome has no contig {min(unknown)}. Its first is {names[0]}.")
-    return wanted

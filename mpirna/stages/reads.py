@@ -2,23 +2,28 @@
 
 import operator
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mpirna.errors import MpirnaError, check_balance
-from mpirna.formats.fastq import Chunk, Reads
+from mpirna.formats.fastq import INSPECTED_READS, Chunk, Lane, Reads, head_chunks
 from mpirna.formats.fastq._umis import take_umis
 from mpirna.formats.fastq.mates import rewritten_reads
-from mpirna.options.common import ReadOptions
+from mpirna.genomics.library.sums import ADAPTORS, Sums, of_fastq
+from mpirna.inputs.setup import Setup
 from mpirna.parallel.ranks import do_nothing
 from mpirna.parallel.scatter import Scatter
 from mpirna.runtime.job import Job
+from mpirna.tools.fastp import Fastp
 
 Arriving = Iterator[tuple[Chunk, Reads]]
+FEWEST_ADAPTOR_HITS = 3
+"""Fewer may be chance, and the commonest kit's is then taken."""
 
 
 class ReadStep(Protocol):
@@ -27,13 +32,8 @@ class ReadStep(Protocol):
     label: str
     """What a message calls it."""
 
-    def rewrite(self, mates: list[bytes]) -> list[bytes]:
+    def rewrite(self, mates: list[bytes], lane: Lane) -> list[bytes]:
         """From the FASTQ text of each mate to the new one."""
-
-
-def read_steps(options: ReadOptions, job: Job) -> list[ReadStep]:
-    steps: list[ReadStep] = [TakeUmis(options.umi_patterns)] if options.takes_umis else []
-    return [*steps, UserScript(options.preprocess, job)] if options.preprocess else steps
 
 
 class TakeUmis:
@@ -42,15 +42,42 @@ class TakeUmis:
     def __init__(self, patterns: list[str]) -> None:
         self._patterns = [pattern.encode() for pattern in patterns]
 
-    def rewrite(self, mates: list[bytes]) -> list[bytes]:
+    def rewrite(self, mates: list[bytes], lane: Lane) -> list[bytes]:
         return take_umis(mates, self._patterns)
+
+
+class Trim:
+    label = "--trim"
+
+    def __init__(self, fastp: Fastp, tally: Callable[[Lane, Mapping[str, ArrayLike]], None]) -> None:
+        self._fastp, self._tally, self._given = fastp, tally, fastp.own_adaptors()
+        self._found: dict[Lane, list[int]] = {}
+
+    def rewrite(self, mates: list[bytes], lane: Lane) -> list[bytes]:
+        if lane not in self._found:
+            self._found[lane] = _commonest_adaptors(lane)
+        choices = list(zip(self._given, self._found[lane], strict=False))
+        trimmed, totals = self._fastp.trim(mates, [given[-1] if given else ADAPTORS[found] for given, found in choices])
+        used = np.bincount(np.array([found for given, found in choices if not given], np.int64))
+        self._tally(lane, {**totals, "trimmed": used})
+        return trimmed
+
+
+def _commonest_adaptors(lane: Lane) -> list[int]:
+    """For each mate, in the lane's first reads. fastp's own search can take an abundant transcript for one."""
+    sums = Sums()
+    with suppress(MpirnaError):  # The rank that gets the bad chunk tells of it.
+        for chunk in head_chunks([lane], INSPECTED_READS):
+            sums.add(0, of_fastq(chunk.checked(stamped=False).mates))
+    found = (sums.of(0).get(f"adaptors {mate + 1}", np.zeros(1)) for mate in range(1 + lane.is_paired))
+    return [int(hits.argmax()) if hits.max() >= FEWEST_ADAPTOR_HITS else 0 for hits in found]
 
 
 class UserScript:
     def __init__(self, script: Path, job: Job) -> None:
         self.label, self._script, self._job = f"--preprocess {script}", script.absolute(), job
 
-    def rewrite(self, mates: list[bytes]) -> list[bytes]:
+    def rewrite(self, mates: list[bytes], lane: Lane) -> list[bytes]:
         with tempfile.TemporaryDirectory(dir=self._job.rank_scratch) as folder:
             files = [Path(folder, f"reads_{mate + 1}.fastq") for mate in range(len(mates))]
             for file, data in zip(files, mates, strict=True):
@@ -63,8 +90,15 @@ class UserScript:
 
 
 class ReadScatter:
-    def __init__(self, options: ReadOptions, goes_past_faults: bool, job: Job) -> None:
-        self.steps, self._goes_past_faults, self._job = read_steps(options, job), goes_past_faults, job
+    def __init__(self, setup: Setup[Any], goes_past_faults: bool) -> None:
+        options, self._job, self._goes_past_faults = setup.options, setup.job, goes_past_faults
+        self.steps: list[ReadStep] = [TakeUmis(options.umi_patterns)] if options.takes_umis else []
+        self.steps += [Trim(setup.fastp(), self._tally)] if options.trim else []
+        self.steps += [UserScript(options.preprocess, setup.job)] if options.preprocess else []
+        self.sums = Sums()
+        """Of the reads that this rank has received, as they came."""
+        self._owners = {lane.group: number for number, own in setup.study.samples.items() for lane in own.lanes}
+        self._barcode_mates = int(bool(getattr(options, "layout", None)))
         self.faults: list[tuple[int, str]] = []
         """The last scatter's bad chunks, each by its first template and its message, in order, on every rank."""
 
@@ -111,13 +145,17 @@ class ReadScatter:
 
     def _prepared(self, chunk: Chunk) -> Reads:
         given = chunk.checked(stamped=not self.steps)
+        self._tally(chunk.lane, of_fastq(given.mates[self._barcode_mates :]))
         if not (self.steps and given.count):
             return given
         with self._job.trace.task("preprocess") as task:
             task.size, mates = given.count, given.mates
             try:
                 for step in self.steps:
-                    mates = step.rewrite(mates)
+                    mates = step.rewrite(mates, chunk.lane)
                 return rewritten_reads(chunk, given, mates)
             except MpirnaError as error:
                 raise MpirnaError(f"{step.label}, from {chunk.place_of(0)}: {error}") from error
+
+    def _tally(self, lane: Lane, sums: Mapping[str, ArrayLike]) -> None:
+        self.sums.add(self._owners[lane.group], sums)

@@ -40,6 +40,8 @@ class BaseCounter(Tool):
     """Which lines of the user's GTF file are counted in, and what makes them one gene."""
     needs_strands: ClassVar[bool] = False
     """If so, an exon without a strand is given on both, which is how featureCounts and STAR take it."""
+    is_quick: ClassVar[bool] = False
+    """If so, it counts every strandedness, and a later run can choose another without aligning."""
 
 
 class Counter(BaseCounter, ABC):

@@ -16,6 +16,7 @@ class FeatureCounts(Counter):
     program = "featureCounts"
     how_to_get = "Install it (Debian: apt install subread)"
     version_flag = "-v"
+    is_quick = True
     refused: ClassVar = {
         "--fraction": f"its sums are rounded, and so {CHUNK_DEPENDENT}",
         "-s": "--strandedness sets it",

@@ -14,6 +14,7 @@ _TOTALS = ("n_unmapped", "n_multimapping", "n_nofeature", "n_ambiguous")
 class StarGeneCounts(AlignerCounter):
     program = "STAR"
     aligner = "star"
+    is_quick = True
     aligner_arguments = ("--quantMode", "GeneCounts")
 
     def match_genes(self, index: Path, numbers: Mapping[str, int]) -> None:

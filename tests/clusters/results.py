@@ -5,6 +5,7 @@ import json
 import anndata
 import pysam
 
+from mpirna.formats.qc_store import QcStore
 from mpirna.formats.state.markers import digest_of
 from tests.once import made_once
 from tests.pipelines import bam_records, part, run_once, vcf_records
@@ -27,6 +28,8 @@ def _content_of(path):
         return len(list(pysam.VariantFile(str(path.with_suffix(""))).fetch("chr1")))
     if name.endswith(".h5ad"):
         return anndata.read_h5ad(path).to_df().to_dict()
+    if name == "qc.h5":
+        return {name: own.tolist() for name, own in QcStore.read(path).curves.items()}
     if name == "report.html":
         return path.read_text().endswith("</html>")
     if name == "run.json":

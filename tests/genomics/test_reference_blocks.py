@@ -32,7 +32,10 @@ def test_a_deletion_across_an_edge_shortens_the_next_shards_block_even_if_that_s
     deletion = b"c\t9\t.\tACGT\tA,<NON_REF>\t9\t.\tDP=9\tGT\t0/1\n"
     for right in ([block(5, 15)], [block(5, 8), deletion, block(13, 15)]):
         shards = [(range(first + 10), [block(3, 8), deletion, block(13, 15)]), (range(first + 10, 99), right)]
-        rows = [line.decode().split() for line in Stitcher(genome, intervals.whole(genome), 3).stitched(shards)]
+        rows = [
+            line.decode().split()
+            for line in Stitcher(genome, intervals.whole(genome), [3] * len(genome.names)).stitched(shards)
+        ]
         assert [(row[1], row[7], row[9]) for row in rows] == [
             ("1", "END=2", "0/0/0:0:0:0:0,0,0,0"),
             ("3", "END=8", "seen"),

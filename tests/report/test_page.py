@@ -106,4 +106,7 @@ def test_the_command_writes_the_runs_own_report_again(toy, tmp_path):
         assert name in refusal(0, "report", tmp_path)
         shutil.copy(toy.call(2).folder / name, tmp_path)
     mpirna(0, "report", tmp_path)
+    assert "Mean quality" not in (tmp_path / "report.html").read_text()
+    shutil.copy(toy.call(2).folder / "qc.h5", tmp_path)
+    mpirna(0, "report", tmp_path)
     assert (tmp_path / "report.html").read_text() == (toy.call(2).folder / "report.html").read_text()

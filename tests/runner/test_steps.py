@@ -18,7 +18,7 @@ from mpirna.stages.counts import CountFragments
 from mpirna.stages.variants import Gather
 from tests.damage import DAMAGES
 
-ALL = ["the first pass", "alignment", "the BAM file", "counting", "recalibration", "calling", "filtering"]
+ALL = ["the first pass", "alignment", "the BAM file", "library QC", "counting", "recalibration", "calling", "filtering"]
 FROM_BAM = ALL[2:]
 
 
@@ -78,6 +78,10 @@ def finished(tmp_path):
         ({"intervals": "b"}, ["calling", "filtering"]),
         ({"min_qd": 3}, ["filtering"]),
         ({"editing_sites": "b"}, ["filtering"]),
+        ({"flag_editing": True, "min_depth": 5, "min_gq": 20, "annotate": True}, ["filtering"]),
+        ({"ase": True, "identity": True}, ["allele-specific expression"]),
+        ({"mito_contigs": ["x"]}, ["library QC"]),
+        ({"trim": True}, ALL),
     ],
 )
 def test_a_changed_option_redoes_the_stages_that_depend_on_it_and_no_others(finished, flags, redone):
@@ -96,9 +100,9 @@ def test_every_option_that_can_change_a_result_belongs_to_a_stage():
     }
     change_nothing = "out scratch memory keep_going dry_run force index_cache work_dir chunk_reads threads_per_rank"
     change_nothing += " insertion team_nodes"
-    choose_stages = "stop_after joint keep_recalibrated"
-    count_by_what_they_name = "genome extra_fasta reads bam sample samples quality_offset strandedness index"
-    programs = "star gatk java featurecounts"
+    choose_stages = "stop_after joint keep_recalibrated ase identity"
+    count_by_what_they_name = "genome extra_fasta reads bam sample samples quality_offset strandedness index genotypes"
+    programs = "star gatk java featurecounts fastp"
     others = {field.name for field in fields(options) if f"--{field.name.replace('_', '-')}" not in declared}
     assert others == set(f"{change_nothing} {choose_stages} {count_by_what_they_name} {programs}".split())
 

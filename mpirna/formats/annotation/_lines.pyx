@@ -12,7 +12,7 @@ cdef extern from "string.h" nogil:
     void* memmem(const void* text, size_t size, const void* word, size_t word_size)
 
 cdef struct Line:
-    int64_t number, contig, kind, strand, start, end, text_start, text_end
+    int64_t number, contig, kind, strand, start, end, phase, text_start, text_end
 
 cdef enum:
     COLUMNS = 9
@@ -84,7 +84,7 @@ def scan(bytes block, int64_t lines_before, Words words):
     cdef const char* edges[COLUMNS + 1]
     cdef int64_t count = 0, number = lines_before
     cdef int column
-    cdef Line last = Line(0, 0, 0, 0, 0, 0, 0, 0)
+    cdef Line last = Line(0, 0, 0, 0, 0, 0, 0, 0, 0)
     rows = np.empty((count_lines(base, block_end), sizeof(Line) // 8), np.int64)
     cdef int64_t[:, ::1] view = rows
     cdef Line* out = <Line*>&view[0, 0]
@@ -106,7 +106,7 @@ def scan(bytes block, int64_t lines_before, Words words):
             edges[column + 1] = find(edges[column], stop, b"\t") + 1
             column += 1
         if column < COLUMNS:
-            out[count] = Line(number, -1, -1, -1, -1, -1, line - base, stop - base)
+            out[count] = Line(number, -1, -1, -1, -1, -1, -1, line - base, stop - base)
         else:
             last = Line(
                 number,
@@ -115,6 +115,7 @@ def scan(bytes block, int64_t lines_before, Words words):
                 words.code_at(edges[6], edges[7] - 1, last.strand),
                 position(edges[3], edges[4] - 1),
                 position(edges[4], edges[5] - 1),
+                position(edges[7], edges[8] - 1),
                 edges[8] - base,
                 edges[9] - 1 - base,
             )

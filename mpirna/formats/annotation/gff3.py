@@ -8,6 +8,8 @@ _FIRST_ATTRIBUTE = re.compile(r'[^\s";=]+=')
 _ATTRIBUTE = re.compile(r'(?:^|;) *([^\s;=]+)=("[^"]*"(?= *(?:;|$))|[^;]*)')
 NEVER_PARENTS = {"exon", "CDS", "five_prime_UTR", "three_prime_UTR", "start_codon", "stop_codon"}
 _MOST_GENERATIONS = 8
+_KIND = "="
+"""Among attributes, a name for the feature type that none of them can have."""
 _UNFIT_FOR_GTF = {ord(letter): f"%{ord(letter):02X}" for letter in '"\t\r\n'}
 
 
@@ -20,16 +22,17 @@ def has_name_or_parent(attributes: str) -> bool:
 
 
 class Hierarchy:
-    def __init__(self, possible_parents: Iterable[str]) -> None:
-        """Each one's attributes. Parents may come after their children."""
-        self._text_of = {name: text for text in possible_parents if (name := _parsed(text).get("ID"))}
+    def __init__(self, possible_parents: Iterable[tuple[str, str]]) -> None:
+        """Each one's feature type and attributes. Parents may come after their children."""
+        self._line_of = {name: line for line in possible_parents if (name := _parsed(line[1]).get("ID"))}
         self._last_parent = self._inherited = ""
 
-    def gtf_attributes(self, text: str) -> list[str]:
+    def gtf_attributes(self, kind: str, text: str) -> list[str]:
         """For each of a feature's parents: its own attributes, and those that GTF would give it of its ancestors'."""
         own = _parsed(text)
         if not own.get("Parent"):
-            return [_gtf_text(_standard(own, own) | own)]
+            typed = own | {_KIND: kind}
+            return [_gtf_text(_standard(typed, typed) | own)]
         return [
             self._from_ancestors(parent) + _gtf_text(own | {"Parent": parent}) for parent in own["Parent"].split(",")
         ]
@@ -44,7 +47,8 @@ class Hierarchy:
         return self._inherited
 
     def _feature(self, name: str) -> dict[str, str]:
-        return _parsed(self._text_of[name]) if name in self._text_of else {"ID": name}
+        kind, text = self._line_of.get(name, ("", ""))
+        return _parsed(text) | {_KIND: kind} if text else {"ID": name}
 
 
 def _standard(transcript: dict[str, str], gene: dict[str, str]) -> dict[str, str]:
@@ -53,8 +57,15 @@ def _standard(transcript: dict[str, str], gene: dict[str, str]) -> dict[str, str
         "gene_id": _first(gene, "gene_id", "geneID", "ID"),
         "transcript_id": _first(transcript, "transcript_id", "ID"),
         "gene_name": _first(gene, "gene_name", "Name"),
-        "gene_biotype": _first(gene, "gene_biotype", "gene_type", "biotype"),
+        "gene_biotype": _first(gene, "gene_biotype", "gene_type", "biotype") or _by_kind(gene) or _by_kind(transcript),
+        "transcript_biotype": _first(transcript, "transcript_biotype", "transcript_type", "biotype"),
     }
+
+
+def _by_kind(feature: dict[str, str]) -> str:
+    """Some files have no biotype but the feature type, such as tRNA_gene or mRNA."""
+    kind = feature.get(_KIND, "").removesuffix("_gene")
+    return "protein_coding" if kind == "mRNA" else kind if re.search("RNA$|^pseudogene$|^protein_coding$", kind) else ""
 
 
 def _first(attributes: dict[str, str], *names: str) -> str:

@@ -18,9 +18,8 @@ from mpirna.formats.arrays import Ints, Mask, Rows
 from mpirna.formats.files import line_blocks
 from mpirna.formats.genome import LONGEST_CONTIG
 
-_LINE = np.dtype(
-    [(name, np.int64) for name in ("number", "contig", "kind", "strand", "start", "end", "text_start", "text_end")]
-)
+_COLUMNS = ("number", "contig", "kind", "strand", "start", "end", "phase", "text_start", "text_end")
+_LINE = np.dtype([(name, np.int64) for name in _COLUMNS])
 """Positions count from one, as in the file, and are -1 where it has none."""
 _ROWS_FOR_DIALECT = 20
 _PATIENCE_LINES = 1000
@@ -112,7 +111,7 @@ class Lines:
 
     def features(self) -> Iterator[Feature]:
         texts, block = self.words.texts, self.block
-        for number, contig, kind, strand, start, end, first, last in self.rows.tolist():
+        for number, contig, kind, strand, start, end, _, first, last in self.rows.tolist():
             yield Feature(texts[contig], texts[kind], start - 1, end, texts[strand], block[first:last].decode(), number)
 
 
@@ -126,9 +125,9 @@ def read_as_gtf(gtf: Path, kinds: Collection[str] | None, skipped: Skipped) -> I
         yield from read_lines(gtf, kinds, skipped)
         return
     parents = (lines.take(~lines.are_of(NEVER_PARENTS)) for lines in _with_all_columns(gtf))
-    hierarchy = Hierarchy(feature.attributes for lines in parents for feature in lines.features())
+    hierarchy = Hierarchy((feature.kind, feature.attributes) for lines in parents for feature in lines.features())
     for lines in read_lines(gtf, kinds, skipped):
-        by_line = [hierarchy.gtf_attributes(feature.attributes) for feature in lines.features()]
+        by_line = [hierarchy.gtf_attributes(feature.kind, feature.attributes) for feature in lines.features()]
         texts = [text.encode() for own in by_line for text in own]
         rows, edges = np.repeat(lines.rows, list(map(len, by_line))), np.cumsum([0, *map(len, texts)])
         rows["text_start"], rows["text_end"] = edges[:-1], edges[1:]

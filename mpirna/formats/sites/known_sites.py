@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.arrays import Bytes, Ints
+from mpirna.formats.arrays import Bytes, Ints, Mask
 from mpirna.formats.contigs import check_contigs, contigs_in
 from mpirna.formats.files import atomic, line_blocks
 from mpirna.formats.genome import Genome
@@ -35,6 +35,10 @@ class KnownSites:
     @classmethod
     def open(cls, store: Path) -> Self:
         return cls(np.asarray(np.memmap(store, np.uint8, "r")))
+
+    def cover(self, sites: Ints) -> Mask:
+        covered: Mask = self.bits[sites >> 2] >> 2 * (sites & 3) & 1 != 0
+        return covered
 
     def intervals(self, start_site: int, end_site: int) -> Ints:
         """The whole half-open intervals that reach into the range, in order.

@@ -1,6 +1,6 @@
 """Joining shards' gVCF records so that they cover every requested base once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,8 @@ from mpirna.genomics import intervals
 class Stitcher:
     genome: Genome
     requested: Ints
-    ploidy: int
+    ploidies: Sequence[int]
+    """Of each contig."""
 
     def stitched(self, shards: Iterable[tuple[range, Iterable[bytes]]]) -> Iterator[bytes]:
         """`shards` are, in order, the sites that each owns and all that HaplotypeCaller wrote for it.
@@ -46,12 +47,12 @@ class Stitcher:
 
     def _without_reads(self, start: int, end: int) -> Iterator[bytes]:
         """What HaplotypeCaller writes where there is no read, after visiting every base."""
-        genotype, likelihoods = b"/".join([b"0"] * self.ploidy), b",".join([b"0"] * (self.ploidy + 1))
-        rest = b"GT:DP:GQ:MIN_DP:PL\t%b:0:0:0:%b\n" % (genotype, likelihoods)
         gaps = intervals.intersection(
             np.array([[start, end]] if start < end else [], np.int64).reshape(-1, 2), self.requested
         )
         for (first, stop), contig in zip(gaps.tolist(), self.genome.contigs_at(gaps[:, 0]).tolist(), strict=True):
+            ploidy = self.ploidies[contig]
+            rest = b"GT:DP:GQ:MIN_DP:PL\t%b:0:0:0:%b\n" % (b"/".join([b"0"] * ploidy), b",".join([b"0"] * (ploidy + 1)))
             yield self._block(self.genome.names[contig].encode(), first, stop, rest)
 
     def _block(self, contig: bytes, start: int, end: int, rest: bytes) -> bytes:

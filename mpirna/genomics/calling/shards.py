@@ -80,3 +80,11 @@ class Shards:
         copies = np.searchsorted(seen_from, extents.end) - first
         which = np.repeat(np.arange(len(pieces)), copies)
         return pieces.take(which), first[which] + np.arange(len(which)) - (np.cumsum(copies) - copies)[which]
+
+
+def deepest_place(pieces: Records, genome: Genome) -> str:
+    """As users write it: the few kilobases in which most of them start."""
+    heads = pieces.heads()
+    windows, counts = np.unique(heads["contig"].astype(np.int64) << 32 | heads["position"] >> 12, return_counts=True)
+    contig, window = divmod(int(windows[counts.argmax()]), 1 << 32)
+    return f"{genome.names[contig]}:{(window << 12) + 1}-{min(window + 1 << 12, genome.lengths[contig])}"

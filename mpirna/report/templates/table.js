@@ -22,6 +22,6 @@ headings.forEach((heading, column) =>
 document.querySelector("#samples input")?.addEventListener("input", (event) => {
   const wanted = event.target.value.toLowerCase();
   for (const row of rows) {
-    row.hidden = ![row.firstElementChild, row.lastElementChild].some((cell) => cell.textContent.toLowerCase().includes(wanted));
+    row.hidden = ![row.cells[0], row.cells[1]].some((cell) => cell.textContent.toLowerCase().includes(wanted));
   }
 });

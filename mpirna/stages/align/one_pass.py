@@ -37,10 +37,12 @@ class OnePass(Stage):
 
     @staticmethod
     def depends_on(options: CountOptions) -> tuple[object, ...]:
-        return options.aligner, options.preprocess, options.max_intron
+        return options.aligner, options.trim, options.fastp_args, options.preprocess, options.max_intron
 
     def __init__(self, setup: Setup[CountOptions]) -> None:
         self._settings = argument_settings(setup.options, setup.options.aligner) | setup.index_settings
+        if setup.options.trim:
+            self._settings |= setup.version_of(setup.fastp().program)
 
     def also_depends_on(self, sample: Sample) -> Settings:
         # Counts that have a marker of version 1 lack the reads that follow an empty first lane.
@@ -55,7 +57,8 @@ class SampleAligner:
         options, study = setup.options, setup.study
         self._setup, self._watcher, self._study, self._job = setup, watcher, study, setup.job
         self._groups = [own[0] for entry in study.entries for own in read_groups(entry)]
-        self._scatter = ReadScatter(options, options.keep_going, setup.job)
+        self._scatter = ReadScatter(setup, options.keep_going)
+        self.sums = self._scatter.sums
         self._read_until, self._handled = np.zeros((2, len(study.entries)), np.int64)
         """By sample: how far this rank has read, and how many reads it has aligned or dropped."""
         self._dropped = Tally("inputs", len(study.entries), "dropped_reads")

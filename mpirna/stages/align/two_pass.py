@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from mpirna.formats.star_log import StarCounts, UniqueBases
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.alignments import unique_bases_of
 from mpirna.genomics.junctions import Junctions, novel_junctions
+from mpirna.genomics.library.figures import library_figures
+from mpirna.genomics.library.sums import Sums
 from mpirna.inputs.own_index import OwnIndex, PatchedIndex
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
@@ -36,6 +38,8 @@ from mpirna.tools.aligner import AlignerCall
 from mpirna.tools.star import Star
 
 _TABLE = "pass1.SJ.out.tab"
+_WASP = ("--varVCFfile", "snps", "--waspOutputMode", "SAMtag")
+_SNPS_AT_ONCE = 100_000
 SecondIndex = SharedIndex | PatchedIndex
 
 
@@ -48,9 +52,9 @@ class FoundJunctions:
     def table(self) -> str:
         return self.checkpoint.read(self.checkpoint.place.state / _TABLE).decode()
 
-    def lane_reads(self) -> list[int]:
-        """Empty for a marker that does not say."""
-        return list(self.checkpoint.require(reads_all=False).facts.get("lane_reads", []))
+    def facts(self) -> dict[str, Any]:
+        """A marker of an earlier release may lack any."""
+        return self.checkpoint.require(reads_all=False).facts
 
 
 class FirstPass(SampleStage):
@@ -60,14 +64,15 @@ class FirstPass(SampleStage):
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
-        return options.preprocess, options.star_args, options.max_intron, options.umi_pattern, options.umi_pattern2
+        steps = options.umi_pattern, options.umi_pattern2, options.trim, options.fastp_args, options.preprocess
+        return options.star_args, options.max_intron, *steps
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
         self._setup, self._passes = setup, _Passes(setup)
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        return self._setup.index_settings
+        return self._setup.index_settings | self._setup.version_of("fastp")
 
     def run(self, sample: Sample, checkpoint: Checkpoint) -> FoundJunctions:
         # With pooled junctions, all samples' reads would wait on scratch at once.
@@ -81,7 +86,9 @@ class FirstPass(SampleStage):
         with self._setup.index as view:
             done, chunks = with_one_retry(attempt, self._job)
         self._setup.study.require(sample.number)
-        facts = {"lane_reads": self._job.world.combine(lanes.counts, np.maximum).tolist()}
+        sums = self._job.world.combine(self._passes.sums.take([sample.number]), Sums.merge)
+        facts: dict[str, object] = {"lane_reads": self._job.world.combine(lanes.counts, np.maximum).tolist()}
+        facts["library"] = library_figures(sums.of(sample.number))
         checkpoint.save(facts, kept={checkpoint.place.state / _TABLE: done.junctions.encode()})
         return FoundJunctions(checkpoint, chunks if keeps_reads else None)
 
@@ -100,12 +107,22 @@ class SecondPass(AlignmentStage):
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
-        self._passes = _Passes(setup)
+        self._passes, self._genotypes = _Passes(setup), setup.genotypes
+        self._tested = setup.genotypes.names if setup.options.ase else {}
+        """The samples whose reads get STAR's WASP test."""
+
+    def also_depends_on(self, sample: Sample) -> Settings:
+        if sample.number not in self._tested:
+            return {}  # Even an empty setting would give the later stages other journals than they had.
+        return {"--genotypes for WASP": self._genotypes.setting_of(sample.number)}
 
     def run(self, sample: Sample, checkpoint: Checkpoint, first: FoundJunctions, index: SecondIndex) -> Alignments:
         job, began = self._job, time.time()
-        lane_reads = job.world.once(first.lane_reads)
+        lane_reads = job.world.once(first.facts).get("lane_reads", [])
         lanes = LanesApart(sample.lanes, are_counted=bool(lane_reads))
+        self._passes.snps = (
+            job.world.node.once(lambda: self._wasp_snps(sample)) if sample.number in self._tested else None
+        )
 
         def attempt(is_first: bool) -> tuple[_Pass, Keeper, UniqueBases]:
             keeper, unique = self._keeper_for(sample), unique_bases_of(Records.join([]))
@@ -133,10 +150,22 @@ class SecondPass(AlignmentStage):
         def record() -> None:
             texts = {_TABLE: first.table(), "SJ.out.tab": done.junctions, "Log.final.out": log}
             found = {"junctions": done.junctions.count("\n"), "novel_junctions": novel_junctions(texts[_TABLE])}
-            checkpoint.save_alone(facts | found, texts)
+            checkpoint.save_alone(facts | found | first.facts().get("library", {}), texts)
 
         job.world.once(record)
         return alignments
+
+    def _wasp_snps(self, sample: Sample) -> Path | None:
+        """The sample's heterozygous ones, if it has any."""
+        snps, vcf = self._genotypes.of(sample.number).heterozygous, self._job.scratch_of(sample.number) / "wasp.vcf"
+        vcf.parent.mkdir(exist_ok=True)
+        with vcf.open("w") as file:
+            for at in range(0, len(snps), _SNPS_AT_ONCE):
+                rows = snps.take(np.arange(at, min(at + _SNPS_AT_ONCE, len(snps)))).described(self._genome)
+                file.writelines(
+                    f"{contig}\t{place}\t.\t{ref}\t{alt}\t.\t.\t.\tGT\t0/1\n" for contig, place, _, ref, alt in rows
+                )
+        return vcf if len(snps) else None
 
 
 @dataclass(frozen=True)
@@ -154,7 +183,10 @@ class _Passes:
     def __init__(self, setup: CallSetup) -> None:
         self._setup, self._star = setup, cast(Star, setup.aligner)
         self._genome, self._study, self._job = setup.genome, setup.study, setup.job
-        self._scatter, self._chunk_reads = ReadScatter(setup.options, False, setup.job), setup.options.chunk_reads
+        self._scatter, self._chunk_reads = ReadScatter(setup, False), setup.options.chunk_reads
+        self.snps: Path | None = None
+        """For STAR's WASP test."""
+        self.sums = self._scatter.sums
 
     def on_files(
         self,
@@ -168,6 +200,7 @@ class _Passes:
         """A bad file fails the sample."""
         world, steps = self._job.world, self._scatter.steps
         readers = min(lanes.most_readers, world.size)
+        self.sums.take([sample.number])  # Of an attempt that failed.
         source = lanes.chunks(world.rank, readers, self._chunk_reads)
 
         def keeping(reads: Reads) -> Reads:
@@ -182,7 +215,7 @@ class _Passes:
         if self._scatter.faults:
             self._study.fail(sample.number, self._scatter.faults[0][1])
         elif steps and not done.reads:
-            self._study.fail(sample.number, f"{steps[-1].label}: it left no reads. Check the script.")
+            self._study.fail(sample.number, f"{steps[-1].label}: it left no reads. Check what it does.")
         elif steps:
             self._job.progress.say(f"{sample.name}: pre-processing left {done.reads:,} reads or pairs")
         return done
@@ -204,8 +237,9 @@ class _Passes:
             junctions = Junctions.parse((folder / "SJ.out.tab").read_text(), names)
             counts = StarCounts.parse((folder / "Log.final.out").read_text())
 
-        folder, mates = self._star.work_folder(index=view), 2 if sample.is_paired else 1
-        call = AlignerCall(folder, self._genome, mates, star_pass=number, batch_bytes=job.limits.batch_bytes)
+        folder = self._star.work_folder(index=view, **({"snps": self.snps} if self.snps else {}))
+        mates, more = 2 if sample.is_paired else 1, _WASP if self.snps else ()
+        call = AlignerCall(folder, self._genome, mates, more, number, job.limits.batch_bytes)
         with crashing_together(chunks, job):
             for records in align(
                 self._star, call, map(counted, chunks), sample.groups, read_files, f"pass {number}", job

@@ -27,7 +27,7 @@ class WriteBam(_BamStage):
     name, task, share, marker = "the BAM file", "sort BAM", 5, "duplicates"
     outputs = ("duplicates.txt", "bam", "bam.bai", "bam.csi")
 
-    def run(self, sample: Sample, checkpoint: Checkpoint, marked: Marked) -> None:
+    def run(self, sample: Sample, checkpoint: Checkpoint, marked: Marked) -> Checkpoint:
         bam, own = self._planned(sample, checkpoint, "bam", marked.survey), tally(Records.join([]), sample.groups)
 
         def route(records: Records) -> tuple[Records, Ints]:
@@ -39,6 +39,7 @@ class WriteBam(_BamStage):
         tallies = self._job.world.combine(own, np.add)
         texts = {"duplicates.txt": metrics_text(sample.groups, tallies, marked.optical, sample.name)}
         checkpoint.save({"duplicate_share": duplicate_share(tallies), "records": written}, texts, bam.suffixes)
+        return checkpoint
 
 
 class WriteRecalibrated(_BamStage):

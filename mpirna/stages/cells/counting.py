@@ -51,7 +51,12 @@ class CellCounting:
         place_of: Callable[[Sample], Place],
     ) -> None:
         options, self._study, self._job = setup.options, setup.study, setup.job
-        self._layout, self._listed, self._keep, self._keeps_bam = layout, listed, keep, options.keep_bam
+        self._layout, self._listed, self._keep, self._tags_reads = (
+            layout,
+            listed,
+            keep,
+            options.keep_bam or options.sites,
+        )
         strand = options.implied_strandedness or str(options.strandedness)
         self.aligner_arguments: Sequence[str] = tagging_arguments(
             layout.barcode, layout.umi, strand, options.introns, options.star_args
@@ -86,7 +91,7 @@ class CellCounting:
             return self._keep(batch)
         self._put(self._reads.as_sequenced(batch.reads), samples)
         owners = batch.output.templates >> READ_BITS
-        for number in np.unique(owners).tolist() if self._keeps_bam else ():
+        for number in np.unique(owners).tolist() if self._tags_reads else ():
             self._waiting[number].records.put(batch.output.take(owners == number).to_bytes())
 
     def finish(self, group: Sequence[int]) -> SparseCounts:
@@ -105,7 +110,7 @@ class CellCounting:
                 continue
             counts.add(sample.number, self._matrices.genes, of_genes)
             self._matrices.add(sample, parts)
-            if self._keeps_bam and sample.lanes:
+            if self._tags_reads and sample.lanes:
                 self._tag(waiting.records.take_all(Records.from_bytes), reads, cells_of)
         self._matrices.write()
         return counts

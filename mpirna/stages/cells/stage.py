@@ -1,7 +1,7 @@
 """The stage: its checks, its settings, and the list of barcodes that each node holds once."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -18,14 +18,16 @@ from mpirna.options.count import CountOptions
 from mpirna.results.checkpoints import Place
 from mpirna.runner.stage import Stage
 from mpirna.stages.cells.counting import CellCounting
-from mpirna.stages.products import BAM_OUTPUTS, CELL_OUTPUTS, Keep, SampleCounter
+from mpirna.stages.products import SAMPLE_OUTPUTS, Keep, SampleCounter
 from mpirna.tools.star_solo import shortest_cdna
 
 
 class CountCells(Stage):
     """Its checkpoint holds a library's matrices and tallies, and its BAM file if that is kept."""
 
-    name, outputs = "counting cells", (*BAM_OUTPUTS, *CELL_OUTPUTS)
+    name, outputs = "counting cells", SAMPLE_OUTPUTS
+    strands: Sequence[str] = ()
+    """STAR names a read's gene for one strandedness only."""
 
     @staticmethod
     def depends_on(options: CountOptions) -> tuple[object, ...]:

@@ -16,7 +16,7 @@ from mpirna.genomics.tallies import SparseCounts, by_sample
 from mpirna.inputs.study import Study
 from mpirna.runtime.batches import discard, shuffle_rows
 from mpirna.runtime.job import Job
-from mpirna.stages.products import Aligned, Tally
+from mpirna.stages.products import Aligned, Tally, counted_as
 from mpirna.tools.counter import AlignerCounter, Counter, CounterCall, Counts
 
 MOST_FILES = 64
@@ -46,9 +46,12 @@ class Counting:
         study: Study,
         genome: Genome,
         job: Job,
+        strands: Sequence[str] = (),
     ) -> None:
+        """A sample is also counted as each of the `strands` that is not its own, under the numbers of `counted_as`."""
+        self._strands = strands
         self._counter, self._gtf, self._metrics, self._study, self._job = counter, gtf, metrics, study, job
-        self.counter_totals = Tally("counter", len(study.entries), prefix=f"{counter.setup.name}_")
+        self.counter_totals = Tally("counter", (1 + len(strands)) * len(study.entries), prefix=f"{counter.setup.name}_")
         self.picard_totals = Tally("picard", len(study.entries), prefix="picard_")
         self.tallies = [self.counter_totals, self.picard_totals]
         self.aligner_arguments = counter.aligner_arguments if isinstance(counter, AlignerCounter) else ()
@@ -76,7 +79,8 @@ class Counting:
         self._strandedness = strandedness
         while self._undecided:
             sample, counts = self._undecided.pop()
-            self._take([sample], counts[strandedness[sample]])
+            for own, numbers in self._ways([sample], strandedness[sample]).items():
+                self._take(numbers, counts[own])
 
     def add(self, batch: Aligned) -> None:
         if not (self._metrics or isinstance(self._counter, Counter)):
@@ -126,14 +130,22 @@ class Counting:
         if isinstance(self._counter, Counter):
             with trace.task("count", f"{len(samples)} samples") as task:
                 task.size = reads
-                call = CounterCall(folder, [bam.name for bam in bams], "genes.gtf", paired, strandedness)
-                self._take(samples, self._counter.count(call))
+                for own, numbers in self._ways(samples, strandedness).items():
+                    call = CounterCall(folder, [bam.name for bam in bams], "genes.gtf", paired, own)
+                    self._take(numbers, self._counter.count(call))
         if self._metrics:
             # A call each, because Picard holds every transcript's coverage for each sample of a call.
             for sample, bam in zip(samples, bams, strict=True):
                 with trace.task("RNA metrics", self._study.entries[sample].name):
                     self.picard_totals.totals.add(sample, self._metrics(bam, strandedness))
         shutil.rmtree(folder)
+
+    def _ways(self, samples: list[int], chosen: str) -> dict[str, list[int]]:
+        """Each strandedness to count them as, with their numbers for it."""
+        count = len(self._study.entries)
+        return {own: [counted_as(own, sample, count) for sample in samples] for own in self._strands} | {
+            chosen: samples
+        }
 
     def _take(self, samples: Sequence[int], counts: Counts) -> None:
         self.counter_totals.totals.add(samples, counts.totals)

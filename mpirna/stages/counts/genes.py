@@ -1,6 +1,6 @@
 """`count`'s counter, with Picard's metrics if they are wanted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from mpirna.formats.annotation.transcripts import ref_flat_text
@@ -13,17 +13,14 @@ from mpirna.results.checkpoints import Place
 from mpirna.runner.stage import Stage
 from mpirna.stages.counts.counting import RnaMetrics, numbered_gtf
 from mpirna.stages.counts.samples import MoleculeCounting, ReadCounting
-from mpirna.stages.products import BAM_OUTPUTS, CELL_OUTPUTS, Keep, SampleCounter
+from mpirna.stages.products import SAMPLE_OUTPUTS, STRANDS, Keep, SampleCounter
 from mpirna.tools.counter import AlignerCounter
 
 
 class CountGenes(Stage):
-    """Its checkpoint holds a sample's counts and tallies, and its BAM file if that is kept.
+    """Its checkpoint holds a sample's counts and tallies, and its BAM file if that is kept."""
 
-    Its `outputs` include those of counting cells, which would not agree with it.
-    """
-
-    name, outputs = "counting", (*BAM_OUTPUTS, *CELL_OUTPUTS)
+    name, outputs = "counting", SAMPLE_OUTPUTS
 
     @staticmethod
     def depends_on(options: CountOptions) -> tuple[object, ...]:
@@ -38,6 +35,8 @@ class CountGenes(Stage):
         self._gtf = numbered_gtf(setup.study.genes, counter, "genes", setup.genome, setup.job)
         self._settings = argument_settings(options, options.counter) | setup.version_of(counter.program, "GATK", "Java")
         self._setup = setup
+        self.strands: Sequence[str] = STRANDS if counter.is_quick and not options.rna_metrics else ()
+        """The kinds of strandedness whose counts are kept. Picard's totals depend on it too."""
         if isinstance(counter, AlignerCounter) and setup.index_folder:
             counter.match_genes(setup.index_folder, setup.study.genes.numbers_on(setup.genome))
 
@@ -45,7 +44,7 @@ class CountGenes(Stage):
         return self._settings
 
     def start(self, keep: Keep, place_of: Callable[[Sample], Place]) -> SampleCounter:
-        arguments = self._counter, self._gtf, self._metrics, self._study, self._genome, self._job
+        arguments = self._counter, self._gtf, self._metrics, self._study, self._genome, self._job, self.strands
         if self._setup.options.has_umis:
             return MoleculeCounting(self._setup, keep, *arguments)
         return ReadCounting(keep, *arguments)

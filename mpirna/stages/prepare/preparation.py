@@ -1,14 +1,10 @@
 """The three stages. `--prepare` chooses the engine that does their work."""
 
-from collections.abc import Callable
-
 from mpirna.formats.records import Records
-from mpirna.formats.sites.known_sites import KnownSites
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.preparation.duplicates import Duplicates, flag_duplicates
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
-from mpirna.inputs.sites import start_known_sites
 from mpirna.options.call import CallOptions
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import SampleStage
@@ -95,12 +91,8 @@ class Recalibrate(_Preparation):
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
-        options, vcfs = setup.options, setup.options.known_sites
-        self._has_sites = bool(vcfs)
-        self._known_sites: Callable[[], KnownSites | None] = lambda: None
-        if vcfs:
-            self._known_sites = start_known_sites(vcfs, setup.reference, options.dry_run, setup.prepared, setup.job)
-        else:
+        self._has_sites, self._known_sites = bool(setup.options.known_sites), setup.known_sites
+        if not self._has_sites:
             setup.job.progress.say("No --known-sites, so base qualities are not recalibrated (BQSR is skipped)")
 
     def writes(self, suffix: str, sample: Sample) -> bool:

@@ -3,6 +3,6 @@
 from mpirna.stages.variants.calling import CallShards
 from mpirna.stages.variants.cohort_filter import FilterCohort
 from mpirna.stages.variants.gathering import Gather
-from mpirna.stages.variants.joint import Cohort, GenotypeJointly, Member
+from mpirna.stages.variants.joint import GenotypeJointly
 
-__all__ = ["CallShards", "Cohort", "FilterCohort", "Gather", "GenotypeJointly", "Member"]
+__all__ = ["CallShards", "FilterCohort", "Gather", "GenotypeJointly"]

@@ -15,7 +15,7 @@ from mpirna.formats.records import Records
 from mpirna.formats.state.call_journal import CALLS, CallJournal, CallWriter, Found, close_journal, reusable_stretches
 from mpirna.formats.state.markers import Settings
 from mpirna.formats.vcf import Vcf
-from mpirna.genomics.calling.shards import Shard, Shards
+from mpirna.genomics.calling.shards import Shard, Shards, deepest_place
 from mpirna.genomics.intervals import bed_text, intersection
 from mpirna.genomics.record_checks import check_records, group_numbers
 from mpirna.inputs.reference import link_genome
@@ -108,6 +108,8 @@ class CallShards(SampleStage):
         place = genome.span_of(shard.owned)
         with self._job.trace.task(self.task, f"{place} in {sample.name}", on_the_side=True) as task:
             pieces = selection.collect(batches_in(buckets, number, self._job.limits.batch_bytes))
+            if len(pieces):
+                task.name = f"{place}, deepest at {deepest_place(pieces, genome)} in {sample.name}"
             if self._region_step and len(pieces):
                 pieces = recalibrate(pieces.in_htsjdk_order())
                 pieces = yield from self._user_step(self._region_step, sample.groups, pieces, place)

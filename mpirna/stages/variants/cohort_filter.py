@@ -4,36 +4,41 @@ import json
 import shutil
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 
 from mpirna.errors import check_balance
 from mpirna.formats.bam import END_OF_FILE
 from mpirna.formats.files import refreshed
 from mpirna.formats.state.call_journal import CALLS, CallJournal
 from mpirna.formats.state.journal import Journal, JournalWriter
-from mpirna.formats.state.markers import digest_of
+from mpirna.formats.state.markers import Settings, digest_of
 from mpirna.formats.vcf import Vcf, compressed, write_index
 from mpirna.genomics.calling.calls import Calls
 from mpirna.inputs.setup import CallSetup
 from mpirna.parallel.backlog import Waits
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import CohortStage
-from mpirna.stages.variants.gathering import VCF_SUFFIXES, Gather, VcfWriter
-from mpirna.stages.variants.joint import Cohort
+from mpirna.stages.products import Cohort
+from mpirna.stages.variants.filtering import Filters
+from mpirna.stages.variants.gathering import VCF_SUFFIXES
 
 _HEADER = "header"
 
 
 class FilterCohort(CohortStage):
     name, task, share, marker, outputs = "filtering", "filter", 1, "cohort", VCF_SUFFIXES
-    made_from = Gather
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
-        self._writer, self._window = VcfWriter(setup), setup.options.cluster_window
+        self._filters = Filters(setup)
+
+    def of_all_samples(self) -> Settings:
+        return self._filters.settings
 
     def run(self, cohort: Cohort, checkpoint: Checkpoint, genotyped: Checkpoint) -> None:
         job, place, names = self._job, checkpoint.place, [member.name for member in cohort.members]
         folder = place.state / f"filtered-{digest_of(checkpoint.settings)}"
+        self._filters.finish_checks()
         job.world.once(genotyped.require)
         calls = job.world.once(lambda: CallJournal(genotyped.journal))
         refreshed(genotyped.journal / "journal")
@@ -47,7 +52,7 @@ class FilterCohort(CohortStage):
 
         def join() -> None:
             total = self._join(Journal(folder), planned, checkpoint)
-            checkpoint.save_alone(vars(total), staged=self._writer.suffixes)
+            checkpoint.save_alone(vars(total), staged=self._filters.suffixes)
             for journal in place.state.glob("filtered-*"):
                 shutil.rmtree(journal)
             job.progress.say(
@@ -57,18 +62,18 @@ class FilterCohort(CohortStage):
         job.world.once(join)
 
     def _filter(self, calls: CallJournal, sites: range, names: Sequence[str], writer: JournalWriter) -> Waits:
-        # The cluster filter looks at neighbours.
-        genome, seen = self._genome, range(sites.start - self._window, sites.stop + self._window)
+        genome, filters, filtered = self._genome, self._filters, Vcf([], [])
+        seen = range(sites.start - filters.reach, sites.stop + filters.reach)
         with self._job.trace.task(self.task, genome.span_of(sites), on_the_side=True) as task:
             nearby = (Vcf([], records).within(seen, genome).records for _, records in calls.records(CALLS, seen))
-            yield from self._writer.filter(calls.header(CALLS), (record for own in nearby for record in own))
-            with self._writer.filtered(names) as (header, records):
-                part, tally = Vcf(header, list(records)).within(sites, genome), Calls()
+            yield from filters.apply(calls.header(CALLS), chain.from_iterable(nearby), names, filtered)
+            part, tally = filtered.within(sites, genome), Calls()
+            yield from filters.refine(part.records, is_cohort=True)
             for record in part.records:
                 tally.add(record)
             task.size = tally.count
             # The tally comes last, and so tells that the part is done.
-            entries = {_HEADER: compressed(header), f"records {sites}": compressed(part.records)}
+            entries = {_HEADER: compressed(part.header), f"records {sites}": compressed(part.records)}
             writer.append(entries | {f"tally {sites}": json.dumps(vars(tally)).encode()})
 
     def _join(self, parts: Journal, planned: Sequence[range], checkpoint: Checkpoint) -> Calls:

@@ -1,8 +1,7 @@
 """`--joint`: CombineGVCFs and GenotypeGVCFs on all samples' gVCF files, region by region."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, compress, pairwise
 from pathlib import Path
@@ -24,33 +23,14 @@ from mpirna.parallel.backlog import Waits
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import CohortStage
 from mpirna.runtime.batches import each_bucket, shuffle_rows
-from mpirna.stages.variants.calling import CallShards
+from mpirna.stages.products import Cohort, Member
 
 _SHUFFLED_BITS = 22
 """Sites that differ only in so many bits are made distinct together."""
 
 
-@dataclass(frozen=True)
-class Member:
-    name: str
-    gvcf: Path
-    gathered: Checkpoint | None
-    """Of its own calls, unless it came as a gVCF."""
-
-
-@dataclass(frozen=True)
-class Cohort:
-    """What a stage of all samples together gets in place of a sample."""
-
-    members: Sequence[Member]
-    """The samples that have not failed, in the sheet's order."""
-    name: str = ""
-    number: int = -1
-
-
 class GenotypeJointly(CohortStage):
     name, task, share, marker, only_serves_others = "joint genotyping", "joint genotyping", 20, "genotypes", True
-    made_from = CallShards
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:

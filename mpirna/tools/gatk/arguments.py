@@ -35,6 +35,8 @@ class GatkChoices:
     extra: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By tool."""
     ploidy: int = 2
+    ploidy_regions: Path | None = None
+    """A BED file of the contigs that have another."""
     min_confidence: float = 20
     gvcf: bool = False
     dbsnp: Path | None = None

@@ -71,7 +71,7 @@ class Gatk:
     def call(self, bam: Path, intervals: Path, out: Path) -> JvmTask:
         arguments: list[str | Path] = ["-R", self.fasta, "-I", bam, "-L", intervals, "-O", out, *_PLAIN_VCF]
         arguments += ["--native-pair-hmm-threads", str(self.threads), *(["-ERC", "GVCF"] if self.choices.gvcf else [])]
-        return self._start("HaplotypeCaller", *arguments, defaults=self._genotyping() | _NO_SOFT_CLIPS)
+        return self._start("HaplotypeCaller", *arguments, defaults=self._calling())
 
     def combine(self, gvcfs: Sequence[Path], out: Path) -> JvmTask:
         listing = out.with_suffix(".list")
@@ -83,12 +83,27 @@ class Gatk:
         return self._start("GenotypeGVCFs", *files, *_PLAIN_VCF, defaults=self._genotyping())
 
     def filter(self, vcf: Path, out: Path) -> JvmTask:
-        chosen = self.choices
         self.index(vcf)
+        return self._start("VariantFiltration", "-R", self.fasta, "-V", vcf, "-O", out, *self._filters(), *_PLAIN_VCF)
+
+    def commands(self) -> dict[str, list[str]]:
+        """Each tool's arguments that bear on the calls, without the folders of our files."""
+        chosen = self.choices
+        tools = {"HaplotypeCaller": [*chosen.arguments("HaplotypeCaller", self._calling())]}
+        if chosen.gvcf:
+            tools["HaplotypeCaller"] += ["-ERC", "GVCF"]
+            tools["GenotypeGVCFs"] = chosen.arguments("GenotypeGVCFs", self._genotyping())
+        tools["VariantFiltration"] = [*self._filters(), *chosen.arguments("VariantFiltration", {})]
+        return {tool: [word.name if isinstance(word, Path) else word for word in own] for tool, own in tools.items()}
+
+    def _filters(self) -> list[str]:
+        chosen = self.choices
         filters = ["--window", str(chosen.cluster_window), "--cluster", str(chosen.cluster_size)]
         filters += ["--filter-name", "FS", "--filter", f"FS > {float(chosen.max_fs)}"]
-        filters += ["--filter-name", "QD", "--filter", f"QD < {float(chosen.min_qd)}"]
-        return self._start("VariantFiltration", "-R", self.fasta, "-V", vcf, "-O", out, *filters, *_PLAIN_VCF)
+        return [*filters, "--filter-name", "QD", "--filter", f"QD < {float(chosen.min_qd)}"]
+
+    def _calling(self) -> dict[str, object]:
+        return self._genotyping() | _NO_SOFT_CLIPS | {"ploidy-regions": self.choices.ploidy_regions}
 
     def _genotyping(self) -> dict[str, object]:
         chosen = self.choices

@@ -1,0 +1,3 @@
+from mpirna.formats.arrays import Bytes, Ints
+
+def observe(data: Bytes, starts: Ints, origins: Ints, sites: Ints) -> Ints: ...

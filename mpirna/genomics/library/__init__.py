@@ -1,0 +1,1 @@
+"""Whether a library is any good: sums over its reads and alignments, and the figures that they give."""

@@ -1,0 +1,115 @@
+"""`--identity`: all samples' alleles at the SNPs that any of them has, compared two by two."""
+
+from collections.abc import Sequence
+from io import BytesIO
+
+import numpy as np
+
+from mpirna.formats.arrays import Floats, Ints
+from mpirna.formats.files import refreshed
+from mpirna.formats.sites.snps import HOM_ALT, HOM_REF, MISSING, Snps
+from mpirna.formats.state.markers import Settings
+from mpirna.formats.vcf import Vcf
+from mpirna.genomics.alleles import identity, pileup
+from mpirna.genomics.alleles.identity import Evidence, Profile
+from mpirna.genomics.calling.own_snps import passing_snps
+from mpirna.inputs.genotypes import individual_of
+from mpirna.inputs.setup import CallSetup
+from mpirna.results.checkpoints import Checkpoint
+from mpirna.results.identity import Identities
+from mpirna.runner.stage import CohortStage
+from mpirna.stages.pileup import TASK, AlleleCounter, records_in
+from mpirna.stages.products import Cohort, Member
+
+MOST_SITES, FEWEST_SITES, MOST_COUNTS = 50_000, 5000, 25_000_000
+"""A large cohort gets fewer, since the first rank holds all samples' counts."""
+_FILE = "identity.npz"
+_EDITS = (b"AG", b"TC")
+
+
+class CompareSamples(CohortStage):
+    name, task, share, marker = "comparing samples", TASK, 1, "identity"
+
+    def __init__(self, setup: CallSetup) -> None:
+        super().__init__(setup)
+        self._given, self._known_sites = setup.genotypes, setup.known_sites
+        self._individuals = list(map(individual_of, setup.study.entries))
+
+    def of_all_samples(self) -> Settings:
+        return {"--genotypes": [self._given.setting_of(number) for number in self._given.names] or None}
+
+    def run(self, cohort: Cohort, checkpoint: Checkpoint) -> None:
+        job, members, _ = self._job, _with_reads(cohort), self._known_sites()
+        panel = job.world.once(job.traced(self.task, lambda: self._panel(members)))
+        found = [self._count(member, panel) for member in members]
+
+        def record() -> None:
+            counts = [own for own, _ in found]
+            frequencies = identity.allele_frequencies([np.zeros((len(panel), 2), np.int64), *counts])
+            shares = [identity.contamination_of(own, frequencies) for own in counts]
+            profiles = [
+                Profile.of_reads(own, frequencies, share or 0) for own, share in zip(counts, shares, strict=True)
+            ]
+            np.save(file := BytesIO(), identity.compare(profiles))
+            facts = {"contamination": shares, "genotypes": [verdict for _, verdict in found]}
+            checkpoint.save_alone(facts, kept={checkpoint.place.state / _FILE: file.getvalue()})
+
+        job.world.once(job.traced("compare samples", record))
+
+    def results(self, cohort: Cohort, checkpoint: Checkpoint) -> Identities:
+        """The sheet's individuals come in only here, so that correcting them counts nothing again."""
+        evidence: Floats = np.load(BytesIO(checkpoint.read(checkpoint.place.state / _FILE)))
+        numbers, facts = [member.number for member in _with_reads(cohort)], checkpoint.require().facts
+        names, individuals = [member.name for member in _with_reads(cohort)], [self._individuals[n] for n in numbers]
+        return Identities(numbers, names, individuals, Evidence(*evidence), facts["contamination"], facts["genotypes"])
+
+    def _panel(self, members: Sequence[Member]) -> Snps:
+        """The called SNPs that are known, or without known sites all that cannot be editing. Of many, only some."""
+        changes, known = np.empty(0, np.int64), self._known_sites()
+        for calls in filter(None, (member.gathered for member in members)):
+            refreshed(calls.place.state / calls.key)
+            vcf = refreshed(calls.place.result("vcf.gz"))
+            calls.require()
+            snps = passing_snps(Vcf.read(vcf).records, self._genome)
+            kinds = np.column_stack([self._genome.bases[snps.sites], snps.alts]).view("S2")[:, 0]
+            snps = snps.take(known.cover(snps.sites) if known else ~np.isin(kinds, _EDITS))
+            changes = np.union1d(changes, snps.sites << 8 | snps.alts)
+        changes = changes[np.diff(changes >> 8, prepend=-1) > 0]
+        most = np.clip(MOST_COUNTS // max(len(members), 1), FEWEST_SITES, MOST_SITES)
+        return _unnamed(changes[:: len(changes) // most + 1])
+
+    def _count(self, member: Member, panel: Snps) -> tuple[Ints, str]:
+        """On the first rank: its counts at the panel, and the verdict on its given genotypes. Collective."""
+        assert member.gathered
+        job, counter, given = self._job, AlleleCounter(self._job), None
+        if job.world.is_first and member.number in self._given.names:
+            given = self._given.of(member.number)
+            given = given.take(given.genotypes != MISSING)
+
+        def with_given() -> Snps:
+            assert given is not None
+            own = given.take((given.genotypes != HOM_REF) & ~np.isin(given.sites, panel.sites))
+            return _unnamed(np.union1d(own.sites << 8 | own.alts, panel.sites << 8 | panel.alts))
+
+        snps = job.world.once(with_given) if member.number in self._given.names else panel
+        for records in records_in(member.gathered.place.result("bam"), job):
+            counter.add(pileup.observed(records, member.number, snps, self._genome))
+        found = counter.counts([member.number])
+        counts, verdict = pileup.by_site(found, len(snps) * job.world.is_first)[:, [pileup.REF, pileup.ALT]], ""
+        if given is not None:
+            _, ours, theirs = np.intersect1d(snps.sites << 8 | snps.alts, given.sites << 8 | given.alts, True, True)
+            alts = (given.genotypes[theirs] != HOM_REF) + (given.genotypes[theirs] == HOM_ALT).astype(np.int64)
+            pair = identity.compare(
+                [Profile.of_reads(counts[ours], np.full(len(ours), 0.5)), Profile.of_genotypes(alts)]
+            )
+            verdict = identity.verdict_of(pair.sites[0, 1], pair.lod[0, 1])
+        return (counts[np.searchsorted(snps.sites, panel.sites)] if job.world.is_first else counts), verdict
+
+
+def _with_reads(cohort: Cohort) -> list[Member]:
+    return [member for member in cohort.members if member.gathered]
+
+
+def _unnamed(changes: Ints) -> Snps:
+    """Each is a site << 8 | its ALT."""
+    return Snps(changes >> 8, changes.astype(np.uint8), np.zeros(len(changes), "S1"))

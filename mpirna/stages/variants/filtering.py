@@ -1,0 +1,126 @@
+"""What happens to gathered calls: VariantFiltration, the filters of our own, and consequences."""
+
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mpirna import __version__
+from mpirna.errors import check_balance
+from mpirna.formats.annotation.ensembl import write_for_csq
+from mpirna.formats.arrays import Mask
+from mpirna.formats.state.markers import Settings
+from mpirna.formats.state.shelf import Recipe
+from mpirna.formats.vcf import Vcf, index_suffix, labelled, site_of
+from mpirna.genomics.calling.editing import CLUSTER_BASES, look_edited
+from mpirna.genomics.calling.record import Call
+from mpirna.genomics.calling.weak import Minimums
+from mpirna.genomics.intervals import overlapping
+from mpirna.inputs.setup import CallSetup
+from mpirna.options.settings import flag_settings
+from mpirna.parallel.backlog import Waits
+from mpirna.tools import bcftools
+
+_EDITING = "RnaEditing"
+_SECRETS = re.compile(r"(?<=://)[^/@]*@|\?.*")
+
+
+class Filters:
+    """Making it is collective, and so is `finish_checks`, which must come before the other methods."""
+
+    def __init__(self, setup: CallSetup) -> None:
+        self._setup, self._options, self._genome, self._job = setup, setup.options, setup.genome, setup.job
+        options, self._gatk, self._editing_sites = setup.options, setup.gatk, setup.editing_sites
+        self._minimums = Minimums(options.min_depth or 0, options.min_gq or 0)
+        self.suffixes = ["vcf.gz", f"vcf.gz{index_suffix(setup.genome)}"]
+        self.reach = max(options.cluster_window, CLUSTER_BASES * options.flag_editing)
+        """How far away a call can matter to another."""
+        self.settings: Settings = {}
+        """What only some of the steps depend on."""
+        if options.flag_editing:
+            self._genes, self._known_sites = setup.gene_map, setup.known_sites
+            self.settings = flag_settings(options, lambda options: (options.gtf, options.known_sites))
+            if not options.gtf:
+                setup.job.progress.warn(
+                    "without --gtf, --flag-editing cannot tell strands, and flags more true variants."
+                )
+            if not options.known_sites:
+                setup.job.progress.warn("without --known-sites, --flag-editing flags only clustered or uneven calls.")
+        if options.annotate and (gtf := options.gtf):
+            recipe = Recipe("csq", [gtf], setup.reference.digest, lambda out: write_for_csq(gtf, setup.genome, out))
+            self._csq_genes, setup.versions["bcftools"] = setup.prepared.get(recipe).folder, bcftools.VERSION
+            self.settings |= flag_settings(options, lambda options: (options.gtf,)) | setup.version_of("bcftools")
+
+    def finish_checks(self) -> None:
+        if self._options.flag_editing:
+            self._known_sites()
+
+    @property
+    def notes(self) -> list[str]:
+        """The header's lines on how the calls were made."""
+        words = [_without_secrets(word) for word in ["mpirna", *sys.argv[1:]]]
+        notes = {"source": "mpirna", "reference": _without_secrets(str(self._options.genome.absolute()))}
+        notes |= {"mpirnaVersion": __version__, "mpirnaCalling": self._setup.selection.mode}
+        notes |= {"mpirnaCommand": shlex.join(words), "GATKVersion": self._setup.versions["GATK"]}
+        notes |= {f"{tool}Command": shlex.join([tool, *own]) for tool, own in self._gatk.commands().items()}
+        return [f"##{name}={text}" for name, text in notes.items()]
+
+    def apply(self, header: Sequence[bytes], records: Iterable[bytes], names: Sequence[str], into: Vcf) -> Waits:
+        """For one rank. It fills `into`, which is empty."""
+        raw, filtered = (self._job.rank_scratch / name for name in ("raw.vcf", "filtered.vcf"))
+        with raw.open("wb") as file:
+            file.writelines(header)
+            given = sum(bool(file.write(record)) for record in records)
+        yield self._gatk.filter(raw, filtered).is_done
+        calls = Vcf.read(filtered)
+        check_balance("VariantFiltration", {"calls were gathered": given, "written": len(calls.records)})
+        raw.unlink()
+        filtered.unlink()
+        into.header.extend(labelled(calls.header, names, [*self._header_lines(), *self.notes]))
+        into.records.extend(calls.records)
+        self._flag_editing(into.records)
+
+    def refine(self, records: list[bytes], is_cohort: bool) -> Waits:
+        """The steps that need no neighbours, in place."""
+        job = self._job
+        if self._minimums.header_lines():
+            records[:] = [self._minimums.applied(record, blanks=is_cohort) for record in records]
+        if self._options.annotate:
+            log = job.log_of("bcftools")
+            yield from bcftools.add_consequences(
+                records, self._csq_genes, self._genome, job.rank_scratch, log, job.launcher
+            )
+
+    def _header_lines(self) -> list[str]:
+        causes = ["overlaps a known site of RNA editing"] if self._editing_sites else []
+        causes += ["looks like A-to-I editing"] if self._options.flag_editing else []
+        cause = " or ".join(causes)
+        lines = [f'##FILTER=<ID={_EDITING},Description="{cause[0].upper()}{cause[1:]}">'] if causes else []
+        if self._options.annotate:
+            lines += [bcftools.INFO_LINE, f"##bcftools_csqVersion={bcftools.VERSION}"]
+            lines += [f"##bcftools_csqCommand={shlex.join(bcftools.CSQ)}"]
+        return [*lines, *self._minimums.header_lines()]
+
+    def _flag_editing(self, records: list[bytes]) -> None:
+        is_edited = np.zeros(len(records), np.bool_)
+        if self._editing_sites:
+            is_edited |= self._are_listed(records, self._editing_sites)
+        if self._options.flag_editing:
+            is_edited |= look_edited(records, self._genome, self._genes, self._known_sites())
+        for place in np.flatnonzero(is_edited).tolist():
+            (call := Call(records[place])).add_filters(_EDITING)
+            records[place] = call.record()
+
+    def _are_listed(self, records: Sequence[bytes], listed: Path) -> Mask:
+        sites = np.array([site_of(record, self._genome) for record in records], np.int64)
+        lengths = np.array([len(record.split(b"\t", 4)[3]) for record in records], np.int64)
+        return overlapping(sites, sites + lengths, np.load(listed, mmap_mode="r").T)
+
+
+def _without_secrets(word: str) -> str:
+    """As one line, and an address without its password and query."""
+    word = _SECRETS.sub("", word) if "://" in word else word
+    return word if word.isprintable() else word.encode("unicode_escape").decode()

@@ -1,0 +1,53 @@
+"""`--trim`: fastp, with nothing left for it to work out from a chunk."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from typing import ClassVar
+
+from mpirna.tools.plugins import CHUNK_DEPENDENT, OWNED, Tool
+
+TAILS = ("--trim_poly_g", "--cut_tail")
+_TOTALS = {
+    "trim_adaptor_reads": ("adapter_cutting", "adapter_trimmed_reads"),
+    "trim_adaptor_bases": ("adapter_cutting", "adapter_trimmed_bases"),
+    "trim_low_quality_reads": ("filtering_result", "low_quality_reads"),
+    "trim_too_many_n_reads": ("filtering_result", "too_many_N_reads"),
+    "trim_too_short_reads": ("filtering_result", "too_short_reads"),
+    "trim_passed_reads": ("filtering_result", "passed_filter_reads"),
+}
+
+
+class Fastp(Tool):
+    program = "fastp"
+    how_to_get = "Install it (Debian: apt install fastp)"
+    refused: ClassVar = {
+        "-D --dedup --detect_adapter_for_pe --reads_to_process": CHUNK_DEPENDENT,
+        "-i -I -o -O -m -6 -j -h -w -s -S -U --in1 --in2 --out1 --out2 --merge --phred64 --stdin --stdout --json "
+        "--html --interleaved_in --thread --split --split_by_lines --umi": OWNED,
+    }
+
+    def own_adaptors(self) -> list[list[str]]:
+        """For each mate, the one that the user's arguments name, which leaves them."""
+        found = [self.take_values("-a", "--adapter_sequence"), self.take_values("--adapter_sequence_r2")]
+        if "auto" in (*found[0], *found[1]):
+            self.refuse("an adaptor 'auto'", CHUNK_DEPENDENT)
+        return [found[0], found[1] or found[0]]
+
+    def trim(self, mates: Sequence[bytes], adaptors: Sequence[str]) -> tuple[list[bytes], dict[str, int]]:
+        """The trimmed reads, and totals in which mates count apart."""
+        folder, command = self.work_folder(), ["--thread", "1", "--dont_eval_duplication", "--html", "/dev/null"]
+        keeps_poly_g = {"-G", "--disable_trim_poly_g"} & set(self.arguments)
+        command += TAILS[1:] if keeps_poly_g else TAILS
+        for mate, (text, adaptor) in enumerate(zip(mates, adaptors, strict=True), 1):
+            (folder / f"{mate}.fq").write_bytes(text)
+            command += [f"--in{mate}", f"{mate}.fq", f"--out{mate}", f"trimmed{mate}.fq"]
+            command += ["--adapter_sequence_r2" if mate == 2 else "--adapter_sequence", adaptor]
+        self.run([self.path, *command, *self.arguments], folder)
+        trimmed = [(folder / f"trimmed{mate + 1}.fq").read_bytes() for mate in range(len(mates))]
+        # Its figures for no reads are written as -nan, which is not JSON.
+        report = json.loads((folder / "fastp.json").read_text().replace("-nan", "NaN").replace(":nan", ":NaN"))
+        shutil.rmtree(folder)
+        totals = {name: report.get(part, {}).get(key, 0) for name, (part, key) in _TOTALS.items()}
+        before, after = (report["summary"][f"{when}_filtering"]["total_bases"] for when in ("before", "after"))
+        return trimmed, totals | {"trim_input_bases": before, "trim_passed_bases": after}
