@@ -28,11 +28,11 @@ class Library:
         return cls(data, "10x-3p-v3", lanes, folder / "barcodes.txt.gz")
 
     @classmethod
-    def simulated(cls, data, chemistry):
+    def simulated(cls, data, chemistry, reads=24_000):
         kit = CHEMISTRIES[chemistry]
         layout, seed = Layout.of(kit.layout), list(CHEMISTRIES).index(chemistry)
         recipe = Droplets(
-            24_000, 60, 900, 500, len(layout.barcode), len(layout.umi), kit.strandedness == "reverse", seed
+            reads, 60, 900, 500, len(layout.barcode), len(layout.umi), kit.strandedness == "reverse", seed
         )
         folder = made_once(
             data.work / name_for("droplets", repr(recipe)),

@@ -9,7 +9,7 @@ from xopen import xopen
 from mpirna.formats.annotation import read_exons
 from mpirna.formats.arrays import Bytes, Ints
 from mpirna.formats.genome import Genome
-from mpirna.simulation.individual import build_haplotype, plant_variants, random_bases
+from mpirna.simulation.individual import build_haplotype, plant_variants, random_bases, write_variants
 from mpirna.simulation.sample import Recipe, expressed_transcripts, molecules_of, spliced_and_not
 from mpirna.simulation.sequencer import BATCH, COMPLEMENT, digits, read_with_errors, repeated
 
@@ -33,11 +33,11 @@ class Droplets:
 
 
 def simulate_droplets(genome: Genome, gtf: Path, recipe: Droplets, folder: Path) -> None:
-    """It writes R1.fastq.gz, R2.fastq.gz and barcodes.txt."""
+    """It writes R1.fastq.gz, R2.fastq.gz, barcodes.txt, and the variants of either donor as donors.vcf.gz."""
     rng = np.random.default_rng(recipe.seed)
     barcodes = _barcodes(recipe, rng)
     (folder / "barcodes.txt").write_bytes(np.hstack([barcodes, repeated(b"\n", barcodes)]).tobytes())
-    pool, droplets, starts, is_minus = _molecules(genome, gtf, recipe, rng)
+    pool, droplets, starts, is_minus = _molecules(genome, gtf, recipe, rng, folder)
     umis = random_bases(len(droplets) * recipe.umi_bases, rng).reshape(len(droplets), -1)
     with (
         xopen(folder / "R1.fastq.gz", "wb", threads=0) as first,
@@ -68,10 +68,14 @@ def _barcodes(recipe: Droplets, rng: np.random.Generator) -> Bytes:
     return barcodes
 
 
-def _molecules(genome: Genome, gtf: Path, recipe: Droplets, rng: np.random.Generator) -> tuple[Bytes, Ints, Ints, Ints]:
+def _molecules(
+    genome: Genome, gtf: Path, recipe: Droplets, rng: np.random.Generator, folder: Path
+) -> tuple[Bytes, Ints, Ints, Ints]:
     """All RNA, and for each captured molecule its droplet, where its read starts, and whether its gene is on minus."""
     transcripts, weights = expressed_transcripts(genome, gtf, Recipe(), rng)
     donors = [plant_variants(genome, rng) for _ in range(2)]
+    either = sorted((variant for own in donors for variant in own), key=lambda variant: variant.site)
+    write_variants(folder / "donors.vcf.gz", genome, either, ["."] * len(either))
     pool, rnas = molecules_of([build_haplotype(genome, own, which) for own in donors for which in (0, 1)], transcripts)
     offsets = dict(zip(genome.names, genome.starts.tolist(), strict=True))
     minus = {offsets[exon.contig] + exon.start for exon in read_exons(gtf) if exon.strand == "-"}

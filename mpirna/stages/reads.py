@@ -97,7 +97,7 @@ class ReadScatter:
         self.steps += [UserScript(options.preprocess, setup.job)] if options.preprocess else []
         self.sums = Sums()
         """Of the reads that this rank has received, as they came."""
-        self._owners = {lane.group: number for number, own in setup.study.samples.items() for lane in own.lanes}
+        self._owners = {lane.files: number for number, own in setup.study.samples.items() for lane in own.lanes}
         self._barcode_mates = int(bool(getattr(options, "layout", None)))
         self.faults: list[tuple[int, str]] = []
         """The last scatter's bad chunks, each by its first template and its message, in order, on every rank."""
@@ -158,4 +158,4 @@ class ReadScatter:
                 raise MpirnaError(f"{step.label}, from {chunk.place_of(0)}: {error}") from error
 
     def _tally(self, lane: Lane, sums: Mapping[str, ArrayLike]) -> None:
-        self.sums.add(self._owners[lane.group], sums)
+        self.sums.add(self._owners[lane.files], sums)

@@ -6,7 +6,7 @@ from tests.pipelines import mpirna, refusal
 def test_a_dry_run_plans_an_index_memory_and_scratch_and_writes_nothing(toy, tmp_path):
     arguments = ["--genome", toy.genome, "--reads", *toy.reads, "--sample", "S", "--out", tmp_path / "out"]
     plan = mpirna(2, "call", *arguments, "--joint", "--memory", "4G", "--scratch", tmp_path, "--dry-run").stdout
-    assert "S: the first pass, alignment, the BAM file, recalibration, calling, filtering\n" in plan
+    assert "S: the first pass, alignment, the BAM file, library QC, recalibration, calling, filtering\n" in plan
     assert "The cohort: joint genotyping, filtering\n" in plan
     assert "Index: to be built first" in plan
     assert re.search(r"at least 3\.\d GiB.* It has 4\.0 GiB, so 2 of its 2 rank\(s\) work, and 1 run GATK", plan)

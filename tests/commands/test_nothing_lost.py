@@ -80,10 +80,12 @@ def test_merged_outputs_that_would_disagree_are_removed_as_the_plan_says(jobs, t
     arguments = [word for word in jobs.arguments("call", sheet) if word != "--gene-counts"]
     arguments += ["--gvcf", "--out", out]
     plan = re.findall(r"^  (.*)", mpirna(0, *arguments, "--dry-run", limits=SMALL_STEPS).stdout, re.MULTILINE)
-    removed = "counts.csv, counts.h5ad, counts.summary, cohort.vcf.gz, cohort.vcf.gz.tbi"
+    removed = (
+        "counts.csv, samples.csv, genes.csv, tpm.csv, counts.summary, counts.h5ad, cohort.vcf.gz, cohort.vcf.gz.tbi"
+    )
     assert plan == [
         "a: finished by an earlier run",
-        "Replaces run.json, report.html, qc.csv",
+        "Replaces run.json, report.html, qc.csv, qc.h5, multiqc",
         f"Removes {removed}, which would not agree with the new results.",
     ]
     before = set(results_in(out))

@@ -89,18 +89,23 @@ def test_changed_rows_redo_only_their_samples_and_force_redoes_all(jobs, name, t
     assert results_in(folder.out) == resumed
 
 
-def test_count_redoes_a_cell_whose_strandedness_the_new_consensus_turns(jobs, tmp_path):
+@pytest.mark.parametrize(
+    ("counter", "message"),
+    [("featurecounts", "taking the counts that were kept"), thorough("htseq", "the strandedness changed")],
+)
+def test_count_redoes_a_cell_whose_strandedness_the_new_consensus_turns(jobs, tmp_path, counter, message):
     (tmp_path / "few.fq").write_text("".join((jobs.folder / "a_0.fq").read_text().splitlines(keepends=True)[:80]))
     rows, header = (
         [("few", ["few.fq"], ""), ("b", [jobs.folder / "b_0.fq"], "")],
         ["sample", "fastq_1", "fastq_2", "strandedness"],
     )
     arguments = [*jobs.arguments("count", tmp_path / "sheet"), "--out", tmp_path / "out"]
+    arguments += ["--counter", counter]
     write_sheet(tmp_path / "sheet", rows, header)
     mpirna(0, *arguments)
     before = Counted(tmp_path / "out", "").counts
     write_sheet(tmp_path / "sheet", [(*rows[0][:2], "forward"), rows[1]], header)
-    assert "few: the strandedness changed" in mpirna(0, *arguments).stderr
+    assert f"few: {message}" in mpirna(0, *arguments).stderr
     after = Counted(tmp_path / "out", "").counts
     assert (after["b"], 0 < sum(after["few"].values()) < sum(before["few"].values())) == (before["b"], True)
 

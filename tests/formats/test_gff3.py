@@ -59,3 +59,17 @@ def test_free_text_is_no_attribute(tmp_path, note):
 def test_counting_by_id_leaves_no_gene_out(tmp_path, kind, row):
     genes = Genes.read(gff3(tmp_path, [("gene", "ID=G"), ("CDS", "ID=C;Parent=G")]), [kind], "ID")
     assert (genes.ids, genes.warnings) == ([row], [])
+
+
+@pytest.mark.parametrize(
+    ("gene", "transcript", "biotype"),
+    [
+        ("gene", "mRNA", "protein_coding"),
+        ("gene", "rRNA", "rRNA"),
+        ("tRNA_gene", "transcript", "tRNA"),
+        ("gene", "transcript", ""),
+    ],
+)
+def test_a_feature_type_stands_in_for_the_biotype(tmp_path, gene, transcript, biotype):
+    path = gff3(tmp_path, [(gene, "ID=G"), (transcript, "ID=T;Parent=G"), ("exon", "Parent=T")])
+    assert Genes.read(path, ["exon"], "gene_id").biotypes == [biotype]

@@ -16,6 +16,7 @@ import pysam
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats import _records
 from mpirna.formats.annotation import check_annotation
+from mpirna.formats.annotation.ensembl import write_for_csq
 from mpirna.formats.bam import sorted_header, write_bam
 from mpirna.formats.bam.alignment_file import AlignmentFile
 from mpirna.formats.bam.cram_spans import cram_spans
@@ -31,11 +32,15 @@ from mpirna.formats.samples.sheet import read_sample_sheet
 from mpirna.formats.sites.bed import read_bed
 from mpirna.formats.sites.dbsnp import write_mended
 from mpirna.formats.sites.known_sites import KnownSites, starts_well, store_bytes
+from mpirna.formats.sites.snps import Snps, read_snps
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.alignments import unique_bases_of
+from mpirna.genomics.alleles import pileup
 from mpirna.genomics.bam_parts import sample_keys
 from mpirna.genomics.calling.selection import FastSelection
+from mpirna.genomics.gene_map import GeneMap
 from mpirna.genomics.genes import Genes
+from mpirna.genomics.library.sums import AlignmentSums, of_fastq, of_records
 from mpirna.genomics.molecules import bulk
 from mpirna.genomics.molecules.droplet_reads import DropletReads
 from mpirna.genomics.preparation.duplicate_metrics import tally
@@ -94,6 +99,10 @@ class Targets:
         )
         self.bam_file = AlignmentFile.inspect(folder / "x.bam", None)
         self.known = KnownSites(np.full(store_bytes(genome), 1, np.uint8))
+        sites = np.arange(genome.starts[0], genome.size, 3)
+        self.snps = Snps(sites, np.full(len(sites), ord("A"), np.uint8), np.zeros(len(sites), "S1"))
+        (folder / "long.gtf").write_bytes(GTF.replace(b"40", b"1400"))
+        self.alignment_sums = AlignmentSums(genome, GeneMap.read(folder / "long.gtf", genome, 0), {"mito": ["two"]})
         self.counts = empty_counts(GROUPS, 300)
         self.bam(self.records.data.tobytes(), recalibrate=False)
         self.recalibrator = Recalibrator(report_text(self.counts, GROUPS), GROUPS)
@@ -108,6 +117,9 @@ class Targets:
         records, _ = adopted(parsed(data), self.bam_file, np.arange(len(genome.names)), GROUPS, genome, True)
         counted = with_mates_joined(parsed(records.data), GROUPS, genome)
         AlignedReads(counted.for_counting(with_bases=True))
+        of_records(counted)
+        self.alignment_sums.of(counted)
+        pileup.counted(pileup.observed(counted, 0, self.snps, genome, by_cell=len(data) % 5 == 0))
         sample_keys(counted.in_star_order(), genome, 1)
         check_records(records := parsed(records.data), genome)
         name_buckets(records, 7)
@@ -138,12 +150,15 @@ class Targets:
     def fastq(self, data):
         for chunk in read_chunks(inspect_lanes([[self.file]], 0, None), 3):
             reads = chunk.checked(stamped=False)
+            of_fastq(reads.mates)
             take_umis(reads.mates, [b"NXS", b"N"])
             rewritten_reads(chunk, reads, _fastq.split_pairs(data) if len(reads.mates) == 2 else [data])
 
     def annotation(self, _):
         check_annotation(self.file, self.genome)
         Genes.read(self.file, ["exon"], "gene_id").exon_lengths()
+        GeneMap.read(self.file, self.genome, 0)
+        write_for_csq(self.file, self.genome, self.folder)
 
     def all(self, rng):
         """By name: a clean input, and what reads it. The input is also in `file`."""
@@ -160,11 +175,16 @@ class Targets:
             "GFF3": (lambda: GFF3, self.annotation),
             "VCF": (lambda: VCF, lambda _: starts_well(self.file, self.genome)),
             "dbSNP": (lambda: VCF, lambda _: write_mended(self.file, self.genome, self.folder)),
+            "SNPs": (self.genotypes, lambda _: read_snps(self.file, [1], self.genome, self.folder)),
             "gVCF": (lambda: GVCF, self.gvcf),
             "BED": (lambda: b"one\t1\t20\ntwo\t5\t9\n", lambda _: read_bed(self.file, self.genome)),
             "barcodes": (lambda: b"ACGT-1\nTTGA,1\n", lambda _: read_barcode_list(self.file, 4)),
             "sheet": (lambda: SHEET, self.sheet),
         }
+
+    def genotypes(self):
+        ref = self.genome.bases[self.genome.starts[0] + 4]
+        return b"one\t5\trs1\t%c\t%c\t.\tPASS\t.\tGT:PS\t0/1\t1|0:5\n" % (ref, b"AC"[ref == ord("A")])
 
     def gvcf(self, data):
         list(GvcfRecords.parse(data, self.file, self.genome).only_at(np.array([5, 9, 14]), self.genome))

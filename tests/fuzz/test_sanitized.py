@@ -45,5 +45,5 @@ def test_damage_gives_a_result_or_an_error(sanitized, tmp_path, rounds):
     done = sanitized("-m", "tests.fuzz.parsers", tmp_path, rounds, rounds)
     assert done.returncode == 0, f"{done.stderr}\nThe input is in {tmp_path / 'fuzzed'}"
     outcomes = json.loads(done.stdout)
-    assert len(outcomes) == 13
+    assert len(outcomes) == 14
     assert all(min(counts.values()) > 0 for counts in outcomes.values()), outcomes

@@ -1,6 +1,7 @@
 from pytest import approx
 
 from benchmarks.overlap import without_overlap
+from mpirna.report.timeline import stage_seconds
 from mpirna.report.trace import Task
 
 
@@ -15,3 +16,8 @@ def test_tasks_share_only_the_time_in_which_they_overlap_on_one_rank():
     own = without_overlap(tasks)
     assert [task.end - task.start for task in own] == approx([4, 8, 4, 0, 1])
     assert [task.cpu for task in own] == approx([4, 4, 2, 0, 1])
+
+
+def test_the_reports_totals_count_no_moment_twice():
+    tasks = [Task("align", "", 0, 0, 10), Task("align", "", 1, 0, 3), Task("count", "within", 0, 2, 6)]
+    assert stage_seconds(tasks) == [("align", 2, 11, 8), ("count", 1, 2, 2)]

@@ -2,14 +2,15 @@
 
 import csv
 import json
+import re
 import shutil
 
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.pipelines import mpirna, refusal, vcf_records
-from tests.studies import rows_of
+from tests.pipelines import lines_of, mpirna, refusal, thorough, vcf_records
+from tests.studies import rows_of, write_sheet
 
 # Whatever the browser itself would look up finds nothing.
 OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"]
@@ -54,6 +55,8 @@ def test_one_sample_of_call(toy, show):
     run = toy.call(2)
     page, records = show(run.folder), [line.split("\t") for line in vcf_records(run["vcf.gz"])]
     assert chart_titles(page) == [
+        *("Mean quality of read 1", "Mean quality of read 2", "Reads by GC content", "Reads with adaptor"),
+        *("Pairs by insert size", "Coverage along genes", "Bases of read 1", "Bases of read 2", "Where bases lie"),
         "Mapping",
         "Duplicates",
         "Junctions",
@@ -67,9 +70,42 @@ def test_one_sample_of_call(toy, show):
     assert cells["Junctions"] == str(run["SJ.out.tab"].read_text().count("\n"))
     edited = sum(fields[3:5] + fields[6:7] == ["A", "G", "PASS"] for fields in records)
     assert f"A>G: {edited}" in map(str.strip, page.locator("#variants title").all_text_contents())
-    assert page.locator("#regions td").first.inner_text().startswith("chr")
+    start, end = re.fullmatch(r"chr\d:(\d+)-(\d+) in S", page.locator("#regions td").first.inner_text()).groups()
+    assert 0 < int(end) - int(start) < 5000 and cells["Strandedness"] == "unstranded (inferred)"
     tools = json.loads((run.folder / "run.json").read_text())["tools"]
     assert all(f"{tool} {tools[tool]}" in page.inner_text(".methods") for tool in ("STAR", "GATK"))
+
+
+def named_sheet(plate, folder, count):
+    """Small samples of two tissues, which have different cells' reads."""
+    names = [AWKWARD, "<\\script><!-- 'x'", *(f"plate{n // 96}_{n % 96}" for n in range(2, count))]
+    cells, size = [list(map(lines_of, files)) for files in plate.samples.values()], 1600 if count < 100 else 120
+    rng, rows = np.random.default_rng(count), []
+    for n, name in enumerate(names):
+        start, files = 4 * rng.integers(100), [folder / f"{n}_{mate}.fq" for mate in (1, 2)]
+        for file, lines in zip(files, cells[n % 2], strict=True):
+            file.write_bytes(b"".join(lines[start : start + size]))
+        rows.append((name, files, ["</script>liver", "lung"][n % 2], n))
+    return write_sheet(folder / "sheet", rows, ("sample", "fastq_1", "fastq_2", "<b>tissue", "age"))
+
+
+@pytest.mark.parametrize("count", [2, thorough(50), thorough(2000)])
+def test_samples_are_related_and_coloured_and_names_stay_text(plate, show, tmp_path, count):
+    page = show(plate.count(2, "--samples", named_sheet(plate, tmp_path, count)).folder)
+    assert AWKWARD in page.locator("#samples td:first-child").all_inner_texts()
+    assert page.locator("option").all_inner_texts() == ["<b>tissue", "age"]
+    assert page.locator(".legend span").all_inner_texts() == ["</script>liver", "lung"]
+    dots = page.locator("#components circle").evaluate_all(
+        "dots => dots.map(dot => [dot.getAttribute('fill'), dot.cx.baseVal.value])"
+    )
+    assert [colour for colour, _ in dots] == ["#0072b2", "#e69f00"] * (count // 2)
+    liver, lung = (np.array([x for _, x in dots[side::2]]) for side in (0, 1))
+    assert abs(liver.mean() - lung.mean()) > liver.std() + lung.std()
+    page.select_option("select", "age")
+    assert page.locator(".legend span").all_inner_texts() == ["0", str(count - 1)]
+    page.hover("#correlation canvas")
+    assert re.search(r" and .*: -?\d\.\d\d$", page.get_attribute("#correlation canvas", "title"))
+    assert page.evaluate("document.documentElement.scrollHeight") < 5000
 
 
 def test_1000_cells_stay_readable_and_names_stay_text(plate, show, tmp_path):
@@ -93,7 +129,7 @@ def test_1000_cells_stay_readable_and_names_stay_text(plate, show, tmp_path):
     assert page.locator(".flagged td:first-child").all_inner_texts() == [AWKWARD, "lost"]
     assert page.locator("td.words").all_inner_texts()[:3] == ["Mitochondrial high", "Failed: <b>truncated</b>", ""]
     assert {"Genes detected", "Mitochondrial"} <= set(chart_titles(page))
-    assert page.evaluate("document.documentElement.scrollHeight") < 3000
+    assert page.evaluate("document.documentElement.scrollHeight") < 5000
     for _ in range(2):
         page.get_by_role("button", name="Reads").click()
     assert names.first.inner_text() == max(cells, key=lambda cell: cell.get("input_reads", 0))["sample"]

@@ -52,13 +52,16 @@ class Profile(NamedTuple):
         return cls(np.where(alts[:, None] == np.arange(3), 1, _ERROR).astype(np.float32), alts >= 0, alts > 0)
 
 
-def allele_frequencies(samples: Sequence[Ints]) -> Floats:
-    """As if one more sample were heterozygous everywhere."""
-    alts, covered = np.full(len(samples[0]), 0.5), np.ones(len(samples[0]))
-    for counts in samples:
-        depths = counts.sum(axis=1)
-        alts, covered = alts + counts[:, 1] / np.maximum(depths, 1), covered + (depths > 0)
-    return np.asarray(alts / covered)
+def examine(samples: Sequence[Ints]) -> tuple[Evidence, list[float | None]]:
+    """With each sample's contamination."""
+    frequencies = _allele_frequencies(samples, len(samples[0]))
+    shares = [contamination_of(own, frequencies) for own in samples]
+    evidence = compare([Profile.of_reads(own, frequencies, c or 0) for own, c in zip(samples, shares, strict=True)])
+    for number in (number for number, share in enumerate(shares) if share):
+        # Among the possible sources, its own individual would make the share seem larger.
+        others = [own for own, lod in zip(samples, evidence.lod[number], strict=True) if lod < 0]
+        shares[number] = contamination_of(samples[number], _allele_frequencies(others, len(frequencies)))
+    return evidence, shares
 
 
 def contamination_of(counts: Ints, frequencies: Floats) -> float | None:
@@ -107,6 +110,15 @@ def misfits(individuals: Sequence[str], verdicts: Sequence[Sequence[str]]) -> di
     strangers &= ~is_borne_out[:, None]
     suspects = np.flatnonzero((strangers | doubles).any(axis=1)).tolist()
     return {n: (np.flatnonzero(strangers[n]).tolist(), np.flatnonzero(doubles[n]).tolist()) for n in suspects}
+
+
+def _allele_frequencies(samples: Sequence[Ints], sites: int) -> Floats:
+    """As if one more sample were heterozygous everywhere."""
+    alts, covered = np.full(sites, 0.5), np.ones(sites)
+    for counts in samples:
+        depths = counts.sum(axis=1)
+        alts, covered = alts + counts[:, 1] / np.maximum(depths, 1), covered + (depths > 0)
+    return np.asarray(alts / covered)
 
 
 def _genotype_shares(frequencies: Floats) -> Floats:

@@ -44,13 +44,8 @@ class CompareSamples(CohortStage):
         found = [self._count(member, panel) for member in members]
 
         def record() -> None:
-            counts = [own for own, _ in found]
-            frequencies = identity.allele_frequencies([np.zeros((len(panel), 2), np.int64), *counts])
-            shares = [identity.contamination_of(own, frequencies) for own in counts]
-            profiles = [
-                Profile.of_reads(own, frequencies, share or 0) for own, share in zip(counts, shares, strict=True)
-            ]
-            np.save(file := BytesIO(), identity.compare(profiles))
+            evidence, shares = identity.examine([own for own, _ in found]) if found else (np.zeros((3, 0, 0)), [])
+            np.save(file := BytesIO(), evidence)
             facts = {"contamination": shares, "genotypes": [verdict for _, verdict in found]}
             checkpoint.save_alone(facts, kept={checkpoint.place.state / _FILE: file.getvalue()})
 
