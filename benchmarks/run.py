@@ -22,6 +22,7 @@ from mpirna.tools.gatk.install import installed_command
 from mpirna.tools.locate import chosen_path
 
 NO_DOWNSAMPLING = "--max-reads-per-alignment-start 0"
+ANSWERS = ("--flag-editing", "--min-depth", "3", "--min-gq", "10", "--annotate", "--ase", "--identity")
 STAR_AND_HAPLOTYPECALLER = ("load index", "pass 1", "insert junctions", "pass 2", "call", "warm up GATK")
 
 
@@ -34,6 +35,8 @@ class Run:
     star_only: bool = False
     teams: int = 1
     """Each is a pretended node with its own copy of the sample."""
+    files: tuple[tuple[str, str], ...] = ()
+    """More flags, each with the workload's file that it gets."""
 
 
 RUNS = {
@@ -44,6 +47,10 @@ RUNS = {
     "fast": Run(2, ()),
     "fast-1": Run(1, ()),
     "two-teams": Run(2, (), teams=2),
+    "qc": Run(2, (), files=(("--gtf", "gtf"),)),
+    "trim": Run(2, ("--trim",), files=(("--gtf", "gtf"),)),
+    "answers": Run(2, ANSWERS, files=(("--gtf", "gtf"),)),
+    "wasp": Run(2, ANSWERS, files=(("--gtf", "gtf"), ("--genotypes", "truth"))),
     "exact": Run(2, ("--calling", "exact")),
     "stock": Run(2, ("--prepare", "gatk", "--calling", "exact")),
     "all-reads": Run(2, (), NO_DOWNSAMPLING),
@@ -80,6 +87,7 @@ def run_mpirna(run: Run, workload: Workload, out: Path) -> Measurement:
         variables = {"MPIRNA_LIMITS": json.dumps({"ranks_per_node": run.cores // run.teams})}
     command += [*inputs, "--known-sites", workload.known_sites, "--out", out]
     command += ["--scratch", out / "scratch", "--haplotypecaller-args", run.haplotypecaller_args, *run.options]
+    command += [word for flag, name in run.files for word in (flag, getattr(workload, name))]
     planned = subprocess.run(
         [*map(str, command), "--dry-run"], env=os.environ | AS_ROOT, capture_output=True, text=True
     ).stdout

@@ -57,7 +57,7 @@ def linear_axis(highest: float, style: str) -> tuple[float, list[tuple[float, st
     rough = max(highest / 5, 1 if style.endswith(".0f") else 0.01)
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * 0.999)
-    steps = max(1, math.ceil(highest / step - 1e-6))
+    steps = max(1, math.ceil(highest / step - 1e-3))
     return steps * step, [(n / steps, _tick_text(n * step, style)) for n in range(steps + 1)]
 
 
@@ -105,7 +105,9 @@ def scatter(title: str, names: Sequence[str], reads: Floats, values: Floats, fla
 
 def curves(title: str, lines: Sequence[Line], style: str, x_title: str, legend: Mapping[str, str]) -> Chart:
     """The `lines` have their own values, not yet shares of the plot."""
-    right, x_ticks = linear_axis(max(line.xs.max() for line in lines), ",.0f")
+    right = max(line.xs.max() for line in lines)
+    rounded, ticks = linear_axis(right, ",.0f")
+    x_ticks = [(at * rounded / right, label) for at, label in ticks if at * rounded <= 1.01 * right]
     top, y_ticks = linear_axis(max(line.ys.max() for line in lines), style)
     scaled = [line._replace(xs=line.xs / right, ys=line.ys / top) for line in lines]
     return Chart(title, [], x_ticks, y_ticks, x_title, legend, scaled)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mpirna.genomics.library.figures import INSERT_STEP
+from mpirna.genomics.library.figures import GC_STEP, INSERT_STEP
 
 
 class Curve(NamedTuple):
@@ -17,7 +17,7 @@ class Curve(NamedTuple):
 CURVES = {
     "quality_1": Curve("Mean quality of read 1", "Cycle", ".0f"),
     "quality_2": Curve("Mean quality of read 2", "Cycle", ".0f"),
-    "gc": Curve("Reads by GC content", "% GC", ".1%", 0),
+    "gc": Curve("Reads by GC content", "% GC", ".1%", 0, GC_STEP),
     "adaptors": Curve("Reads with adaptor", "Cycle", ".1%"),
     "inserts": Curve("Pairs by insert size", "Bases, with introns", ".1%", INSERT_STEP / 2, INSERT_STEP),
     "coverage": Curve("Coverage along genes", "% of the length, from 5' to 3'", ".1f", 0.5),

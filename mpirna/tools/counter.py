@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -56,6 +56,10 @@ class Counter(BaseCounter, ABC):
 
     @abstractmethod
     def count(self, call: CounterCall) -> Counts: ...
+
+    def count_as_each(self, call: CounterCall, strands: Sequence[str]) -> list[Counts]:
+        """With each of these in place of the call's strandedness."""
+        return [self.count(replace(call, strandedness=own)) for own in strands]
 
     def try_arguments(self, gtf: Path, genome: Genome) -> None:
         """The program would otherwise refuse the user's arguments only after the first alignments."""

@@ -5,9 +5,13 @@ import shutil
 from collections.abc import Sequence
 from typing import ClassVar
 
+from mpirna.errors import check_balance
+from mpirna.tools.launcher import Word
 from mpirna.tools.plugins import CHUNK_DEPENDENT, OWNED, Tool
 
 TAILS = ("--trim_poly_g", "--cut_tail")
+_PATIENCE_SECONDS, _SLOWEST_BYTES_A_SECOND = 120, 200_000
+"""Its threads are known to deadlock now and then."""
 _TOTALS = {
     "trim_adaptor_reads": ("adapter_cutting", "adapter_trimmed_reads"),
     "trim_adaptor_bases": ("adapter_cutting", "adapter_trimmed_bases"),
@@ -43,11 +47,17 @@ class Fastp(Tool):
             (folder / f"{mate}.fq").write_bytes(text)
             command += [f"--in{mate}", f"{mate}.fq", f"--out{mate}", f"trimmed{mate}.fq"]
             command += ["--adapter_sequence_r2" if mate == 2 else "--adapter_sequence", adaptor]
-        self.run([self.path, *command, *self.arguments], folder)
+        launcher, seconds = self.setup.launcher, _PATIENCE_SECONDS + sum(map(len, mates)) // _SLOWEST_BYTES_A_SECOND
+        words: list[Word] = ["timeout", "--foreground", "--verbose", str(seconds), self.path, *command, *self.arguments]
+        launcher.with_retry(lambda: launcher.run(self.program, words, self.setup.log, cwd=folder))
         trimmed = [(folder / f"trimmed{mate + 1}.fq").read_bytes() for mate in range(len(mates))]
         # Its figures for no reads are written as -nan, which is not JSON.
         report = json.loads((folder / "fastp.json").read_text().replace("-nan", "NaN").replace(":nan", ":NaN"))
         shutil.rmtree(folder)
         totals = {name: report.get(part, {}).get(key, 0) for name, (part, key) in _TOTALS.items()}
+        read, written = (sum(text.count(b"\n") for text in texts) // 4 for texts in (mates, trimmed))
+        seen = report["summary"]["before_filtering"]["total_reads"]
+        check_balance(self.program, {"reads were given": read, "seen": seen})
+        check_balance(self.program, {"reads passed": totals["trim_passed_reads"], "were written": written})
         before, after = (report["summary"][f"{when}_filtering"]["total_bases"] for when in ("before", "after"))
         return trimmed, totals | {"trim_input_bases": before, "trim_passed_bases": after}

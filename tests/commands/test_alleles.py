@@ -12,9 +12,11 @@ import pytest
 from scipy import io
 
 from mpirna.formats.vcf import alleles_in
+from mpirna.simulation.individual import random_bases
 from tests.clusters.results import results_in
+from tests.once import made_once
 from tests.people import Population, draw_people, family_and_others
-from tests.pipelines import Output, mpirna, refusal, run_stock, thorough, vcf_records
+from tests.pipelines import Dataset, Output, mpirna, refusal, run_stock, thorough, vcf_records
 from tests.studies import PATH, Counted, rows_of, write_sheet
 
 EVERYTHING = ["--flag-editing", "--annotate", "--ase", "--identity", "--min-depth", 3, "--min-gq", 10]
@@ -55,13 +57,14 @@ def test_all_of_it_can_be_added_to_a_finished_folder(toy, tmp_path):
     assert {"PASS", "LowDepth;LowGQ"} <= {row["filter"] for row in rows} and "G11" in {row["gene"] for row in rows}
     header = run_stock("bcftools", "view", run["vcf.gz"])
     assert f"##reference={toy.genome}\n" in header and re.search("##mpirnaCommand=mpirna call .* --annotate", header)
-    assert float(Counted(out, "").qc["S"]["contamination"]) < 0.01
+    assert Counted(out, "").qc["S"]["contamination"] == "", "it has too few sites"
 
 
 @pytest.mark.parametrize("name", [thorough(name) for name in ("gm12878", "airway", "fly", "yeast")])
 def test_counts_are_asereadcounters(public_data, tmp_path, name):
-    data = public_data[name]
-    assert_counts_as_gatk(data, data.call(2, "--ase"), tmp_path)
+    # The fly's first sample has no sure heterozygous call.
+    reads = ["--reads", *sorted(public_data.root.glob("fly/sample3_R?.fastq.gz"))] if name == "fly" else []
+    assert_counts_as_gatk(public_data[name], public_data[name].call(2, *reads, "--ase"), tmp_path)
 
 
 @pytest.mark.thorough
@@ -100,10 +103,22 @@ def test_the_airway_samples_are_one_individual_without_known_sites(public_data, 
     assert [row["verdict"] for row in table(run.folder / "identity.csv")] == ["same"]
 
 
+@pytest.fixture(scope="module")
+def many_genes(gatk, shared_folder):
+    def write(folder):
+        (folder / "genome.fa").write_bytes(b">c\n" + random_bases(600_000, np.random.default_rng(0)).tobytes())
+        exon = 'c\t.\texon\t{}\t{}\t.\t{}\t.\tgene_id "g{n}"; transcript_id "t{n}";\n'
+        lines = (exon.format(2000 * n + 1, 2000 * n + 1500, "+-"[n % 2], n=n) for n in range(300))
+        (folder / "genes.gtf").write_text("".join(lines))
+
+    folder = made_once(shared_folder / "many-genes", write)
+    return Dataset(folder, gatk, folder / "genome.fa", folder / "genes.gtf", [])
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize("has_genotypes", [True, False])
-def test_genes_with_a_three_to_one_imbalance_are_found(public_data, tmp_path, has_genotypes):
-    world = Population(public_data["fly"], tmp_path, genes=200, bases_per_snp=250)
+def test_genes_with_a_three_to_one_imbalance_are_found(many_genes, tmp_path, has_genotypes):
+    world = Population(many_genes, tmp_path, genes=300, bases_per_snp=250)
     (person,), genes = draw_people(world.frequencies, 1, world.rng), [gene for gene, _ in world.genes]
     shares = world.rng.choice([0.5, 0.25, 0.75], len(genes), p=[0.6, 0.2, 0.2])
     # About 110 fragments of each gene are informative.
@@ -116,7 +131,7 @@ def test_genes_with_a_three_to_one_imbalance_are_found(public_data, tmp_path, ha
         "S", world.rna(person, [min(110 / own.mean(), 3000) if own.any() else 0 for own in spans], shares)
     )
     given = ["--genotypes", world.vcf("dna.vcf", {"S": person})] if has_genotypes else []
-    run = public_data["fly"].call(2, "--reads", *reads, "--known-sites", world.vcf("known.vcf"), "--ase", *given)
+    run = many_genes.call(2, "--reads", *reads, "--known-sites", world.vcf("known.vcf"), "--ase", *given)
     rows, truth = table(run["ase_genes.tsv"]), dict(zip(genes, shares, strict=True))
     found = {row["geneID"] for row in rows if row["fdr"] and float(row["fdr"]) <= 0.05}
     uneven = {gene for gene, own in zip(genes, spans, strict=True) if truth[gene] != 0.5 and own.mean() > 110 / 3000}

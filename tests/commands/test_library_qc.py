@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 import pysam
 import pytest
+from xopen import xopen
 
 from mpirna.formats.annotation.transcripts import ref_flat_text
 from mpirna.formats.qc_store import QcStore
+from mpirna.formats.state.markers import digest_of
 from tests.once import made_once
 from tests.people import Population, draw_people
 from tests.pipelines import Output, mpirna, refusal, run_stock, thorough
@@ -126,14 +128,21 @@ def test_multiqc_shows_every_section_under_the_samples_names(libraries, studies,
     assert causes_in(run.qc)["short"] == []
 
 
-def by_fastp(reads, folder, *options):
-    files = [word for n, file in enumerate(reads, 1) for word in (f"--in{n}", file, f"--out{n}", f"{n}.fq")]
+def by_fastp(reads, offset, folder, *options):
+    """Its own --phred64 converts nothing in 0.23.2."""
+    files, converted = [], bytes.maketrans(bytes(range(offset, 127)), bytes(range(33, 160 - offset)))
+    for mate, path in enumerate(reads, 1):
+        with xopen(path, "rb") as lines:
+            text = b"".join(line.translate(converted) if n % 4 == 3 else line for n, line in enumerate(lines))
+        (folder / f"whole{mate}.fq").write_bytes(text)
+        files += [f"--in{mate}", f"whole{mate}.fq", f"--out{mate}", f"{mate}.fq"]
     run_stock("fastp", *files, "--thread", 1, "--dont_eval_duplication", *options, cwd=folder)
     return json.loads((folder / "fastp.json").read_text())
 
 
 def reads_in(*fastqs):
-    return sorted((own.sequence, own.quality) for path in fastqs for own in pysam.FastxFile(str(path)))
+    reads = sorted((own.sequence, own.quality) for path in fastqs for own in pysam.FastxFile(str(path)))
+    return len(reads), digest_of(reads)
 
 
 @pytest.mark.parametrize(
@@ -153,10 +162,8 @@ def test_trimmed_reads_are_those_of_fastp_on_the_whole_file(libraries, studies, 
     options = ["--reads", *reads, "--sample", "S", "--trim", "--preprocess", tmp_path / "copy", "--chunk-reads", chunk]
     qc = study.count(ranks, *options).qc["S"]
     adaptors = ["--adapter_sequence", qc["trim_adaptors"], "--adapter_sequence_r2", qc["trim_adaptors"]]
-    report = by_fastp(
-        reads, tmp_path, "--trim_poly_g", "--cut_tail", *adaptors, *["-6"] * (study.data.quality_offset == 64)
-    )
-    assert reads_in(*(tmp_path / "ours").iterdir()) == reads_in(*tmp_path.glob("?.fq")) != []
+    report = by_fastp(reads, study.data.quality_offset, tmp_path, "--trim_poly_g", "--cut_tail", *adaptors)
+    assert reads_in(*(tmp_path / "ours").iterdir()) == reads_in(*tmp_path.glob("?.fq")) != reads_in()
     assert int(qc["trim_adaptor_reads"]) == report["adapter_cutting"]["adapter_trimmed_reads"]
     assert int(qc["trim_passed_bases"]) == report["summary"]["after_filtering"]["total_bases"]
     assert (int(qc["input_reads"]) - int(qc["dropped_reads"])) * len(reads) == int(qc["trim_passed_reads"])
@@ -195,7 +202,7 @@ def test_figures_equal_those_of_picard_and_fastp(public_data, tmp_path, name):
         inserts = picard(data, "CollectInsertSizeMetrics", "-I", run["bam"], "-H", "plot", folder=tmp_path)
         print(name, qc["insert_size"], inserts.MEDIAN_INSERT_SIZE)
         assert float(qc["insert_size"]) == pytest.approx(inserts.MEDIAN_INSERT_SIZE, rel=0.02)
-    report = by_fastp(data.reads, tmp_path, *["-6"] * (data.quality_offset == 64))
+    report = by_fastp(data.reads, data.quality_offset, tmp_path)
     totals = report["summary"]["before_filtering"]
     assert [float(qc["q30_share"]), float(qc["gc_share"])] == pytest.approx([totals["q30_rate"], totals["gc_content"]])
     for mate in range(1, len(data.reads) + 1):

@@ -183,7 +183,7 @@ class Targets:
         }
 
     def genotypes(self):
-        ref = self.genome.bases[self.genome.starts[0] + 4]
+        ref = int(self.genome.bases[self.genome.starts[0] + 4])
         return b"one\t5\trs1\t%c\t%c\t.\tPASS\t.\tGT:PS\t0/1\t1|0:5\n" % (ref, b"AC"[ref == ord("A")])
 
     def gvcf(self, data):

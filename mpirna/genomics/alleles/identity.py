@@ -46,11 +46,6 @@ class Profile(NamedTuple):
         likelihoods = _likelihoods(counts, frequencies, contamination).astype(np.float32)
         return cls(likelihoods, counts.sum(axis=1) > 0, (counts[:, 1] >= 2) & (likelihoods.argmax(axis=1) > 0))
 
-    @classmethod
-    def of_genotypes(cls, alts: Ints) -> "Profile":
-        """From numbers of ALT alleles, which are -1 where they are not known."""
-        return cls(np.where(alts[:, None] == np.arange(3), 1, _ERROR).astype(np.float32), alts >= 0, alts > 0)
-
 
 def examine(samples: Sequence[Ints]) -> tuple[Evidence, list[float | None]]:
     """With each sample's contamination."""
@@ -90,6 +85,13 @@ def compare(profiles: Sequence[Profile]) -> Evidence:
             (weights * each).sum(axis=1) for each in (1, differing > 3 * agreeing, np.log10(one / two))
         ]
     return Evidence(*(totals + totals.transpose(0, 2, 1)))
+
+
+def against_genotypes(counts: Ints, alts: Ints, contamination: float) -> str:
+    """The verdict on a sample and an individual with these numbers of ALT alleles."""
+    given = Profile(np.where(alts[:, None] == np.arange(3), 1, _ERROR).astype(np.float32), alts >= 0, alts > 0)
+    pair = compare([Profile.of_reads(counts, np.full(len(alts), 0.5), contamination), given])
+    return verdict_of(pair.sites[0, 1], pair.lod[0, 1])
 
 
 def verdict_of(sites: float, lod: float) -> str:

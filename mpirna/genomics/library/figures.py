@@ -14,7 +14,7 @@ COLUMNS = (
     "q30_share gc_share adaptor_share insert_size exonic_share intronic_share intergenic_share rrna_share mito_share "
     "plastid_share three_prime_bias sense_share inferred_strandedness trim_*"
 )
-INSERT_STEP = 10
+INSERT_STEP, GC_STEP = 10, 5
 FEWEST_COVERING = 2000
 """Reads times the points that they cover, for a 3' bias."""
 _CURVE = "curve "
@@ -55,7 +55,8 @@ def _describe_reads(
         own.sum() / letters.sum() for own in (total("good_bases"), letters[1:3])
     )
     figures["adaptor_share"] = starts.sum() / reads
-    curves["gc"], curves["adaptors"] = total("gc") / reads, np.cumsum(starts) / reads
+    curves["gc"] = np.bincount((np.arange(101) + GC_STEP // 2) // GC_STEP, total("gc")) / reads
+    curves["adaptors"] = np.cumsum(starts) / reads
 
 
 def _describe_alignments(sums: Mapping[str, Ints], figures: dict[str, object], curves: dict[str, Floats]) -> None:

@@ -35,7 +35,9 @@ def relations_of(matrix: CountMatrix) -> dict[str, Floats]:
     scores = (left * np.sign(left[abs(left).argmax(axis=0), np.arange(len(sizes))]) * sizes)[:, :2].round(6)
     components = np.full((samples, 2), np.nan)
     components[counted] = scores
-    order = counted[np.argsort(np.arctan2(scores[:, 1], scores[:, 0]), kind="stable")]
+    angles = np.arctan2(scores[:, 1], scores[:, 0])
+    order = np.argsort(angles, kind="stable")
+    order = counted[np.roll(order, -np.diff(angles[order], prepend=angles.max() - 2 * np.pi).argmax())]
     order = order[np.unique(np.linspace(0, len(order) - 1, MOST_CORRELATED).round().astype(int))]
     with np.errstate(invalid="ignore", divide="ignore"):
         expressed = table(means, EXPRESSED_GENES, order)

@@ -7,11 +7,11 @@ import numpy as np
 
 from mpirna.formats.arrays import Floats, Ints
 from mpirna.formats.files import refreshed
-from mpirna.formats.sites.snps import HOM_ALT, HOM_REF, MISSING, Snps
+from mpirna.formats.sites.snps import HOM_ALT, HOM_REF, MISSING, Genotypes, Snps
 from mpirna.formats.state.markers import Settings
 from mpirna.formats.vcf import Vcf
 from mpirna.genomics.alleles import identity, pileup
-from mpirna.genomics.alleles.identity import Evidence, Profile
+from mpirna.genomics.alleles.identity import Evidence
 from mpirna.genomics.calling.own_snps import passing_snps
 from mpirna.inputs.genotypes import individual_of
 from mpirna.inputs.setup import CallSetup
@@ -46,7 +46,13 @@ class CompareSamples(CohortStage):
         def record() -> None:
             evidence, shares = identity.examine([own for own, _ in found]) if found else (np.zeros((3, 0, 0)), [])
             np.save(file := BytesIO(), evidence)
-            facts = {"contamination": shares, "genotypes": [verdict for _, verdict in found]}
+            verdicts = [
+                identity.against_genotypes(rows[:, :2], rows[:, 2], share or 0)
+                if member.number in self._given.names
+                else ""
+                for member, (_, rows), share in zip(members, found, shares, strict=True)
+            ]
+            facts = {"contamination": shares, "genotypes": verdicts}
             checkpoint.save_alone(facts, kept={checkpoint.place.state / _FILE: file.getvalue()})
 
         job.world.once(job.traced("compare samples", record))
@@ -68,37 +74,39 @@ class CompareSamples(CohortStage):
             snps = passing_snps(Vcf.read(vcf).records, self._genome)
             kinds = np.column_stack([self._genome.bases[snps.sites], snps.alts]).view("S2")[:, 0]
             snps = snps.take(known.cover(snps.sites) if known else ~np.isin(kinds, _EDITS))
-            changes = np.union1d(changes, snps.sites << 8 | snps.alts)
+            changes = np.union1d(changes, _changes(snps))
         changes = changes[np.diff(changes >> 8, prepend=-1) > 0]
         most = np.clip(MOST_COUNTS // max(len(members), 1), FEWEST_SITES, MOST_SITES)
         return _unnamed(changes[:: len(changes) // most + 1])
 
-    def _count(self, member: Member, panel: Snps) -> tuple[Ints, str]:
-        """On the first rank: its counts at the panel, and the verdict on its given genotypes. Collective."""
+    def _count(self, member: Member, panel: Snps) -> tuple[Ints, Ints]:
+        """On the first rank: its counts at the panel, and rows of (REF, ALT, the given genotype's ALT alleles)."""
         assert member.gathered
-        job, counter, given = self._job, AlleleCounter(self._job), None
-        if job.world.is_first and member.number in self._given.names:
-            given = self._given.of(member.number)
-            given = given.take(given.genotypes != MISSING)
-
-        def with_given() -> Snps:
-            assert given is not None
-            own = given.take((given.genotypes != HOM_REF) & ~np.isin(given.sites, panel.sites))
-            return _unnamed(np.union1d(own.sites << 8 | own.alts, panel.sites << 8 | panel.alts))
-
-        snps = job.world.once(with_given) if member.number in self._given.names else panel
+        job, counter, given = self._job, AlleleCounter(self._job), self._given
+        has_genotypes, checked = member.number in given.names, np.empty((0, 3), np.int64)
+        snps = job.world.once(lambda: _joined(panel, given.of(member.number))) if has_genotypes else panel
         for records in records_in(member.gathered.place.result("bam"), job):
             counter.add(pileup.observed(records, member.number, snps, self._genome))
         found = counter.counts([member.number])
-        counts, verdict = pileup.by_site(found, len(snps) * job.world.is_first)[:, [pileup.REF, pileup.ALT]], ""
-        if given is not None:
-            _, ours, theirs = np.intersect1d(snps.sites << 8 | snps.alts, given.sites << 8 | given.alts, True, True)
-            alts = (given.genotypes[theirs] != HOM_REF) + (given.genotypes[theirs] == HOM_ALT).astype(np.int64)
-            pair = identity.compare(
-                [Profile.of_reads(counts[ours], np.full(len(ours), 0.5)), Profile.of_genotypes(alts)]
-            )
-            verdict = identity.verdict_of(pair.sites[0, 1], pair.lod[0, 1])
-        return (counts[np.searchsorted(snps.sites, panel.sites)] if job.world.is_first else counts), verdict
+        if not job.world.is_first:
+            return checked, checked
+        counts = pileup.by_site(found, len(snps))[:, [pileup.REF, pileup.ALT]]
+        if has_genotypes:
+            own = given.of(member.number)
+            _, ours, theirs = np.intersect1d(_changes(snps), _changes(own), assume_unique=True, return_indices=True)
+            alts = np.select([own.genotypes[theirs] == kind for kind in (HOM_REF, HOM_ALT, MISSING)], [0, 2, -1], 1)
+            checked = np.column_stack([counts[ours], alts])[counts[ours].any(axis=1) & (alts >= 0)]
+        return counts[np.searchsorted(snps.sites, panel.sites)], checked
+
+
+def _joined(panel: Snps, given: Genotypes) -> Snps:
+    """With the sites at which the individual has ALT."""
+    more = given.take(~np.isin(given.genotypes, (HOM_REF, MISSING)) & ~np.isin(given.sites, panel.sites))
+    return _unnamed(np.union1d(_changes(more), _changes(panel)))
+
+
+def _changes(snps: Snps) -> Ints:
+    return snps.sites << 8 | snps.alts
 
 
 def _with_reads(cohort: Cohort) -> list[Member]:
@@ -106,5 +114,4 @@ def _with_reads(cohort: Cohort) -> list[Member]:
 
 
 def _unnamed(changes: Ints) -> Snps:
-    """Each is a site << 8 | its ALT."""
     return Snps(changes >> 8, changes.astype(np.uint8), np.zeros(len(changes), "S1"))

@@ -130,9 +130,10 @@ class Counting:
         if isinstance(self._counter, Counter):
             with trace.task("count", f"{len(samples)} samples") as task:
                 task.size = reads
-                for own, numbers in self._ways(samples, strandedness).items():
-                    call = CounterCall(folder, [bam.name for bam in bams], "genes.gtf", paired, own)
-                    self._take(numbers, self._counter.count(call))
+                call = CounterCall(folder, [bam.name for bam in bams], "genes.gtf", paired, strandedness)
+                ways = self._ways(samples, strandedness)
+                for numbers, counts in zip(ways.values(), self._counter.count_as_each(call, list(ways)), strict=True):
+                    self._take(numbers, counts)
         if self._metrics:
             # A call each, because Picard holds every transcript's coverage for each sample of a call.
             for sample, bam in zip(samples, bams, strict=True):

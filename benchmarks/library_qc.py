@@ -1,0 +1,40 @@
+"""The CPU time that library QC takes of B1's reads and alignments. It is too little to show in a whole run."""
+
+import argparse
+import time
+from pathlib import Path
+
+from benchmarks.workloads import prepare_workload
+from mpirna.formats.bam import convert_to_bam, read_bam
+from mpirna.formats.fastq import read_chunks
+from mpirna.formats.fastq.lanes import inspect_lanes
+from mpirna.formats.genome import Genome
+from mpirna.genomics.gene_map import GeneMap
+from mpirna.genomics.library.sums import AlignmentSums, Sums, of_fastq
+
+
+def seconds_for(batches, tally) -> float:
+    sums, seconds = Sums(), 0.0
+    for batch in batches:
+        began = time.process_time()
+        sums.add(0, tally(batch))
+        seconds += time.process_time() - began
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="a folder in which benchmarks.run has made b1/qc")
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared/data")
+    options = parser.parse_args()
+    b1, run = prepare_workload("b1", options.data, options.work.absolute()), options.work / "runs/b1/qc"
+    chunks = (chunk.checked().mates for chunk in read_chunks(inspect_lanes([b1.reads], 0, None), 5000))
+    print(f"reads: {seconds_for(chunks, of_fastq):.2f} s")
+    genome = Genome.open(b1.genome)
+    alignments = AlignmentSums(genome, GeneMap.read(b1.gtf, genome, 0), {})
+    convert_to_bam(run / "samples/S/S.bam", run / "plain.bam")
+    print(f"alignments: {seconds_for(read_bam(run / 'plain.bam'), alignments.of):.2f} s")
+
+
+if __name__ == "__main__":
+    main()
