@@ -58,7 +58,7 @@ def _problems(facts: Facts, most_intergenic: float, is_droplets: bool) -> Iterat
         yield f"genes are covered {figure('three_prime_bias'):.1f} times as deeply at the 3' end", "degraded RNA"
     if figure("rrna_share") >= MOST_RRNA:
         yield f"{figure('rrna_share'):.0%} of reads are rRNA", "that its removal failed"
-    if figure("adaptor_share") >= MOST_ADAPTORS and "trim_passed_reads" not in facts:
+    if figure("adaptor_share") >= MOST_ADAPTORS and "trim_passed_reads" not in facts and not is_droplets:
         yield f"{figure('adaptor_share'):.0%} of reads run into an adaptor", "read-through that --trim would remove"
     if facts.get("q30_share", 1) < LEAST_Q30:
         yield f"only {figure('q30_share'):.0%} of bases reach quality 30", "a poor sequencing run"

@@ -113,7 +113,9 @@ def _write_descriptions(matrix: CountMatrix, study: Study, out: OutputFolder) ->
 
 def _write_h5ad(matrix: CountMatrix, qc: Mapping[str, Column], study: Study, out: OutputFolder) -> None:
     genes, kept = study.genes, list(study.samples)
-    obs = {name: _rows(column, kept) for name, column in qc.items() if name not in ("sample", "status", "error")}
+    # The sheet's columns keep their names before those that follow `error`.
+    left_out = {"sample", "status", "error", *sheet_columns(study, []).keys() & list(qc)[list(qc).index("error") :]}
+    obs = {name: _rows(column, kept) for name, column in qc.items() if name not in left_out}
     write_h5ad(out.local / "counts.h5ad", matrix, obs | sheet_columns(study, obs), gene_columns(genes))
     shutil.move(out.local / "counts.h5ad", out.staging)
 

@@ -17,6 +17,7 @@ def test_imbalanced_genes_are_found_with_or_without_phase(blocks):
     second = 100 // blocks - first
     _, p_values = imbalance.gene_tests(genes, first, second, imbalance.dispersion_of(first, second))
     found = imbalance.false_discovery_rates(p_values, np.full(1000, 100)) <= 0.05
+    assert (found == (stats.false_discovery_control(p_values) <= 0.05)).all()
     assert found[is_uneven].mean() >= 0.9
     assert (~is_uneven[found]).mean() <= 0.05
 

@@ -1,7 +1,7 @@
 """Whether one copy is expressed more than the other: beta-binomial tests of sites and of genes."""
 
 import numpy as np
-from scipy import special, stats
+from scipy import special  # scipy.stats would take over a second to import.
 
 from mpirna.formats.arrays import Floats, Ints
 
@@ -37,7 +37,9 @@ def site_p_values(ref: Ints, alt: Ints, dispersion: float) -> Floats:
     order = np.argsort(totals)
     for alike in filter(len, np.split(order, np.flatnonzero(np.diff(totals[order])) + 1)):
         fewer = np.minimum(ref[alike], alt[alike])
-        chances = stats.betabinom.pmf(np.arange(fewer.max() + 1), totals[alike[0]], shape, shape)
+        some, total = np.arange(fewer.max() + 1), totals[alike[0]]
+        logs = special.betaln(some + shape, total - some + shape) - special.betaln(some + 1, total - some + 1)
+        chances = np.exp(logs - special.betaln(shape, shape)) / (total + 1)
         values[alike] = np.minimum(2 * np.cumsum(chances)[fewer], 1)
     return values
 
@@ -49,13 +51,14 @@ def gene_tests(genes: Ints, first: Ints, second: Ints, dispersion: float) -> tup
     """
     logs = np.zeros((genes.max(initial=-1) + 1, len(_SHARES)))
     np.add.at(logs, genes, _log_likelihoods(first, second, _SHARES, dispersion))
-    return _SHARES[logs.argmax(axis=1)], stats.chi2.sf(2 * (logs.max(axis=1) - logs[:, 0]), 1)
+    return _SHARES[logs.argmax(axis=1)], special.chdtrc(1, 2 * (logs.max(axis=1) - logs[:, 0]))
 
 
 def false_discovery_rates(p_values: Floats, fragments: Ints) -> Floats:
     """Benjamini and Hochberg's. NaN where the fragments are too few."""
-    rates, is_tested = np.full(len(p_values), np.nan), fragments >= FEWEST_FRAGMENTS
-    rates[is_tested] = stats.false_discovery_control(p_values[is_tested])
+    rates, tested = np.full(len(p_values), np.nan), np.flatnonzero(fragments >= FEWEST_FRAGMENTS)
+    falling = tested[np.argsort(-p_values[tested])]
+    rates[falling] = np.minimum.accumulate(p_values[falling] * len(tested) / np.arange(len(tested), 0, -1))
     return rates
 
 

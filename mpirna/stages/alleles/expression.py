@@ -58,8 +58,10 @@ class AlleleExpression(SampleStage):
         snps = job.world.once(job.traced(self.task, lambda: self._sites(sample, calls)))
         for records in records_in(bam.place.result("bam"), job):
             # WASP's verdict is 1 for a read that aligns alike with either allele. Reads away from the sites have none.
-            fair = records.take(_alignments.tag_values(records.data, records.offsets, b"vW") <= 1)
-            counter.add(pileup.observed(fair, sample.number, snps, self._genome))
+            is_fair = _alignments.tag_values(records.data, records.offsets, b"vW") <= 1
+            counter.add(
+                pileup.observed(records if is_fair.all() else records.take(is_fair), sample.number, snps, self._genome)
+            )
         counts = counter.counts([sample.number])
         job.world.once(job.traced(self.task, lambda: self._write(sample, checkpoint, snps, counts)))
 
