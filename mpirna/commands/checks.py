@@ -51,6 +51,9 @@ def check_call(options: CallOptions, out: OutputFolder, job: Job) -> CallSetup:
     study.fail_all({s.number: f"{s.first_file}: the file holds no reads. Check the step that made it." for s in empty})
     if old := [number for number, sample in study.samples.items() if sample.quality_offset == 64]:
         job.progress.say(f"{study.names_of(old)}: the qualities are Phred+64, and are converted to Phred+33")
+    if options.ase or options.identity or options.annotate:
+        given = [number for number, sample in study.samples.items() if sample.gvcf]
+        study.warn_about(given, "given as a gVCF, and so in no table of --annotate, --ase or --identity", job)
     check_umis(study, options, job)
     return CallSetup(options, study, prepared, job)
 

@@ -1,6 +1,7 @@
 """The count matrix and the QC table, as CSV."""
 
 import csv
+import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise, starmap
@@ -13,6 +14,8 @@ from mpirna.formats.arrays import Floats, Ints
 
 Column = Sequence[str] | Ints | Floats
 _CELLS_AT_ONCE = 2_000_000
+_HARMLESS = re.compile(r"[+-][\d.]*([eE][+-]?\d+)?")
+"""A strand or a number."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +66,10 @@ def _write_rows(
     path: Path, title: str, samples: Sequence[str], ids: Sequence[str], rows: Iterable[Iterable[str]]
 ) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerow([title, *map(_as_text, samples)])
+        csv.writer(file, lineterminator="\n").writerow([title, *map(as_text, samples)])
         first_cell = csv.writer(file, lineterminator="," if samples else "")
         for name, row in zip(ids, rows, strict=True):
-            first_cell.writerow([_as_text(name)])
+            first_cell.writerow([as_text(name)])
             file.write(",".join(row) + "\n")
 
 
@@ -75,7 +78,7 @@ def write_qc_csv(path: Path, columns: Mapping[str, Column], failed: Container[in
 
     def cell(value: object, row: int) -> str:
         if isinstance(value, str):
-            return _as_text(value)
+            return as_text(value)
         if row in failed or value != value:
             return ""
         return (f"{value:.0f}" if value.is_integer() else f"{value:.6g}") if isinstance(value, float) else str(value)
@@ -94,7 +97,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[objec
     def cell(value: object) -> object:
         if isinstance(value, float):
             return f"{value:.4g}" if value == value else None
-        return _as_text(value) if isinstance(value, str) and value not in ("+", "-") else value
+        return as_text(value) if isinstance(value, str) and not _HARMLESS.fullmatch(value) else value
 
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=separator, lineterminator="\n")
@@ -107,9 +110,9 @@ def read_qc_csv(path: Path) -> list[dict[str, str]]:
 
 
 def _from_text(cell: str) -> str:
-    return cell[1:] if cell and _as_text(cell[1:]) == cell else cell
+    return cell[1:] if cell and as_text(cell[1:]) == cell else cell
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

@@ -31,6 +31,7 @@ _NEEDS = {
     "gene_counts": "gtf",
     "exon_counts": "gtf",
     "annotate": "gtf",
+    "mito_code": "annotate",
 }
 
 
@@ -65,6 +66,9 @@ class CallOptions(ReadOptions):
 
     flag_editing: bool = switch("give the filter RnaEditing to calls that look like A-to-I editing")
     annotate: bool = switch("add genes and consequences to the calls, and write variants.tsv")
+    mito_code: int | None = flag(
+        int, None, "NCBI's genetic code of the mitochondria, for --annotate", choices=[1, 2, 3, 5]
+    )
     ase: bool = switch("test heterozygous sites and their genes for allele-specific expression")
     identity: bool = switch("tell which samples are one individual, and estimate contamination")
     genotypes: Path | None = flag(location, "VCF", "the individuals' genotypes from DNA, for --ase and --identity")

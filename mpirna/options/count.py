@@ -64,5 +64,6 @@ class CountOptions(ReadOptions):
                 raise UsageError(f"{spelled(name)} is for droplet libraries. Add --chemistry, or leave it out.")
             return
         for name in ("aligner", "counter", "rna_metrics", "trim", *UMI_FLAGS, "featurecounts_args"):
-            if getattr(self, name, None) not in (getattr(CountOptions, name, None), ()):
+            # STAR does name the genes.
+            if getattr(self, name, None) not in (getattr(CountOptions, name, None), (), "star"):
                 raise UsageError(f"{spelled(name)} is not for droplet libraries, which follow STARsolo. Leave it out.")

@@ -14,7 +14,7 @@ from mpirna.tools.aligner import index_files
 
 T = TypeVar("T")
 
-_ONLY_IF_SET = (*UMI_FLAGS, "flag_editing", "min_depth", "min_gq", "annotate", "trim", "fastp_args")
+_ONLY_IF_SET = (*UMI_FLAGS, "flag_editing", "min_depth", "min_gq", "annotate", "mito_code", "trim", "fastp_args")
 """So that checkpoints from before these flags existed still hold."""
 
 

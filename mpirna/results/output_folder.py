@@ -1,6 +1,7 @@
 """The output folder: who may write it, and how results get their names there."""
 
 import csv
+import json
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ from mpirna.formats import cellsnp
 from mpirna.formats.files import atomic, refreshed
 from mpirna.formats.locations import check_is_folder_address, is_remote
 from mpirna.formats.state.marker_stores import MarkerFiles, MarkerStore
+from mpirna.formats.state.markers import Marker
 from mpirna.formats.tables import read_qc_csv
 from mpirna.inputs.sample import Sample
 from mpirna.options.common import ReadOptions
@@ -33,7 +35,7 @@ MERGED_OUTPUTS = (
     *(CELL_SUMMARY, *COHORT_FILES, *cellsnp.FILES, *LIBRARY_FILES),
 )
 _COMMON_NAMES = ("tpm.csv", "genes.csv", "samples.csv", VARIANT_TABLE, IDENTITY_TABLE)
-"""Users may have files of their own by these names in the folder, such as the sheet. Those are left alone."""
+"""Users may have files of their own by these names in the folder, such as the sheet, or edit ours. Those stay."""
 
 
 class OutputFolder:
@@ -97,11 +99,11 @@ class OutputFolder:
         for name in (name for name in names if (self.staging / name).exists()):
             if name in self.foreign:
                 self._job.progress.warn(
-                    f"{self._given / name} is not mpirna's, so it stays and no such table is written."
+                    f"{self._given / name} is not as mpirna wrote it, so it stays. Move it to get a new one."
                 )
                 continue
             if name in _COMMON_NAMES:
-                (self.state / f"wrote-{name}").touch()
+                self._note_of(name).write_bytes(Marker.of({}, [self.staging / name], self.staging, None).text())
             (self.path / name).parent.mkdir(exist_ok=True)
             (self.staging / name).replace(self.path / name)
 
@@ -120,7 +122,23 @@ class OutputFolder:
     def _is_foreign(self, name: str, sheet: Path | None) -> bool:
         if sheet and str(sheet.resolve()) == str((self._given / name).resolve()):
             return True
-        return (self.path / name).exists() and not (self.state / f"wrote-{name}").exists()
+        if is_remote(self._given):  # The notes may be on another machine.
+            return (self._given / name).exists() and name not in self._left_by_last_run()
+        note = Marker.read(self._note_of(name))
+        return (self.path / name).exists() and not (note and note.is_intact(self.path))
+
+    def _note_of(self, name: str) -> Path:
+        """Of the file as it was written."""
+        return self.state / f"wrote-{name}"
+
+    def _left_by_last_run(self) -> list[str]:
+        with suppress(OSError, ValueError):
+            return list(json.loads((self._given / "run.json").read_bytes()).get("tables", []))
+        return [name for name in _COMMON_NAMES if self._note_of(name).exists()]
+
+    def tables(self) -> list[str]:
+        """For run.json: those of the common names that are ours."""
+        return [name for name in _COMMON_NAMES if name not in self.foreign and (self.path / name).exists()]
 
     def _place(self, name: str, markers: MarkerStore | None, state: Path, results: Path, staging: Path) -> Place:
         markers = markers or (MarkerStore() if self.ignores_checkpoints else MarkerFiles(state))

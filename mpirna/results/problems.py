@@ -13,7 +13,7 @@ from mpirna.runtime.job import Job
 MOST_RRNA, MOST_ADAPTORS, MOST_BIAS, LEAST_Q30, MOST_CONTAMINATION = 0.1, 0.1, 2.5, 0.7, 0.03
 MOST_INTERGENIC, MOST_MORE_INTERGENIC = 0.3, 0.1
 """The second is beside the run's usual share, since that depends on the annotation."""
-FEWEST_READS = 200
+MOST_DROPPED, FEWEST_READS = 0.3, 200
 
 
 def with_problems(facts: Mapping[int, Facts], study: Study, job: Job, is_droplets: bool = False) -> dict[int, Facts]:
@@ -46,6 +46,8 @@ def _problems(facts: Facts, most_intergenic: float, is_droplets: bool) -> Iterat
     if figure("input_reads") < FEWEST_READS:
         return
     aligned = figure("input_reads") - figure("dropped_reads")
+    if (dropped := figure("dropped_reads") / figure("input_reads")) >= MOST_DROPPED:
+        yield f"{dropped:.0%} of reads were dropped before alignment", "adaptor dimers, or too strict a filter"
     if figure("uniquely_mapped") < LOWEST_UNIQUE_SHARE * aligned and figure("rrna_share") < MOST_RRNA:
         yield (
             f"only {figure('uniquely_mapped') / aligned:.0%} of reads map uniquely",

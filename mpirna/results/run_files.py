@@ -34,9 +34,10 @@ def write_run_files(samples: Mapping[str, object], setup: Setup[Any], out: Outpu
         join_logs(parts, out.path / "logs", world.size)
         write_trace(out.local / "trace.h5", Journal(parts), counts, [node_of[rank] for rank in range(world.size)])
         shutil.move(out.local / "trace.h5", out.staging)
-        run = {"format_version": FORMAT_VERSION, "command": out.command, "mpirna": __version__}
+        run: dict[str, object] = {"format_version": FORMAT_VERSION, "command": out.command, "mpirna": __version__}
         run |= {"mpi": library_version(), "ranks": world.size, "nodes": len(world.nodes), **own, "warnings": warnings}
         run |= {"options": vars(options), "inputs": _described_inputs(options, study), "limits": vars(job.limits)}
+        run["tables"] = out.tables()
         text = json.dumps(run | {"wall_seconds": round(wall, 1), "cpu_seconds": round(cpu, 1)}, indent=2, default=str)
         (out.staging / "run.json").write_text(f"{text}\n")
         write_report(

@@ -13,6 +13,7 @@ from mpirna.formats.stock_logs import featurecounts_summary, star_log
 from mpirna.formats.tables import (
     Column,
     CountMatrix,
+    as_text,
     write_counts_csv,
     write_exon_counts_csv,
     write_qc_csv,
@@ -106,7 +107,8 @@ def _write_descriptions(matrix: CountMatrix, study: Study, out: OutputFolder) ->
     rows = zip(genes.ids, genes.names, genes.biotypes, genes.contigs, genes.places(), lengths.tolist(), strict=True)
     header = ("gene_id", "name", "biotype", "contig", "start", "end", "strand", "length")
     write_table(out.staged("genes.csv"), header, ((*row[:4], *row[4], row[5]) for row in rows))
-    write_table(out.staged("samples.csv"), ["sample", *notes], zip(matrix.sample_names, *notes.values(), strict=True))
+    names = map(as_text, matrix.sample_names)  # As in the matrix, even if they are numbers.
+    write_table(out.staged("samples.csv"), ["sample", *notes], zip(names, *notes.values(), strict=True))
     rates, owners = matrix.counts / lengths[matrix.genes], matrix.owners()
     write_counts_csv(out.staged("tpm.csv"), matrix, 1e6 * rates / np.bincount(owners, rates)[owners])
 

@@ -169,6 +169,11 @@ def test_trimmed_reads_are_those_of_fastp_on_the_whole_file(libraries, studies, 
     assert (int(qc["input_reads"]) - int(qc["dropped_reads"])) * len(reads) == int(qc["trim_passed_reads"])
 
 
+def test_a_sample_that_trimming_drops_is_flagged(plate):
+    qc = plate.count(0, "--reads", *plate.samples["cell1"], "--sample", "S", "--fastp-args", "-l 200").qc["S"]
+    assert qc["problems"].startswith("100% of reads were dropped before alignment")
+
+
 def test_another_kits_adaptor_is_found_in_the_first_reads(libraries, public_data, tmp_path):
     text = (libraries / "9_1.fq").read_text().replace("AGATCGGAAGAGCACACGT", "CTGTCTCTTATACACATCT")
     (tmp_path / "nextera.fq").write_text(text)
@@ -240,4 +245,7 @@ def test_files_of_the_users_own_are_left_alone(plate, tmp_path):
     (tmp_path / "genes.csv").write_text("mine")
     done = mpirna(0, *plate.arguments(tmp_path), "--samples", sheet, "--keep-bam")
     assert sheet.read_text() == plate.sheet.read_text() and (tmp_path / "genes.csv").read_text() == "mine"
-    assert "samples.csv is not mpirna's" in done.stderr and (tmp_path / "tpm.csv").exists()
+    assert "samples.csv is not as mpirna wrote it" in done.stderr
+    (tmp_path / "tpm.csv").write_text(edited := (tmp_path / "tpm.csv").read_text().replace("gene_id", "Gene_ID"))
+    mpirna(0, *plate.arguments(tmp_path), "--samples", sheet, "--keep-bam")
+    assert (tmp_path / "tpm.csv").read_text() == edited

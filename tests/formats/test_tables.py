@@ -1,7 +1,7 @@
 import numpy as np
 
 from mpirna.formats import tables
-from mpirna.formats.tables import write_counts_csv, write_exon_counts_csv
+from mpirna.formats.tables import write_counts_csv, write_exon_counts_csv, write_table
 from mpirna.genomics.tallies import SparseCounts
 
 
@@ -17,3 +17,8 @@ def test_exon_counts_are_turned_a_few_rows_at_a_time(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "_CELLS_AT_ONCE", 4)
     write_exon_counts_csv(tmp_path / "csv", ["a", "-b"], ["x", "=y", "z"], np.arange(6).reshape(2, 3), tmp_path / "h5")
     assert (tmp_path / "csv").read_text() == "exon_id,a,'-b\nx,0,3\n'=y,1,4\nz,2,5\n"
+
+
+def test_numbers_stay_numbers_and_formulas_become_text(tmp_path):
+    write_table(tmp_path / "table", ["=a"], [["-1.5", "+2e-3", "-", "-1+A1", "@x", float("nan")]])
+    assert (tmp_path / "table").read_text() == "'=a\n-1.5,+2e-3,-,'-1+A1,'@x,\n"

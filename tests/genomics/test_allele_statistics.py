@@ -72,3 +72,4 @@ def test_relatives_are_told_apart_and_mixtures_measured(seed):
 def test_few_sites_give_no_verdict_and_no_estimate():
     verdicts, shares = verdicts_of([np.tile([0, 99], (19, 1)), np.tile([0, 99], (19, 1)), np.tile([99, 0], (19, 1))])
     assert {*verdicts.ravel(), *shares} == {UNDECIDED, None}
+    assert identity.misfits([], []) == {}, "as when all samples come as gVCFs"

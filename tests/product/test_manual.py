@@ -66,8 +66,8 @@ def test_the_guide(folder, toy):
     assert sum(Counted(folder / "piped", "").counts["liver"].values()) > 100
     for name in (
         "results/samples/liver/liver.vcf.gz",
-        "cohort/variants.tsv",
-        "cohort/identity.csv",
+        "study/variants.tsv",
+        "study/identity.csv",
         "counts/counts.h5ad",
         "counts/report.html",
         "cells/counts.h5ad",

@@ -57,6 +57,13 @@ def annotation(dialect):
             yield "\t".join(map(str, ["c", ".", kind, *placed(strand, start, end), ".", strand, phase, text])) + "\n"
 
 
+def annotate(records, genome, folder, code=1):
+    (folder / "rank").mkdir()
+    with closing(Launcher()) as launcher:
+        for condition in add_consequences(records, folder, genome, folder / "rank", folder / "log", launcher, code):
+            launcher.wait(condition)
+
+
 @pytest.mark.parametrize("dialect", ["GTF", "GFF3", "Ensembl"])
 def test_planted_variants_are_named_as_csq_by_hand_names_them(tmp_path, dialect):
     gene, codons = bytearray(random_bases(SIZE, np.random.default_rng(1)).tobytes()), b"ATG" + b"TGG" * 99 + b"TAA"
@@ -80,10 +87,7 @@ def test_planted_variants_are_named_as_csq_by_hand_names_them(tmp_path, dialect)
     (tmp_path / "calls.vcf").write_bytes(header + b"".join(own.partition(b"\tGT")[0] + b"\n" for own in records))
 
     assert write_for_csq(tmp_path / "given", genome, tmp_path) == []
-    (tmp_path / "rank").mkdir()
-    with closing(Launcher()) as launcher:
-        for condition in add_consequences(records, tmp_path, genome, tmp_path / "rank", tmp_path / "log", launcher):
-            launcher.wait(condition)
+    annotate(records, genome, tmp_path)
     rows = [dict(zip(COLUMNS, table_row("S", own), strict=True)) for own in records]
     assert [(row["gene"], row["effect"]) for row in rows] == effects
     assert [rows[1][name] for name in ("protein_change", "genotype", "alt_depth")] == ["11W>11R", "T/C", 4]
@@ -91,3 +95,17 @@ def test_planted_variants_are_named_as_csq_by_hand_names_them(tmp_path, dialect)
     files = ["-f", genome.fasta, "-g", tmp_path / "by-hand.gff3", "-o", tmp_path / "theirs.vcf", tmp_path / "calls.vcf"]
     bcftools.csq("-l", *map(str, files), catch_stdout=False)
     assert [own.split()[7] for own in records] == [own.split()[7] for own in Vcf.read(tmp_path / "theirs.vcf").records]
+
+
+@pytest.mark.parametrize(("code", "effect"), [(1, "stop_gained"), (2, "synonymous"), (None, "coding_sequence")])
+def test_mitochondria_read_tga_as_tryptophan(tmp_path, code, effect):
+    (tmp_path / "given.fa").write_text(f">c\n{'C' * 30}ATG{'TGG' * 20}TAA{'C' * 30}\n")
+    genome, records = (
+        write_genome(tmp_path / "given.fa", tmp_path / "genome.fa"),
+        [b"c\t60\t.\tG\tA\t9\tPASS\t.\tGT\t0/1\n"],
+    )
+    (tmp_path / "gtf").write_text('c\t.\tCDS\t31\t96\t.\t+\t0\tgene_id "g"; transcript_id "t";\n')
+    write_for_csq(tmp_path / "gtf", genome, tmp_path)
+    annotate(records, genome, tmp_path, code)
+    row = dict(zip(COLUMNS, table_row("S", records[0]), strict=True))
+    assert (row["effect"], bool(row["protein_change"])) == (effect, bool(code))

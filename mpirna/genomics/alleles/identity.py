@@ -103,7 +103,7 @@ def misfits(individuals: Sequence[str], verdicts: Sequence[Sequence[str]]) -> di
 
     Each comes with the samples that should be the same and are not, and those that should not and are.
     """
-    labels, table = np.array(individuals), np.array(verdicts).reshape(len(individuals), -1)
+    labels, table = np.array(individuals), np.array(verdicts).reshape(len(individuals), len(individuals))
     both_named = np.outer(labels != "", labels != "") & ~np.eye(len(labels), dtype=bool)
     is_own = both_named & (labels[:, None] == labels)
     friends, strangers = (is_own & (table == SAME)).sum(axis=1), is_own & (table == DIFFERENT)

@@ -77,7 +77,10 @@ class SiteCounting:
     def _save(self, group: Sequence[int], counts: Rows) -> None:
         counts = counts.compress(counts["kind"] <= pileup.OTHER)
         edges = np.searchsorted(counts["sample"], np.arange(len(self._study.entries) + 1))
-        for number in (number for number in group if number in self._study.samples):
+        numbers = [number for number in group if number in self._study.samples]
+        uncovered = [number for number in numbers if edges[number] == edges[number + 1]]
+        self._study.warn_about(uncovered, "no read covers a SNP of --sites", self._job)
+        for number in numbers:
             own, checkpoint = counts[edges[number] : edges[number + 1]], self._checkpoints[number]
             entries = np.array([own[name] for name in ("site", "cell", "count", "kind")])
             if self._by_cell:

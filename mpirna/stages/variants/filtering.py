@@ -14,11 +14,12 @@ from mpirna.formats.annotation.ensembl import write_for_csq
 from mpirna.formats.arrays import Mask
 from mpirna.formats.state.markers import Settings
 from mpirna.formats.state.shelf import Recipe
-from mpirna.formats.vcf import Vcf, index_suffix, labelled, site_of
+from mpirna.formats.vcf import Vcf, header_of, index_suffix, labelled, site_of
 from mpirna.genomics.calling.editing import CLUSTER_BASES, look_edited
 from mpirna.genomics.calling.record import Call
 from mpirna.genomics.calling.weak import Minimums
 from mpirna.genomics.intervals import overlapping
+from mpirna.genomics.organelles import mito_contigs
 from mpirna.inputs.setup import CallSetup
 from mpirna.options.settings import flag_settings
 from mpirna.parallel.backlog import Waits
@@ -49,10 +50,16 @@ class Filters:
                 )
             if not options.known_sites:
                 setup.job.progress.warn("without --known-sites, --flag-editing flags only clustered or uneven calls.")
+            for vcf in setup.job.world.once(lambda: list(filter(_is_ours, options.known_sites or []))):
+                setup.job.progress.warn(
+                    f"{vcf} has calls from RNA, so --flag-editing takes its sites of editing for known."
+                )
         if options.annotate and (gtf := options.gtf):
             recipe = Recipe("csq", [gtf], setup.reference.digest, lambda out: write_for_csq(gtf, setup.genome, out))
             self._csq_genes, setup.versions["bcftools"] = setup.prepared.get(recipe).folder, bcftools.VERSION
-            self.settings |= flag_settings(options, lambda options: (options.gtf,)) | setup.version_of("bcftools")
+            self.settings |= flag_settings(options, lambda options: (options.gtf, options.mito_contigs))
+            self.settings |= setup.version_of("bcftools")
+            self._mito = {name.encode() for name in mito_contigs(setup.genome.names, options.mito_contigs)}
 
     def finish_checks(self) -> None:
         if self._options.flag_editing:
@@ -88,11 +95,18 @@ class Filters:
         job = self._job
         if self._minimums.header_lines():
             records[:] = [self._minimums.applied(record, blanks=is_cohort) for record in records]
-        if self._options.annotate:
-            log = job.log_of("bcftools")
+        for is_mito in (False, True) if self._options.annotate else ():
+            places = [n for n, own in enumerate(records) if (own.partition(b"\t")[0] in self._mito) == is_mito]
+            part, code = [records[n] for n in places], self._options.mito_code if is_mito else 1
             yield from bcftools.add_consequences(
-                records, self._csq_genes, self._genome, job.rank_scratch, log, job.launcher
+                part, self._csq_genes, self._genome, job.rank_scratch, job.log_of("bcftools"), job.launcher, code
             )
+            if not code and any(b"coding_sequence" in record for record in part):
+                job.progress.warn(
+                    "mitochondrial calls get no change to a protein without --mito-code. Vertebrates' is 2."
+                )
+            for place, record in zip(places, part, strict=True):
+                records[place] = record
 
     def _header_lines(self) -> list[str]:
         causes = ["overlaps a known site of RNA editing"] if self._editing_sites else []
@@ -118,6 +132,10 @@ class Filters:
         sites = np.array([site_of(record, self._genome) for record in records], np.int64)
         lengths = np.array([len(record.split(b"\t", 4)[3]) for record in records], np.int64)
         return overlapping(sites, sites + lengths, np.load(listed, mmap_mode="r").T)
+
+
+def _is_ours(vcf: Path) -> bool:
+    return any(line.startswith(b"##mpirnaVersion=") for line in header_of(vcf))
 
 
 def _without_secrets(word: str) -> str:

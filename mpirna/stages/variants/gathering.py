@@ -30,7 +30,7 @@ class Gather(SampleStage):
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
         thresholds = options.max_fs, options.min_qd, options.cluster_size, options.cluster_window
-        ours = options.flag_editing, options.min_depth, options.min_gq, options.annotate
+        ours = options.flag_editing, options.min_depth, options.min_gq, options.annotate, options.mito_code
         return options.editing_sites, *thresholds, options.variantfiltration_args, *ours
 
     def __init__(self, setup: CallSetup) -> None:
