@@ -22,7 +22,7 @@ _DIFFERING = np.array([[0, 0.3, 0.05], [0.3, 0, 0.15], [0.05, 0.15, 0]])
 """How likely two genotypes are, at a site where one of them has ALT."""
 _DIFFERING_IF_SAME, _DIFFERING_IF_SIBLINGS = 0.02, 0.4
 _CONTAMINATIONS = np.concatenate([np.arange(0, 20, 1), np.arange(20, 100, 5), np.arange(100, 401, 10)]) / 1000
-_DEEP_ENOUGH, _MOST_FOR_CONTAMINATION = 10, 3000
+_DEEP_ENOUGH, _MOST_FOR_CONTAMINATION, _WORTH_REFINING, _ROUNDS = 10, 3000, 0.01, 30
 
 
 class Evidence(NamedTuple):
@@ -43,32 +43,24 @@ class Profile(NamedTuple):
 
     @classmethod
     def of_reads(cls, counts: Ints, frequencies: Floats, contamination: float = 0) -> "Profile":
-        likelihoods = _likelihoods(counts, frequencies, contamination).astype(np.float32)
+        likelihoods = _Sites(counts).of(_genotype_shares(frequencies), contamination).astype(np.float32)
         return cls(likelihoods, counts.sum(axis=1) > 0, (counts[:, 1] >= 2) & (likelihoods.argmax(axis=1) > 0))
 
 
 def examine(samples: Sequence[Ints]) -> tuple[Evidence, list[float | None]]:
-    """With each sample's contamination."""
+    """With each sample's contamination, which is None for too few deep homozygous sites."""
     frequencies = _allele_frequencies(samples, len(samples[0]))
-    shares = [contamination_of(own, frequencies) for own in samples]
-    evidence = compare([Profile.of_reads(own, frequencies, c or 0) for own, c in zip(samples, shares, strict=True)])
-    for number in (number for number, share in enumerate(shares) if share):
-        # Among the possible sources, its own individual would make the share seem larger.
-        others = [own for own, lod in zip(samples, evidence.lod[number], strict=True) if lod < 0]
-        shares[number] = contamination_of(samples[number], _allele_frequencies(others, len(frequencies)))
+    shares = [_rough_contamination(own, frequencies) for own in samples]
+    profiles = [Profile.of_reads(own, frequencies, c or 0) for own, c in zip(samples, shares, strict=True)]
+    evidence = compare(profiles)
+    for number, share in enumerate(shares):
+        if share and share >= _WORTH_REFINING:
+            # Among the possible sources, its own individual would make the share seem larger.
+            others, deep = np.flatnonzero(evidence.lod[number] < 0).tolist(), _deep_sites(samples[number])
+            theirs = _allele_frequencies([samples[n][deep] for n in others], len(deep))
+            sources = [profiles[n].likelihoods[deep] for n in others]
+            shares[number] = _refined_contamination(samples[number][deep], theirs, sources, share)
     return evidence, shares
-
-
-def contamination_of(counts: Ints, frequencies: Floats) -> float | None:
-    """The likeliest share of fragments from another individual of this population. None for too few deep sites."""
-    deep = np.flatnonzero(counts.sum(axis=1) >= _DEEP_ENOUGH)
-    deep = deep[:: len(deep) // _MOST_FOR_CONTAMINATION + 1]
-    counts, frequencies = counts[deep], frequencies[deep]
-    if (counts.min(axis=1) < 0.3 * counts.sum(axis=1)).sum() < FEWEST_SITES:
-        return None
-    priors = _genotype_shares(frequencies)
-    fits = [np.log((_likelihoods(counts, frequencies, own) * priors).sum(axis=1)).sum() for own in _CONTAMINATIONS]
-    return float(_CONTAMINATIONS[np.argmax(fits)])
 
 
 def compare(profiles: Sequence[Profile]) -> Evidence:
@@ -127,15 +119,55 @@ def _genotype_shares(frequencies: Floats) -> Floats:
     return np.column_stack([(1 - frequencies) ** 2, 2 * frequencies * (1 - frequencies), frequencies**2])
 
 
-def _likelihoods(counts: Ints, frequencies: Floats, contamination: float) -> Floats:
-    """Relative to each site's own share of ALT, so that none underflows."""
-    capped = counts * (_DEEPEST / np.maximum(counts.sum(axis=1, keepdims=True), _DEEPEST))
-    best = (capped * np.log(np.maximum(counts, 1) / np.maximum(counts.sum(axis=1, keepdims=True), 1))).sum(axis=1)
+def _deep_sites(counts: Ints) -> Ints:
+    deep = np.flatnonzero(counts.sum(axis=1) >= _DEEP_ENOUGH)
+    return deep[:: len(deep) // _MOST_FOR_CONTAMINATION + 1]
 
-    def at(shares: Floats) -> Floats:
-        chances: Floats = np.exp(capped @ np.log([1 - shares, shares]) - best[:, None])
+
+def _rough_contamination(counts: Ints, frequencies: Floats) -> float | None:
+    """The likeliest share of fragments from another individual of this population."""
+    counts, frequencies = counts[deep := _deep_sites(counts)], frequencies[deep]
+    if (counts.min(axis=1) < 0.3 * counts.sum(axis=1)).sum() < FEWEST_SITES:
+        return None
+    sites, priors = _Sites(counts), _genotype_shares(frequencies)
+    return float(max(_CONTAMINATIONS, key=lambda share: np.log((sites.of(priors, share) * priors).sum(axis=1)).sum()))
+
+
+def _refined_contamination(
+    counts: Ints, frequencies: Floats, others: Sequence[NDArray[np.float32]], rough: float
+) -> float:
+    """From the likeliest source, among `others`' likelihoods and the population, and with the imbalance fitted too."""
+    sites, priors = _Sites(counts), _genotype_shares(frequencies)
+    heterozygous = priors[:, 1:2] * sites.at(_HET_SHARES)
+
+    def fit(source: Floats, share: float, rounds: int) -> float:
+        homozygous, weights = (sites.of(source, share) * priors)[:, ::2].sum(axis=1), _HET_WEIGHTS
+        for _ in range(rounds):
+            weights = weights * (1 / (homozygous + heterozygous @ weights) @ heterozygous)
+            weights = (weights + weights[::-1]) / (2 * weights.sum())
+        return float(np.log(homozygous + heterozygous @ weights).sum())
+
+    sources = [priors, *(own * priors / (own * priors).sum(axis=1, keepdims=True) for own in others)]
+    likeliest = max(sources, key=lambda source: max(fit(source, rough * factor, 0) for factor in (0.5, 0.7, 1)))
+    return float(max(_CONTAMINATIONS, key=lambda share: fit(likeliest, share, _ROUNDS)))
+
+
+class _Sites:
+    """One sample's likelihoods, relative to each site's own share of ALT, so that none underflows."""
+
+    def __init__(self, counts: Ints) -> None:
+        depths = counts.sum(axis=1, keepdims=True)
+        self._counts = counts * (_DEEPEST / np.maximum(depths, _DEEPEST))
+        self._best = (self._counts * np.log(np.maximum(counts, 1) / np.maximum(depths, 1))).sum(axis=1, keepdims=True)
+        self._heterozygous = self.at(_HET_SHARES) @ _HET_WEIGHTS
+
+    def at(self, shares: Floats) -> Floats:
+        """A column for each of these shares of ALT."""
+        chances: Floats = np.exp(self._counts @ np.log([1 - shares, shares]) - self._best)
         return np.maximum(chances, 1e-6)  # Any site may be an artefact.
 
-    foreign, others = _ERROR + contamination * np.array([0, 0.5, 1]), _genotype_shares(frequencies)
-    hom_ref, hom_alt = (at(foreign) * others).sum(axis=1), (at(1 - foreign[::-1]) * others).sum(axis=1)
-    return np.column_stack([hom_ref, at(_HET_SHARES) @ _HET_WEIGHTS, hom_alt])
+    def of(self, source: Floats, contamination: float) -> Floats:
+        """A column for each genotype. `source` has the chances of the contaminating individual's."""
+        foreign = _ERROR + contamination * np.array([0, 0.5, 1])
+        hom_ref, hom_alt = ((self.at(shares) * source).sum(axis=1) for shares in (foreign, 1 - foreign[::-1]))
+        return np.column_stack([hom_ref, self._heterozygous, hom_alt])
