@@ -131,7 +131,7 @@ def test_1000_cells_stay_readable_and_names_stay_text(plate, show, tmp_path):
     assert {"Genes detected", "Mitochondrial"} <= set(chart_titles(page))
     assert page.evaluate("document.documentElement.scrollHeight") < 5000
     for _ in range(2):
-        page.get_by_role("button", name="Reads", exact=True).click()
+        page.locator("#samples th").get_by_text("Reads", exact=True).click()
     assert names.first.inner_text() == max(cells, key=lambda cell: cell.get("input_reads", 0))["sample"]
     page.fill("input", "PLATE3_")
     assert names.count() == 96
