@@ -33,7 +33,7 @@ class Identities:
         write_table(path, _COLUMNS, self._rows())
 
     def facts(self) -> dict[int, dict[str, object]]:
-        suspects, facts = misfits(self.individuals, self.verdicts), {}
+        suspects, facts = misfits(self.individuals, self.verdicts), dict[int, dict[str, object]]()
         for place, number in enumerate(self.numbers):
             strangers, doubles = ([self.names[n] for n in own] for own in suspects.get(place, ([], [])))
             doubts = [f"is not the same individual as {some_names(strangers)}"] if strangers else []
@@ -41,7 +41,7 @@ class Identities:
             facts[number] = {"contamination": self.contamination[place], "identity_doubt": " and ".join(doubts)}
             if any(self.against_genotypes):
                 facts[number]["genotypes_verdict"] = self.against_genotypes[place]
-        return {number: dict(own) for number, own in facts.items()}
+        return facts
 
     def _rows(self) -> Iterator[tuple[object, ...]]:
         for one, other in combinations(range(len(self.names)), 2):

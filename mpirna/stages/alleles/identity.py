@@ -1,6 +1,7 @@
 """`--identity`: all samples' alleles at the SNPs that any of them has, compared two by two."""
 
 from collections.abc import Sequence
+from functools import cache
 from io import BytesIO
 
 import numpy as np
@@ -60,8 +61,9 @@ class CompareSamples(CohortStage):
     def results(self, cohort: Cohort, checkpoint: Checkpoint) -> Identities:
         """The sheet's individuals come in only here, so that correcting them counts nothing again."""
         evidence: Floats = np.load(BytesIO(checkpoint.read(checkpoint.place.state / _FILE)))
-        numbers, facts = [member.number for member in _with_reads(cohort)], checkpoint.require().facts
-        names, individuals = [member.name for member in _with_reads(cohort)], [self._individuals[n] for n in numbers]
+        members, facts = _with_reads(cohort), checkpoint.require().facts
+        numbers, names = [member.number for member in members], [member.name for member in members]
+        individuals = [self._individuals[number] for number in numbers]
         return Identities(numbers, names, individuals, Evidence(*evidence), facts["contamination"], facts["genotypes"])
 
     def _panel(self, members: Sequence[Member]) -> Snps:
@@ -84,7 +86,8 @@ class CompareSamples(CohortStage):
         assert member.gathered
         job, counter, given = self._job, AlleleCounter(self._job), self._given
         has_genotypes, checked = member.number in given.names, np.empty((0, 3), np.int64)
-        snps = job.world.once(lambda: _joined(panel, given.of(member.number))) if has_genotypes else panel
+        genotypes = cache(lambda: given.of(member.number))
+        snps = job.world.once(lambda: _joined(panel, genotypes())) if has_genotypes else panel
         for records in records_in(member.gathered.place.result("bam"), job):
             counter.add(pileup.observed(records, member.number, snps, self._genome))
         found = counter.counts([member.number])
@@ -92,7 +95,7 @@ class CompareSamples(CohortStage):
             return checked, checked
         counts = pileup.by_site(found, len(snps))[:, [pileup.REF, pileup.ALT]]
         if has_genotypes:
-            own = given.of(member.number)
+            own = genotypes()
             _, ours, theirs = np.intersect1d(_changes(snps), _changes(own), assume_unique=True, return_indices=True)
             alts = np.select([own.genotypes[theirs] == kind for kind in (HOM_REF, HOM_ALT, MISSING)], [0, 2, -1], 1)
             checked = np.column_stack([counts[ours], alts])[counts[ours].any(axis=1) & (alts >= 0)]

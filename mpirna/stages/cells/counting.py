@@ -51,12 +51,8 @@ class CellCounting:
         place_of: Callable[[Sample], Place],
     ) -> None:
         options, self._study, self._job = setup.options, setup.study, setup.job
-        self._layout, self._listed, self._keep, self._tags_reads = (
-            layout,
-            listed,
-            keep,
-            options.keep_bam or options.sites,
-        )
+        self._layout, self._listed, self._keep = layout, listed, keep
+        self._tags_reads = options.keep_bam or options.sites
         strand = options.implied_strandedness or str(options.strandedness)
         self.aligner_arguments: Sequence[str] = tagging_arguments(
             layout.barcode, layout.umi, strand, options.introns, options.star_args
