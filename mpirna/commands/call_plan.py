@@ -207,7 +207,11 @@ class CallPlan:
 
 
 def _in_words(steps: SampleSteps, remaining: list[Kind]) -> str:
-    return work_in_words([steps.checkpoints[kind] for kind in remaining if kind.marker], steps.has_begun())
+    checkpoints = [steps.checkpoints[kind] for kind in remaining if kind.marker]
+    if any(map(CallShards.was_thinned, checkpoints)):
+        stages = ", ".join(checkpoint.stage for checkpoint in checkpoints)
+        return f"an earlier release thinned the reads at deep sites, which changed calls, so redoing {stages}"
+    return work_in_words(checkpoints, steps.has_begun())
 
 
 def _merged_outputs(options: CallOptions, writes_cohort: bool) -> list[str]:

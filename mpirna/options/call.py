@@ -20,7 +20,7 @@ from mpirna.tools.gatk.arguments import (
 
 _AFTER_ALIGNMENT = (
     *("gvcf", "joint", "keep_recalibrated", "region_step", "intervals", "exclude", "dbsnp", "editing_sites"),
-    *("flag_editing", "min_depth", "min_gq", "annotate", "ase", "identity"),
+    *("flag_editing", "min_depth", "min_gq", "annotate", "ase", "identity", "pairhmm"),
     *(f"{tool.lower()}_args" for tool in TOOLS if tool != "MarkDuplicates"),
 )
 _NEEDS = {
@@ -48,7 +48,10 @@ class CallOptions(ReadOptions):
         str, None, "who marks duplicates, splits and recalibrates (default: native)", "", choices=["native", "gatk"]
     )
     calling: str | None = flag(
-        str, None, "fast calls only near candidate sites, at bounded depth (default: fast)", choices=["fast", "exact"]
+        str, None, "fast calls only near candidate sites, exact everywhere (default: fast)", choices=["fast", "exact"]
+    )
+    pairhmm: str = flag(
+        str, None, "whose PairHMM scores reads on haplotypes (default: native)", "native", choices=["native", "gatk"]
     )
     stop_after: str | None = flag(str, None, "write the BAM and any counts, and call nothing", choices=["align"])
 

@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 _ONLY_IF_SET = (*UMI_FLAGS, "flag_editing", "min_depth", "min_gq", "annotate", "mito_code", "trim", "fastp_args")
 """So that checkpoints from before these flags existed still hold."""
+_UNRECORDED_DEFAULTS = {"pairhmm": "native"}
+"""The same, for flags that always have a value."""
 
 
 class _FieldNames:
@@ -28,8 +30,14 @@ class _FieldNames:
 def flag_settings(options: T, pick: Callable[[T], tuple[object, ...]]) -> Settings:
     """The fields that `pick` returns, each under its flag."""
     names = map(str, pick(cast(T, _FieldNames())))
-    given = (name for name in names if name not in _ONLY_IF_SET or getattr(options, name))
-    return {spelled(name): _described(getattr(options, name)) for name in given}
+    values = {name: getattr(options, name) for name in names}
+    return {spelled(name): _described(value) for name, value in values.items() if _is_recorded(name, value)}
+
+
+def _is_recorded(name: str, value: object) -> bool:
+    if name in _UNRECORDED_DEFAULTS:
+        return value != _UNRECORDED_DEFAULTS[name]
+    return name not in _ONLY_IF_SET or bool(value)
 
 
 def genome_settings(options: GenomeOptions) -> Settings:

@@ -83,7 +83,7 @@ def _calling(run: Run) -> Iterator[str]:
     yield (
         f"Variants were called{where} with the HaplotypeCaller of {gatk}, without soft-clipped bases, "
         f"at a ploidy of {options['ploidy']} and a confidence of at least {options['min_confidence']:g}"
-        + (", around candidate sites and at a depth thinned to about 200." if options["calling"] == "fast" else ".")
+        + (", around candidate sites." if options["calling"] == "fast" else ".")
     )
     if options["gvcf"]:
         together = ", and together after CombineGVCFs" if options["joint"] else ""

@@ -6,9 +6,11 @@ from typing import Any, TypeVar
 
 from mpirna.errors import UsageError
 from mpirna.formats.genome import GENOME_SUFFIXES, Genome
+from mpirna.options.call import CallOptions
 from mpirna.options.common import GenomeOptions, ReadOptions
 from mpirna.parallel.backlog import SideWork
 from mpirna.runtime.job import Job
+from mpirna.tools.gatk import pairhmm
 from mpirna.tools.gatk.calls import Gatk
 from mpirna.tools.gatk.jvm import Jvm
 from mpirna.tools.gatk.program import GatkProgram
@@ -42,10 +44,20 @@ def start_gatk(options: ReadOptions, genome: Genome, job: Job) -> tuple[Gatk, di
             "Name the jar with --gatk to save that time."
         )
     threads = options.threads_per_rank
-    job.roles.jvm = Jvm(program, job.launcher, job.rank_scratch, job.log_of("gatk"), threads)
+    has_our_pairhmm = isinstance(options, CallOptions) and _may_use_our_pairhmm(options, program, job)
+    job.roles.jvm = Jvm(program, job.launcher, job.rank_scratch, job.log_of("gatk"), threads, has_our_pairhmm)
     gatk = Gatk(job.roles.jvm, genome.fasta, threads)
     job.world.node.once(lambda: gatk.bring_within_reach(map(genome.fasta.with_suffix, GENOME_SUFFIXES)))
     return gatk, {"GATK": program.version} | ({"Java": program.java.version} if program.java else {})
+
+
+def _may_use_our_pairhmm(options: CallOptions, program: GatkProgram, job: Job) -> bool:
+    if options.pairhmm == "gatk":
+        return False
+    reason = pairhmm.why_ours_cannot_serve(program.version, options.haplotypecaller_args)
+    if reason and not options.stop_after:
+        job.progress.say(f"HaplotypeCaller uses GATK's slower PairHMM (--pairhmm gatk), not mpirna's: {reason}")
+    return not reason
 
 
 def try_gatk(gatk: Gatk, must_wait: bool, job: Job) -> None:

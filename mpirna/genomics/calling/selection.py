@@ -68,15 +68,9 @@ class ExactSelection(Selection):
 
 
 class FastSelection(ExactSelection):
-    """Only windows around candidate sites, at bounded depth."""
+    """Only windows around candidate sites, with every read that reaches them."""
 
     mode = "fast"
-    shard_size = 1
-    deepest = 200
-    typical_piece_length = 75
-
-    def most_reads_in(self, bases: int) -> float:
-        return self.deepest * bases / self.typical_piece_length
 
     def focus(self, pieces: Records, genome: Genome, owned: range, seen: range) -> tuple[Records, Ints]:
         extents = extents_of(pieces, genome)
@@ -84,10 +78,7 @@ class FastSelection(ExactSelection):
         windows = intervals.clipped(candidate_windows(pieces, extents, depth, genome), seen)
         windows = windows[(windows[:, 0] < owned.stop) & (windows[:, 1] > owned.start)]
         near = intervals.overlapping(extents.start - ASSEMBLY_PADDING, extents.end + ASSEMBLY_PADDING, windows)
-        # By its shallower end, so that a read reaching out of a deep exon still counts where reads are few.
-        crowding = np.minimum(depth.at(extents.start), depth.at(extents.end - 1))
-        luck = _mixed(_evidence.name_hashes(pieces.data, pieces.offsets)) / 2.0**64
-        return pieces.take(near & (luck * crowding <= self.deepest)), windows
+        return pieces.take(near), windows
 
 
 def choose_selection(mode: str, has_extra_arguments: bool) -> Selection:

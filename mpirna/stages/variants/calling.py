@@ -29,10 +29,15 @@ from mpirna.runner.stage import SampleStage
 from mpirna.runtime.batches import batches_in, shuffle_records
 from mpirna.stages.products import Pieces, Recalibrator
 from mpirna.stages.variants.warm_up import WarmUp
-from mpirna.tools.gatk.calls import pair_hmm_in
+from mpirna.tools.gatk import pairhmm
 
 QueuedCalls = Callable[[], Checkpoint]
 """It returns when the checkpoint's journal has every shard. Collective."""
+
+_NOT_LOADED = (
+    "GATK could not load mpirna's PairHMM, and calls more slowly with its own ({}). Check that programs may run from "
+    "--scratch, and that mpirna was installed on a system like this one. logs/gatk.log has GATK's reason."
+)
 
 
 class CallShards(SampleStage):
@@ -44,7 +49,7 @@ class CallShards(SampleStage):
     def depends_on(options: CallOptions) -> tuple[object, ...]:
         where = options.intervals, options.exclude
         how = options.calling, options.gvcf, options.ploidy, options.min_confidence, options.dbsnp, options.region_step
-        return *where, *how, options.haplotypecaller_args, options.genotypegvcfs_args
+        return *where, *how, options.haplotypecaller_args, options.genotypegvcfs_args, options.pairhmm
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
@@ -53,7 +58,18 @@ class CallShards(SampleStage):
         self.share = 70 if setup.options.calling == "fast" else 250
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        return self._version | {"the shards' size": (self._job.limits.shard_cost, self._job.limits.fewest_shard_bins)}
+        limits = self._job.limits
+        settings = self._version | {"the shards' size": (limits.shard_cost, limits.fewest_shard_bins)}
+        if self._selection.mode == "fast":
+            # A plain "fast" marks calls that were thinned.
+            settings["--calling"] = "fast, at full depth"
+        return settings
+
+    @staticmethod
+    def was_thinned(checkpoint: Checkpoint) -> bool:
+        """Tell whether a finished stage was made from calls that mpirna 0.1 thinned at deep sites."""
+        marker = checkpoint.marker()
+        return bool(marker and marker.settings.get("--calling") == "fast")
 
     def warm_up(self, index_bytes: int) -> None:
         """In the time that STAR leaves ranks idle."""
@@ -134,7 +150,9 @@ class CallShards(SampleStage):
         self._write_indexed(bam, groups, pieces)
         intervals.write_text(bed)
         yield (task := gatk.call(bam, intervals, called)).is_done
-        pair_hmm = pair_hmm_in(task.output or "")
+        pair_hmm = pairhmm.implementation_in(task.output or "")
+        if gatk.jvm.has_our_pairhmm and not pairhmm.is_ours(pair_hmm):
+            self._job.progress.warn(_NOT_LOADED.format(pair_hmm))
         if not gatk.choices.gvcf:
             return Found(Vcf.read(called), pair_hmm=pair_hmm)
         yield gatk.genotype(called, genotyped).is_done

@@ -1,6 +1,5 @@
 """The GATK and Picard tools that mpirna runs, with the serial pipeline's options."""
 
-import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,11 +22,6 @@ _RNA_TOTALS = (
     *("CORRECT_STRAND_READS", "INCORRECT_STRAND_READS", "NUM_R1_TRANSCRIPT_STRAND_READS"),
     *("NUM_R2_TRANSCRIPT_STRAND_READS", "NUM_UNEXPLAINED_READS"),
 )
-
-
-def pair_hmm_in(log: str) -> str:
-    """The implementation that HaplotypeCaller used, on which speed and rounding depend."""
-    return "AVX" if re.search(r"Using the .*AVX-accelerated native PairHMM", log) else "Java"
 
 
 @dataclass(frozen=True)

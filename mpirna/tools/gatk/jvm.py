@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mpirna.errors import MpirnaError
+from mpirna.tools.gatk import pairhmm
 from mpirna.tools.gatk.program import GatkProgram, Java
 from mpirna.tools.launcher import Child, Launcher, ToolError, is_readable
 
@@ -37,8 +38,18 @@ class JvmTask:
 
 
 class Jvm:
-    def __init__(self, program: GatkProgram, launcher: Launcher, scratch: Path, log: Path, threads: int) -> None:
-        self.stays_alive, self.launcher = program.java is not None, launcher
+    def __init__(
+        self,
+        program: GatkProgram,
+        launcher: Launcher,
+        scratch: Path,
+        log: Path,
+        threads: int,
+        has_our_pairhmm: bool = False,
+    ) -> None:
+        self.stays_alive = program.java is not None
+        self.has_our_pairhmm = has_our_pairhmm
+        self.launcher = launcher
         self._program, self._scratch, self._log = program, scratch, log
         # Left alone, each JVM would size its heap and its threads for the whole node.
         self._options = [f"-Xmx{HEAP_GIB}g", "-XX:+UseSerialGC", f"-XX:ActiveProcessorCount={threads}"]
@@ -48,6 +59,8 @@ class Jvm:
         self._options += ["-XX:+ExitOnOutOfMemoryError", "-XX:-CreateCoredumpOnCrash", "-XX:MinHeapFreeRatio=15"]
         # Every rank compiles GATK's code anew, and most of that time goes into deep inlining.
         self._options += ["-XX:MaxInlineLevel=6", "-XX:FreqInlineSize=100", "-XX:InlineSmallCode=1000"]
+        if has_our_pairhmm:
+            self._options.append(pairhmm.offer_to_jvm(scratch))
         self._options += os.environ.get("MPIRNA_JAVA_OPTIONS", "").split()
         self._child: Child | None = None
         self._queue: deque[JvmTask] = deque()
