@@ -1,23 +1,37 @@
 """Compare a VCF with the serial pipeline's, and with the planted variants."""
 
 import argparse
+import gzip
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 import pysam
 
 Call = tuple[str, int, tuple[str, ...], tuple[str, ...]]
 
+# A likelihood's last digits can move a rounded value by one step.
+ROUNDING_STEPS = {"QUAL": 1.01, "PL": 1, "GQ": 1}
+EXACT_FIELDS = ("FILTER", "END", "GT", "AD", "DP", "MIN_DP")
 
-def read_calls(path: Path) -> dict[Call, float]:
-    """Each call's position, alleles and genotype, with its QUAL."""
+
+class Evidence(NamedTuple):
+    quality: float
+    depth: int
+    allele_depths: dict[str, int]
+
+
+def read_calls(path: Path) -> dict[Call, Evidence]:
+    """Return each call's position, alleles and genotype, with its QUAL, DP and AD."""
     calls = {}
     with pysam.VariantFile(str(path)) as vcf:
         for record in vcf:
+            sample = record.samples[0]
             alleles = (record.ref, *sorted(record.alts))
-            genotype = tuple(sorted(allele or "." for allele in record.samples[0].alleles))
-            calls[record.chrom, record.pos, alleles, genotype] = record.qual
+            genotype = tuple(sorted(allele or "." for allele in sample.alleles))
+            allele_depths = dict(zip(record.alleles, sample.get("AD", ()), strict=False))
+            calls[record.chrom, record.pos, alleles, genotype] = Evidence(record.qual, sample.get("DP"), allele_depths)
     return calls
 
 
@@ -26,14 +40,19 @@ class Comparison:
     shared: dict[Call, float]
     only_serial: dict[Call, float]
     only_ours: dict[Call, float]
+    other_depths: dict[Call, tuple[Evidence, Evidence]]
+    """The shared calls whose DP or AD differs, with the serial pipeline's evidence and then ours."""
 
     @classmethod
     def of(cls, serial_vcf: Path, our_vcf: Path) -> "Comparison":
-        serial, ours = read_calls(serial_vcf), read_calls(our_vcf)
+        serial = read_calls(serial_vcf)
+        ours = read_calls(our_vcf)
+        both = {call: (evidence, ours[call]) for call, evidence in serial.items() if call in ours}
         return cls(
-            {call: quality for call, quality in serial.items() if call in ours},
-            {call: quality for call, quality in serial.items() if call not in ours},
-            {call: quality for call, quality in ours.items() if call not in serial},
+            {call: serial[call].quality for call in both},
+            {call: evidence.quality for call, evidence in serial.items() if call not in ours},
+            {call: evidence.quality for call, evidence in ours.items() if call not in serial},
+            {call: pair for call, pair in both.items() if not _have_same_depths(*pair)},
         )
 
     @property
@@ -45,6 +64,10 @@ class Comparison:
         return len(self.shared) / self.union
 
     @property
+    def concordance_with_depths(self) -> float:
+        return (len(self.shared) - len(self.other_depths)) / self.union
+
+    @property
     def recovered(self) -> float:
         return len(self.shared) / (len(self.shared) + len(self.only_serial))
 
@@ -52,9 +75,46 @@ class Comparison:
         unshared = [*self.only_serial.values(), *self.only_ours.values()]
         return (
             f"concordance {self.concordance:.2%} ({len(self.shared)} shared, {len(self.only_serial)} only serial, "
-            f"{len(self.only_ours)} only mpirna), {self.recovered:.2%} of serial calls recovered, mean QUAL "
+            f"{len(self.only_ours)} only mpirna), with DP and AD {self.concordance_with_depths:.2%} "
+            f"({len(self.other_depths)} differ), {self.recovered:.2%} of serial calls recovered, mean QUAL "
             f"{fmean(self.shared.values()):.0f} shared and {f'{fmean(unshared):.0f}' if unshared else '-'} unshared"
         )
+
+
+def _have_same_depths(one: Evidence, other: Evidence) -> bool:
+    return one.depth == other.depth and one.allele_depths == other.allele_depths
+
+
+def differences_beyond_rounding(one_vcf: Path, other_vcf: Path) -> list[str]:
+    """Describe each record of a sample's VCF or gVCF that is missing from the other file, or differs there."""
+    one = _fields_by_record(one_vcf)
+    other = _fields_by_record(other_vcf)
+    differences = [f"{record} is only in {one_vcf}" for record in one if record not in other]
+    differences += [f"{record} is only in {other_vcf}" for record in other if record not in one]
+    for record in (record for record in one if record in other):
+        for name in (*EXACT_FIELDS, *ROUNDING_STEPS):
+            values = one[record].get(name, "."), other[record].get(name, ".")
+            if not _agree(*values, ROUNDING_STEPS.get(name, 0)):
+                differences.append(f"{record} has {name} {values[0]} and {values[1]}")
+    return differences
+
+
+def _fields_by_record(path: Path) -> dict[str, dict[str, str]]:
+    records = {}
+    with gzip.open(path, "rt") as vcf:
+        for line in (line for line in vcf if not line.startswith("#")):
+            contig, position, _, ref, alts, quality, filters, info, names, values = line.split()
+            fields = dict(zip(names.split(":"), values.split(":"), strict=False))
+            fields |= {"QUAL": quality, "FILTER": filters, "END": info if info.startswith("END=") else "."}
+            records[f"{contig}:{position} {ref}>{alts}"] = fields
+    return records
+
+
+def _agree(one: str, other: str, tolerance: float) -> bool:
+    if one == other or not tolerance or "." in (one, other):
+        return one == other
+    pairs = zip(one.split(","), other.split(","), strict=True)
+    return all(abs(float(first) - float(second)) <= tolerance for first, second in pairs)
 
 
 def f1(vcf: Path, truth: Path) -> float:
@@ -73,11 +133,9 @@ def main() -> None:
     parser.add_argument("serial", type=Path)
     parser.add_argument("ours", type=Path)
     options = parser.parse_args()
-    comparison = Comparison.of(options.serial, options.ours)
-    print(comparison)
-    for side, calls in (("serial", comparison.only_serial), ("mpirna", comparison.only_ours)):
-        for (contig, position, alleles, genotype), quality in calls.items():
-            print(f"only {side}\t{contig}:{position}\t{','.join(alleles)}\t{'/'.join(genotype)}\t{quality:.1f}")
+    print(Comparison.of(options.serial, options.ours))
+    for difference in differences_beyond_rounding(options.serial, options.ours):
+        print(difference)
 
 
 if __name__ == "__main__":

@@ -24,10 +24,10 @@ def seconds_for(batches, tally) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path, help="a folder in which benchmarks.run has made b1/qc")
+    parser.add_argument("work", type=Path, help="a folder in which benchmarks.run has made b1/fast")
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared/data")
     options = parser.parse_args()
-    b1, run = prepare_workload("b1", options.data, options.work.absolute()), options.work / "runs/b1/qc"
+    b1, run = prepare_workload("b1", options.data, options.work.absolute()), options.work / "runs/b1/fast"
     chunks = (chunk.checked().mates for chunk in read_chunks(inspect_lanes([b1.reads], 0, None), 5000))
     print(f"reads: {seconds_for(chunks, of_fastq):.2f} s")
     genome = Genome.open(b1.genome)

@@ -1,6 +1,7 @@
 """Run the serial pipeline and mpirna side by side, and print their times, memory and agreement.
 
-A case is WORKLOAD/RUN. Each mpirna run is compared with the serial runs of its workload named before it.
+A case is WORKLOAD/RUN. Each mpirna run is compared with the serial runs of its workload named before it, and
+record by record with its oracle runs.
 """
 
 import argparse
@@ -12,7 +13,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.concordance import Comparison, f1
+from benchmarks.concordance import Comparison, differences_beyond_rounding, f1
 from benchmarks.measure import AS_ROOT, Measurement, measure
 from benchmarks.overlap import without_overlap
 from benchmarks.workloads import MPIRNA, NAMES, Workload, prepare_workload
@@ -47,12 +48,14 @@ RUNS = {
     "fast": Run(2, ()),
     "fast-1": Run(1, ()),
     "two-teams": Run(2, (), teams=2),
-    "qc": Run(2, (), files=(("--gtf", "gtf"),)),
-    "trim": Run(2, ("--trim",), files=(("--gtf", "gtf"),)),
-    "answers": Run(2, ANSWERS, files=(("--gtf", "gtf"),)),
-    "wasp": Run(2, ANSWERS, files=(("--gtf", "gtf"), ("--genotypes", "truth"))),
+    "trim": Run(2, ("--trim",)),
+    "answers": Run(2, ANSWERS),
+    "wasp": Run(2, ANSWERS, files=(("--genotypes", "truth"),)),
     "exact": Run(2, ("--calling", "exact")),
-    "stock": Run(2, ("--prepare", "gatk", "--calling", "exact")),
+    "oracle": Run(2, ("--calling", "exact", "--pairhmm", "gatk")),
+    "gvcf": Run(2, ("--gvcf",)),
+    "oracle-gvcf": Run(2, ("--gvcf", "--pairhmm", "gatk")),
+    "stock": Run(2, ("--prepare", "gatk", "--calling", "exact", "--pairhmm", "gatk")),
     "all-reads": Run(2, (), NO_DOWNSAMPLING),
 }
 
@@ -62,7 +65,7 @@ def run_serial(run: Run, workload: Workload, out: Path) -> Measurement:
     variables = {
         "GATK": str(chosen_path("gatk", None) or installed_command()),
         "THREADS": str(run.cores),
-        "KNOWN_SITES": str(workload.known_sites),
+        "KNOWN_SITES": str(workload.known_sites or ""),
         "QUALITY_OFFSET": str(workload.quality_offset),
         "HAPLOTYPECALLER_ARGS": run.haplotypecaller_args,
         "STAR_ONLY": "1" * run.star_only,
@@ -74,7 +77,7 @@ def run_serial(run: Run, workload: Workload, out: Path) -> Measurement:
 
 
 def run_mpirna(run: Run, workload: Workload, out: Path) -> Measurement:
-    command = ["mpirun", "-np", run.cores, *MPIRNA, "call", "--genome", workload.genome, "--index", workload.index]
+    command = ["mpirun", "-np", run.cores, *MPIRNA, "call", *workload.reference]
     inputs, variables = [*workload.inputs, "--sample", "S"], {}
     if run.teams > 1:
         names = [f"S{number or ''}" for number in range(run.teams)]
@@ -85,7 +88,7 @@ def run_mpirna(run: Run, workload: Workload, out: Path) -> Measurement:
         (out / "sheet.csv").write_text("\n".join(["sample,fastq_1,fastq_2", *rows]))
         inputs = ["--samples", out / "sheet.csv"]
         variables = {"MPIRNA_LIMITS": json.dumps({"ranks_per_node": run.cores // run.teams})}
-    command += [*inputs, "--known-sites", workload.known_sites, "--out", out]
+    command += [*inputs, "--out", out]
     command += ["--scratch", out / "scratch", "--haplotypecaller-args", run.haplotypecaller_args, *run.options]
     command += [word for flag, name in run.files for word in (flag, getattr(workload, name))]
     planned = subprocess.run(
@@ -109,6 +112,16 @@ def run_mpirna(run: Run, workload: Workload, out: Path) -> Measurement:
     return measured
 
 
+def compare_with_oracle(oracle: Path, out: Path) -> None:
+    """Print the records that differ. Calls from a gVCF are compared only with calls from a gVCF."""
+    theirs, ours = (sorted(folder.glob("samples/S/S*.vcf.gz")) for folder in (oracle, out))
+    if len(theirs) != len(ours):
+        return
+    for their_vcf, our_vcf in zip(theirs, ours, strict=True):
+        differences = differences_beyond_rounding(their_vcf, our_vcf)
+        print(f"  {len(differences)} differences from {oracle.name} in {our_vcf.name}", *differences, sep="\n    ")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Workloads: {NAMES}. Runs: {list(RUNS)}.")
     parser.add_argument("work", type=Path, help="a folder for inputs and outputs")
@@ -120,6 +133,7 @@ def main() -> None:
         parser.error(f"a case is WORKLOAD/RUN. {parser.epilog}")
     workloads = {name: prepare_workload(name, options.data, work) for name, _ in cases}
     serial_runs: dict[str, list[tuple[str, float, Path]]] = {name: [] for name in workloads}
+    oracle_runs: dict[str, list[Path]] = {name: [] for name in workloads}
     for name, run_name in cases:
         print(f"{name}/{run_name}", flush=True)
         run, workload, out = RUNS[run_name], workloads[name], work / "runs" / name / run_name
@@ -137,6 +151,10 @@ def main() -> None:
         for other, wall, other_vcf in serial_runs[name]:
             agreement = f"; {Comparison.of(other_vcf, vcf)}" if other_vcf.exists() and vcf.exists() else ""
             print(f"  {wall / measured.wall:.2f} times as fast as {other}{agreement}", flush=True)
+        for oracle in oracle_runs[name]:
+            compare_with_oracle(oracle, out)
+        if run_name.startswith("oracle"):
+            oracle_runs[name].append(out)
         if is_serial:
             serial_runs[name].append((run_name, measured.wall, vcf))
 

@@ -25,7 +25,7 @@ RECIPES = {
 B2_RECIPES = {"b2": Recipe(), "b2-x10": Recipe(pairs=10_000_000), "b2-aligned": Recipe(pairs=50_000_000)}
 B2_BYTES = {"b2": 25 * 10**9, "b2-x10": 30 * 10**9, "b2-aligned": 55 * 10**9}
 """Of free disk, for what is still to be made and one run."""
-NAMES = [*RECIPES, *B2_RECIPES, "gm12878"]
+NAMES = [*RECIPES, *B2_RECIPES, "gm12878", "airway"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Workload:
     genome: Path
     index: Path
     reads: tuple[Path, ...]
-    known_sites: Path
+    known_sites: Path | None
     truth: Path | None = None
     quality_offset: int = 33
     gtf: Path | None = None
@@ -42,6 +42,13 @@ class Workload:
     def inputs(self) -> list[object]:
         """As mpirna's options."""
         return ["--bam" if self.reads[0].suffix == ".bam" else "--reads", *self.reads]
+
+    @property
+    def reference(self) -> list[object]:
+        """As mpirna's options."""
+        annotation = ["--gtf", self.gtf] if self.gtf else []
+        known_sites = ["--known-sites", self.known_sites] if self.known_sites else []
+        return ["--genome", self.genome, "--index", self.index, *annotation, *known_sites]
 
     @property
     def input_bytes(self) -> int:
@@ -53,7 +60,13 @@ def prepare_workload(name: str, data: Path, work: Path) -> Workload:
         source = data / name
         genome, index = _reference([source / "genome.fa.gz"], source / "genes.gtf", work / "gm12878-reference")
         reads = tuple(sorted(source.glob("ENCSR000COQ1_?.fastq.gz")))
-        return Workload(genome.fasta, index, reads, source / "known_sites.1000g.vcf.gz", quality_offset=64)
+        known_sites = source / "known_sites.1000g.vcf.gz"
+        return Workload(genome.fasta, index, reads, known_sites, quality_offset=64, gtf=source / "genes.gtf")
+    if name == "airway":
+        source = data / name
+        genome, index = _reference([source / "genome.fa.gz"], source / "genes.gtf", work / "airway-reference")
+        reads = tuple(sorted(source.glob("SRR1039508_R?.fastq.gz")))
+        return Workload(genome.fasta, index, reads, known_sites=None, gtf=source / "genes.gtf")
     if name in B2_RECIPES:
         return _b2(name, data, work)
     genome, index, gtf = human_reference(data, work)

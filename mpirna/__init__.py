@@ -1,3 +1,3 @@
 """RNA-seq reads to variant calls under MPI."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -54,8 +54,9 @@ def shared_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def gatk():
-    command, options = quick_gatk(platformdirs.user_cache_path("mpirna-tests", ensure_exists=True))
-    os.environ["MPIRNA_JAVA_OPTIONS"] = options
+    command, stock_options, our_options = quick_gatk(platformdirs.user_cache_path("mpirna-tests", ensure_exists=True))
+    os.environ["STOCK_JAVA_OPTIONS"] = stock_options
+    os.environ["MPIRNA_JAVA_OPTIONS"] = our_options
     return command
 
 

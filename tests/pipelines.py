@@ -49,7 +49,7 @@ def mpirna(ranks, *arguments, limits=None, check=True, **variables):
 
 def run_stock(*words, cwd=None, **variables):
     """A stock tool, or a script of them."""
-    variables = os.environ | {"JAVA_TOOL_OPTIONS": os.environ.get("MPIRNA_JAVA_OPTIONS", "")} | variables
+    variables = os.environ | {"JAVA_TOOL_OPTIONS": os.environ.get("STOCK_JAVA_OPTIONS", "")} | variables
     done = subprocess.run(list(map(str, words)), cwd=cwd, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

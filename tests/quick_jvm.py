@@ -8,6 +8,7 @@ import sys
 from contextlib import closing
 
 from mpirna.simulation.made_up_alignments import write_made_up_sample
+from mpirna.tools.gatk import pairhmm
 from mpirna.tools.gatk.program import GatkProgram
 from mpirna.tools.launcher import Launcher
 from tests.once import made_once, name_for
@@ -28,11 +29,11 @@ _TOOLS = [
 
 
 def quick_gatk(cache):
-    """The stock `gatk` command, and the options with which any JVM on its class path starts quickly."""
+    """Return the stock `gatk` command, the options with which it starts quickly, and those for mpirna's JVMs."""
     with closing(Launcher()) as launcher:
         program = GatkProgram.find(None, None, launcher)
     if not program.java:
-        return program.path, OPTIONS
+        return program.path, OPTIONS, OPTIONS
     java, class_path = program.java.library.parents[2] / "bin/java", os.pathsep.join(map(str, program.class_path))
 
     def fill(folder):
@@ -49,12 +50,15 @@ def quick_gatk(cache):
         run = {"cwd": folder / "sample", "capture_output": True, "text": True, "check": True}
         done = subprocess.run([*jvm, "-XX:DumpLoadedClassList=classes"], input=requests, **run)
         assert done.stdout.split() == ["1"] * len(_TOOLS), done.stderr
-        archive = ["-XX:SharedClassListFile=classes", "-XX:SharedArchiveFile=../classes.jsa"]
-        subprocess.run([java, "-Xshare:dump", *archive, "-cp", class_path], **run)
+        # An archive serves one boot class path, and mpirna's PairHMM lies on that.
+        for name, boot_options in (("stock", []), ("mpirna", [pairhmm.offer_to_jvm(folder / "sample")])):
+            archive = ["-XX:SharedClassListFile=classes", f"-XX:SharedArchiveFile=../{name}.jsa"]
+            subprocess.run([java, "-Xshare:dump", *archive, *boot_options, "-cp", class_path], **run)
         main = shlex.join(["-cp", class_path, "org.broadinstitute.hellbender.Main"])
         options = 'if [ "$1" = --java-options ]; then options=$2; shift 2; fi'
         (folder / "gatk").write_text(f'#!/bin/sh\n{options}\nexec {shlex.quote(str(java))} $options {main} "$@"\n')
         (folder / "gatk").chmod(0o755)
 
-    folder = made_once(cache / name_for("jvm", program, program.class_path[0].stat().st_mtime), fill)
-    return folder / "gatk", f"{OPTIONS} -XX:SharedArchiveFile={folder / 'classes.jsa'}"
+    key = name_for("jvm", program, program.class_path[0].stat().st_mtime, pairhmm.LIBRARY.stat().st_size)
+    folder = made_once(cache / key, fill)
+    return folder / "gatk", *(f"{OPTIONS} -XX:SharedArchiveFile={folder / name}.jsa" for name in ("stock", "mpirna"))

@@ -1,5 +1,6 @@
 # The layout of one BAM record, for every kernel that reads raw bytes.
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdlib cimport llabs
 from libc.string cimport memchr, memcpy
 
 cdef packed struct Record:
@@ -89,6 +90,28 @@ cdef inline int64_t reference_end(const Record* record) noexcept nogil:
         if uses_reference(cigar_at(record, i)):
             end += cigar_at(record, i) >> 4
     return end
+
+cdef enum:
+    LONGEST_WITH_ADAPTOR = 100  # GATK looks for none in a longer fragment, by its signed length.
+
+cdef inline bint may_have_adaptor(const Record* record, int reverse_mate_flag) noexcept nogil:
+    """True for a short pair in which only the mate with that flag is reversed."""
+    if record.template_length == 0 or record.template_length > LONGEST_WITH_ADAPTOR:
+        return False
+    return record.flag & (PAIRED | MATE_UNMAPPED | REVERSE | MATE_REVERSE) == PAIRED | reverse_mate_flag
+
+cdef inline int64_t fragment_start(const Record* record) noexcept nogil:
+    """GATK's pile-ups take the bases before this position for adaptor."""
+    if may_have_adaptor(record, REVERSE) and record.mate_position < reference_end(record) - 1:
+        return record.mate_position
+    return 0
+
+cdef inline int64_t fragment_end(const Record* record) noexcept nogil:
+    """GATK's pile-ups take the bases from this position on for adaptor."""
+    cdef int64_t size = record.template_length
+    if may_have_adaptor(record, MATE_REVERSE) and record.position <= record.mate_position + size:
+        return record.position + llabs(size)
+    return INT64_MAX
 
 cdef inline int64_t unclipped_five_prime(const Record* record) noexcept nogil:
     """Where the read's first sequenced base would lie if nothing were clipped."""

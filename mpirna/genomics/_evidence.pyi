@@ -4,7 +4,6 @@ from numpy.typing import NDArray
 from mpirna.formats.arrays import Bytes, Ints
 
 INDEL: int
-CLIP: int
 
 def differences(
     data: Bytes, offsets: Ints, sites: Ints, genome: Bytes, lowest_quality: int

@@ -3,16 +3,16 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from mpirna.formats.bam_layout cimport (
-    DELETION, INSERTION, SOFT_CLIP, Record, base_at, bases_of, cigar_at, is_aligned, name_of, qualities_of,
-    uses_read, uses_reference,
+    DELETION, INSERTION, Record, base_at, bases_of, cigar_at, is_aligned, name_of, qualities_of, uses_read,
+    uses_reference,
 )
 
 import numpy as np
 
 cdef enum:
-    INDEL_ALLELE, CLIP_ALLELE
+    INDEL_ALLELE = 0
 
-INDEL, CLIP = INDEL_ALLELE, CLIP_ALLELE
+INDEL = INDEL_ALLELE
 
 
 cdef int64_t list_differences(
@@ -36,9 +36,6 @@ cdef int64_t list_differences(
                     count += 1
         elif element & 15 == INSERTION or element & 15 == DELETION:
             out[count] = site << 8 | INDEL_ALLELE
-            count += 1
-        elif element & 15 == SOFT_CLIP:
-            out[count] = (site - (at > 0)) << 8 | CLIP_ALLELE
             count += 1
         if uses_read(element):
             at += length

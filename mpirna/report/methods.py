@@ -83,12 +83,20 @@ def _calling(run: Run) -> Iterator[str]:
     yield (
         f"Variants were called{where} with the HaplotypeCaller of {gatk}, without soft-clipped bases, "
         f"at a ploidy of {options['ploidy']} and a confidence of at least {options['min_confidence']:g}"
-        + (", around candidate sites." if options["calling"] == "fast" else ".")
+        f"{_shortcuts(run)}."
     )
     if options["gvcf"]:
         together = ", and together after CombineGVCFs" if options["joint"] else ""
         yield f"The samples' gVCFs were genotyped with GenotypeGVCFs one by one{together}."
     yield from _filtering(run)
+
+
+def _shortcuts(run: Run) -> str:
+    if run["options"]["calling"] != "fast":
+        return ""
+    # A report can be made anew of a run from before --pairhmm, and those runs thinned their reads.
+    thinning = "" if "pairhmm" in run["options"] else " and at a depth thinned to about 200"
+    return f", around candidate sites{thinning}"
 
 
 def _filtering(run: Run) -> Iterator[str]:

@@ -59,7 +59,7 @@ def test_a_piece_goes_to_every_shard_that_sees_it(reference):
     pieces = reference.records([reference.line(f"r{n}", start) for n, start in enumerate(starts)])
     survey = Survey.empty(genome)
     survey.add(pieces, genome, ExactSelection(), 100)
-    shards = Shards.plan(survey.piece_ends, ExactSelection(), 130, 2)
+    shards = Shards.plan(survey.piece_ends, 130, 2)
     assert set(shards.halos[1:-1]) == {0, HALO}
     copies, numbers = shards.route(pieces, genome)
     wanted = {

@@ -46,19 +46,19 @@ def test_fast_needs_two_reads_that_agree_and_takes_in_active_neighbours(referenc
         reference.line("neighbour", 1080, wrong_at=1100),
         reference.line("alone", 5000, wrong_at=5010),
     ]
-    assert focus(FastSelection(), reference, lines) == (["a", "b", "neighbour"], [[985, 1146]])
+    assert focus(FastSelection(), reference, lines) == (["a", "b", "neighbour"], [[980, 1151]])
 
 
 def test_fast_keeps_one_indel_if_another_read_differs_nearby(reference):
     bases = reference.bases[1000:1020] + reference.bases[1022:1052]
     gapped = reference.line("gapped", 1000, cigar="20M2D30M", bases=bases)
     assert focus(FastSelection(), reference, [gapped])[1] == []
-    assert focus(FastSelection(), reference, [gapped, reference.line("b", 975, wrong_at=1022)])[1] == [[975, 1068]]
+    assert focus(FastSelection(), reference, [gapped, reference.line("b", 975, wrong_at=1022)])[1] == [[969, 1073]]
 
 
-def test_fast_thins_a_deep_site_and_ignores_its_errors(reference):
+def test_fast_keeps_every_read_of_a_deep_site_and_ignores_its_errors(reference):
     def pile(alternative_every):
         return [reference.line(f"r{n}", 1000, wrong_at=None if n % alternative_every else 1030) for n in range(4000)]
 
     assert focus(FastSelection(), reference, pile(100)) == ([], [])
-    assert len(focus(FastSelection(), reference, pile(2))[0]) == pytest.approx(FastSelection.deepest, rel=0.2)
+    assert len(focus(FastSelection(), reference, pile(2))[0]) == 4000

@@ -1,4 +1,4 @@
-"""The first release, from this repository's history: its files, its command lines, and runs of it."""
+"""Earlier releases, from this repository's history: the first one's files and command lines, and runs of them."""
 
 import re
 import signal
@@ -12,6 +12,7 @@ from tests.once import made_once, name_for
 from tests.pipelines import ROOT, environment, run_stock
 
 COMMIT = "302bf48"
+LAST_COMMIT_THAT_THINNED = "01e25b9"
 
 _RUN = "from mpirna.cli.main import run; run()"
 # The release never changes, so its insides give an exact moment to die at: just after an entry in a journal.
@@ -89,16 +90,15 @@ class Release:
     folder: Path
 
     @classmethod
-    def built_in(cls, cache):
+    def built_in(cls, cache, commit=COMMIT):
         def build(folder):
-            run_stock("git", "archive", "--output", folder / "source.tar", COMMIT, cwd=ROOT)
+            run_stock("git", "archive", "--output", folder / "source.tar", commit, cwd=ROOT)
             run_stock("tar", "-xf", "source.tar", cwd=folder)
-            cythonize = [sys.executable, "-m", "Cython.Build.Cythonize", "--inplace", "--parallel", 2]
-            run_stock(*cythonize, "mpirna/*/*.pyx", cwd=folder, CFLAGS="-O0 -g0")
+            run_stock(sys.executable, "setup.py", "build_ext", "--inplace", "-j", 2, cwd=folder, CFLAGS="-O0 -g0")
             # Its own entry points, which come before those of today's code.
             run_stock(sys.executable, "setup.py", "egg_info", cwd=folder)
 
-        return cls(made_once(cache / name_for("release", COMMIT, sys.version), build))
+        return cls(made_once(cache / name_for("release", commit, sys.version), build))
 
     def run(self, *arguments, limits=None, plugins=None):
         done = self._start(_RUN, arguments, limits, plugins)

@@ -1,5 +1,6 @@
 """The guide's commands install mpirna away from the checkout. Root runs them as the user nobody."""
 
+import json
 import os
 import pwd
 import re
@@ -13,6 +14,7 @@ from pathlib import Path
 import platformdirs
 import pytest
 
+from mpirna.tools.gatk import pairhmm
 from mpirna.tools.gatk.install import installed_command
 from tests.pipelines import ROOT, run_stock, vcf_records
 from tests.product.manual import INSTALL_COMMANDS
@@ -67,6 +69,8 @@ def test_the_demo_passes_under_open_mpi_and_mpich(home, source):
     )
     found, planted = map(int, re.search(r"Found (\d+) of the (\d+) variants", printed).groups())
     assert found > planted / 2 > 20
+    run = json.loads((home / "mpirna-demo/run.json").read_text())
+    assert [pairhmm.is_ours(name) for name in run["samples"]["demo"]["calls"]["pair_hmm"]] == [True]
 
     # Debian gives MPICH's library another name than the one that mpi4py's wheel asks for.
     (home / "libmpi.so.12").symlink_to(Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"), "libmpich.so.12"))

@@ -13,8 +13,15 @@ from mpirna.cli.main import main
 from mpirna.errors import UsageError
 from mpirna.report.trace import read_trace
 from tests.clusters.results import SMALL_STEPS, SmallJobs, results_in
-from tests.pipelines import mpirna, refusal, run_once
-from tests.product.release import Release, install_plugins, released_flags, released_text
+from tests.pipelines import Output, mpirna, refusal, run_once, vcf_records
+from tests.product.release import (
+    COMMIT,
+    LAST_COMMIT_THAT_THINNED,
+    Release,
+    install_plugins,
+    released_flags,
+    released_text,
+)
 from tests.studies import Counted, rows_of, write_sheet
 
 # Joint genotyping gets several regions, and a killed job's folder is soon seen to be free.
@@ -174,6 +181,30 @@ def test_a_finished_folder_gives_its_report_and_is_not_redone(release, jobs, com
 
     go_on(jobs, command, tmp_path)
     assert not tasks_by_stage(tmp_path).keys() & {*ALIGNING[command], SHARDS, REGIONS}
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("commit", [COMMIT, LAST_COMMIT_THAT_THINNED])
+def test_thinned_calls_are_made_again_from_the_bam_file_and_only_once(toy, commit, pytestconfig, tmp_path):
+    Release.built_in(pytestconfig.cache.mkdir("release"), commit).run(*toy.arguments(tmp_path))
+    mpirna(0, "report", tmp_path)
+    assert "thinned to about 200" in (tmp_path / "report.html").read_text()
+
+    again = Output(tmp_path, mpirna(2, *toy.arguments(tmp_path)).stderr)
+    assert "S: an earlier release thinned the reads at deep sites" in again.messages
+    assert SHARDS in again.stages()
+    assert not again.stages() & ALIGNING["call"]
+    assert vcf_records(again["vcf.gz"]) == vcf_records(toy.call(2)["vcf.gz"])
+    assert "thinned" not in (tmp_path / "report.html").read_text()
+    assert "S: finished by an earlier run" in mpirna(0, *toy.arguments(tmp_path)).stderr
+
+
+@pytest.mark.thorough
+def test_exact_calls_of_the_last_release_that_thinned_are_not_redone(toy, pytestconfig, tmp_path):
+    arguments = [*toy.arguments(tmp_path), "--joint"]
+    Release.built_in(pytestconfig.cache.mkdir("release"), LAST_COMMIT_THAT_THINNED).run(*arguments)
+    assert "S: finished by an earlier run" in mpirna(0, *arguments).stderr
+    assert REGIONS not in tasks_by_stage(tmp_path)
 
 
 @pytest.mark.thorough

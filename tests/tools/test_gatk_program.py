@@ -6,6 +6,7 @@ import pytest
 
 from mpirna.cli.main import main
 from mpirna.errors import MpirnaError
+from mpirna.tools.gatk import pairhmm
 from mpirna.tools.gatk.jvm import Jvm
 from mpirna.tools.gatk.program import GatkProgram
 from mpirna.tools.launcher import Launcher
@@ -107,6 +108,8 @@ def test_a_release_zip_is_unpacked_under_a_prefix_and_runs(launcher, tmp_path):
 def test_the_oldest_supported_gatk_gives_the_serial_answer(toy, pytestconfig):
     command = main(["install-gatk", "--release", "4.5.0.0", "--prefix", str(pytestconfig.cache.mkdir("oldest-gatk"))])
     ours = toy.call(2, "--gatk", command, "--prepare", "gatk", "--calling", "exact")
-    assert json.loads((ours.folder / "run.json").read_text())["tools"]["GATK"] == "4.5.0.0"
+    run = json.loads((ours.folder / "run.json").read_text())
+    assert run["tools"]["GATK"] == "4.5.0.0"
+    assert [pairhmm.is_ours(name) for name in run["samples"]["S"]["calls"]["pair_hmm"]] == [True]
     assert bam_records(ours["bam"]) == bam_records(toy.serial / "marked.bam")
     assert_concordant(toy.serial / "calls.vcf.gz", ours["vcf.gz"])

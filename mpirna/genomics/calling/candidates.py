@@ -7,6 +7,7 @@ from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
 from mpirna.genomics import _evidence, intervals
 from mpirna.genomics.alignments import Extents
+from mpirna.genomics.calling.activity import REACH, Activity
 
 LOWEST_QUALITY = 10
 """HaplotypeCaller's assembler ignores worse bases."""
@@ -17,42 +18,29 @@ LOWEST_SNP_SHARE = 0.05
 LOWEST_INDEL_SHARE = 0.02
 """Lower, because reads that end near an indel are aligned without it and count as reference here."""
 INDEL_REACH = 20
-LOWEST_ACTIVE_SHARE = 0.1
-REACH, CLIP_REACH = 45, 100
-"""How far HaplotypeCaller's smoothing spreads a position's activity. It spreads that of a soft clip further."""
 
 
-class Depth:
-    def __init__(self, extents: Extents) -> None:
-        self._starts, self._ends = np.sort(extents.start), np.sort(extents.end)
-
-    def at(self, sites: Ints) -> Ints:
-        return np.searchsorted(self._starts, sites, side="right") - np.searchsorted(self._ends, sites, side="right")
-
-
-def candidate_windows(pieces: Records, extents: Extents, depth: Depth, genome: Genome) -> Ints:
-    """The stretches of activity that hold a candidate.
+def candidate_windows(pieces: Records, extents: Extents, genome: Genome) -> Ints:
+    """Return the stretches of activity that hold a candidate.
 
     HaplotypeCaller assembles runs of active positions as a whole, and a marginal call depends on where its
-    run begins and ends. So a window takes in every neighbour that could be part of the run.
+    run begins and ends. So a window takes in every active site whose reach meets the run.
     """
+    activity = Activity(pieces, extents, genome)
     reads, sites, alleles = _evidence.differences(
         pieces.data, pieces.offsets, extents.start, genome.bases, LOWEST_QUALITY
     )
-    real = alleles != _evidence.CLIP
-    candidates = _candidate_sites(reads[real], sites[real], alleles[real], depth)
-    places, support = np.unique(sites, return_counts=True)
-    active = np.concatenate([candidates, places[support >= LOWEST_ACTIVE_SHARE * depth.at(places)]])
-    reach = np.where(np.isin(active, sites[~real]), CLIP_REACH, REACH)
-    runs = intervals.merged(active - reach, active + reach + 1)
+    candidates = _candidate_sites(reads, sites, alleles, activity)
+    active = np.concatenate([candidates, activity.active_sites()])
+    runs = intervals.merged(active - REACH, active + REACH + 1)
     windows: Ints = runs[intervals.overlapping(runs[:, 0], runs[:, 1], intervals.merged(candidates, candidates + 1))]
     return windows
 
 
-def _candidate_sites(reads: Ints, sites: Ints, alleles: Ints, depth: Depth) -> Ints:
+def _candidate_sites(reads: Ints, sites: Ints, alleles: Ints, activity: Activity) -> Ints:
     keys, support = np.unique(sites << 8 | alleles, return_counts=True)
     lowest_share = np.where(keys & 255 == _evidence.INDEL, LOWEST_INDEL_SHARE, LOWEST_SNP_SHARE)
-    frequent = support >= lowest_share * depth.at(keys >> 8)
+    frequent = support >= lowest_share * activity.depth_at(keys >> 8)
     shared = keys[frequent & (support >= FEWEST_READS)] >> 8
 
     # An indel that one read shows may be in another too, aligned there as mismatches.

@@ -10,7 +10,7 @@ from mpirna.formats.genome import Genome
 from mpirna.formats.records import DUPLICATE, QC_FAIL, SECONDARY, UNMAPPED, Records
 from mpirna.genomics import _evidence, intervals
 from mpirna.genomics.alignments import extents_of
-from mpirna.genomics.calling.candidates import Depth, candidate_windows
+from mpirna.genomics.calling.candidates import candidate_windows
 
 # HaplotypeCaller's defaults.
 LOWEST_MAPQ = 20
@@ -25,22 +25,17 @@ class Selection:
     """Every mapped read, and the covered intervals: safe whatever HaplotypeCaller's arguments are."""
 
     mode = "exact"
-    shard_size = 3
-    """A multiple of the smallest. With more work there can be larger shards, each of which costs a start-up."""
 
     def usable(self, records: Records) -> Mask:
         mapped: Mask = records.heads()["flag"] & UNMAPPED == 0
         return mapped
-
-    def most_reads_in(self, bases: int) -> float:
-        return READS_PER_START * bases
 
     def collect(self, batches: Iterable[Records]) -> Records:
         pieces = Records.join(list(batches))
         return pieces.take(np.argsort(pieces.ordinals, kind="stable"))
 
     def focus(self, pieces: Records, genome: Genome, owned: range, seen: range) -> tuple[Records, Ints]:
-        """The pieces and the intervals that can matter to the calls in `owned`."""
+        """Return those of the recalibrated pieces, and the intervals, that can matter to the calls in `owned`."""
         extents = extents_of(pieces, genome)
         covered = intervals.merged(extents.start - LONGEST_ASSEMBLY_REGION, extents.end + LONGEST_ASSEMBLY_REGION)
         return pieces, intervals.clipped(covered, seen)
@@ -74,8 +69,7 @@ class FastSelection(ExactSelection):
 
     def focus(self, pieces: Records, genome: Genome, owned: range, seen: range) -> tuple[Records, Ints]:
         extents = extents_of(pieces, genome)
-        depth = Depth(extents)
-        windows = intervals.clipped(candidate_windows(pieces, extents, depth, genome), seen)
+        windows = intervals.clipped(candidate_windows(pieces, extents, genome), seen)
         windows = windows[(windows[:, 0] < owned.stop) & (windows[:, 1] > owned.start)]
         near = intervals.overlapping(extents.start - ASSEMBLY_PADDING, extents.end + ASSEMBLY_PADDING, windows)
         return pieces.take(near), windows

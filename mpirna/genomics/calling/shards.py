@@ -11,13 +11,15 @@ from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
 from mpirna.genomics import intervals
 from mpirna.genomics.alignments import extents_of
-from mpirna.genomics.calling.selection import ASSEMBLY_PADDING, LONGEST_ASSEMBLY_REGION, Selection
+from mpirna.genomics.calling.selection import ASSEMBLY_PADDING, LONGEST_ASSEMBLY_REGION, READS_PER_START
 from mpirna.genomics.cuts import BIN_BITS, costs_between, cut_evenly, gap_edges
 
 HALO = 2000
 """How far past a cut among reads a shard looks, since assembly regions shift near an interval's edge."""
 GAP_MARGIN_BINS = 2
 STRETCH = 1.5
+COST_UNITS_PER_SHARD = 3
+"""Checkpoints record the unit, so it stays apart from this factor."""
 COST_OF_A_COVERED_BIN = 4
 """In reads. HaplotypeCaller spends time on every covered position, however shallow."""
 
@@ -54,11 +56,11 @@ class Shards:
     costs: list[float]
 
     @classmethod
-    def plan(cls, piece_ends: NDArray[np.uint32], selection: Selection, shard_cost: int, fewest_bins: int) -> Self:
+    def plan(cls, piece_ends: NDArray[np.uint32], shard_cost: int, fewest_bins: int) -> Self:
         covered = piece_ends > 0
-        costs = np.minimum(piece_ends / 2, selection.most_reads_in(1 << BIN_BITS)) + COST_OF_A_COVERED_BIN * covered
+        costs = np.minimum(piece_ends / 2, READS_PER_START << BIN_BITS) + COST_OF_A_COVERED_BIN * covered
         gaps = gap_edges(covered, GAP_MARGIN_BINS)
-        edges = cut_evenly(costs, gaps, shard_cost * selection.shard_size, STRETCH, fewest_bins)
+        edges = cut_evenly(costs, gaps, shard_cost * COST_UNITS_PER_SHARD, STRETCH, fewest_bins)
         halos = np.where(np.isin(edges, gaps), 0, HALO)
         halos[[0, -1]] = 0
         return cls(edges << BIN_BITS, halos, costs_between(costs, edges))

@@ -102,7 +102,7 @@ class CallShards(SampleStage):
 
     def _plan(self, pieces: Pieces) -> Shards:
         piece_ends, limits = self._requested.only_nearby(pieces.survey.piece_ends), self._job.limits
-        return Shards.plan(piece_ends, self._selection, limits.shard_cost, limits.fewest_shard_bins)
+        return Shards.plan(piece_ends, limits.shard_cost, limits.fewest_shard_bins)
 
     def _send_to_shards(self, sample: Sample, pieces: Pieces, shards: Shards) -> Buckets:
         """Nothing goes to a shard that costs nothing."""
@@ -126,14 +126,12 @@ class CallShards(SampleStage):
             pieces = selection.collect(batches_in(buckets, number, self._job.limits.batch_bytes))
             if len(pieces):
                 task.name = f"{place}, deepest at {deepest_place(pieces, genome)} in {sample.name}"
-            if self._region_step and len(pieces):
                 pieces = recalibrate(pieces.in_htsjdk_order())
+            if self._region_step and len(pieces):
                 pieces = yield from self._user_step(self._region_step, sample.groups, pieces, place)
             pieces, windows = selection.focus(pieces, genome, shard.owned, shard.seen)
             task.size = len(pieces)
             if len(pieces) and (bed := bed_text(intersection(windows, self._requested.sites), genome)):
-                pieces = pieces.in_htsjdk_order()
-                pieces = pieces if self._region_step else recalibrate(pieces)
                 found = yield from self._call(sample.groups, pieces, bed, "shard")
             writer.add(shard.owned, replace(found, calls=found.calls.within(shard.owned, genome)))
 
@@ -178,7 +176,7 @@ class CallShards(SampleStage):
         except (MpirnaError, ValueError) as error:
             raise MpirnaError(f"{label}: {error} It must write a BAM file to its second argument.") from error
         shutil.rmtree(folder)
-        return pieces.take(self._selection.usable(pieces))
+        return pieces.take(self._selection.usable(pieces)).in_htsjdk_order()
 
     def _write_indexed(self, bam: Path, groups: Sequence[ReadGroup], pieces: Records) -> None:
         write_bam(bam, sorted_header(self._genome, groups), [pieces])

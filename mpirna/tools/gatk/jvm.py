@@ -16,6 +16,25 @@ from mpirna.tools.gatk.program import GatkProgram, Java
 from mpirna.tools.launcher import Child, Launcher, ToolError, is_readable
 
 HEAP_GIB = 2
+# Every rank compiles GATK's code anew. These make that cheaper, and the compiled code is as fast as without them.
+_COMPILER_OPTIONS = (
+    # Most of the compiler's time would go into deep inlining.
+    "-XX:MaxInlineLevel=6",
+    "-XX:FreqInlineSize=100",
+    "-XX:InlineSmallCode=1000",
+    # Only code that is ten times as hot as usual gets the slow compiler.
+    "-XX:Tier4InvocationThreshold=50000",
+    "-XX:Tier4MinInvocationThreshold=6000",
+    "-XX:Tier4CompileThreshold=150000",
+    "-XX:Tier4BackEdgeThreshold=400000",
+    # GATK's loops follow pointers, and gain nothing from being reshaped.
+    "-XX:LoopOptsCount=5",
+    "-XX:LoopUnrollLimit=0",
+    "-XX:-LoopUnswitching",
+    "-XX:-PartialPeelLoop",
+    "-XX:-UseLoopPredicate",
+    "-XX:-UseSuperWord",
+)
 _TRIAL_VCF = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n1\t1\t.\tA\tC\t.\t.\t.\n"
 
 
@@ -57,8 +76,12 @@ class Jvm:
         # GATK makes this path absolute and then a URI, which breaks if it holds a space.
         self._options += ["-Djava.io.tmpdir=/proc/self/cwd", "-XX:+UseTransparentHugePages", "-XX:-UsePerfData"]
         self._options += ["-XX:+ExitOnOutOfMemoryError", "-XX:-CreateCoredumpOnCrash", "-XX:MinHeapFreeRatio=15"]
-        # Every rank compiles GATK's code anew, and most of that time goes into deep inlining.
-        self._options += ["-XX:MaxInlineLevel=6", "-XX:FreqInlineSize=100", "-XX:InlineSmallCode=1000"]
+        # A deep region's reads and graph then die young, and are never copied.
+        self._options.append("-XX:NewSize=320m")
+        self._options += _COMPILER_OPTIONS
+        if threads == 1:
+            # On one core, running slow code while its successor is being compiled only wastes time.
+            self._options.append("-Xbatch")
         if has_our_pairhmm:
             self._options.append(pairhmm.offer_to_jvm(scratch))
         self._options += os.environ.get("MPIRNA_JAVA_OPTIONS", "").split()

@@ -4,6 +4,7 @@ Each line of standard input is a tool's command as JSON. Each line of standard o
 1 for success or 0 for failure. All that the tools print goes to standard error.
 """
 
+import gc
 import json
 import os
 import sys
@@ -57,6 +58,8 @@ def main() -> None:
     _gatk_class("Main")()
     configuration = _gatk_class("utils.config.ConfigFactory").getInstance()
     configuration.initializeConfigurationsFromCommandLineArgs([], "--gatk-config-file")
+    # JPype has Python collect its garbage each time that Java does, which is quick only if it skips what is here now.
+    gc.freeze()
     for line in sys.stdin:
         os.write(answers, b"%d\n" % run_tool(*json.loads(line)))
 
