@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.concordance import differences_beyond_rounding, read_calls
 from mpirna.formats.bam import read_bam
-from mpirna.formats.genome import Genome
+from mpirna.formats.genome import write_genome
 from mpirna.formats.records import Records
 from mpirna.genomics.alignments import extents_of
 from mpirna.genomics.calling.activity import REACH, Activity
@@ -115,7 +115,7 @@ def test_haplotypecaller_assembles_only_within_reach_of_our_active_sites(request
     bam = data.serial / ("recalibrated.bam" if data.known_sites else "split.bam")
     outputs = ["-O", "calls.vcf", "--assembly-region-out", "regions.igv", "--just-determine-active-regions"]
     data.stock_gatk("HaplotypeCaller", "-I", bam, *outputs, "--max-reads-per-alignment-start", 0, cwd=tmp_path)
-    genome = Genome.open(data.plain_genome)
+    genome = write_genome(data.genome, tmp_path / "clean.fa")
     is_assembled = np.zeros(len(genome.bases), bool)
     for contig, start, end, _, score in map(str.split, (tmp_path / "regions.igv").read_text().splitlines()[2:]):
         origin = genome.starts[genome.names.index(contig)]
