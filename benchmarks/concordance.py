@@ -2,6 +2,8 @@
 
 import argparse
 import gzip
+import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -11,8 +13,10 @@ import pysam
 
 Call = tuple[str, int, tuple[str, ...], tuple[str, ...]]
 
+PL_OF_UNSEEN_ALLELE = "PL with <NON_REF>"
+"""In a gVCF's variants. A read gives <NON_REF> the median of the likelihoods below its best, so rounding can move it."""
 # A likelihood's last digits can move a rounded value by one step.
-ROUNDING_STEPS = {"QUAL": 1.01, "PL": 1, "GQ": 1}
+ROUNDING_STEPS = {"QUAL": 1.01, "PL": 1, "GQ": 1, PL_OF_UNSEEN_ALLELE: 1}
 EXACT_FIELDS = ("FILTER", "END", "GT", "AD", "DP", "MIN_DP")
 
 
@@ -106,8 +110,18 @@ def _fields_by_record(path: Path) -> dict[str, dict[str, str]]:
             contig, position, _, ref, alts, quality, filters, info, names, values = line.split()
             fields = dict(zip(names.split(":"), values.split(":"), strict=False))
             fields |= {"QUAL": quality, "FILTER": filters, "END": info if info.startswith("END=") else "."}
+            if alts.endswith(",<NON_REF>"):
+                fields |= _likelihoods_apart(fields, seen_alleles=1 + alts.count(","))
             records[f"{contig}:{position} {ref}>{alts}"] = fields
     return records
+
+
+def _likelihoods_apart(fields: dict[str, str], seen_alleles: int) -> dict[str, str]:
+    """Part the genotypes of the alleles that were seen from those with <NON_REF>, which come last."""
+    ploidy = len(re.split("[/|]", fields["GT"]))
+    seen_genotypes = math.comb(seen_alleles + ploidy - 1, ploidy)
+    likelihoods = fields.get("PL", ".").split(",")
+    return {"PL": ",".join(likelihoods[:seen_genotypes]), PL_OF_UNSEEN_ALLELE: ",".join(likelihoods[seen_genotypes:])}
 
 
 def _agree(one: str, other: str, tolerance: float) -> bool:
