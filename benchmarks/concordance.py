@@ -14,7 +14,7 @@ import pysam
 Call = tuple[str, int, tuple[str, ...], tuple[str, ...]]
 
 PL_OF_UNSEEN_ALLELE = "PL with <NON_REF>"
-"""In a gVCF's variants. A read gives <NON_REF> the median of the likelihoods below its best, so rounding can move it."""
+"""In a gVCF. A read gives <NON_REF> the median of the likelihoods below its best, so rounding can move it far."""
 # A likelihood's last digits can move a rounded value by one step.
 ROUNDING_STEPS = {"QUAL": 1.01, "PL": 1, "GQ": 1, PL_OF_UNSEEN_ALLELE: 1}
 EXACT_FIELDS = ("FILTER", "END", "GT", "AD", "DP", "MIN_DP")

@@ -3,6 +3,7 @@
 import traceback
 
 from mpirna.errors import MpirnaError
+from mpirna.formats.secrets import without_secrets
 
 INTERRUPTED = 130
 
@@ -19,4 +20,6 @@ def describe(error: BaseException, debug: bool) -> tuple[int, str]:
         message = f"S3: {error}. Check the bucket, the credentials and the network."
     else:
         message = f"a fault in mpirna ({error!r}). Run again with --debug, and report what it prints."
-    return status, "".join(traceback.format_exception(error) if debug else []) + f"mpirna: error: {message}"
+    details = "".join(traceback.format_exception(error)) if debug else ""
+    # argparse and the tools repeat the words that they were given.
+    return status, without_secrets(f"{details}mpirna: error: {message}")

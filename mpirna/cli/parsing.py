@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar, cast
 from argparse_dataclass import ArgumentParser
 
 from mpirna.errors import UsageError
+from mpirna.options.flags import spelled
 
 T = TypeVar("T")
 
@@ -26,7 +27,7 @@ def parse(options: type[T], command: str, description: str | None, arguments: Se
     )
     for field in fields(cast(Any, options)):
         if "action" in field.metadata:  # argparse-dataclass does not pass it on.
-            parser.add_argument(f"--{field.name}", **field.metadata)
+            parser.add_argument(spelled(field.name), dest=field.name, default=field.default, **field.metadata)
     return cast(T, parser.parse_args(joined))
 
 

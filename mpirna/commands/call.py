@@ -10,7 +10,8 @@ from mpirna.genomics.library import figures as library
 from mpirna.inputs.sample import Sample
 from mpirna.options.call import CallOptions
 from mpirna.results.library_files import write_library_files
-from mpirna.results.output_folder import IDENTITY_TABLE, OutputFolder
+from mpirna.results.names import IDENTITY_TABLE
+from mpirna.results.output_folder import OutputFolder
 from mpirna.results.problems import with_problems
 from mpirna.results.run_files import write_run_files
 from mpirna.results.tables import Facts, qc_table, write_exon_table, write_tables, write_variant_table
@@ -74,7 +75,8 @@ QC_COLUMNS = (
 
 def run_call(options: CallOptions, job: Job) -> Calls:
     """Returns the totals over all samples."""
-    out = OutputFolder(options, "call", {own for kind in SampleStage.kinds() for own in kind.outputs}, job)
+    suffixes = dict.fromkeys(suffix for kind in SampleStage.kinds() for suffix in kind.outputs)
+    out = OutputFolder(options, "call", list(suffixes), job)
     setup = check_call(options, out, job)
     plan = CallPlan(call_sample, call_cohort, setup, out)
     plan.tell()
@@ -105,7 +107,7 @@ def _write_tables(plan: CallPlan, out: OutputFolder) -> Mapping[int, Facts]:
         if doubt := own.get("strandedness_doubt"):
             study.warn_about([number], doubt, setup.job)
     genes = identities = None
-    out.clear_stale()
+    plan.begin_tables()
     if setup.options.identity and study.samples:
         identities = plan.stages[CompareSamples].results(plan.cohort(), plan.cohort_checkpoint(CompareSamples))
         facts |= {number: {**facts[number], **own} for number, own in identities.facts().items()}

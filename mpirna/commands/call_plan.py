@@ -1,6 +1,6 @@
 """What a run of `call` has to do, from the list of its stages and what earlier runs have finished."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import cast
 
@@ -11,21 +11,15 @@ from mpirna.genomics.junctions import novel_junctions
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.options.call import CallOptions
-from mpirna.options.settings import genome_settings
-from mpirna.results.checkpoints import Checkpoint, Place
-from mpirna.results.output_folder import (
-    COHORT_FILES,
-    GENE_TABLES,
-    IDENTITY_TABLE,
-    LIBRARY_FILES,
-    MERGED_OUTPUTS,
-    VARIANT_TABLE,
-    OutputFolder,
-)
+from mpirna.options.settings import file_settings, genome_settings
+from mpirna.results import names
+from mpirna.results.checkpoints import Checkpoint
+from mpirna.results.known_inputs import sources_in
+from mpirna.results.output_folder import OutputFolder
 from mpirna.results.plan import Plan, work_in_words
 from mpirna.results.tables import Facts
 from mpirna.runner.run import Run, Stages
-from mpirna.runner.stage import CohortStage, SampleStage
+from mpirna.runner.stage import CohortStage
 from mpirna.runner.steps import Kind, SampleSteps, Steps
 from mpirna.stages.align import FirstPass, PoolJunctions, SecondPass
 from mpirna.stages.alleles import CompareSamples
@@ -51,6 +45,9 @@ class CallPlan:
         call_cohort(setup.options, self._cohort_steps)
         for kind in (kind for steps in (*self._steps.values(), self._cohort_steps) for kind in steps.inputs):
             _ = self.stages[kind]
+        self._merged_outputs = _merged_outputs(setup)
+        self._wanted = {number: self._outputs_of(self._steps[number].inputs, number) for number in self._steps}
+        self._claim_names()
         if setup.has_fastq and not setup.options.index:
             self.finish_checks()  # Building an index is long, and a bad file should not wait for it.
         plan_call_resources(setup)
@@ -72,7 +69,7 @@ class CallPlan:
         if job.world.once(lambda: {GenotypeJointly, CompareSamples} & {*self._cohort(of_samples).remaining()}):
             read_later.add(Gather)
 
-        def find(number: int) -> tuple[list[Kind], dict[str, tuple[str, ...]]]:
+        def find(number: int) -> list[Kind]:
             remaining = of_samples[number].remaining(read_later)
             if {FirstPass, SecondPass} & {*remaining} and (gone := list(study.entries[number].archived)):
                 work = _in_words(of_samples[number], remaining)
@@ -80,11 +77,13 @@ class CallPlan:
                     f"{gone[0]}: No such file, but the reads are needed: {work}. "
                     "Restore it, or name the sample's BAM or gVCF file."
                 )
-            return remaining, of_samples[number].outdated(remaining, SampleStage.kinds())
+            return remaining
 
         runs = {}
-        for number, (remaining, outdated) in study.examine(find, job).items():
-            of_samples[number].place.outdated = outdated
+        for number, remaining in study.examine(find, job).items():
+            place = of_samples[number].place
+            place.outdated = of_samples[number].outdated(remaining)
+            place.unwanted = [suffix for suffix in self.out.suffixes if suffix not in self._wanted[number]]
             runs[number] = Run(study.samples[number], of_samples[number], remaining, self.stages, job)
         return runs
 
@@ -98,9 +97,17 @@ class CallPlan:
         job, cohort = self.setup.job, self._cohort(self._of_good_samples())
         if cohort.checkpoints and self.setup.study.samples:
             remaining = job.world.once(lambda: _with_older_journal(cohort).remaining())
-            cohort.place.outdated = cohort.outdated(remaining, ())
+            cohort.place.outdated = cohort.outdated(remaining)
+            cohort.place.more_sources = job.world.once(self._sources)
             Run(self.cohort(), cohort, remaining, self.stages, job).finish()
         self.finish_checks()  # For their warnings, if no sample has needed what they read.
+
+    def begin_tables(self) -> None:
+        """Set aside all results that this command has not given. For the first rank."""
+        study = self.setup.study
+        kept = {study.entries[number].name: self._kept_of(number) for number in self._tidied_samples()}
+        has_cohort = self.setup.options.joint and study.samples
+        self.out.begin_tables(kept, names.COHORT_FILES if has_cohort else (), self._sources())
 
     def finish_checks(self) -> None:
         for stage in self.stages.made.values():
@@ -134,17 +141,16 @@ class CallPlan:
 
     def _with_checkpoints(self) -> dict[int, SampleSteps]:
         options = self.setup.options
-        common, by_options = (
-            genome_settings(options),
-            {kind: kind.option_settings(options) for kind in self.stages.made},
-        )
+        described = self.out.inputs.described
+        common = genome_settings(options)
+        by_options = {kind: kind.option_settings(options) for kind in self.stages.made}
 
         def own(sample: Sample, kind: Kind) -> Settings:
-            return by_options[kind] | self.stages[kind].also_depends_on(sample)
+            return described(by_options[kind] | self.stages[kind].also_depends_on(sample))
 
         return {
             number: self._steps[number].checkpoints(
-                self.out.place_of(sample), common | sample.identity, partial(own, sample)
+                self.out.place_of(sample), described(common | sample.identity), partial(own, sample)
             )
             for number, sample in self.setup.study.samples.items()
         }
@@ -153,7 +159,9 @@ class CallPlan:
         def own(kind: Kind) -> Settings:
             stage = cast(CohortStage, self.stages[kind])
             made_from = self._made_from(CallShards if kind is GenotypeJointly else Gather, samples)
-            return kind.option_settings(self.setup.options) | stage.of_all_samples() | made_from
+            return (
+                self.out.inputs.described(kind.option_settings(self.setup.options) | stage.of_all_samples()) | made_from
+            )
 
         return self._cohort_steps.checkpoints(self.out.place_of_cohort(), {}, own)
 
@@ -167,40 +175,77 @@ class CallPlan:
             if checkpoint := steps.checkpoints.get(kind):
                 sources.append((steps.place.name, checkpoint.settings))
             elif (sample := setup.study.samples.get(number)) and sample.gvcf:
-                sources.append((sample.name, sample.identity | of_gvcfs))
+                sources.append((sample.name, self.out.inputs.described(sample.identity | of_gvcfs)))
         return {"the samples": digest_of(sources)}
 
-    def _holds_these_samples(self, cohort: Place, samples: dict[int, SampleSteps]) -> bool:
-        """Whether cohort.vcf.gz agrees with this run, which need not ask for it."""
-        marker = cohort.markers.read(FilterCohort.marker)
-        return bool(marker and self._made_from(Gather, samples).items() <= marker.settings.items())
+    def _outputs_of(self, kinds: Iterable[Kind], number: int) -> list[str]:
+        """Return the suffixes of the files that these stages give the sample."""
+        sample = self.setup.study.samples[number]
+        suffixes = (suffix for kind in kinds for suffix in kind.outputs if self.stages[kind].writes(suffix, sample))
+        return names.without_other_indexes(suffixes, self.setup.genome)
+
+    def _claim_names(self) -> None:
+        entries = self.setup.study.entries
+        of_samples = (
+            names.result_name(entries[number].name, suffix)
+            for number, suffixes in self._wanted.items()
+            for suffix in suffixes
+        )
+        self.out.claim([*self._merged_outputs, *of_samples])
+
+    def _sources(self) -> set[str]:
+        """Return a digest for each file that the merged outputs are made from."""
+        sources = sources_in(self.out.inputs.described(file_settings(self.setup.options)))
+        for number, steps in self._of_good_samples().items():
+            sources |= sources_in(self.out.inputs.described(self.setup.study.samples[number].identity))
+            sources.update(*(checkpoint.sources for checkpoint in steps.checkpoints.values()))
+        return sources
+
+    def _tidied_samples(self) -> Iterable[int]:
+        """Yield all samples but those whose folders stay as they are.
+
+        One such sample is given as the gVCF in its own folder. Another has failed because its reads are gone.
+        """
+        for number, entry in enumerate(self.setup.study.entries):
+            is_own_gvcf = entry.gvcf and names.result_name(entry.name, "g.vcf.gz") in self.out.inputs.names_in_out
+            lacks_reads = entry.archived and number not in self.runs
+            if not (is_own_gvcf or lacks_reads):
+                yield number
+
+    def _kept_of(self, number: int) -> list[str]:
+        """Return the suffixes of the sample's results that hold. A failed sample keeps its finished stages."""
+        if number in self.setup.study.samples:
+            return self._wanted[number]
+        checkpoints = self.runs[number].steps.checkpoints if number in self.runs else {}
+        finished = (kind for kind, checkpoint in checkpoints.items() if kind.outputs and checkpoint.holds())
+        return [suffix for kind in finished for suffix in kind.outputs if suffix in self._wanted[number]]
 
     def _tell(self) -> None:
-        options, runs, cohort = self.setup.options, self.runs.values(), self._cohort(self._of_good_samples())
+        runs = self.runs.values()
+        cohort = self._cohort(self._of_good_samples())
         of_cohort = cohort.remaining() if runs else []
-        plan = Plan(self.out, _merged_outputs(options, FilterCohort in of_cohort))
-        for run in runs:
+        tidied = set(self._tidied_samples())
+        plan = Plan(self.out)
+        for number, run in self.runs.items():
             plan.add_work(
                 run.sample.name, "given as a gVCF" if run.sample.gvcf else _in_words(run.steps, run.remaining)
             )
-            written = {
-                own for kind in run.remaining for own in kind.outputs if self.stages[kind].writes(own, run.sample)
-            }
-            plan.add_outdated(run.steps.place, written)
+            renewed = {suffix: run.steps.checkpoints[kind].sources for kind in run.remaining for suffix in kind.outputs}
+            if number in tidied:
+                plan.add_sample(run.sample.name, self._wanted[number], renewed)
         if of_cohort:
             plan.add_work("The cohort", _in_words(cohort, of_cohort))
         self._settle_stale()
+        finished = set(names.MERGED_OUTPUTS).difference(self.out.stale)
+        plan.add_merged_outputs([*names.ALWAYS_WRITTEN, *self._merged_outputs], finished, self._sources())
         plan.tell(self.setup)
         work = {run.sample.name: self._shares(run.remaining, run.sample.input_bytes) for run in runs if run.remaining}
         self.setup.job.progress.plan(work | {"": self._shares(of_cohort, sum(run.sample.input_bytes for run in runs))})
 
     def _settle_stale(self) -> None:
-        runs, samples = self.runs.values(), self._of_good_samples()
-        cohort = self._cohort(samples)
-        redoes_cohort = bool(runs and FilterCohort in cohort.remaining())
-        is_new = any(run.remaining for run in runs) or self.out.samples() != [run.sample.name for run in runs]
-        stays = COHORT_FILES if not redoes_cohort and self._holds_these_samples(cohort.place, samples) else ()
-        self.out.stale = [name for name in MERGED_OUTPUTS if (redoes_cohort or is_new) and name not in stays]
+        cohort = self._cohort(self._of_good_samples())
+        keeps_cohort = self.setup.options.joint and FilterCohort not in cohort.remaining()
+        self.out.stale = [name for name in names.MERGED_OUTPUTS if not (keeps_cohort and name in names.COHORT_FILES)]
 
     def _shares(self, remaining: list[Kind], size: int) -> dict[str, float]:
         return {kind.task: self.stages[kind].share * size for kind in remaining}
@@ -214,16 +259,17 @@ def _in_words(steps: SampleSteps, remaining: list[Kind]) -> str:
     return work_in_words(checkpoints, steps.has_begun())
 
 
-def _merged_outputs(options: CallOptions, writes_cohort: bool) -> list[str]:
+def _merged_outputs(setup: CallSetup) -> list[str]:
+    """Return those that the options ask for."""
+    options = setup.options
     wanted = [
-        (GENE_TABLES, options.gene_counts),
-        (("exon_counts.csv",), options.exon_counts),
-        (COHORT_FILES, writes_cohort),
-        ((VARIANT_TABLE,), options.annotate),
-        ((IDENTITY_TABLE,), options.identity),
-        (LIBRARY_FILES, True),
+        (names.GENE_TABLES, options.gene_counts),
+        ([names.EXON_TABLE], options.exon_counts),
+        (names.without_other_indexes(names.COHORT_FILES, setup.genome), options.joint),
+        ([names.VARIANT_TABLE], options.annotate),
+        ([names.IDENTITY_TABLE], options.identity),
     ]
-    return [name for names, is_wanted in wanted if is_wanted for name in names]
+    return [name for files, is_wanted in wanted if is_wanted for name in files]
 
 
 def _with_older_journal(cohort: SampleSteps) -> SampleSteps:

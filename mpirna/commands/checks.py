@@ -14,7 +14,8 @@ from mpirna.inputs.prepared import Prepared
 from mpirna.inputs.reference import read_genes
 from mpirna.inputs.setup import CallSetup, Setup
 from mpirna.inputs.study import inspect_study
-from mpirna.inputs.tagged_reads import check_for_no_cells, check_umis
+from mpirna.inputs.tagged_reads import check_for_no_cells
+from mpirna.inputs.umis import settle_umis
 from mpirna.options.call import CallOptions
 from mpirna.options.count import CountOptions
 from mpirna.results.output_folder import OutputFolder
@@ -54,8 +55,11 @@ def check_call(options: CallOptions, out: OutputFolder, job: Job) -> CallSetup:
     if options.ase or options.identity or options.annotate:
         given = [number for number, sample in study.samples.items() if sample.gvcf]
         study.warn_about(given, "given as a gVCF, and so in no table of --annotate, --ase or --identity", job)
-    check_umis(study, options, job)
-    return CallSetup(options, study, prepared, job)
+    check_for_no_cells(study, options, job)
+    settle_umis(study, options, job)
+    setup = CallSetup(options, study, prepared, job)
+    out.learn_inputs(setup)
+    return setup
 
 
 def check_count(options: CountOptions, out: OutputFolder, job: Job) -> Setup[CountOptions]:
@@ -82,9 +86,11 @@ def check_count(options: CountOptions, out: OutputFolder, job: Job) -> Setup[Cou
 
     study = inspect_study(read_inputs, options, out.staging, job)
     if not options.layout:
-        check_umis(study, options, job)
         check_for_no_cells(study, options, job)
-    return Setup(options, study, prepared, job)
+        settle_umis(study, options, job)
+    setup = Setup(options, study, prepared, job)
+    out.learn_inputs(setup)
+    return setup
 
 
 def _checked_counter(entries: list[SampleEntry], options: CountOptions, job: Job) -> BaseCounter:
@@ -113,7 +119,7 @@ def plan_call_resources(setup: CallSetup) -> None:
 def plan_count_resources(setup: Setup[CountOptions]) -> None:
     ranks, reads = setup.job.world.node.size, sum(entry.input_bytes for entry in setup.study.entries)
     scratch = min(ranks * SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE * reads)
-    if setup.options.has_umis or setup.options.layout:  # A group's reads wait until it is all aligned.
+    if setup.study.has_umis or setup.options.layout:  # A group's reads wait until it is all aligned.
         largest, world = max(entry.input_bytes for entry in setup.study.entries), setup.job.world
         waiting = min(reads, largest + setup.job.limits.wave_bytes * world.size)
         scratch = max(scratch, SCRATCH_PER_INPUT_BYTE * waiting // len(world.nodes))

@@ -40,6 +40,7 @@ def _in_teams(runs: Sequence[Run], plan: CallPlan) -> Iterator[list[Run]]:
         yield [plan.runs[number] for number in numbers]
     if may_split:
         plan.setup.study.share_failures(job)
+        plan.out.custodian.look_again()
         for run in runs if job.world.node.is_first else ():
             run.steps.place.look_again()
         job.world.node.barrier()

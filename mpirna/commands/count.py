@@ -77,6 +77,8 @@ def count_samples(plan: CountPlan, importer: Importer, setup: Setup[CountOptions
         alleles.save(group)
     for number in plan.lacking_alleles():
         alleles.read_back(number)
+    decisions = {number: decided[number].decision for number in setup.study.samples}
+    setup.study.fail_all({n: decision.contradiction for n, decision in decisions.items() if decision.contradiction})
     return plan.facts(decided, tallies)
 
 
@@ -121,7 +123,7 @@ def _write_tables(plan: CountPlan, facts: dict[int, Facts], setup: Setup[CountOp
     study.warn_about(uncounted, "no read was counted in any gene", job)
     facts = with_problems(facts, study, job, is_droplets=bool(setup.options.layout))
     qc = qc_table(study, facts, QC_COLUMNS.format(aligner=setup.options.aligner, counter=setup.options.counter).split())
-    out.clear_stale()
+    plan.begin_tables()
     if setup.options.sites and not setup.options.layout:
         plan.sites.write_plate(list(plan.allele_checkpoints().values()), out)
     write_library_files(facts, None if setup.options.layout else matrix, None, study, out)

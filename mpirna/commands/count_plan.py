@@ -15,9 +15,11 @@ from mpirna.genomics.tallies import SparseCounts, Totals, count_facts
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import Setup
 from mpirna.options.count import CountOptions
-from mpirna.options.settings import genome_settings
+from mpirna.options.settings import file_settings, genome_settings
+from mpirna.results import names
 from mpirna.results.checkpoints import Checkpoint, Place
-from mpirna.results.output_folder import CELL_SUMMARY, GENE_TABLES, LIBRARY_FILES, MERGED_OUTPUTS, OutputFolder
+from mpirna.results.known_inputs import sources_in
+from mpirna.results.output_folder import OutputFolder
 from mpirna.results.plan import FINISHED, Plan, work_in_words
 from mpirna.results.tables import Facts
 from mpirna.stages.align import FIRST_READS, OTHER_READS, OnePass
@@ -38,6 +40,9 @@ class CountPlan:
 
     def __init__(self, setup: Setup[CountOptions], out: OutputFolder) -> None:
         self._setup, self._out, self._study, self._world = setup, out, setup.study, setup.job.world
+        self._merged_outputs = _merged_outputs(setup.options)
+        self._wanted = _suffixes(setup)
+        self._claim_names()
         # Both programs are checked, in the order of their use, before OnePass may build an index.
         _ = setup.has_fastq and setup.aligner
         self.counter, options = _counting_stage(setup), setup.options
@@ -47,14 +52,16 @@ class CountPlan:
         of_fastq = OnePass.option_settings(options)
         self.sites, self._samples = CountSites(setup), dict[int, SampleMarkers]()
         wanted = [*self._cell_outputs, *(["bam"] if options.keep_bam else [])]
-        of_sites = CountSites.option_settings(options) if options.sites else None
+        of_sites = out.inputs.described(CountSites.option_settings(options)) if options.sites else None
         for number, sample in setup.study.samples.items():
             settings, stages = common | sample.identity | self.counter.also_depends_on(sample), "reading alignments"
             if aligner and sample.lanes:
                 settings, stages = settings | of_fastq | aligner.also_depends_on(sample), aligner.name
             place = out.place_of(sample, self._markers)
             place.outdated = {sample.key: self.counter.outputs}
-            genes = Checkpoint(f"{stages}, {self.counter.name}", sample.key, settings, place, True)
+            genes = Checkpoint(
+                f"{stages}, {self.counter.name}", sample.key, out.inputs.described(settings), place, True
+            )
             self._samples[number] = SampleMarkers(genes, wanted, of_sites)
 
     def place_of(self, sample: Sample) -> Place:
@@ -157,6 +164,16 @@ class CountPlan:
             finished[number] = {**facts[number], **own, **marker.facts.get("library", {})}
         return {**facts, **finished}
 
+    def begin_tables(self) -> None:
+        """Set aside all results that this command has not given. For the first rank."""
+        kept = {}
+        for number, entry in enumerate(self._study.entries):
+            is_finished = number in self._study.samples or (
+                number in self._samples and self._samples[number].finished()
+            )
+            kept[entry.name] = self._wanted if is_finished else []
+        self._out.begin_tables(kept, (), self._sources())
+
     def matrix(self) -> CountMatrix:
         if isinstance(self._markers, MarkerJournal):
             self._markers.compact()
@@ -176,24 +193,34 @@ class CountPlan:
             size += 1 + self._study.entries[number].input_bytes
         return groups
 
+    def _claim_names(self) -> None:
+        samples = self._study.samples.values()
+        results = (names.result_name(sample.name, suffix) for sample in samples for suffix in self._wanted)
+        has_star_logs = self._setup.options.aligner == "star"
+        logs = (names.star_log_name(sample.name) for sample in samples if sample.lanes and has_star_logs)
+        self._out.claim([*self._merged_outputs, *results, *logs])
+
+    def _sources(self) -> set[str]:
+        """Return a digest for each file that the merged outputs are made from."""
+        sources = sources_in(self._out.inputs.described(file_settings(self._setup.options)))
+        return sources.union(*(self._samples[number].genes.sources for number in self._study.samples))
+
     def _tell(self) -> None:
-        options, entries, redone = self._setup.options, self._study.entries, []
-        written = [name for name in GENE_TABLES if name != "counts.summary" or options.counter == "featurecounts"]
-        written = ["counts.h5ad", CELL_SUMMARY] if options.layout else written
-        written += [*LIBRARY_FILES, *(cellsnp.FILES if options.sites and not options.layout else ())]
-        files = [*self._cell_outputs, *(BAM_OUTPUTS if options.keep_bam else ())]
-        plan = Plan(self._out, written)
-        for number, own in self._samples.items():
+        options = self._setup.options
+        entries = self._study.entries
+        redone = []
+        plan = Plan(self._out)
+        for number, markers in self._samples.items():
             given = options.implied_strandedness or options.strandedness or entries[number].strandedness
-            work, is_aligned = _work_in_words(own, given)
+            work, is_aligned = _work_in_words(markers, given)
             plan.add_work(entries[number].name, work)
+            renewed = dict.fromkeys(self._wanted, markers.alleles.sources) if is_aligned else {}
+            plan.add_sample(entries[number].name, self._wanted, renewed)
             if is_aligned:
                 redone.append(number)
-                plan.add_outdated(own.genes.place, [*files, *(cellsnp.FILES if options.sites else ())])
-        # Without samples' files that could disagree with it, the old matrix stays until the new one is whole.
-        is_new = bool(redone) or self._out.samples() != [own.name for own in self._study.samples.values()]
-        unfit = {*GENE_TABLES, CELL_SUMMARY, *(cellsnp.FILES if is_new else ())} - {*written}
-        self._out.stale = [name for name in MERGED_OUTPUTS if name in unfit or (files and name not in cellsnp.FILES)]
+        # Without samples' files that could disagree with it, the old matrix stays until all is counted.
+        self._out.stale = list(names.MERGED_OUTPUTS) if self._wanted else []
+        plan.add_merged_outputs([*names.ALWAYS_WRITTEN, *self._merged_outputs], (), self._sources())
         plan.tell(self._setup)
         first = {number: min(entries[number].input_bytes, BYTES_OF_FIRST_READS) for number in redone}
         work_of = {
@@ -201,6 +228,23 @@ class CountPlan:
             for name, group in self._groups(redone).items()
         }
         self._setup.job.progress.plan({"": {FIRST_READS: sum(first.values()), "write matrix": 1}} | work_of)
+
+
+def _merged_outputs(options: CountOptions) -> list[str]:
+    """Return those that the options ask for."""
+    if options.layout:
+        return ["counts.h5ad", names.CELL_SUMMARY]
+    tables = [name for name in names.GENE_TABLES if name != "counts.summary" or options.counter == "featurecounts"]
+    return [*tables, *cellsnp.FILES] if options.sites else tables
+
+
+def _suffixes(setup: Setup[CountOptions]) -> list[str]:
+    """Return those of the files that each sample gets."""
+    options = setup.options
+    suffixes = names.without_other_indexes(BAM_OUTPUTS, setup.genome) if options.keep_bam else []
+    if options.layout:
+        suffixes += [*CELL_OUTPUTS, *cellsnp.FILES] if options.sites else CELL_OUTPUTS
+    return suffixes
 
 
 def _work_in_words(own: SampleMarkers, strandedness: str) -> tuple[str, bool]:

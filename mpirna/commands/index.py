@@ -7,7 +7,7 @@ from mpirna.errors import MpirnaError
 from mpirna.formats.locations import check_is_folder_address, is_remote, upload
 from mpirna.formats.state.shelf import FOLDER
 from mpirna.inputs.prepared import Prepared
-from mpirna.inputs.reference import Reference, build_index, load_reference, read_gene_map, read_genes
+from mpirna.inputs.reference import Reference, build_index, load_reference, read_gene_map, read_genes, read_introns
 from mpirna.inputs.sites import prepare_dbsnp, start_known_sites
 from mpirna.options.common import IndexOptions
 from mpirna.runtime.job import Job
@@ -24,6 +24,8 @@ def run_index(options: IndexOptions, job: Job) -> None:
     aligner = make_tool("aligner", options.aligner, options, job)
     if isinstance(aligner, Star):
         aligner.sparsity = options.sparse
+    if options.ignores_read_length:
+        job.progress.warn("--read-length can have no effect, except on a STAR index with --gtf.")
     local, shelf = job.rank_scratch / "index", None
     if not is_remote(out):
         beside = job.world.once(
@@ -45,6 +47,8 @@ def _prepare(options: IndexOptions, prepared: Prepared, job: Job) -> Reference:
         with suppress(MpirnaError):
             read_genes(options.gtf, BaseCounter, prepared)
     read_gene_map(reference, prepared)
+    if options.gtf and options.aligner == "star":
+        read_introns(reference, prepared)
     if options.known_sites:
         start_known_sites(options.known_sites, reference, True, prepared, job)
     if options.dbsnp:

@@ -10,11 +10,14 @@ from mpirna.formats.genome import Genome, bare_name, contig_mismatch
 _SHARE_OF_SCAFFOLDS = 0.05
 
 
-def check_contigs(path: Path, records: Mapping[str, int], genome: Genome, unit: str) -> list[str]:
+def check_contigs(
+    path: Path, records: Mapping[str, int], genome: Genome, unit: str, is_catalogue: bool = False
+) -> list[str]:
     """`records` has the file's number on each contig. Returns warnings.
 
-    Most may lie on contigs that the genome lacks, as with a genome of one chromosome. But not if the genome has
-    those under other names, or if the two share no more than scaffolds and spike-ins.
+    Most may lie on contigs that the genome lacks, as with a genome of one chromosome. But not if the two share no
+    more than scaffolds and spike-ins. None may lie on a contig that the genome has under another name, since the two
+    need not have the same bases. A catalogue of known variants is incomplete anyway, and may lose less than half so.
     """
     lengths = dict(zip(genome.names, genome.lengths.tolist(), strict=True))
     foreign = Counter({name: count for name, count in records.items() if name not in lengths})
@@ -27,8 +30,16 @@ def check_contigs(path: Path, records: Mapping[str, int], genome: Genome, unit: 
     needed_bases = max(sum(lengths[name] for name in misnamed), _SHARE_OF_SCAFFOLDS * sum(lengths.values()))
     if 2 * foreign.total() >= sum(records.values()) and shared_bases < needed_bases:
         raise MpirnaError(f"{path}: {contig_mismatch(names, genome)}")
+    if misnamed and not is_catalogue:
+        ours = misnamed[0]
+        theirs = next(name for name in names if bare_name(name) == bare_name(ours))
+        others = f" So it is with {len(misnamed) - 1:,} more contig(s)." if len(misnamed) > 1 else ""
+        raise MpirnaError(
+            f"{path}: {foreign[theirs]:,} {unit} are on {theirs}, which the genome calls {ours}.{others} "
+            f"Give both files one name for it, or remove those {unit}."
+        )
     examples = ", ".join(names[:3])
-    hint = f" The genome has {misnamed[0]}: check the 'chr' prefix." if misnamed else ""
+    hint = f" The genome has {misnamed[0]}: check the 'chr' prefix and the spelling." if misnamed else ""
     return [f"{path}: dropped {foreign.total():,} {unit} on contigs that the genome lacks, like {examples}.{hint}"]
 
 

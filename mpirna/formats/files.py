@@ -19,6 +19,8 @@ from mpirna.formats.zstd import ZstdError
 
 BLOCK_BYTES = 1 << 20
 LONGEST_TEXT_LINE = 64 << 20
+_SAMPLED_BLOCKS = 16
+_SAMPLED_BLOCK_BYTES = 1 << 16
 INFLATE_ERROR = cast(type[Exception], IsalError)
 _READ_ERRORS = (EOFError, OSError, zlib.error, INFLATE_ERROR, lzma.LZMAError, ZstdError)
 
@@ -88,6 +90,19 @@ def checksum_of(path: Path) -> int:
         while block := file.read(BLOCK_BYTES):
             checksum = isal_zlib.crc32(block, checksum)
     return checksum
+
+
+def fingerprint_of(path: Path, max_whole_bytes: int) -> str:
+    """Return a checksum of the file, or for a larger one of some blocks from its start to its end."""
+    size = path.stat().st_size
+    if size <= max_whole_bytes:
+        return f"{checksum_of(path):08x}"
+    checksum = 0
+    with path.open("rb", buffering=0) as file:
+        for number in range(_SAMPLED_BLOCKS):
+            file.seek((size - _SAMPLED_BLOCK_BYTES) * number // (_SAMPLED_BLOCKS - 1))
+            checksum = isal_zlib.crc32(file.read(_SAMPLED_BLOCK_BYTES), checksum)
+    return f"{checksum:08x}"
 
 
 def refreshed(path: Path) -> Path:

@@ -23,6 +23,10 @@ _HEADER = re.compile(rb">([^\n]*)\n")
 _VALID_NAME = re.compile(r"[0-9A-Za-z!#$%&+./:;?@^_|~-][0-9A-Za-z!#$%&*+./:;=?@^_|~-]*")
 _TO_UPPER = bytes(range(256)).upper()
 _TO_ACGTN = bytes(byte if byte in b"ACGT" else ord("N") for byte in _TO_UPPER)
+_MITO_NAMES = {"m", "mt", "mito", "mtdna", "mitochondria", "mitochondrion_genome", "dmel_mitochondrion_genome"}
+_MITO_ACCESSIONS = {"NC_012920.1", "NC_005089.1"}  # RefSeq's human and mouse
+_ACCESSION = re.compile(r"(?<![A-Z])([A-Z]{2}\d{6})(?:[.V]\d+)?(?![A-Z\d])")
+"""GenBank's, as in GL000009.2 and chr14_GL000009v2_random."""
 
 
 @dataclass(frozen=True)
@@ -80,9 +84,15 @@ class Genome:
 
 
 def bare_name(contig: str) -> str:
-    """The same for UCSC's and Ensembl's names of a chromosome."""
-    bare = contig.upper().removeprefix("CHR")
-    return "M" if bare == "MT" else bare
+    """Return what the names that UCSC, Ensembl and GENCODE give one chromosome or scaffold have in common."""
+    if is_mito_name(contig):
+        return "M"
+    accession = _ACCESSION.search(contig.upper())
+    return accession[1] if accession else contig.upper().removeprefix("CHR")
+
+
+def is_mito_name(contig: str) -> bool:
+    return contig.lower().removeprefix("chr") in _MITO_NAMES or contig in _MITO_ACCESSIONS
 
 
 def contig_mismatch(names: Sequence[str], genome: Genome) -> str:

@@ -1,15 +1,19 @@
 """Paths that may be on S3 or on the web."""
 
+import re
 import shutil
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 from mpirna.errors import UsageError
+from mpirna.formats.secrets import safe_address
 from mpirna.formats.web import WebPath
 
 SCHEME = "s3://"
 _WEB_SCHEMES = ("https://", "http://")
+_ANY_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
+_SECRETS_ON_S3 = re.compile(r"://[^/]*[:@]|\?[\w-]+=")
 _READ_AHEAD_BYTES, _PART_BYTES = 8 << 20, 32 << 20
 
 
@@ -17,8 +21,15 @@ def location(text: str) -> Path:
     """What is returned for an address acts as a Path, but other programs cannot open it."""
     if text.lower().startswith(_WEB_SCHEMES):
         return cast(Path, WebPath(text))
-    if not text.lower().startswith(SCHEME):
+    if not _ANY_SCHEME.match(text):
         return Path(text)
+    if not text.lower().startswith(SCHEME):
+        raise UsageError(f"{safe_address(text)}: mpirna reads https://, http:// and s3://. Download it first.")
+    if safe_address(text) != text and _SECRETS_ON_S3.search(text):
+        raise UsageError(
+            f"{safe_address(text)}: an address on S3 holds no credentials. Put them in AWS's variables or files, "
+            "or give a signed https:// address."
+        )
     try:
         import s3fs  # noqa: F401
         from upath import UPath
@@ -46,6 +57,16 @@ def is_remote(path: Path) -> bool:
     return isinstance(path, WebPath) or str(path).startswith(SCHEME)
 
 
+def with_secrets(path: Path) -> str:
+    """Return a path or an address as it was typed, for a job's script."""
+    return path.secret_address if isinstance(path, WebPath) else str(path)
+
+
+def remote_fingerprint(path: Path) -> str:
+    """Return what tells a remote file from another of its name, size and time. S3 sets the time itself."""
+    return f"{path.stat().start_checksum:08x}" if isinstance(path, WebPath) else ""
+
+
 def check_is_folder_address(flag: str, path: Path | None) -> None:
     if isinstance(path, WebPath):
         raise UsageError(f"{flag} {path}: a web address cannot be listed or written. Give a folder on disk, or s3://.")
@@ -53,6 +74,12 @@ def check_is_folder_address(flag: str, path: Path | None) -> None:
 
 def upload(local: Path, remote: Path) -> None:
     remote.fs.put_file(str(local), remote.path, chunksize=_PART_BYTES)  # type: ignore[attr-defined]
+
+
+def move_object(source: Path, target: Path) -> None:
+    """Within one bucket."""
+    source.fs.cp_file(source.path, target.path)  # type: ignore[attr-defined]
+    source.unlink()
 
 
 def download_folder(remote: Path, local: Path) -> None:

@@ -20,6 +20,7 @@ _COMPARED_BASES = 200
 _MOST_OTHER_BASES = 0.1
 """An index may hold one strain's or person's alleles."""
 _DEFAULT_OVERHANG = 100
+_POSITION_BITS = 36
 _REBUILD = "Build one with 'mpirna index'."
 
 
@@ -101,6 +102,23 @@ class StarIndex:
     def junction_rows(self) -> Ints:
         text = (self.folder / "sjdbInfo.txt").read_text() if self.junction_count else ""
         return np.fromstring(text, np.int64, sep=" ")[2:].reshape(-1, 6)
+
+    def count_lacking(self, introns: Ints, genome: Genome) -> int:
+        """Return how many of these rows of (first site, last site) are none of its junctions."""
+        rows = self.junction_rows()
+        if not len(rows):
+            return len(introns)
+        contigs = genome.contigs_at(introns[:, 0])
+        starts = introns[:, 0] - genome.starts[contigs] + np.array(self.contig_starts)[contigs]
+        wanted = (introns[:, 1] - introns[:, 0] << _POSITION_BITS) + starts
+        keys = (rows[:, 1] - rows[:, 0] << _POSITION_BITS) + rows[:, 0]
+        order = np.argsort(keys)
+        keys = keys[order]
+        # Of junctions that differ only by a shift within a repeat, STAR keeps one, and notes how far it can shift.
+        reach = (rows[:, 3] + rows[:, 4])[order]
+        after = np.searchsorted(keys, wanted)
+        neighbours = np.clip([after - 1, after], 0, len(keys) - 1)
+        return int((np.abs(keys[neighbours] - wanted) > reach[neighbours]).all(axis=0).sum())
 
     def describe(self, shape: Shape, junction_rows: Ints) -> None:
         """In a folder of links, tell STAR of another index in shared memory."""

@@ -1,6 +1,7 @@
 """The count matrix and the QC table, as CSV."""
 
 import csv
+import io
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -67,10 +68,14 @@ def _write_rows(
 ) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerow([title, *map(as_text, samples)])
-        first_cell = csv.writer(file, lineterminator="," if samples else "")
         for name, row in zip(ids, rows, strict=True):
-            first_cell.writerow([as_text(name)])
-            file.write(",".join(row) + "\n")
+            # Numbers need no quotes, and joining them is many times as fast as the csv module.
+            file.write(",".join([_quoted(as_text(name)), *row]) + "\n")
+
+
+def _quoted(cell: str) -> str:
+    csv.writer(line := io.StringIO()).writerow([cell])
+    return line.getvalue().removesuffix("\r\n")
 
 
 def write_qc_csv(path: Path, columns: Mapping[str, Column], failed: Container[int]) -> None:

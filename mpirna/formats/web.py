@@ -16,11 +16,12 @@ from http.client import HTTPException, HTTPResponse, IncompleteRead, InvalidURL
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple, Self, TypeVar, cast
 from urllib.error import HTTPError
-from urllib.parse import quote, unquote, urljoin, urlsplit
-from urllib.request import Request, urlopen
+from urllib.parse import quote, unquote, urljoin, urlsplit, urlunsplit
+from urllib.request import HTTPBasicAuthHandler, HTTPPasswordMgrWithPriorAuth, Request, build_opener
 
 from mpirna import __version__
 from mpirna.errors import MpirnaError
+from mpirna.formats.secrets import safe_address, without_secrets
 
 T = TypeVar("T")
 
@@ -36,29 +37,35 @@ class Status(NamedTuple):
     st_size: int
     st_mtime: float
     """If the server gives no date, a fraction of a second that stands for the file's ETag, or else for its start."""
+    start_checksum: int = 0
+    """It tells apart files whose addresses differ only in their queries."""
     st_ino: int = -1
     """For a local file's `samefile`."""
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True, order=True, repr=False)
 class WebPath:
-    """As much of a Path as an input needs. It is known by the address as typed: where that leads may change."""
+    """As much of a Path as an input needs. As text it is the address without its password and query."""
 
-    address: str
+    secret_address: str
+    """As it was typed. Only a request and a job's script may have it."""
 
     def __str__(self) -> str:
-        return self.address
+        return safe_address(self.secret_address)
+
+    def __repr__(self) -> str:
+        return f"WebPath({str(self)!r})"
 
     def __truediv__(self, name: str) -> "WebPath | Path":
-        return Path(name) if os.path.isabs(name) else WebPath(urljoin(self.address, quote(name, _URL_MARKS)))
+        return Path(name) if os.path.isabs(name) else WebPath(urljoin(self.secret_address, quote(name, _URL_MARKS)))
 
     @property
     def parent(self) -> "WebPath":
-        return WebPath(urljoin(self.address, "."))
+        return WebPath(urljoin(self.secret_address, "."))
 
     @property
     def name(self) -> str:
-        return PurePosixPath(unquote(urlsplit(self.address).path)).name
+        return PurePosixPath(unquote(str(self).partition("://")[2].partition("/")[2])).name
 
     @property
     def suffix(self) -> str:
@@ -73,7 +80,7 @@ class WebPath:
         return self == other
 
     def stat(self) -> Status:
-        return _status_of(self.address)
+        return _status_of(self)
 
     def exists(self) -> bool:
         with suppress(FileNotFoundError, PermissionError):
@@ -83,14 +90,14 @@ class WebPath:
     is_file = exists
 
     def open(self, mode: str = "r", encoding: str | None = None) -> IO[Any]:
-        stream = io.BufferedReader(_Download(self.address))
+        stream = io.BufferedReader(_Download(self))
         return stream if mode == "rb" else io.TextIOWrapper(stream, encoding)
 
 
 class _Download(io.RawIOBase):
     _response: HTTPResponse | None = None
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: WebPath) -> None:
         self._address, self._status, self._place = address, _status_of(address), 0
 
     def readable(self) -> bool:
@@ -143,7 +150,7 @@ class _Download(io.RawIOBase):
 
 
 @cache
-def _status_of(address: str) -> Status:
+def _status_of(address: WebPath) -> Status:
     def ask() -> Status:
         # Not with HEAD, for which a signed address is not valid.
         try:
@@ -155,16 +162,31 @@ def _status_of(address: str) -> Status:
         with response:
             if (size := _size_in(response)) is None:
                 raise MpirnaError(f"{address}: its server does not say how long it is. Download it first.")
-            tag = response.headers.get("ETag", "").encode() or response.read(_GLANCED_BYTES)
+            start = response.read(_GLANCED_BYTES)
+            if len(start) < min(size, _GLANCED_BYTES):
+                raise IncompleteRead(start)
+            tag = response.headers.get("ETag", "").encode() or start
             date = _date_in(response)
-            return Status(size, zlib.crc32(tag) / 2**32 if date is None else date)
+            return Status(size, zlib.crc32(tag) / 2**32 if date is None else date, zlib.crc32(start))
 
     return _with_retries(address, ask)
 
 
-def _get(address: str, span: str) -> HTTPResponse:
-    headers = {"Range": f"bytes={span}", "User-Agent": f"mpirna/{__version__}"}
-    return cast(HTTPResponse, urlopen(Request(quote(address, _URL_MARKS), headers=headers), timeout=_TIMEOUT_SECONDS))
+def _get(address: WebPath, span: str) -> HTTPResponse:
+    parts = urlsplit(address.secret_address)
+    server = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+    target = server + urlunsplit(parts._replace(scheme="", netloc=""))
+    request = Request(
+        quote(target, _URL_MARKS), headers={"Range": f"bytes={span}", "User-Agent": f"mpirna/{__version__}"}
+    )
+
+    # The password goes to this server alone, even if it sends the request on to another.
+    passwords = HTTPPasswordMgrWithPriorAuth()
+    if parts.username:
+        user = unquote(parts.username)
+        passwords.add_password(None, server, user, unquote(parts.password or ""), is_authenticated=True)
+    opener = build_opener(HTTPBasicAuthHandler(passwords)) if parts.username else build_opener()
+    return cast(HTTPResponse, opener.open(request, timeout=_TIMEOUT_SECONDS))
 
 
 def _size_in(response: HTTPResponse) -> int | None:
@@ -179,14 +201,15 @@ def _date_in(response: HTTPResponse) -> float | None:
     return None
 
 
-def _with_retries(address: str, request: Callable[[], T]) -> T:
+def _with_retries(address: WebPath, request: Callable[[], T]) -> T:
     pauses = iter(PAUSES_BEFORE_RETRIES)
     while True:
         try:
             return request()
         except (OSError, HTTPException, ValueError) as error:
             if not _may_pass(error) or (pause := next(pauses, None)) is None:
-                raise _explained(address, error) from error
+                # The cause's own words may hold the address, and --debug would print them.
+                raise _explained(address, error) from None
         time.sleep(pause)
 
 
@@ -196,13 +219,13 @@ def _may_pass(error: Exception) -> bool:
     return not isinstance(getattr(error, "reason", error), ssl.SSLCertVerificationError | InvalidURL | ValueError)
 
 
-def _explained(address: str, error: Exception) -> Exception:
+def _explained(address: WebPath, error: Exception) -> Exception:
     code, cause = (
         getattr(error, "code", None),
         error if isinstance(error, HTTPError) else getattr(error, "reason", error),
     )
     if code in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
-        return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), address)
+        return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(address))
     if code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         return PermissionError(str(cause))
     if isinstance(cause, ssl.SSLCertVerificationError):
@@ -210,4 +233,7 @@ def _explained(address: str, error: Exception) -> Exception:
             f"{address}: its server's certificate is not trusted ({cause.verify_message}). "
             "Name your site's certificates in SSL_CERT_FILE."
         )
+    if isinstance(cause, InvalidURL | ValueError):
+        return MpirnaError(f"{address}: not a valid address. In a password, write / as %2F, ? as %3F and # as %23.")
+    cause = without_secrets(str(cause))
     return MpirnaError(f"{address}: cannot be fetched ({cause}). If the nodes cannot reach it, download it first.")

@@ -1,5 +1,6 @@
 """What the annotation has at each site: exons and transcripts of either strand, rRNA, and how far along a gene."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -30,9 +31,9 @@ class GeneMap:
         return cls(np.zeros((4, 1), np.int64))
 
     @classmethod
-    def read(cls, gtf: Path, genome: Genome, spike_ins: int) -> Self:
-        """The genome's last so many contigs count as exons."""
-        stand_ins = (Parts.read(gtf, [kind], genome) for kind in ("exon", "CDS", "gene"))
+    def read(cls, gtf: Path, genome: Genome, spike_ins: int, cds_genes: Collection[str] = ()) -> Self:
+        """The genome's last so many contigs count as exons, and so do the CDS lines of the `cds_genes`."""
+        stand_ins = (Parts.read(gtf, [kind], genome, cds_genes) for kind in ("exon", "CDS", "gene"))
         if not (exons := next((own for own in stand_ins if len(own["start"])), None)):
             return cls.empty()
         edges, each = exons.edges("key"), np.column_stack([exons["start"], exons["end"]])

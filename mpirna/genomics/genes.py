@@ -34,8 +34,8 @@ class Genes:
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def read(cls, gtf: Path, kinds: Collection[str], attribute: str) -> Self:
-        """Features of these `kinds` with one value of `attribute` make a gene."""
+    def read(cls, gtf: Path, kinds: Collection[str], attribute: str, cds_genes: Collection[str] = ()) -> Self:
+        """Features of these `kinds` with one value of `attribute` make a gene. So do the CDS lines of `cds_genes`."""
         genes, numbers, gene_lines = cls(), dict[int, int](), dict[str, Feature]()
         exons, skipped = defaultdict[tuple[str, str], list[Ints]](list), Skipped()
         counted, other_kind = set[str](), dict[str, str]()
@@ -44,10 +44,11 @@ class Genes:
             # Another attribute, such as GFF3's ID, may differ between the lines of one gene.
             owners = codes if attribute == "gene_id" else lines.values("gene_id")
             is_news = _are_first_of_their_kind(codes, owners, lines.rows["kind"]) | lines.are_of(["gene"])
-            news = codes[is_news].tolist(), owners[is_news].tolist(), lines.take(is_news).features()
-            for code, owner_code, feature in zip(*news, strict=True):
+            is_counted = lines.are_of(kinds) | lines.are_cds_of(cds_genes)
+            columns = (column[is_news].tolist() for column in (codes, owners, is_counted))
+            for code, owner_code, counts, feature in zip(*columns, lines.take(is_news).features(), strict=True):
                 gene, owner = texts[code], texts[owner_code] or texts[code]
-                if feature.kind not in kinds:
+                if not counts:
                     if feature.kind == "gene":
                         gene_lines[gene] = feature
                     if owner and other_kind.get(owner, "gene") == "gene":
@@ -63,12 +64,11 @@ class Genes:
                     counted.add(owner)
                     if numbers.setdefault(code, len(numbers)) == len(genes.ids):
                         genes._add_described(gene, feature, gene_lines.pop(gene, feature))
-            is_counted = lines.are_of(kinds)
             for place, rows in _by_place(
                 lines.take(is_counted), list(map(numbers.__getitem__, codes[is_counted].tolist()))
             ):
                 exons[place].append(rows)
-        for fault in filter(None, map(skipped.first_of_kind.get, kinds)):
+        for fault in filter(None, map(skipped.first_of_kind.get, [*kinds, *(["CDS"] if cds_genes else [])])):
             raise MpirnaError(f"{gtf}, {fault}. Reads are counted in this line, so correct it.")
         genes.warnings = _check_left_out(gtf, " or ".join(kinds), counted, other_kind)
         genes.exons = {place: _distinct(np.concatenate(parts)) for place, parts in exons.items()}

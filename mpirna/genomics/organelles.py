@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 
 from mpirna.errors import MpirnaError
+from mpirna.formats.genome import is_mito_name
 
-MITO_NAMES = {"m", "mt", "mito", "mtdna", "mitochondria", "mitochondrion_genome", "dmel_mitochondrion_genome"}
-MITO_ACCESSIONS = {"NC_012920.1", "NC_005089.1"}  # RefSeq's human and mouse
 PLASTID_NAMES = {"pt", "pltd", "cp", "cpdna", "plastid", "chloroplast", "nc_000932.1"}  # The last is Arabidopsis's.
 
 
 def mito_contigs(names: Sequence[str], given: Sequence[str] | None) -> list[str]:
     if not given:
-        return [name for name in names if name.lower().removeprefix("chr") in MITO_NAMES or name in MITO_ACCESSIONS]
+        return list(filter(is_mito_name, names))
     # No contig's name may hold a comma.
     wanted = [name for word in given for name in word.split(",") if name]
     if unknown := set(wanted).difference(names):

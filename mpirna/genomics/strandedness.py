@@ -39,6 +39,8 @@ class Decision(NamedTuple):
     source: str
     """chemistry, flag, sheet, inferred, consensus or default"""
     doubt: str = ""
+    contradiction: str = ""
+    """Why the sample must fail. It is counted as its reads look all the same, so that going on takes no work."""
 
 
 def infer(forward: int, reverse: int) -> str | None:
@@ -59,6 +61,12 @@ def decide(given: Sequence[str], source: str, forward: Ints, reverse: Ints) -> l
     consensus = votes[0][0] if has_winner else infer(int(forward.sum()), int(reverse.sum()))
 
     def one(wish: str, found: str | None) -> Decision:
+        if source == "sheet" and wish in ("forward", "reverse") and found and found != wish:
+            contradiction = (
+                f"the sheet says {wish}, but the reads are {found}, so many would not be counted. Write {found} or "
+                f"auto there, or insist with --strandedness {wish}. Going on then aligns nothing again"
+            )
+            return Decision(found, "inferred", contradiction, f"{contradiction}.")
         if wish != "auto":
             doubt = f"counted as {wish}, as the {source} says, but the reads look {found}"
             return Decision(wish, source, doubt if found not in (None, wish) else "")

@@ -51,7 +51,7 @@ def check_barcode_reads(
         )
 
 
-def refuse_barcode_reads(lane: Lane) -> None:
+def refuse_barcode_reads(lane: Lane, fix: str) -> None:
     """For a run that takes the lane for bulk reads."""
     for mate, reads in enumerate(_first_reads(lane, _GLANCED_READS)):
         is_short = len(set(map(len, reads))) == 1 and _SHORTEST_BARCODE_READ <= len(reads[0]) <= _LONGEST_BARCODE_READ
@@ -61,7 +61,7 @@ def refuse_barcode_reads(lane: Lane) -> None:
                 raise MpirnaError(
                     f"{lane.files[min(mate, len(lane.files) - 1)]}: these look like the barcode reads of a droplet "
                     f"library: {share:.0%} of the first start as another does, but go on differently. "
-                    "Add --chemistry and --whitelist, or --chemistry none if they are not."
+                    f"{fix}, or --chemistry none if they are not."
                 )
 
 

@@ -11,6 +11,7 @@ from mpirna.formats.pipes import MOST_PIPES, is_pipe
 from mpirna.formats.samples.names import key_of
 from mpirna.formats.samples.sheet import LaneEntry, SampleEntry, read_sample_sheet
 from mpirna.formats.state.marker_stores import MarkerFiles
+from mpirna.inputs.sample import DROPS_MATE_NUMBERS
 from mpirna.options.call import CallOptions
 from mpirna.options.common import ReadOptions
 
@@ -25,6 +26,8 @@ def read_entries(options: ReadOptions, problems: Problems, takes_pipes: bool = F
             _check_file(options.samples)
             entries = read_sample_sheet(options.samples, problems)
     _check_gvcfs(options, entries, problems)
+    if entries and not problems and all(entry.is_aligned for entry in entries):
+        options.refuse_flags_for_reads(f"the samples of {options.samples}, which are all aligned already")
     if isinstance(options, CallOptions) and not options.force:
         for entry in entries:
             _recall_archived(entry, options.local_out)
@@ -62,7 +65,8 @@ def _recall_archived(entry: SampleEntry, out: Path) -> None:
     if gone and (marker := MarkerFiles(out / ".mpirna" / "samples" / key_of(entry.name)).read("alignment")):
         seen = {own.get("path"): own for own in cast(list[dict[str, Any]], marker.settings["its files"])}
         entry.archived = {file: seen[path] for file in gone if (path := str(file.resolve())) in seen}
-        entry.known_facts = marker.facts if entry.archived else {}
+        if entry.archived:
+            entry.known_facts = marker.facts | {DROPS_MATE_NUMBERS: DROPS_MATE_NUMBERS in marker.settings}
 
 
 def _check_file(path: Path) -> None:

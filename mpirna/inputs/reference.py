@@ -5,17 +5,22 @@ import hashlib
 import json
 import shutil
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from mpirna.formats.annotation import check_annotation, write_exon_lines
+from mpirna.errors import MpirnaError
+from mpirna.formats.annotation import check_annotation, genes_with_only_cds, write_exon_lines
+from mpirna.formats.annotation.parts import Parts
+from mpirna.formats.arrays import Ints
 from mpirna.formats.files import refreshed
 from mpirna.formats.genome import GENOME_SUFFIXES, Genome, contig_names, write_genome
 from mpirna.formats.locations import download_folder, is_remote
 from mpirna.formats.locks import may_go_on
-from mpirna.formats.state.shelf import Recipe
+from mpirna.formats.star_index import StarIndex
+from mpirna.formats.state.markers import Settings
+from mpirna.formats.state.shelf import Entry, Recipe
 from mpirna.genomics.gene_map import GeneMap
 from mpirna.genomics.genes import Genes
 from mpirna.inputs.prepared import Prepared
@@ -24,6 +29,7 @@ from mpirna.runtime.job import Job
 from mpirna.runtime.memory import Needs, estimated_index_bytes
 from mpirna.tools.aligner import Aligner
 from mpirna.tools.counter import BaseCounter
+from mpirna.tools.star import Star, advised_bin_bits, bin_bits
 
 DEFAULT_READ_LENGTH = 101
 CACHE_FORMAT_VERSION = 1
@@ -40,6 +46,13 @@ class Reference:
     """The genome's last contigs, from --extra-fasta, with their lengths."""
     digest: str
     """The clean genome's SHA-256."""
+    cds_genes: frozenset[str] = frozenset()
+    """The genes that have CDS lines and no exon lines."""
+
+    @property
+    def cds_settings(self) -> Settings:
+        """For a stage that takes those lines for exons."""
+        return {"the genes without exons": len(self.cds_genes)} if self.cds_genes else {}
 
 
 def load_reference(options: GenomeOptions, prepared: Prepared, job: Job) -> Reference:
@@ -49,7 +62,20 @@ def load_reference(options: GenomeOptions, prepared: Prepared, job: Job) -> Refe
         reference = job.world.node.once(lambda: _linked(folder, options.gtf, job.node_scratch))
         if gtf := options.gtf:
             prepared.get(Recipe("fit", [gtf], reference.digest, lambda _: check_annotation(gtf, reference.genome)))
+            reference = replace(reference, cds_genes=_cds_genes_in(prepared.get(_cds_recipe(gtf))))
     return reference
+
+
+def _cds_recipe(gtf: Path) -> Recipe:
+    def make(folder: Path) -> list[str]:
+        (folder / "genes.json").write_text(json.dumps(sorted(genes_with_only_cds(gtf))))
+        return []
+
+    return Recipe("cds", [gtf], None, make)
+
+
+def _cds_genes_in(entry: Entry) -> frozenset[str]:
+    return frozenset(json.loads((entry.folder / "genes.json").read_text()))
 
 
 def clean_genome(options: GenomeOptions, prepared: Prepared, keep_codes: bool = False) -> Path:
@@ -73,14 +99,18 @@ def link_genome(fasta: Path, link: Path) -> Path:
 
 def read_genes(gtf: Path, counter: BaseCounter | type[BaseCounter], prepared: Prepared) -> Genes:
     """For the first rank."""
+    falls_back = counter.falls_back_on_cds and list(counter.feature_types) == ["exon"]
+    cds_genes = _cds_genes_in(prepared.shelf.get(_cds_recipe(gtf))) if falls_back else frozenset()
 
     def make(folder: Path) -> list[str]:
-        genes = Genes.read(gtf, counter.feature_types, counter.attribute)
+        genes = Genes.read(gtf, counter.feature_types, counter.attribute, cds_genes)
         genes.save(folder)
         return genes.warnings
 
-    entry = prepared.shelf.get(Recipe("genes", [gtf], [counter.feature_types, counter.attribute, GENES_VERSION], make))
-    return Genes.load(entry.folder, entry.warnings)
+    settings = [counter.feature_types, counter.attribute, GENES_VERSION, *(["CDS"] if cds_genes else [])]
+    entry = prepared.shelf.get(Recipe("genes", [gtf], settings, make))
+    stand_ins = f"{gtf}: {len(cds_genes):,} gene(s) have no exon line, and are counted in their CDS lines."
+    return Genes.load(entry.folder, [*entry.warnings, stand_ins] if cds_genes else entry.warnings)
 
 
 def read_gene_map(reference: Reference, prepared: Prepared) -> GeneMap:
@@ -88,13 +118,28 @@ def read_gene_map(reference: Reference, prepared: Prepared) -> GeneMap:
 
     def make(folder: Path) -> list[str]:
         assert reference.gtf
-        np.save(folder / "map.npy", GeneMap.read(reference.gtf, reference.genome, len(reference.spike_ins)).segments)
+        gene_map = GeneMap.read(reference.gtf, reference.genome, len(reference.spike_ins), reference.cds_genes)
+        np.save(folder / "map.npy", gene_map.segments)
         return []
 
     if not reference.gtf:
         return GeneMap.empty()
-    folder = prepared.get(Recipe("map", [reference.gtf], [reference.digest, list(reference.spike_ins)], make)).folder
+    settings = [reference.digest, list(reference.spike_ins), *reference.cds_settings]
+    folder = prepared.get(Recipe("map", [reference.gtf], settings, make)).folder
     return GeneMap(np.asarray(np.load(folder / "map.npy", mmap_mode="r")))
+
+
+def read_introns(reference: Reference, prepared: Prepared) -> Ints:
+    """Return the annotation's rows of (first site, last site). Collective."""
+    gtf = reference.gtf
+    assert gtf
+
+    def make(folder: Path) -> list[str]:
+        np.save(folder / "introns.npy", Parts.read(gtf, ["exon"], reference.genome).introns(reference.genome))
+        return []
+
+    folder = prepared.get(Recipe("introns", [gtf], reference.digest, make)).folder
+    return np.asarray(np.load(folder / "introns.npy", mmap_mode="r"))
 
 
 def _linked(folder: Path, gtf: Path | None, scratch: Path) -> Reference:
@@ -149,7 +194,19 @@ def find_index(
         job.world.node.once(job.traced("fetch index", lambda: download_folder(remote, folder)))
     for warning in job.world.node.once(lambda: aligner.check_index(refreshed(folder), reference.genome, reference.gtf)):
         job.progress.warn(warning)
+    if options.index and reference.gtf and isinstance(aligner, Star) and not options.index_as_is:
+        introns = read_introns(reference, prepared)
+        job.world.once(lambda: _check_junctions(StarIndex(folder), introns, reference, options))
     return folder
+
+
+def _check_junctions(index: StarIndex, introns: Ints, reference: Reference, options: ReadOptions) -> None:
+    """STAR aligns fewer reads across a junction that its index lacks."""
+    if lacking := index.count_lacking(introns, reference.genome):
+        raise MpirnaError(
+            f"{options.index}: the index lacks {lacking:,} of the {len(introns):,} splice junctions of the annotation "
+            f"{reference.gtf}. Leave out --index, build one with 'mpirna index --gtf', or give --index-as-is."
+        )
 
 
 def index_bytes(folder: Path | None, genome: Genome, aligner: Aligner) -> int:
@@ -163,6 +220,8 @@ def _cached_index(
     cache = options.index_cache or options.local_out / "index"
     key = hashlib.sha256(" ".join([str(CACHE_FORMAT_VERSION), aligner.index_version, *reference.spike_ins]).encode())
     key.update(bytes.fromhex(reference.digest + (prepared.shelf.digest(reference.gtf) if reference.gtf else "")))
+    if isinstance(aligner, Star):
+        key.update(_what_is_built_otherwise(reference).encode())
     folder = cache / f"{aligner.setup.name}-{key.hexdigest()[:16]}"
     if not refreshed(folder).exists():
         if options.dry_run:
@@ -178,3 +237,10 @@ def _cached_index(
                 if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                     raise
     return folder
+
+
+def _what_is_built_otherwise(reference: Reference) -> str:
+    """Return how this STAR index differs from the one that mpirna 0.1 built, which is otherwise found again."""
+    bits = bin_bits(reference.genome, DEFAULT_READ_LENGTH)
+    bins = "" if bits == advised_bin_bits(reference.genome, DEFAULT_READ_LENGTH) else f"bins of {bits} bits"
+    return bins + "".join(reference.cds_settings)

@@ -15,6 +15,19 @@ from mpirna.formats.fastq.lanes import inspect_lanes
 from mpirna.formats.samples.names import key_of
 from mpirna.formats.samples.sheet import SampleEntry
 
+DROPS_MATE_NUMBERS = "the mate numbers before UMIs"
+"""The setting of alignments whose names were rid of those."""
+
+
+@dataclass(frozen=True)
+class Umis:
+    """Where a bulk sample's alignments have them."""
+
+    tag: str | None = None
+    """Without one, they end the reads' names."""
+    has_two_halves: bool = False
+    """Whether two fields that are joined by _ make one UMI."""
+
 
 @dataclass(frozen=True)
 class AlignedLane:
@@ -43,6 +56,7 @@ class Sample:
     aligned: list[AlignedLane] = field(default_factory=list)
     gvcf: Path | None = None
     """It has `lanes` of FASTQ, `aligned` ones or this."""
+    umis: Umis | None = None
 
     @classmethod
     def inspect(cls, entry: SampleEntry, number: int, first_group: int, offset: int | None, span_bytes: int) -> Self:

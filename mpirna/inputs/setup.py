@@ -43,6 +43,9 @@ class Setup(Generic[Options]):
         self.versions: dict[str, str] = {}
         """Of the programs that stages have asked for."""
         warn_of_binding(options.threads_per_rank, job)
+        for flags, reason in options.idle_flags(self.has_fastq):
+            if flags:
+                job.progress.warn(f"{' and '.join(flags)} can have no effect {reason}.")
         self.reference = load_reference(options, prepared, job)
         self.genome = self.reference.genome
         study.genes.add_spike_ins(self.reference.spike_ins)
@@ -55,11 +58,20 @@ class Setup(Generic[Options]):
 
     def fastp(self) -> Fastp:
         options, job = self.options, self.job
-        fastp = Fastp(
-            ToolSetup("fastp", job.launcher, job.node_scratch, job.log_of("fastp"), options.fastp, options.fastp_args)
+        setup = ToolSetup(
+            "fastp", job.launcher, job.node_scratch, job.log_of("fastp"), options.fastp, options.fastp_args
         )
-        self.versions[fastp.program] = job.world.once(lambda: fastp.version)
+        fastp = Fastp(setup, options.keep_poly_a)
+        self.versions[fastp.program] = job.world.once(fastp.checked_version)
         return fastp
+
+    @cached_property
+    def trim_settings(self) -> Settings:
+        """What trimmed reads depend on beside the options."""
+        if not self.options.trim:
+            return {}
+        fastp = self.fastp()
+        return self.version_of(fastp.program) | ({"the trimming of poly-A": True} if fastp.trims_poly_a else {})
 
     def version_of(self, *programs: str) -> Settings:
         return {f"{program}'s version": self.versions[program] for program in programs if program in self.versions}
@@ -84,9 +96,13 @@ class Setup(Generic[Options]):
     def index_settings(self) -> Settings:
         """With the aligner's version."""
         folder = self.index_folder
-        return self.version_of(self.aligner.program) | self.job.world.once(
-            lambda: index_settings(self.options.index, folder)
-        )
+        aligner = self.aligner
+        settings = self.version_of(aligner.program)
+        settings |= self.job.world.once(lambda: index_settings(self.options.index, folder))
+        if folder and isinstance(aligner, Star):
+            windows = self.job.world.once(lambda: aligner.window_arguments(folder, self.genome))
+            settings |= {"the reach of STAR's windows": windows} if windows else {}
+        return settings
 
     @cached_property
     def index(self) -> SharedIndex:
@@ -163,7 +179,8 @@ class CallSetup(Setup[CallOptions]):
     @cached_property
     def ploidies(self) -> list[int]:
         """Of each contig."""
-        usual, others = self.options.ploidies
+        usual = self.options.ploidy.usual
+        others = dict(self.options.ploidy.others)
         if unknown := others.keys() - set(self.genome.names):
             raise MpirnaError(
                 f"--ploidy: the genome has no contig {min(unknown)}. Its first is {self.genome.names[0]}."
@@ -175,7 +192,7 @@ class CallSetup(Setup[CallOptions]):
         try_gatk(gatk, options.dry_run or bool(options.dbsnp), job)
         if dbsnp := options.dbsnp:
             dbsnp = tried_dbsnp(dbsnp, prepare_dbsnp(dbsnp, self.reference, self.prepared, job), gatk, job)
-        usual, regions = options.ploidies[0], job.node_scratch / "ploidies.bed"
+        usual, regions = options.ploidy.usual, job.node_scratch / "ploidies.bed"
         contigs = zip(self.genome.names, self.genome.lengths.tolist(), self.ploidies, strict=True)
         if bed := "".join(f"{name}\t0\t{length}\t{own}\n" for name, length, own in contigs if own != usual):
             job.world.node.once(lambda: regions.write_text(bed))

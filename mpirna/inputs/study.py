@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from mpirna.errors import MpirnaError, Problems, SampleFailedError
 from mpirna.formats.samples.sheet import SampleEntry
+from mpirna.formats.secrets import without_secrets
 from mpirna.genomics.genes import Genes
 from mpirna.inputs.piped import with_pipes_copied
 from mpirna.inputs.sample import Sample
@@ -32,6 +33,10 @@ class Study:
     failed: dict[int, str] = field(default_factory=dict)
     _faults: dict[int, object] = field(default_factory=dict)
 
+    @property
+    def has_umis(self) -> bool:
+        return any(sample.umis for sample in self.samples.values())
+
     def fail(self, number: int, cause: object) -> None:
         """Ends the run, unless it is to keep going."""
         self.fail_all({number: cause})
@@ -40,7 +45,7 @@ class Study:
         for number, cause in sorted(causes.items()):
             self.samples.pop(number, None)
             entry = self.entries[number]
-            self.failed.setdefault(number, f"sample {entry.name}: {entry.as_given(str(cause))}")
+            self.failed.setdefault(number, f"sample {entry.name}: {without_secrets(entry.as_given(str(cause)))}")
         if not self.keep_going:
             Problems(map(MpirnaError, self.failed.values())).raise_any()
 

@@ -1,12 +1,14 @@
 """The options of `mpirna call`, and what they imply."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
 
 from mpirna.errors import UsageError
 from mpirna.formats.locations import location
 from mpirna.options.common import ReadOptions
-from mpirna.options.flags import arguments_for, flag, ploidy, positive, spelled, switch, threshold
+from mpirna.options.flags import arguments_for, flag, one_file, positive, spelled, switch, threshold
+from mpirna.options.ploidy import Ploidy
 from mpirna.tools import star
 from mpirna.tools.gatk.arguments import (
     CONFIDENCE,
@@ -23,6 +25,8 @@ _AFTER_ALIGNMENT = (
     *("flag_editing", "min_depth", "min_gq", "annotate", "ase", "identity", "pairhmm"),
     *(f"{tool.lower()}_args" for tool in TOOLS if tool != "MarkDuplicates"),
 )
+_FOR_CALLS = ("known_sites", "ploidy", "min_confidence", "max_fs", "min_qd", "cluster_size", "cluster_window")
+_DIPLOID = Ploidy()
 _NEEDS = {
     "combinegvcfs_args": "joint",
     "genotypegvcfs_args": "gvcf",
@@ -53,6 +57,7 @@ class CallOptions(ReadOptions):
     pairhmm: str = flag(
         str, None, "whose PairHMM scores reads on haplotypes (default: native)", "native", choices=["native", "gatk"]
     )
+    chemistry: str | None = flag(str.lower, None, "take reads that look like cell barcodes for RNA", choices=["none"])
     stop_after: str | None = flag(str, None, "write the BAM and any counts, and call nothing", choices=["align"])
 
     gvcf: bool = switch("also write each sample's gVCF; implies --calling exact")
@@ -61,10 +66,10 @@ class CallOptions(ReadOptions):
     exon_counts: bool = switch("count fragments per exon, into exon_counts.csv")
     keep_recalibrated: bool = switch("also write the split and recalibrated reads")
 
-    intervals: Path | None = flag(location, "BED", "call only here")
-    exclude: Path | None = flag(location, "BED", "do not call here")
-    dbsnp: Path | None = flag(location, "VCF", "variants whose IDs the calls get")
-    editing_sites: Path | None = flag(location, "FILE", "BED or VCF; calls there get the filter RnaEditing")
+    intervals: Path | None = one_file(location, "BED", "call only here")
+    exclude: Path | None = one_file(location, "BED", "do not call here")
+    dbsnp: Path | None = one_file(location, "VCF", "variants whose IDs the calls get")
+    editing_sites: Path | None = one_file(location, "FILE", "BED or VCF; calls there get the filter RnaEditing")
     region_step: Path | None = flag(Path, "SCRIPT", "run before each calling task as SCRIPT IN.bam OUT.bam FASTA")
 
     flag_editing: bool = switch("give the filter RnaEditing to calls that look like A-to-I editing")
@@ -74,8 +79,10 @@ class CallOptions(ReadOptions):
     )
     ase: bool = switch("test heterozygous sites and their genes for allele-specific expression")
     identity: bool = switch("tell which samples are one individual, and estimate contamination")
-    genotypes: Path | None = flag(location, "VCF", "the individuals' genotypes from DNA, for --ase and --identity")
-    ploidy: int | str = flag(ploidy, "N", "as in 2 or 2,chrM=1; other than 2 implies --calling exact (default: 2)", 2)
+    genotypes: Path | None = one_file(location, "VCF", "the individuals' genotypes from DNA, for --ase and --identity")
+    ploidy: Ploidy = flag(
+        Ploidy.parse, "N", "as in 2 or 2,chrM=1; other than 2 implies --calling exact (default: 2)", _DIPLOID
+    )
     min_depth: int | None = flag(positive, "N", "a lower DP gets the filter LowDepth, and no genotype in the cohort")
     min_gq: int | None = flag(positive, "Q", "likewise, a lower GQ and the filter LowGQ")
     min_confidence: float = flag(threshold, "Q", "the lowest QUAL; below 20 implies exact (default: 20)", 20.0)
@@ -97,16 +104,14 @@ class CallOptions(ReadOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.stop_after and (late := self._given(*_AFTER_ALIGNMENT)):
+        if self.stop_after and (late := self.given(*_AFTER_ALIGNMENT)):
             raise UsageError(f"{late[0]} has no effect with --stop-after align. Leave out one of them.")
-        inexact = self._given("haplotypecaller_args", "joint", "gvcf", "ploidy")
+        inexact = self.given("haplotypecaller_args", "joint", "gvcf", "ploidy")
         if self.min_confidence < GatkChoices.min_confidence:
             inexact.append("--min-confidence below 20")
         if inexact and self.calling == "fast":
             raise UsageError(f"--calling fast cannot honour {inexact[0]}. Leave out one of them.")
-        if self.has_umis and self.markduplicates_args:
-            raise UsageError("with UMIs, mpirna marks the duplicates itself. Leave out --markduplicates-args.")
-        for_gatk = self._given(*(f"{tool.lower()}_args" for tool in PREPARING_TOOLS))
+        for_gatk = self.given(*(f"{tool.lower()}_args" for tool in PREPARING_TOOLS))
         if for_gatk and self.prepare == "native":
             raise UsageError(f"--prepare native cannot honour {for_gatk[0]}. Leave out one of them.")
         self.calling = self.calling or ("exact" if inexact else "fast")
@@ -118,16 +123,31 @@ class CallOptions(ReadOptions):
     def counts(self) -> bool:
         return self.gene_counts or self.exon_counts
 
-    @property
-    def ploidies(self) -> tuple[int, dict[str, int]]:
-        """The usual one, and those of other contigs."""
-        usual, *others = (part.rpartition("=") for part in str(self.ploidy).split(","))
-        return int(usual[2]), {contig: int(own) for contig, _, own in others}
-
     def gatk_choices(self, dbsnp: Path | None, ploidy_regions: Path | None = None) -> GatkChoices:
         shared = {field.name: getattr(self, field.name, None) for field in fields(GatkChoices)}
-        shared |= {"dbsnp": dbsnp, "ploidy": self.ploidies[0], "ploidy_regions": ploidy_regions}
+        shared |= {"dbsnp": dbsnp, "ploidy": self.ploidy.usual, "ploidy_regions": ploidy_regions}
         return GatkChoices(**shared | {"extra": {t: self.arguments_of(t.lower()) for t in TOOLS}})  # type: ignore[arg-type]
+
+    def idle_flags(self, has_fastq: bool) -> Iterator[tuple[list[str], str]]:
+        yield from super().idle_flags(has_fastq)
+        if self.stop_after:
+            yield self.given(*_FOR_CALLS), "with --stop-after align"
+        if not self.cluster_window:
+            yield self.given("cluster_size"), "with --cluster-window 0"
+        if not self.counts:
+            yield self.given("featurecounts"), "without --gene-counts or --exon-counts"
+
+    def why_umis_cannot_serve(self) -> str:
+        if self.markduplicates_args:
+            return "with UMIs, mpirna marks the duplicates itself. Leave out --markduplicates-args."
+        return ""
+
+    def recorded(self) -> dict[str, object]:
+        return super().recorded() | {"ploidy": self.ploidy.recorded()}
+
+    def tools_with_logs(self) -> list[str]:
+        optional = {"featurecounts": self.counts, "region-step": self.region_step, "bcftools": self.annotate}
+        return [*super().tools_with_logs(), "star", "gatk", *(tool for tool, is_used in optional.items() if is_used)]
 
     def other_files(self) -> list[Path]:
         sites = (self.intervals, self.exclude, self.dbsnp, self.editing_sites, self.genotypes)
@@ -137,7 +157,7 @@ class CallOptions(ReadOptions):
         for name, needed in _NEEDS.items():
             if getattr(self, name) and not getattr(self, needed):
                 raise UsageError(f"{spelled(name)} needs {spelled(needed)}. Add that, or leave it out.")
-        if not self.counts and (unused := self._given("featurecounts_args", "strandedness")):
+        if not self.counts and (unused := self.given("featurecounts_args", "strandedness")):
             raise UsageError(f"{unused[0]} needs --gene-counts or --exon-counts. Add one, or leave it out.")
         if self.genotypes and not (self.ase or self.identity):
             raise UsageError("--genotypes needs --ase or --identity. Add one, or leave it out.")
@@ -148,9 +168,5 @@ class CallOptions(ReadOptions):
             check_extra_arguments(self.arguments_of(tool.lower()), tool)
         for name, theirs in (("ploidy", PLOIDY), ("min_confidence", CONFIDENCE), ("dbsnp", "dbsnp D")):
             word = sets_option(self.haplotypecaller_args, theirs)
-            if word and (self.gvcf or self._given(name)):
+            if word and (self.gvcf or self.given(name)):
                 raise UsageError(f"--haplotypecaller-args: set {word} with {spelled(name)} alone.")
-
-    def _given(self, *names: str) -> list[str]:
-        """The flags among these that differ from their defaults."""
-        return [spelled(name) for name in names if getattr(self, name) != getattr(CallOptions, name)]

@@ -1,5 +1,7 @@
 """The options that commands share, and those of `index`. Each field is a flag."""
 
+import os
+from collections.abc import Iterator
 from dataclasses import MISSING, dataclass, fields, make_dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +14,7 @@ from mpirna.formats.samples.names import check_sample_flag, name_from_files
 from mpirna.formats.samples.sheet import STRANDEDNESS
 from mpirna.formats.state.markers import digest_of
 from mpirna.options.chemistry import pattern, tag_name
-from mpirna.options.flags import arguments_for, flag, positive, size, spelled, switch
+from mpirna.options.flags import arguments_for, flag, one_file, positive, size, spelled, switch
 from mpirna.tools.plugins import installed
 
 T = TypeVar("T", bound="GenomeOptions")
@@ -56,13 +58,19 @@ class IndexOptions(GenomeOptions):
         if not 2 <= self.read_length <= 650:
             raise UsageError("--read-length must be between 2 and 650, STAR's limit.")
 
+    @property
+    def ignores_read_length(self) -> bool:
+        """STAR needs it only for the junctions of an annotation, and HISAT2 not at all."""
+        has_no_use = self.aligner == "hisat2" or (self.aligner == "star" and not self.gtf)
+        return has_no_use and self.read_length != IndexOptions.read_length
+
 
 @dataclass(kw_only=True)
 class ReadOptions(GenomeOptions):
     reads: list[Path] = flag(location, "FASTQ", "the two files of a pair, or one; pipes and - too", (), nargs="+")
-    bam: Path | None = flag(location, "FILE", "alignments in BAM or CRAM, in place of --reads")
+    bam: Path | None = one_file(location, "FILE", "alignments in BAM or CRAM, in place of --reads")
     sample: str = flag(str, "NAME", "the sample's name (default: from the first file's name)", "")
-    samples: Path | None = flag(location, "SHEET", "a sheet of sample,fastq_1,fastq_2 or sample,bam, or a manifest")
+    samples: Path | None = one_file(location, "SHEET", "a sheet of sample,fastq_1,fastq_2 or sample,bam, or a manifest")
     strandedness: str | None = flag(str.lower, None, "for all counts (default: the sheet's)", choices=STRANDEDNESS)
     keep_going: bool = switch("finish the other samples when one is bad")
     dry_run: bool = switch("check everything, print the plan with its memory and scratch, and write nothing")
@@ -71,9 +79,11 @@ class ReadOptions(GenomeOptions):
     index: Path | None = flag(
         location, "DIR", "the aligner's index of the genome (default: build one in --index-cache)"
     )
+    index_as_is: bool = switch("align with --index even if it lacks some splice junctions of --gtf")
     index_cache: Path | None = flag(Path, "DIR", "where indexes are built and found again (default: OUT/index)")
     work_dir: Path | None = flag(Path, "DIR", "with --out s3://, where results wait (default: ./mpirna-work)")
-    trim: bool = switch("trim adaptors, poly-G and low-quality tails with fastp")
+    trim: bool = switch("trim adaptors, poly-A, poly-G and low-quality tails with fastp")
+    keep_poly_a: bool = switch("with --trim, leave tails of A, C or T")
     fastp: str | None = flag(str, "PATH", "fastp (default: $MPIRNA_FASTP, then PATH)")
     fastp_args: tuple[str, ...] = arguments_for("fastp", "--trim")
     mito_contigs: list[str] | None = flag(
@@ -84,6 +94,7 @@ class ReadOptions(GenomeOptions):
     umi_pattern2: str | None = flag(pattern, "NNNNXX", "likewise, R2's")
     umi_in_name: bool = switch("each read's name ends in _UMI or :UMI")
     umi_tag: str | None = flag(tag_name, "TAG", "the tag with the UMI in BAM or CRAM files, such as RX")
+    no_umis: bool = switch("ignore the UMIs that are found in reads' names or in the tag RX")
     quality_offset: int | None = flag(int, None, "Phred+33 or +64 (default: from the first reads)", choices=[33, 64])
     chunk_reads: int = flag(positive, "N", "reads or pairs in a chunk (default: 5000 to 50000)", 0)
     threads_per_rank: int = flag(positive, "N", "threads for each rank's tools (default: 1)", 1)
@@ -99,8 +110,12 @@ class ReadOptions(GenomeOptions):
                 f"--reads takes one file or the two of a pair, not {len(self.reads)}. "
                 "Leave out index reads (I1, I2), and list several lanes in --samples."
             )
-        if self.takes_umis + self.umi_in_name + bool(self.umi_tag) > 1:
-            raise UsageError("say where the UMIs are with only one of --umi-pattern, --umi-in-name and --umi-tag.")
+        if self.takes_umis + self.umi_in_name + bool(self.umi_tag) + self.no_umis > 1:
+            raise UsageError(
+                "say where the UMIs are with only one of --umi-pattern, --umi-in-name and --umi-tag, or give --no-umis."
+            )
+        if self.has_umis and (reason := self.why_umis_cannot_serve()):
+            raise UsageError(reason)
         if "".join(self.umi_patterns).count("N") > MOST_BASES:
             raise UsageError(f"--umi-pattern: a read or pair can have {MOST_BASES} bases of UMI. Turn the others to S.")
         if self.work_dir and not is_remote(self.out):
@@ -111,6 +126,9 @@ class ReadOptions(GenomeOptions):
         if self.chunk_reads > LARGEST_CHUNK_READS:
             raise UsageError(f"--chunk-reads can be {LARGEST_CHUNK_READS:,} at the most.")
         self.trim |= bool(self.fastp_args)
+        for name, needed in (("keep_poly_a", "trim"), ("index_as_is", "index")):
+            if getattr(self, name) and not getattr(self, needed):
+                raise UsageError(f"{spelled(name)} needs {spelled(needed)}. Add that, or leave it out.")
         usual = PREPROCESSED_CHUNK_READS if self.preprocess else TRIMMED_CHUNK_READS if self.trim else CHUNK_READS
         self.chunk_reads = self.chunk_reads or usual
         if sum(map(bool, (self.reads, self.bam, self.samples))) != 1 or (self.samples and self.sample):
@@ -121,9 +139,34 @@ class ReadOptions(GenomeOptions):
         if not self.samples:
             self.sample = self.sample or name_from_files([self.bam] if self.bam else self.reads)
             check_sample_flag(self.sample)
-        for name in ("trim", "preprocess", "max_intron", "star_args", "hisat2_args", "umi_pattern", "umi_pattern2"):
-            if self.bam and getattr(self, name, None):
-                raise UsageError(f"{spelled(name)} has no effect on --bam, which is aligned already. Leave it out.")
+        if self.bam:
+            self.refuse_flags_for_reads("--bam, which is aligned already")
+
+    def refuse_flags_for_reads(self, inputs: str) -> None:
+        """For a run without FASTQ files. `inputs` says what it has instead."""
+        of_aligners = (f"{tool.replace('-', '_')}_args" for tool in installed("aligner"))
+        for flag_given in self.given("trim", "preprocess", "max_intron", *of_aligners, "umi_pattern", "umi_pattern2"):
+            raise UsageError(f"{flag_given} has no effect on {inputs}. Leave it out.")
+
+    def idle_flags(self, has_fastq: bool) -> Iterator[tuple[list[str], str]]:
+        """Yield flags that can do no harm but have no effect in this run, each group with the reason."""
+        if not has_fastq:
+            yield self.given("aligner", "junctions", "insertion"), "since no reads are aligned"
+        if not self.trim:
+            yield self.given("fastp"), "without --trim"
+
+    def given(self, *names: str) -> list[str]:
+        """Return the flags among these that differ from their defaults."""
+        defaults = {known.name: known.default for known in fields(self)}
+        return [spelled(name) for name in names if name in defaults and getattr(self, name) != defaults[name]]
+
+    def why_umis_cannot_serve(self) -> str:
+        """Return what rules out UMIs, with the fix, or nothing."""
+        return ""
+
+    def recorded(self) -> dict[str, object]:
+        """Return the options as run.json has them."""
+        return dict(vars(self))
 
     @property
     def umi_patterns(self) -> list[str]:
@@ -149,6 +192,16 @@ class ReadOptions(GenomeOptions):
     def other_files(self) -> list[Path]:
         """Inputs beside the reference and the samples."""
         return []
+
+    def files_for_tools(self) -> list[Path]:
+        """Return the user's scripts, and the files that the tools' extra arguments name."""
+        scripts = (getattr(self, name, None) for name in ("preprocess", "region_step"))
+        words = (word for name, value in vars(self).items() if name.endswith("_args") for word in value)
+        named = (Path(word) for word in words if os.path.isabs(word) and os.path.isfile(word))
+        return [*filter(None, scripts), *named]
+
+    def tools_with_logs(self) -> list[str]:
+        return [tool for tool, is_used in (("fastp", self.trim), ("preprocess", self.preprocess)) if is_used]
 
 
 def _or_stdin(path: Path) -> Path:

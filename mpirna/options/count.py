@@ -1,5 +1,6 @@
 """The options of `mpirna count`."""
 
+from collections.abc import Iterator
 from dataclasses import MISSING, dataclass
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from mpirna.errors import UsageError
 from mpirna.formats.locations import location
 from mpirna.options.chemistry import CHEMISTRIES, Layout, barcode_layout
 from mpirna.options.common import UMI_FLAGS, ReadOptions
-from mpirna.options.flags import flag, spelled, switch
+from mpirna.options.flags import flag, one_file, spelled, switch
 from mpirna.tools.plugins import installed
 
 DROPLET_CHUNK_READS = 20_000
@@ -18,7 +19,7 @@ DROPLET_CHUNK_READS = 20_000
 class CountOptions(ReadOptions):
     gtf: Path = flag(location, "GTF", "the gene annotation in GTF or GFF3, compressed or not", MISSING)
     aligner: str = flag(str.lower, "NAME", "star, hisat2 or a plug-in (default: star)", "star")
-    counter: str = flag(str.lower, "NAME", "featurecounts (the default), htseq, star or a plug-in", "featurecounts")
+    counter: str = flag(str.lower, "NAME", "featurecounts (the default), htseq, star or a plug-in", "")
     keep_bam: bool = switch("write each sample's sorted BAM")
     rna_metrics: bool = switch("add Picard's CollectRnaSeqMetrics totals to qc.csv")
     chemistry: str | None = flag(
@@ -26,19 +27,18 @@ class CountOptions(ReadOptions):
     )
     barcode_layout: str | None = flag(barcode_layout, "C16U12", "R1's bases of barcode (C), UMI (U) and neither (X)")
     whitelist: Path | None = flag(location, "FILE", "the kit's list of cell barcodes")
-    sites: Path | None = flag(location, "VCF", "SNPs whose alleles are counted in each cell, as cellsnp-lite does")
+    sites: Path | None = one_file(location, "VCF", "SNPs whose alleles are counted in each cell, as cellsnp-lite does")
     introns: bool = switch("count cells' reads in whole genes, not only in exons")
 
     def __post_init__(self) -> None:
+        self._check_droplets()
+        self.counter = self.counter or "featurecounts"
         if self.layout and not self.preprocess:
             self.chunk_reads = self.chunk_reads or DROPLET_CHUNK_READS
         super().__post_init__()
         for tool in {*installed("aligner"), *installed("counter")} - {self.aligner, self.counter}:
             if self.arguments_of(tool):
                 raise UsageError(f"--{tool}-args: this run uses {self.aligner} and {self.counter}, not {tool}.")
-        if self.has_umis and self.counter == "star":
-            raise UsageError("--counter star counts before duplicates are known. Use another with UMIs.")
-        self._check_droplets()
 
     @property
     def layout(self) -> Layout | None:
@@ -53,6 +53,24 @@ class CountOptions(ReadOptions):
             return None
         return CHEMISTRIES[self.chemistry].strandedness if self.chemistry in CHEMISTRIES else "forward"
 
+    def idle_flags(self, has_fastq: bool) -> Iterator[tuple[list[str], str]]:
+        yield from super().idle_flags(has_fastq)
+        in_use = {self.aligner, "star" if self.layout else self.counter}
+        others = sorted({*installed("aligner"), *installed("counter")} - in_use)
+        yield self.given(*(tool.replace("-", "_") for tool in others)), "since this run uses other tools"
+        if not self.rna_metrics:
+            yield self.given("gatk", "java"), "without --rna-metrics"
+        if self.layout and not has_fastq:
+            yield self.given("strandedness"), "since the reads have their genes already"
+
+    def why_umis_cannot_serve(self) -> str:
+        if self.counter == "star":
+            return "--counter star counts before duplicates are known. Use another with UMIs."
+        return ""
+
+    def tools_with_logs(self) -> list[str]:
+        return [*super().tools_with_logs(), self.aligner, self.counter, *(["gatk"] if self.rna_metrics else [])]
+
     def other_files(self) -> list[Path]:
         return list(filter(None, (self.whitelist, self.sites)))
 
@@ -63,7 +81,15 @@ class CountOptions(ReadOptions):
             for name in (name for name in ("whitelist", "introns") if getattr(self, name)):
                 raise UsageError(f"{spelled(name)} is for droplet libraries. Add --chemistry, or leave it out.")
             return
-        for name in ("aligner", "counter", "rna_metrics", "trim", *UMI_FLAGS, "featurecounts_args"):
-            # STAR does name the genes.
-            if getattr(self, name, None) not in (getattr(CountOptions, name, None), (), "star"):
-                raise UsageError(f"{spelled(name)} is not for droplet libraries, which follow STARsolo. Leave it out.")
+        for_bulk = (
+            "aligner",
+            "counter",
+            "rna_metrics",
+            "trim",
+            "fastp_args",
+            *UMI_FLAGS,
+            "no_umis",
+            "featurecounts_args",
+        )
+        for flag_given in self.given(*for_bulk):
+            raise UsageError(f"{flag_given} is not for droplet libraries, which follow STARsolo. Leave it out.")

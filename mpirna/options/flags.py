@@ -1,14 +1,36 @@
 """How a field of an options class says what flag it is."""
 
 import re
-from argparse import ArgumentTypeError
+from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import field
 from typing import Any
 
 from mpirna.tools.user_words import words
 
 
+class _OnlyOnce(Action):
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, flag: str | None = None) -> None:
+        if getattr(namespace, self.dest, None) not in (self.default, value):
+            raise ArgumentError(self, "it takes one file, and is given twice")
+        setattr(namespace, self.dest, value)
+
+
+class _AddsUp(Action):
+    """A flag that takes several values keeps them all when it is repeated."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, flag: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, values if earlier is self.default else earlier + values)
+
+
+def one_file(kind: Any, metavar: str, help: str) -> Any:
+    """For a flag that users might repeat in order to give several files."""
+    return flag(kind, metavar, help, action=_OnlyOnce)
+
+
 def flag(kind: Any, metavar: str | None, help: str, default: Any = None, **more: Any) -> Any:
+    if more.get("nargs"):
+        more["action"] = _AddsUp
     return field(default=default, metadata={"type": kind, "metavar": metavar, "help": help, **more})
 
 
@@ -17,23 +39,13 @@ def switch(help: str) -> Any:
 
 
 def arguments_for(tool: str, implied: str = "") -> Any:
-    return flag(words, "'ARGS'", f"more arguments for {tool}{implied and f'; implies {implied}'}", ())
+    return flag(words, "'ARGS'", f"more arguments for {tool}{implied and f'; implies {implied}'}", (), action=_AddsUp)
 
 
 def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError(text)
     return int(text)
-
-
-def ploidy(text: str) -> int | str:
-    """A number, or text in one form that starts with the usual number."""
-    parts = sorted(part.replace(" ", "").rpartition("=")[::2] for part in text.split(","))
-    if len(dict(parts)) < len(parts) or not all(number.isdecimal() and int(number) for _, number in parts):
-        raise ArgumentTypeError(f"{text!r} is not like 2 or 2,chrM=1, with each contig once and numbers from 1")
-    usual = int(dict(parts).get("", 2))
-    others = [f"{contig}={int(number)}" for contig, number in parts if contig]
-    return ",".join([str(usual), *others]) if others else usual
 
 
 def threshold(text: str) -> float:

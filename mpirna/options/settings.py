@@ -7,9 +7,11 @@ from typing import TypeVar, cast
 
 from mpirna.formats.files import identity_of
 from mpirna.formats.locations import is_remote
+from mpirna.formats.secrets import without_secrets
 from mpirna.formats.state.markers import Settings
-from mpirna.options.common import UMI_FLAGS, GenomeOptions
+from mpirna.options.common import UMI_FLAGS, GenomeOptions, ReadOptions
 from mpirna.options.flags import spelled
+from mpirna.options.ploidy import Ploidy
 from mpirna.tools.aligner import index_files
 
 T = TypeVar("T")
@@ -45,6 +47,11 @@ def genome_settings(options: GenomeOptions) -> Settings:
     return flag_settings(options, lambda options: (options.genome, options.extra_fasta))
 
 
+def file_settings(options: ReadOptions) -> Settings:
+    """Return the reference's files and the lists of sites or barcodes, whichever stages use them."""
+    return {"the files": _described([*options.reference_files(), *options.other_files()])}
+
+
 def argument_settings(options: GenomeOptions, tool: str) -> Settings:
     """For a plug-in, whose flag is not known in advance."""
     return {spelled(f"{tool}_args"): _described(options.arguments_of(tool))}
@@ -61,4 +68,8 @@ def _described(value: object) -> object:
         return [_described(item) for item in value] or None
     if isinstance(value, str) and os.path.isabs(value) and os.path.isfile(value):
         return identity_of(Path(value))
+    if isinstance(value, str):
+        return without_secrets(value)
+    if isinstance(value, Ploidy):
+        return value.recorded()
     return identity_of(cast(Path, value)) if hasattr(value, "stat") else value

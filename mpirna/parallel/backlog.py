@@ -7,8 +7,6 @@ from itertools import count
 from mpirna.parallel.ranks import Condition, Waits, do_nothing
 from mpirna.parallel.world import COUNTERS, World
 
-__all__ = ["Backlog", "Condition", "SideWork", "Waits"]
-
 
 class SideWork:
     """Work that goes on from one of its conditions to the next whenever this rank waits, for whatever it may be."""

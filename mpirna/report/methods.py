@@ -34,10 +34,14 @@ def _inputs(run: Run) -> Iterator[str]:
         yield f"{given:,} of the {len(run['samples']):,} samples were given as gVCF files."
     if _has_only_gvcfs(run):
         return
-    if any(options.get(name) for name in ("umi_pattern", "umi_pattern2", "umi_in_name", "umi_tag")):
+    has_found_umis = any("umis" in sample for sample in run["samples"].values())
+    if has_found_umis or any(options.get(name) for name in ("umi_pattern", "umi_pattern2", "umi_in_name", "umi_tag")):
         yield "Duplicates were told by position and UMI, with mpirna's implementation of UMI-tools' directional rule."
     if "fastp" in run["tools"]:
-        yield f"Adaptors, poly-G and low-quality tails were trimmed with {_tool(run, 'fastp')}."
+        keeps_poly_g = {"-G", "--disable_trim_poly_g"} & set(options["fastp_args"])
+        tails = "poly-G" if options.get("keep_poly_a", True) else "poly-A, poly-G"
+        tails = "Adaptors" if keeps_poly_g else f"Adaptors, {tails}"
+        yield f"{tails} and low-quality tails were trimmed with {_tool(run, 'fastp')}."
     if options.get("preprocess"):
         yield f"Reads were pre-processed with {_names(options['preprocess'])}."
     if not run["index"]:

@@ -11,7 +11,8 @@ from mpirna.formats.genome import Genome
 from mpirna.formats.tables import Column
 from mpirna.inputs.study import Study
 from mpirna.report.samples import CELL_METRICS, SHARE
-from mpirna.results.output_folder import CELL_SUMMARY, OutputFolder
+from mpirna.results.names import CELL_SUMMARY
+from mpirna.results.output_folder import OutputFolder
 from mpirna.results.tables import Facts, gene_columns, sheet_columns
 
 

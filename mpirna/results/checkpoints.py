@@ -4,7 +4,6 @@ A finished stage has a marker. It is written after the stage's files have their 
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,8 @@ from mpirna.errors import LostWorkError
 from mpirna.formats.files import atomic, refreshed
 from mpirna.formats.state.marker_stores import MarkerStore
 from mpirna.formats.state.markers import Marker, Settings, digest_of
+from mpirna.results.custodian import Custodian
+from mpirna.results.known_inputs import sources_in
 
 
 @dataclass
@@ -31,10 +32,13 @@ class Place:
     """The same, for results that are not yet whole."""
     on_first_rank: Callable[[Callable[[], None]], None]
     clear_merged_outputs: Callable[[], None]
+    custodian: Custodian
     outdated: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The markers that go before the first new result comes, each with the suffixes of its results."""
-    inputs: Collection[Path] = ()
-    """An earlier result may be this run's input, and then stays until a new one replaces it."""
+    unwanted: Collection[str] = ()
+    """The suffixes of the results that this command does not give. They go at the same time."""
+    more_sources: Collection[str] = ()
+    """Digests of the files that its results are made from, where their settings do not name them."""
     checksums: dict[str, int] = field(default_factory=dict)
     """By suffix, of the staged results that were written in parts. They need not be read again."""
 
@@ -50,21 +54,19 @@ class Place:
         refreshed(self.state / "any")
         refreshed(self.results)
 
-    def is_input(self, suffix: str) -> bool:
-        return self.result(suffix).resolve() in self.inputs
+    def name_of(self, suffix: str) -> str:
+        """Return a result's path within the output folder."""
+        return str(self.result(suffix).relative_to(self.out))
 
-    def remove_outdated(self) -> None:
+    def set_outdated_aside(self) -> None:
         """For the first rank."""
         self.clear_merged_outputs()
+        self.custodian.set_aside(map(self.name_of, self.unwanted))
+        self.unwanted = ()
         while self.outdated:
             marker, suffixes = self.outdated.popitem()
             self.markers.remove(marker)
-            for suffix in reversed(suffixes):
-                if not self.is_input(suffix):
-                    self.result(suffix).unlink(missing_ok=True)
-                if "/" in suffix:
-                    with suppress(OSError):  # It goes with its last file.
-                        self.result(suffix).parent.rmdir()
+            self.custodian.set_aside(map(self.name_of, reversed(suffixes)))
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,13 @@ class Checkpoint:
         """The folder for the stage's finished parts, which is another for other settings."""
         return self.place.state / f"{self.key}-{digest_of(self.settings)}"
 
+    @property
+    def sources(self) -> set[str]:
+        """A digest for each input file that the stage's results are made from."""
+        return sources_in(self.settings).union(self.place.more_sources)
+
     def marker(self) -> Marker | None:
-        """With whatever settings."""
+        """Return the stored marker, even if its settings differ from this run's."""
         return self.place.markers.read(self.key)
 
     def holds(self, reads_all: bool = False) -> bool:
@@ -125,16 +132,16 @@ class Checkpoint:
         if missing := [suffix for suffix in staged if not refreshed(place.staged(suffix)).exists()]:
             raise LostWorkError(f"{place.name}: its new {missing[0]} is gone")
         if self.has_results:
-            place.remove_outdated()
+            place.set_outdated_aside()
         place.markers.remove(self.key)
         for file, content in (kept or {}).items():
             if content is not None:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 with atomic(file) as partial_file:
                     partial_file.write_bytes(content)
-        for suffix in suffixes:
-            place.result(suffix).parent.mkdir(parents=True, exist_ok=True)
-            place.staged(suffix).replace(place.result(suffix))
+        results = {place.name_of(suffix): place.staged(suffix) for suffix in suffixes}
+        known = {place.name_of(suffix): place.checksums.pop(suffix) for suffix in staged if suffix in place.checksums}
+        checksums = place.custodian.publish(results, self.sources, known) if results else {}
         files = [*map(place.result, suffixes), *(kept or {})]
-        known = {place.result(suffix): place.checksums.pop(suffix) for suffix in staged if suffix in place.checksums}
-        place.markers.write(self.key, Marker.of(self.settings, files, place.out, facts, payload, known))
+        known_files = {place.out / name: checksum for name, checksum in checksums.items()}
+        place.markers.write(self.key, Marker.of(self.settings, files, place.out, facts, payload, known_files))

@@ -14,7 +14,8 @@ from mpirna.genomics.library.relations import relations_of
 from mpirna.inputs.study import Study
 from mpirna.report.multiqc import sections
 from mpirna.results.identity import Identities
-from mpirna.results.output_folder import LIBRARY_FILES, QC_STORE, OutputFolder
+from mpirna.results.names import LIBRARY_FILES, QC_STORE
+from mpirna.results.output_folder import OutputFolder
 from mpirna.results.tables import Facts, sheet_columns
 
 

@@ -1,41 +1,34 @@
-"""The output folder: who may write it, and how results get their names there."""
+"""The output folder: who may write it, which names a run may take there, and where results wait."""
 
-import csv
-import json
 import os
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from mpirna.errors import MpirnaError
-from mpirna.formats import cellsnp
+from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.files import atomic, refreshed
 from mpirna.formats.locations import check_is_folder_address, is_remote
+from mpirna.formats.state.journal import Journal
+from mpirna.formats.state.ledger import Ledger, Written
 from mpirna.formats.state.marker_stores import MarkerFiles, MarkerStore
-from mpirna.formats.state.markers import Marker
-from mpirna.formats.tables import read_qc_csv
 from mpirna.inputs.sample import Sample
+from mpirna.inputs.setup import Setup
 from mpirna.options.common import ReadOptions
-from mpirna.report.multiqc import SECTIONS
+from mpirna.report.progress import some_names
+from mpirna.results import known_inputs, upgrade
 from mpirna.results.checkpoints import Place
+from mpirna.results.custodian import LEDGER, SET_ASIDE, Custodian
+from mpirna.results.known_inputs import KnownInputs
 from mpirna.results.lease import Lease
-from mpirna.results.mirror import UPLOADS, Mirror
+from mpirna.results.mirror import LEASE_NAME, UPLOADS, Mirror
+from mpirna.results.names import ALWAYS_WRITTEN, MERGED_OUTPUTS, PREVIOUS, STAR_LOGS, result_name, tool_log_name
 from mpirna.runtime.job import Job
 
-COHORT_FILES = ("cohort.vcf.gz", "cohort.vcf.gz.tbi", "cohort.vcf.gz.csi")
-CELL_SUMMARY = "cells_mqc.json"
-VARIANT_TABLE, IDENTITY_TABLE, QC_STORE = "variants.tsv", "identity.csv", "qc.h5"
-GENE_TABLES = ("counts.h5ad", "counts.summary", "tpm.csv", "genes.csv", "samples.csv", "counts.csv")
-LIBRARY_FILES = (QC_STORE, *(f"multiqc/{name}_mqc.json" for name in SECTIONS))
-MERGED_OUTPUTS = (
-    *("run.json", "report.html", "qc.csv", *GENE_TABLES[::-1], "exon_counts.csv", VARIANT_TABLE, IDENTITY_TABLE),
-    *(CELL_SUMMARY, *COHORT_FILES, *cellsnp.FILES, *LIBRARY_FILES),
-)
-_COMMON_NAMES = ("tpm.csv", "genes.csv", "samples.csv", VARIANT_TABLE, IDENTITY_TABLE)
-"""Users may have files of their own by these names in the folder, such as the sheet, or edit ours. Those stay."""
+_KEPT_BY_FORCE = (LEDGER, SET_ASIDE, known_inputs.RECORD, UPLOADS, LEASE_NAME, "command")
+_FOLDERS_OF_RESULTS = ("*", "logs/*", f"{STAR_LOGS}/*", "cellsnp/*", "multiqc/*", "samples/*/*", "samples/*/*/*")
 
 
 class OutputFolder:
@@ -44,105 +37,128 @@ class OutputFolder:
     def __init__(self, options: ReadOptions, command: str, suffixes: Collection[str], job: Job) -> None:
         """`suffixes` are those of all results that the command can give a sample."""
         check_is_folder_address("--out", options.out)
-        self.path, self._given, self.command, self._job = options.local_out.resolve(), options.out, command, job
-        self.state, self.local = self.path / ".mpirna", job.rank_scratch
-        """For checkpoints; and for HDF5, which needs file locks that shared file systems may lack."""
+        self.path = options.local_out.resolve()
+        self.command = command
+        self.suffixes = suffixes
+        self.state = self.path / ".mpirna"
+        self.local = job.rank_scratch
+        """For HDF5, which needs file locks that shared file systems may lack."""
         self.staging = job.rank_scratch
         """Results wait here until they are whole. It goes when the job ends."""
+        self.custodian = Custodian(self.path, options.dry_run)
+        self.inputs = KnownInputs()
         self.stale: list[str] = []
-        """The merged outputs that go before the first new result comes. The first rank settles them."""
-        self.ignores_checkpoints, self._suffixes = options.dry_run and options.force, suffixes
-        self._mirror: Mirror | None = None
+        """The merged outputs that are set aside before the first new result comes. The first rank settles them."""
+        self.ignores_checkpoints = options.dry_run and options.force
+        self._options = options
+        self._given = options.out
+        self._job = job
         self._ranks = job.world.size
+        self._sources: Collection[str] = ()
+        self._mirror: Mirror | None = None
+
         job.world.once(self._check)
-        self.foreign = job.world.once(
-            lambda: [name for name in _COMMON_NAMES if self._is_foreign(name, options.samples)]
-        )
         if options.dry_run:
+            job.world.once(self._look)
             return
-        self.staging = job.world.once(lambda: self._open(options.force))
+        self.staging = job.world.once(self._open)
         job.launcher.remove_at_exit(self.staging)
         if not refreshed(self.staging).exists():
             flag = "--work-dir" if is_remote(options.out) else "--out"
             raise MpirnaError(f"{self.path}: not every node can see this folder. Put {flag} on a shared file system.")
         job.progress.log_to(self.path / "logs" / "mpirna.log")
 
+    def learn_inputs(self, setup: Setup[Any]) -> None:
+        """Find the inputs that lie in the folder, and those that were replaced since the last run. Collective."""
+        self.inputs = KnownInputs.find(setup, self.state / known_inputs.RECORD)
+        self.custodian.inputs = self.inputs.names_in_out
+
+    def claim(self, names: Iterable[str]) -> None:
+        """Refuse the run if an output would land on an input, or on a file that mpirna did not write. Collective.
+
+        `names` are those that the run gives beside the files of every run.
+        """
+
+        def check() -> None:
+            logs = map(tool_log_name, self._options.tools_with_logs())
+            claimed = list(dict.fromkeys([*ALWAYS_WRITTEN, *logs, *names]))
+            Problems(map(MpirnaError, self._conflicts(claimed))).raise_any()
+
+        self._job.world.once(check)
+
     def place_of(self, sample: Sample, markers: MarkerStore | None = None) -> Place:
-        state, results = self.state / "samples" / sample.key, self.path / "samples" / sample.name / sample.name
-        place = self._place(sample.name, markers, state, results, self.staging / str(sample.number))
-        return replace(place, inputs=[lane.file.path.resolve() for lane in sample.aligned])
+        state = self.state / "samples" / sample.key
+        results = self.path / "samples" / sample.name / sample.name
+        return self._place(sample.name, markers, state, results, self.staging / str(sample.number))
 
     def place_of_cohort(self) -> Place:
         return self._place("the cohort", None, self.state, self.path / "cohort", self.staging / "cohort")
 
-    def samples(self) -> list[str] | None:
-        """Those that the merged outputs hold, if they are whole."""
-        with suppress(OSError, ValueError, KeyError, csv.Error):
-            return [row["sample"] for row in read_qc_csv(self.path / "qc.csv") if row["status"] == "ok"]
-        return None
-
     def clear_stale(self) -> None:
-        """qc.csv goes last, since it tells which samples the others hold."""
-        for name in sorted(self.stale, key=lambda name: name == "qc.csv"):
-            self._remove(name)
+        self.custodian.set_aside(self.stale)
         self.stale = []
 
+    def begin_tables(
+        self, of_samples: Mapping[str, Collection[str]], merged: Collection[str], sources: set[str]
+    ) -> None:
+        """Set aside every result but these samples' files with these suffixes, and these `merged` outputs.
+
+        Samples that are not listed keep all. The merged outputs that follow are made from the `sources`.
+        """
+        self._sources = sources
+        star_logs = (name for name in self.custodian.ledger.names() if name.startswith(f"{STAR_LOGS}/"))
+        self.custodian.set_aside(name for name in (*MERGED_OUTPUTS, *star_logs) if name not in merged)
+        for sample, kept in of_samples.items():
+            self.custodian.set_aside(result_name(sample, suffix) for suffix in self.suffixes if suffix not in kept)
+
     def staged(self, name: str) -> Path:
-        """Where a merged output waits until it is published."""
-        (self.staging / name).parent.mkdir(exist_ok=True)
+        """Return where a merged output waits until it is published."""
+        (self.staging / name).parent.mkdir(parents=True, exist_ok=True)
         return self.staging / name
 
     def publish(self, *names: str) -> None:
-        """Give those of these files that the staging folder has their names, in place of all of an earlier run's."""
-        for name in ("run.json", "report.html", *reversed(names)):
-            self._remove(name)
-        for name in (name for name in names if (self.staging / name).exists()):
-            if name in self.foreign:
-                self._job.progress.warn(
-                    f"{self._given / name} is not as mpirna wrote it, so it stays. Move it to get a new one."
-                )
-                continue
-            if name in _COMMON_NAMES:
-                self._note_of(name).write_bytes(Marker.of({}, [self.staging / name], self.staging, None).text())
-            (self.path / name).parent.mkdir(exist_ok=True)
-            (self.staging / name).replace(self.path / name)
+        """Give those of these merged outputs that the staging folder has their names."""
+        staged = {name: self.staging / name for name in names if (self.staging / name).exists()}
+        self.custodian.publish(staged, self._sources)
+
+    def publish_logs(self, names: Iterable[str]) -> None:
+        """A log is made from no input, so it always gives way to the next."""
+        for name in names:
+            self.custodian.publish({name: self.staging / name}, ())
+
+    def tables(self) -> list[str]:
+        """Return the merged outputs that are there, for run.json."""
+        return [name for name in MERGED_OUTPUTS if self.custodian.is_ours(name)]
+
+    def move_to_previous(self) -> None:
+        """Move what was set aside and has no successor, and say so. For the first rank."""
+        if moved := self.custodian.move_to_previous():
+            folder, names = moved
+            self._job.progress.say(f"Moved {len(names):,} earlier file(s) to {folder}: {some_names(names)}")
 
     def upload(self) -> None:
-        """With --out s3://, what has been finished since the last time. Not while other teams write."""
+        """With --out s3://, upload what has been finished since the last time. Not while other teams write."""
         if is_remote(self._given) and self._job.world.size == self._ranks:
             self._job.world.once(self._job.traced("upload", lambda: self._mirror.update() if self._mirror else None))
 
-    def _remove(self, name: str) -> None:
-        if name not in self.foreign:
-            (self.path / name).unlink(missing_ok=True)
-        if "/" in name:
-            with suppress(OSError):  # It goes with its last file.
-                (self.path / name).parent.rmdir()
-
-    def _is_foreign(self, name: str, sheet: Path | None) -> bool:
-        if sheet and str(sheet.resolve()) == str((self._given / name).resolve()):
-            return True
-        if is_remote(self._given):  # The notes may be on another machine.
-            return (self._given / name).exists() and name not in self._left_by_last_run()
-        note = Marker.read(self._note_of(name))
-        return (self.path / name).exists() and not (note and note.is_intact(self.path))
-
-    def _note_of(self, name: str) -> Path:
-        """Of the file as it was written."""
-        return self.state / f"wrote-{name}"
-
-    def _left_by_last_run(self) -> list[str]:
-        with suppress(OSError, ValueError):
-            return list(json.loads((self._given / "run.json").read_bytes()).get("tables", []))
-        return [name for name in _COMMON_NAMES if self._note_of(name).exists()]
-
-    def tables(self) -> list[str]:
-        """For run.json: those of the common names that are ours."""
-        return [name for name in _COMMON_NAMES if name not in self.foreign and (self.path / name).exists()]
+    def _conflicts(self, claimed: list[str]) -> Iterable[str]:
+        fix = "Move it, or choose another --out."
+        remote_strangers = self._mirror.strangers(claimed) if self._mirror else []
+        for name in claimed:
+            is_strange = os.path.lexists(self.path / name) and not self.custodian.is_ours(name)
+            if name in self.inputs.names_in_out and (self._given / name).exists():
+                yield f"{self._given / name}: this run reads it, and would write a result by the same name. {fix}"
+            elif is_strange or name in remote_strangers:
+                file = self._options.local_out / name if is_strange else self._given / name
+                yield f"{file}: mpirna did not write it, and a result would take its name. {fix}"
+        for folder in sorted({Path(PREVIOUS), *(parent for name in claimed for parent in Path(name).parents)}):
+            if os.path.lexists(self.path / folder) and not (self.path / folder).is_dir():
+                yield f"{self._options.local_out / folder}: not a folder, and mpirna needs one by this name. {fix}"
 
     def _place(self, name: str, markers: MarkerStore | None, state: Path, results: Path, staging: Path) -> Place:
         markers = markers or (MarkerStore() if self.ignores_checkpoints else MarkerFiles(state))
-        return Place(name, self.path, markers, state, results, staging, self._job.world.once, self.clear_stale)
+        on_first_rank = self._job.world.once
+        return Place(name, self.path, markers, state, results, staging, on_first_rank, self.clear_stale, self.custodian)
 
     def _check(self) -> None:
         signs = refreshed(self.state / "command"), self._given / "run.json"
@@ -155,28 +171,73 @@ class OutputFolder:
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise MpirnaError(f"{nearest}: not a folder that you can write. Choose another --out.")
 
-    def _beats(self) -> list[Path]:
-        return [lease / "beat" for lease in self.state.glob("lease-*") if refreshed(lease / "beat").exists()]
+    def _look(self) -> None:
+        """Learn what a real run would, and change nothing."""
+        if not self.custodian.ledger.is_whole:
+            self._adopt(self._results_without_ledger(), self.custodian.ledger)
+        self._open_mirror()
 
-    def _open(self, afresh: bool) -> Path:
+    def _open(self) -> Path:
         job = self._job
         lease = job.temporary_folder(self.state, "lease-", "--out")
         dead = Lease(lease / "beat", self._beats, self._given, job).dead
-        for folder in filter(Path.is_dir, self.state.iterdir()):
-            is_lease = folder.name.startswith("lease-")
-            if folder / "beat" in dead or folder.name.startswith("staging-") or (afresh and not is_lease):
-                shutil.rmtree(folder, ignore_errors=True)
-        if afresh:
-            for marker in set(self.state.glob("*.json")) - {self.state / UPLOADS}:
-                marker.unlink()
+        self._open_ledger()
+        self.move_to_previous()
+        job.at_exit.callback(self._move_to_previous_if_possible)
+
+        for path in self.state.iterdir():
+            is_kept = path.name.startswith("lease-") or path.name in _KEPT_BY_FORCE or not self._options.force
+            if path / "beat" in dead or path.name.startswith("staging-") or not is_kept:
+                _remove(path)
         with atomic(self.state / "command") as partial:
             partial.write_text(self.command)
         (self.path / "logs").mkdir(exist_ok=True)
-        if is_remote(self._given):
-            try:
-                self._mirror = Mirror(self.path, self._given, {*MERGED_OUTPUTS} - {*self.foreign}, self._suffixes, job)
-            except OSError as error:
-                raise MpirnaError(
-                    f"{self._given}: cannot write there ({error}). Check the bucket and the credentials."
-                ) from error
+        self._open_mirror()
         return job.temporary_folder(self.state, "staging-", "--out")
+
+    def _open_ledger(self) -> None:
+        folder = self.state / LEDGER
+        ledger = Ledger(folder)
+        if not ledger.is_whole:
+            results = self._results_without_ledger()
+            upgrade.remove_secrets(self.path, results)
+            Journal(folder).compact()
+            self._adopt(results, Ledger(folder))
+        folder.mkdir(exist_ok=True)
+        Journal(folder).compact()
+
+    def _results_without_ledger(self) -> list[str]:
+        files = (path for pattern in _FOLDERS_OF_RESULTS for path in self.path.glob(pattern) if path.is_file())
+        present = (str(path.relative_to(self.path)) for path in files)
+        run = upgrade.recorded_run(self.path)
+        return upgrade.results_without_ledger(present, self.command, self.suffixes, run, self.state)
+
+    def _adopt(self, results: Iterable[str], ledger: Ledger) -> None:
+        ledger.add({name: Written.of(self.path / name) for name in results if not ledger.get(name)})
+
+    def _open_mirror(self) -> None:
+        if not is_remote(self._given):
+            return
+        try:
+            self._mirror = Mirror(self.path, self._given, self.command, self.suffixes, self.custodian, self._job)
+            if not self._options.dry_run:
+                self._mirror.take_lease()
+        except OSError as error:
+            raise MpirnaError(
+                f"{self._given}: cannot write there ({error}). Check the bucket and the credentials."
+            ) from error
+
+    def _move_to_previous_if_possible(self) -> None:
+        """On a full disk, the next run does it."""
+        with suppress(OSError):
+            self.move_to_previous()
+
+    def _beats(self) -> list[Path]:
+        return [lease / "beat" for lease in self.state.glob("lease-*") if refreshed(lease / "beat").exists()]
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,17 +1,21 @@
-"""What a run will do, replace and remove. A dry run prints it, and any other announces it and carries it out."""
+"""What a run will do, replace and move. A dry run prints it, and any other announces it and carries it out."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from mpirna.inputs.setup import Setup
 from mpirna.report.progress import some_names
-from mpirna.results.checkpoints import Checkpoint, Place
-from mpirna.results.output_folder import MERGED_OUTPUTS, OutputFolder
+from mpirna.results.checkpoints import Checkpoint
+from mpirna.results.names import MERGED_OUTPUTS, PREVIOUS, result_name
+from mpirna.results.output_folder import OutputFolder
 from mpirna.runtime.memory import gib
 
 FINISHED = "finished by an earlier run"
-ALWAYS_WRITTEN = ("run.json", "report.html", "qc.csv")
+
+_REPLACES = "Replaces {files}"
+_KEEPS_OLD = "Replaces {files}, and keeps the old in {previous}, since they may hold what the new do not"
+_MOVES = "Moves {files} to {previous}, since this command does not give them."
 
 
 def work_in_words(remaining: Sequence[Checkpoint], has_begun: bool) -> str:
@@ -25,43 +29,57 @@ def work_in_words(remaining: Sequence[Checkpoint], has_begun: bool) -> str:
 class Plan:
     """For the first rank."""
 
-    def __init__(self, out: OutputFolder, merged_outputs: Collection[str]) -> None:
-        """`merged_outputs` are those that the run writes, beside ALWAYS_WRITTEN."""
-        self._out, self._written = out, {*ALWAYS_WRITTEN, *merged_outputs}
+    def __init__(self, out: OutputFolder) -> None:
+        self._out = out
         self._work = defaultdict[str, list[str]](list)
-        self._replaced, self._removed = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+        self._fates = defaultdict[tuple[str, str], list[str]](list)
+        """The samples, by what happens and to which of their files. Merged outputs have no samples."""
 
     def add_work(self, sample: str, work: str) -> None:
         self._work[work].append(sample)
 
-    def add_outdated(self, place: Place, written_again: Collection[str]) -> None:
-        there = [suffix for own in place.outdated.values() for suffix in own if place.result(suffix).exists()]
-        if replaced := [_shown(suffix) for suffix in there if suffix in written_again]:
-            self._replaced[", ".join(replaced)].append(place.name)
-        if removed := [_shown(suffix) for suffix in there if not (suffix in written_again or place.is_input(suffix))]:
-            self._removed[", ".join(removed)].append(place.name)
+    def add_sample(self, sample: str, wanted: Collection[str], renewed: Mapping[str, Collection[str]]) -> None:
+        """The sample ends with the `wanted` suffixes. Those in `renewed` are made anew, from these sources."""
+        files = defaultdict[str, list[str]](list)
+        for suffix in self._out.suffixes:
+            if fate := self._fate(result_name(sample, suffix), suffix in wanted, renewed.get(suffix)):
+                files[fate].append(suffix if "/" in suffix else f"S.{suffix}")
+        for fate, names in files.items():
+            self._fates[fate, ", ".join(names)].append(sample)
+
+    def add_merged_outputs(self, wanted: Collection[str], finished: Collection[str], sources: Collection[str]) -> None:
+        """All that are `wanted` are made anew from the `sources`, except those that are `finished`."""
+        files = defaultdict[str, list[str]](list)
+        for name in (name for name in MERGED_OUTPUTS if name != "trace.h5"):
+            if fate := self._fate(name, name in wanted, None if name in finished else sources):
+                files[fate].append(name.partition("/")[0])
+        for fate, names in files.items():
+            self._fates[fate, ", ".join(dict.fromkeys(names))] = []
 
     def tell(self, setup: Setup[Any]) -> None:
         lines = [f"{some_names(samples)}: {work}" for work, samples in self._work.items()]
-        lines += [f"Replaces {files}" for files in self._files(self._replaced, self._written)]
-        removed = self._files(self._removed, set(self._out.stale) - self._written)
-        removals = [f"Removes {files}, which would not agree with the new results." for files in removed]
+        moves = list[str]()
+        for (fate, files), samples in self._fates.items():
+            whose = f" of {some_names(samples)}" if samples else ""
+            line = fate.format(files=files + whose, previous=setup.options.out / PREVIOUS)
+            (moves if fate == _MOVES else lines).append(line)
         if setup.options.dry_run:
-            return print(*_dry_run_lines([*lines, *removals], setup), sep="\n", flush=True)
+            return print(*_dry_run_lines([*lines, *moves], setup), sep="\n", flush=True)
         for line in lines:
             setup.job.progress.say(line)
-        for line in removals:
+        for line in moves:
             setup.job.progress.warn(line)
 
-    def _files(self, of_samples: dict[str, list[str]], merged: Collection[str]) -> Iterator[str]:
-        yield from (f"{files} of {some_names(samples)}" for files, samples in of_samples.items())
-        ours = (name for name in MERGED_OUTPUTS if name in merged and name not in self._out.foreign)
-        if names := dict.fromkeys(name.partition("/")[0] for name in ours if (self._out.path / name).exists()):
-            yield ", ".join(names)
-
-
-def _shown(suffix: str) -> str:
-    return suffix if "/" in suffix else f"S.{suffix}"
+    def _fate(self, name: str, is_wanted: bool, new_sources: Collection[str] | None) -> str:
+        """Return the sentence for this file, or nothing if it stays or is not there."""
+        custodian = self._out.custodian
+        if name in custodian.inputs or not custodian.is_ours(name):
+            return ""
+        if not is_wanted:
+            return _MOVES
+        if new_sources is None:
+            return ""
+        return _KEEPS_OLD if custodian.would_be_kept(name, new_sources) else _REPLACES
 
 
 def _dry_run_lines(work: Sequence[str], setup: Setup[Any]) -> Iterator[str]:

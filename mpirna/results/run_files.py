@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from mpirna import __version__
-from mpirna.formats.files import atomic, refreshed
+from mpirna.formats.files import BLOCK_BYTES, refreshed
+from mpirna.formats.secrets import lines_without_secrets, values_without_secrets
 from mpirna.formats.state.journal import Journal
 from mpirna.formats.state.run_record import FORMAT_VERSION
 from mpirna.inputs.entries import input_files
@@ -17,13 +18,16 @@ from mpirna.options.common import ReadOptions
 from mpirna.parallel.world import library_version
 from mpirna.report.page import write_report
 from mpirna.report.trace import StoredTasks, write_trace
+from mpirna.results.names import OWN_LOG, tool_log_name
 from mpirna.results.output_folder import OutputFolder
 from mpirna.runtime.job import Job
 
 
-def write_run_files(samples: Mapping[str, object], setup: Setup[Any], out: OutputFolder) -> None:
+def write_run_files(samples: Mapping[str, Mapping[str, object]], setup: Setup[Any], out: OutputFolder) -> None:
     """`samples` is the command's part of run.json, which comes last. Collective."""
     options, study, job, world = setup.options, setup.study, setup.job, setup.job.world
+    umis = {sample.name: {"umis": sample.umis.tag or "names"} for sample in study.samples.values() if sample.umis}
+    samples = {name: {**facts, **umis.get(name, {})} for name, facts in samples.items()}
     own = {"tools": setup.versions, "index": setup.index_folder, "samples": samples}
     parts, counts = _handed_in(out.staging, job)
     cpu, wall = sum(world.gather(job.cpu_seconds())), job.trace.now()
@@ -31,19 +35,22 @@ def write_run_files(samples: Mapping[str, object], setup: Setup[Any], out: Outpu
 
     def write() -> None:
         node_of = {rank: number for number, ranks in enumerate(world.nodes) for rank in ranks}
-        join_logs(parts, out.path / "logs", world.size)
+        logs = join_logs(parts, out.staged(OWN_LOG).parent, world.size)
+        out.publish_logs(map(tool_log_name, logs))
         write_trace(out.local / "trace.h5", Journal(parts), counts, [node_of[rank] for rank in range(world.size)])
         shutil.move(out.local / "trace.h5", out.staging)
         run: dict[str, object] = {"format_version": FORMAT_VERSION, "command": out.command, "mpirna": __version__}
         run |= {"mpi": library_version(), "ranks": world.size, "nodes": len(world.nodes), **own, "warnings": warnings}
-        run |= {"options": vars(options), "inputs": _described_inputs(options, study), "limits": vars(job.limits)}
+        run |= {"options": options.recorded(), "inputs": _described_inputs(options, study), "limits": vars(job.limits)}
         run["tables"] = out.tables()
-        text = json.dumps(run | {"wall_seconds": round(wall, 1), "cpu_seconds": round(cpu, 1)}, indent=2, default=str)
+        run |= {"wall_seconds": round(wall, 1), "cpu_seconds": round(cpu, 1)}
+        text = json.dumps(values_without_secrets(run), indent=2, default=str)
         (out.staging / "run.json").write_text(f"{text}\n")
         write_report(
             json.loads(text), out.path / "qc.csv", StoredTasks(out.staging / "trace.h5"), out.staging / "report.html"
         )
         out.publish("trace.h5", "report.html", "run.json")
+        out.move_to_previous()
 
     world.once(write)
     out.upload()
@@ -66,15 +73,19 @@ def _handed_in(staging: Path, job: Job) -> tuple[Path, list[int]]:
     return folder, job.world.gather(job.trace.stored)
 
 
-def join_logs(parts: Path, folder: Path, ranks: int) -> None:
+def join_logs(parts: Path, folder: Path, ranks: int) -> set[str]:
+    """Write one log for each tool into the folder, and return the tools. A tool may repeat an address's secrets."""
     there = {path.name for path in refreshed(parts / "log").parent.glob("*.log")}
-    for name in {own.partition(".")[2] for own in there}:
-        with atomic(folder / name) as partial, partial.open("wb") as out:
+    tools = {name.partition(".")[2].removesuffix(".log") for name in there}
+    for tool in tools:
+        with (folder / f"{tool}.log").open("wb") as out:
             for rank in range(ranks):
                 out.write(b"== rank %d ==\n" % rank)
-                if f"{rank}.{name}" in there:
-                    with (parts / f"{rank}.{name}").open("rb") as log:
-                        shutil.copyfileobj(log, out)
+                if f"{rank}.{tool}.log" in there:
+                    with (parts / f"{rank}.{tool}.log").open("rb") as log:
+                        while lines := log.read(BLOCK_BYTES) + log.readline(BLOCK_BYTES):
+                            out.write(lines_without_secrets(lines))
+    return tools
 
 
 def _described_inputs(options: ReadOptions, study: Study) -> list[dict[str, object]]:

@@ -22,7 +22,8 @@ from mpirna.formats.tables import (
 from mpirna.genomics.genes import Genes
 from mpirna.inputs.study import Study
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.results.output_folder import GENE_TABLES, VARIANT_TABLE, OutputFolder
+from mpirna.results.names import GENE_TABLES, VARIANT_TABLE, star_log_name
+from mpirna.results.output_folder import OutputFolder
 
 Facts = Mapping[str, Any]
 """What the stages have found of one sample."""
@@ -50,7 +51,8 @@ def write_tables(qc: Mapping[str, Column], genes: CountMatrix | None, study: Stu
     _write_descriptions(genes, study, out)
     if summary := featurecounts_summary(qc, list(study.samples)):
         (out.staging / "counts.summary").write_text(summary, encoding="utf-8")
-    out.publish("qc.csv", *GENE_TABLES)
+    out.publish(*GENE_TABLES)
+    out.publish("qc.csv")
 
 
 def write_exon_table(ids: Sequence[str], columns: Iterable[Ints], study: Study, out: OutputFolder) -> None:
@@ -72,13 +74,10 @@ def write_variant_table(samples: Iterable[Checkpoint], out: OutputFolder) -> Non
 
 def write_star_logs(qc: Mapping[str, Column], study: Study, out: OutputFolder) -> None:
     """For `count`. MultiQC needs a file for each sample."""
-    logs, fresh = out.path / "logs" / "star", out.staging / "star"
-    shutil.rmtree(logs, ignore_errors=True)
-    if "star_other" in qc:
-        fresh.mkdir()
-        for sample in (sample for sample in study.samples.values() if sample.lanes):
-            (fresh / f"{sample.name}.Log.final.out").write_text(star_log(qc, sample.number))
-        fresh.rename(logs)
+    aligned = [sample for sample in study.samples.values() if sample.lanes and "star_other" in qc]
+    for sample in aligned:
+        out.staged(star_log_name(sample.name)).write_text(star_log(qc, sample.number))
+    out.publish_logs(star_log_name(sample.name) for sample in aligned)
 
 
 def sheet_columns(study: Study, taken: Collection[str], for_hdf5: bool = True) -> dict[str, Column]:

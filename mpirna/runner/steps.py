@@ -1,6 +1,6 @@
 """A sample's stages as a graph, and which of them a rerun needs. None of this needs MPI or a tool."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
@@ -69,11 +69,9 @@ class SampleSteps:
                 unseen.append(later)
         return [kind for kind in self.checkpoints if kind in needed]
 
-    def outdated(self, remaining: Collection[Kind], known: Iterable[Kind]) -> dict[str, tuple[str, ...]]:
-        """The results that will be made again, and those of other `known` stages that would not fit the new ones."""
-        wanted = {kind.marker for kind in self.checkpoints}
-        unfit = [kind for kind in known if kind.marker and kind.marker not in wanted and not self._fits(kind)]
-        return {kind.marker: kind.outputs for kind in [*remaining, *unfit] if kind.outputs} if remaining else {}
+    def outdated(self, remaining: Collection[Kind]) -> dict[str, tuple[str, ...]]:
+        """Return the suffixes of the results that will be made again, by their markers."""
+        return {kind.marker: kind.outputs for kind in remaining if kind.outputs}
 
     def has_begun(self) -> bool:
         return any(checkpoint.key and checkpoint.marker() for checkpoint in self.checkpoints.values())
@@ -85,9 +83,3 @@ class SampleSteps:
             return True
         marker = self.checkpoints[later].marker()  # Its own settings need not hold.
         return bool(marker and marker.is_intact(self.place.out, reads_all=True))
-
-    def _fits(self, unwanted: Kind) -> bool:
-        """Whether its results were made from what this run keeps."""
-        marker = self.place.markers.read(unwanted.marker)
-        ours = {name: value for own in self.checkpoints.values() for name, value in own.settings.items()}
-        return bool(marker and (ours.keys() & marker.settings.keys()).isdisjoint(marker.changes(ours)))

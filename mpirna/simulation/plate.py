@@ -11,6 +11,7 @@ from mpirna.simulation.sample import Recipe, expressed_transcripts, fragments_of
 from mpirna.simulation.sequencer import sequence_fragments
 
 CELL_TO_CELL_SIGMA = 1.0
+SHEET = "samples.csv"
 
 
 @dataclass(frozen=True)
@@ -36,5 +37,5 @@ def simulate_plate(genome: Genome, gtf: Path, plate: Plate, folder: Path) -> Pat
         fragments = fragments_of(molecules, own, max(1, round(size)), rng)
         sequence_fragments(pool, fragments, [folder / file for file in files], rng)
         rows.append(",".join([name, *files]))
-    (folder / "samples.csv").write_text("\n".join(rows) + "\n")
-    return folder / "samples.csv"
+    (folder / SHEET).write_text("\n".join(rows) + "\n")
+    return folder / SHEET

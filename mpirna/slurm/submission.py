@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mpirna.errors import Problems
-from mpirna.formats.locations import check_is_folder_address, is_remote
+from mpirna.formats.locations import check_is_folder_address, is_remote, with_secrets
 from mpirna.formats.samples.sheet import SampleEntry
 from mpirna.formats.state.markers import digest_of
 from mpirna.inputs.entries import read_entries
@@ -111,8 +111,8 @@ def _plain_bytes(path: Path) -> int:
 
 def _reference_flags(options: GenomeOptions, aligner: str) -> list[str]:
     names = ("genome", "gtf", "scratch", aligner.replace("-", "_"))
-    flags = [f"{spelled(name)}={value}" for name in names if (value := getattr(options, name))]
-    extras = [str(path.absolute()) for path in options.extra_fasta or []]
+    flags = [f"{spelled(name)}={with_secrets(value)}" for name in names if (value := getattr(options, name))]
+    extras = [with_secrets(path.absolute()) for path in options.extra_fasta or []]
     return [*flags, "--extra-fasta", *extras] if extras else flags
 
 

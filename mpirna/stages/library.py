@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from numpy.typing import ArrayLike
 
 from mpirna.formats.records import Records
+from mpirna.formats.state.markers import Settings
 from mpirna.genomics.library.figures import library_figures
 from mpirna.genomics.library.sums import AlignmentSums, Sums, of_records
 from mpirna.genomics.organelles import mito_contigs, plastid_contigs
@@ -30,6 +31,10 @@ class LibraryQc(SampleStage):
         names = setup.genome.names
         contigs = {"mito": mito_contigs(names, setup.options.mito_contigs), "plastid": plastid_contigs(names)}
         self._alignments = AlignmentSums(setup.genome, setup.gene_map, contigs)
+        self._cds_settings = setup.reference.cds_settings
+
+    def also_depends_on(self, sample: Sample) -> Settings:
+        return self._cds_settings
 
     def run(self, sample: Sample, checkpoint: Checkpoint, marked: Marked) -> None:
         sums = Sums()

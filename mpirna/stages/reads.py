@@ -4,6 +4,7 @@ import operator
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from mpirna.errors import MpirnaError, check_balance
 from mpirna.formats.fastq import INSPECTED_READS, Chunk, Lane, Reads, head_chunks
-from mpirna.formats.fastq._umis import take_umis
+from mpirna.formats.fastq._umis import drop_mate_numbers, take_umis
 from mpirna.formats.fastq.mates import rewritten_reads
 from mpirna.genomics.library.sums import ADAPTORS, Sums, of_fastq
 from mpirna.inputs.setup import Setup
@@ -145,6 +146,8 @@ class ReadScatter:
 
     def _prepared(self, chunk: Chunk) -> Reads:
         given = chunk.checked(stamped=not self.steps)
+        if chunk.lane.drops_mate_numbers:
+            given = replace(given, mates=list(map(drop_mate_numbers, given.mates)))
         self._tally(chunk.lane, of_fastq(given.mates[self._barcode_mates :]))
         if not (self.steps and given.count):
             return given

@@ -7,13 +7,26 @@ import numpy as np
 
 from mpirna.formats.arrays import Ints, Rows
 from mpirna.formats.records import Records
+from mpirna.formats.state.markers import Settings
 from mpirna.genomics.molecules import bulk, spread
 from mpirna.genomics.preparation.duplicates import Duplicates, library_numbers
 from mpirna.genomics.record_checks import group_numbers
+from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import Setup
+from mpirna.options.common import ReadOptions
 from mpirna.runtime.batches import each_bucket, shuffle_rows
 
 _LIBRARY_BITS = 16
+
+
+def umi_settings(sample: Sample, options: ReadOptions) -> Settings:
+    """Return what the sample's duplicates depend on beside the options. UMIs that were found count as if given."""
+    if not sample.umis:
+        return {}
+    settings: Settings = {"the halves of the UMIs": "both"} if sample.umis.has_two_halves else {}
+    if not options.has_umis:
+        settings |= {"--umi-tag": sample.umis.tag} if sample.umis.tag else {"--umi-in-name": True}
+    return settings
 
 
 def find_umi_duplicates(
@@ -28,10 +41,14 @@ def find_umi_duplicates(
 
     def routed() -> Iterator[tuple[Ints, Rows]]:
         for number, records, first_bit in batches:
-            groups, rows = study.samples[number].groups, np.empty(0, bulk.READS)
+            groups = study.samples[number].groups
+            umis = study.samples[number].umis
+            if not umis:
+                continue
+            rows = np.empty(0, bulk.READS)
             libraries = library_numbers(groups)[group_numbers(records, groups)] + (number << _LIBRARY_BITS)
             with study.noting_faults(number):
-                rows = bulk.described(records, libraries, setup.options.umi_tag)
+                rows = bulk.described(records, libraries, umis.tag, umis.has_two_halves)
             rows["template"] += first_bit
             yield spread(rows["place"] + rows["library"], count), rows
 

@@ -38,6 +38,8 @@ class BaseCounter(Tool):
     feature_types: Sequence[str] = ("exon",)
     attribute: str = "gene_id"
     """Which lines of the user's GTF file are counted in, and what makes them one gene."""
+    falls_back_on_cds: bool = True
+    """Whether a gene without exon lines is counted in its CDS lines. Not if the user has chosen the feature type."""
     needs_strands: ClassVar[bool] = False
     """If so, an exon without a strand is given on both, which is how featureCounts and STAR take it."""
     is_quick: ClassVar[bool] = False

@@ -1,15 +1,17 @@
 """`--trim`: fastp, with nothing left for it to work out from a chunk."""
 
 import json
+import re
 import shutil
 from collections.abc import Sequence
 from typing import ClassVar
 
-from mpirna.errors import check_balance
+from mpirna.errors import MpirnaError, check_balance
 from mpirna.tools.launcher import Word
-from mpirna.tools.plugins import CHUNK_DEPENDENT, OWNED, Tool
+from mpirna.tools.plugins import CHUNK_DEPENDENT, OWNED, Setup, Tool
 
-TAILS = ("--trim_poly_g", "--cut_tail")
+OLDEST_VERSION = (0, 22)
+"""It has --dont_eval_duplication."""
 _PATIENCE_SECONDS, _SLOWEST_BYTES_A_SECOND = 120, 200_000
 """Its threads are known to deadlock now and then."""
 _TOTALS = {
@@ -31,6 +33,20 @@ class Fastp(Tool):
         "--html --interleaved_in --thread --split --split_by_lines --umi": OWNED,
     }
 
+    def __init__(self, setup: Setup, keeps_poly_a: bool = False) -> None:
+        super().__init__(setup)
+        self._keeps_poly_g = bool({"-G", "--disable_trim_poly_g"} & set(self.arguments))
+        is_asked_for = bool({"-x", "--trim_poly_x"} & set(self.arguments))
+        # fastp trims the tails of all four bases or of none.
+        self.trims_poly_a = not (keeps_poly_a or self._keeps_poly_g or is_asked_for)
+        """Whether mpirna adds the argument for that."""
+
+    def checked_version(self) -> str:
+        numbers = tuple(map(int, re.findall(r"\d+", self.version)))
+        if numbers and numbers < OLDEST_VERSION:
+            raise MpirnaError(f"{self.path} is fastp {self.version}, and --trim needs 0.22. Name one with --fastp.")
+        return self.version
+
     def own_adaptors(self) -> list[list[str]]:
         """For each mate, the one that the user's arguments name, which leaves them."""
         found = [self.take_values("-a", "--adapter_sequence"), self.take_values("--adapter_sequence_r2")]
@@ -41,8 +57,8 @@ class Fastp(Tool):
     def trim(self, mates: Sequence[bytes], adaptors: Sequence[str]) -> tuple[list[bytes], dict[str, int]]:
         """The trimmed reads, and totals in which mates count apart."""
         folder, command = self.work_folder(), ["--thread", "1", "--dont_eval_duplication", "--html", "/dev/null"]
-        keeps_poly_g = {"-G", "--disable_trim_poly_g"} & set(self.arguments)
-        command += TAILS[1:] if keeps_poly_g else TAILS
+        command += ["--cut_tail"] if self._keeps_poly_g else ["--trim_poly_g", "--cut_tail"]
+        command += ["--trim_poly_x"] if self.trims_poly_a else []
         for mate, (text, adaptor) in enumerate(zip(mates, adaptors, strict=True), 1):
             (folder / f"{mate}.fq").write_bytes(text)
             command += [f"--in{mate}", f"{mate}.fq", f"--out{mate}", f"trimmed{mate}.fq"]

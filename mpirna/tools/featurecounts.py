@@ -26,7 +26,9 @@ class FeatureCounts(Counter):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.feature_types = ["exon", *self.take_values("-t")][-1].split(",")
+        chosen_types = self.take_values("-t")
+        self.feature_types = ["exon", *chosen_types][-1].split(",")
+        self.falls_back_on_cds = not chosen_types
         self.attribute = ["gene_id", *self.take_values("-g")][-1]
         self.needs_bases = bool(self.arguments)
 

@@ -25,7 +25,9 @@ class HtSeq(Counter):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.feature_types = self.take_values("-t", "--type") or ["exon"]
+        chosen_types = self.take_values("-t", "--type")
+        self.feature_types = chosen_types or ["exon"]
+        self.falls_back_on_cds = not chosen_types
         self.attribute, *more = self.take_values("-i", "--idattr") or ["gene_id"]
         if more:
             self.refuse("a second -i", "a gene has one id")

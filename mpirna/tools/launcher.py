@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from mpirna.errors import MpirnaError
+from mpirna.formats.secrets import without_secrets
 from mpirna.tools.node import shared_memory
 from mpirna.tools.node.leftovers import clean_up_after_killed_jobs, records_folder
 
@@ -152,7 +153,7 @@ class Launcher:
             yield start().has_finished
 
     def warn_of_retry(self, error: object) -> None:
-        self.warn(f"{str(error).partition('. Its last words')[0].removesuffix('.')}. Trying once more")
+        self.warn(f"{without_secrets(str(error)).partition('. Its last words')[0].removesuffix('.')}. Trying once more")
 
     def ask(self, name: str, command: Sequence[Word]) -> str:
         """What a short command prints."""

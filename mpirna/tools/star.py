@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import IO, Self
 
 from mpirna.errors import MpirnaError, UsageError
-from mpirna.formats.annotation.transcripts import has_introns
+from mpirna.formats.annotation.transcripts import count_introns
 from mpirna.formats.arrays import Mask
 from mpirna.formats.bam import read_bam
 from mpirna.formats.fastq import Reads
@@ -35,8 +35,16 @@ MOVES_FIRST_SUFFIX = {"2.7.10b": False, "2.7.11b": True}
 HOW_TO_GET = "Install it (Debian: apt install rna-star)"
 
 _FTOK_VERSIONS, _FTOK_PROJECT = ("2.7.9", "2.7.10a"), 23
-_WINDOW_BITS, _BINS_IN_AN_INTRON = 16, 9
-"""STAR's winBinNbits, which it lowers to the index's bins, and its winAnchorDistNbins."""
+_OLDEST_FOR_DROPLETS = (2, 7, 10, "b")
+_WINDOW_BITS = 16
+"""STAR's winBinNbits, which it lowers to the index's bins."""
+_WINDOW_REACH = {"--winAnchorDistNbins": 9, "--winFlankNbins": 4}
+"""STAR's defaults."""
+_SET_THE_REACH = ("--alignIntronMax", "--alignMatesGapMax", "--winBinNbits", *_WINDOW_REACH)
+_MAX_PADDING_BYTES = 1 << 29
+_USUAL_JUNCTION_LIMIT = 1_000_000
+_SPARE_JUNCTIONS_SHARE = 0.1
+"""STAR also joins the exons of different genes that share a transcript's name."""
 _WHY_UNMAPPED = {"too_many_loci": "3", "too_many_mismatches": "2", "too_short": "1", "other": "0"}
 _OWNED = re.compile(
     r"--(run|genome|sjdb(?!Score)|twopass|readFiles|readMapNumber|parametersFiles|limitIObuffer|limitSjdb|quant"
@@ -73,11 +81,23 @@ class StarProgram:
 
 
 def size_parameters(genome: Genome, read_length: int) -> list[str]:
-    """The values that STAR's manual gives for small genomes and for many scaffolds."""
-    total = int(genome.lengths.sum())
-    prefix_length = min(14, max(1, int(math.log2(total) / 2 - 1)))
-    bin_bits = min(18, int(math.log2(max(total / len(genome.names), read_length))))
-    return ["--genomeSAindexNbases", str(prefix_length), "--genomeChrBinNbits", str(bin_bits)]
+    """The values for small genomes and for many scaffolds."""
+    prefix_length = min(14, max(1, int(math.log2(genome.lengths.sum()) / 2 - 1)))
+    return ["--genomeSAindexNbases", str(prefix_length), "--genomeChrBinNbits", str(bin_bits(genome, read_length))]
+
+
+def advised_bin_bits(genome: Genome, read_length: int) -> int:
+    """Return what STAR's manual gives, from the mean length of a contig."""
+    return min(18, int(math.log2(max(genome.lengths.mean(), read_length))))
+
+
+def bin_bits(genome: Genome, read_length: int) -> int:
+    """Return the advised value, or more: bins below a window's size would change how the chromosomes are aligned.
+
+    Each contig is padded to whole bins, so with very many they stay smaller.
+    """
+    affordable = int(math.log2(_MAX_PADDING_BYTES / len(genome.names)))
+    return max(advised_bin_bits(genome, read_length), min(_WINDOW_BITS, affordable))
 
 
 def segment_keys_of(index: Path, version: str) -> list[int]:
@@ -130,8 +150,9 @@ class Star(Aligner):
             return self._run(arguments, folder, cores)
         (folder / "genes.gtf").symlink_to(gtf)
         annotation = ["--sjdbGTFfile", "genes.gtf", "--sjdbOverhang", str(read_length - 1)]
-        if has_introns(gtf, genome):
-            return self._run([*arguments, *annotation], folder, cores)
+        if introns := count_introns(gtf, genome):
+            limit = max(_USUAL_JUNCTION_LIMIT, int(introns * (1 + _SPARE_JUNCTIONS_SHARE)))
+            return self._run([*arguments, *annotation, "--limitSjdbInsertNsj", str(limit)], folder, cores)
         # Given an annotation without introns, genomeGenerate can crash. Adding it afterwards gives the same index.
         self._run(arguments, folder, cores)
         annotation += ["--sjdbInsertSave", "All", "--limitSjdbInsertNsj", str(gtf.read_bytes().count(b"\n"))]
@@ -156,17 +177,26 @@ class Star(Aligner):
         shutil.rmtree(folder)
 
     def check_index(self, folder: Path, genome: Genome, gtf: Path | None) -> list[str]:
-        index, warnings = StarIndex.checked(folder, genome, self.index_version), []
-        if gtf and not index.gene_ids:
-            warnings.append(f"{folder} was built without an annotation, so --gtf has no effect on alignment.")
-        if index.bin_bits < _WINDOW_BITS and not any(
-            word.startswith(self.max_intron_option) for word in self.arguments
-        ):
-            warnings.append(
-                f"the genome's contigs are short on average, so STAR finds no new intron of over about "
-                f"{_BINS_IN_AN_INTRON << index.bin_bits:,} bases. Allow longer ones with --max-intron."
-            )
-        return warnings
+        StarIndex.checked(folder, genome, self.index_version)
+        return []
+
+    def window_arguments(self, index: Path, genome: Genome) -> list[str]:
+        """Return the arguments that keep introns as long as usual on an index with small bins.
+
+        STAR counts a window's reach in bins. Given a longest intron or gap, it works the reach out itself.
+        """
+        bits = StarIndex(index).bin_bits
+        if bits >= _WINDOW_BITS or any(word.startswith(_SET_THE_REACH) for word in self.arguments):
+            return []
+        longest_contig = (int(genome.lengths.max()) >> bits) + 1
+        reaches = {name: min(bins << _WINDOW_BITS - bits, longest_contig) for name, bins in _WINDOW_REACH.items()}
+        return [word for name, bins in reaches.items() if bins > _WINDOW_REACH[name] for word in (name, str(bins))]
+
+    def require_droplets(self) -> None:
+        """An older STAR names no gene in whole genes, and no cell would be found."""
+        major, minor, patch, letter = re.findall(r"(\d+)\.(\d+)\.(\d+)([a-z]?)", self.version)[0]
+        if (int(major), int(minor), int(patch), letter) < _OLDEST_FOR_DROPLETS:
+            raise MpirnaError(f"{self.path} is STAR {self.version}, and droplets need 2.7.10b. Name one with --star.")
 
     def open_index(self, folder: Path, gtf: Path | None) -> Path:
         """A folder of links to the index whose shared memory keys nobody else uses."""
@@ -237,6 +267,7 @@ class Star(Aligner):
 
         command = [*self.command(range(call.mates), "Log" if call.star_pass == 1 else "BAM_Unsorted")]
         command += [*(_FOR_CALLING if call.star_pass else _FOR_COUNTING), *call.more_arguments]
+        command += self.window_arguments(call.folder / "index", call.genome)
         mapper = Mapper(self.setup, command, call.folder, call.mates, None if call.star_pass == 1 else collect)
         for reads in chunks:
             mapper.feed(reads.mates)

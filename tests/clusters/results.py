@@ -14,9 +14,10 @@ from tests.studies import write_sheet
 SMALL_STEPS = {"shard_cost": 500, "wave_bytes": 100_000}
 
 
-def results_in(out):
-    """A digest of each, by file name. A file that is not whole raises."""
-    files = [path for path in (*out.glob("[!.]*"), *out.glob("samples/*/[!.]*")) if path.is_file()]
+def results_in(out, names=()):
+    """A digest of each, or of those with these names, by file name. A file that is not whole raises."""
+    files = [out / name for name in names]
+    files = files or [path for path in (*out.glob("[!.]*"), *out.glob("samples/*/[!.]*")) if path.is_file()]
     return {str(path.relative_to(out)): digest_of(_content_of(path)) for path in files if path.name != "trace.h5"}
 
 

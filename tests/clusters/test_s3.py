@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -27,7 +28,6 @@ def test_from_s3_to_s3_gives_the_local_result(jobs, s3, command, tmp_path):
     for path in filter(Path.is_file, toy.index.rglob("*")):
         s3.put(path, f"in/index/{path.relative_to(toy.index)}")
     arguments = [f"s3://bucket/in/{word.name}" if hasattr(word, "name") else word for word in jobs.arguments(command)]
-    s3.put(toy.gtf, f"{out}/samples/a/a.{'g.vcf.gz' if command == 'call' else 'bam.csi'}")  # An earlier run's.
     mpirna(
         2,
         *arguments,
@@ -41,6 +41,35 @@ def test_from_s3_to_s3_gives_the_local_result(jobs, s3, command, tmp_path):
     folder = s3.download(out, tmp_path / "out")
     assert results_in(folder) == jobs.expected(command)
     assert not list(folder.glob(".mpirna/*/*"))
+
+
+def test_nothing_in_the_bucket_is_lost_with_or_without_the_working_folder(jobs, s3, tmp_path):
+    toy = jobs.toy
+    words = ["count", "--genome", toy.genome, "--gtf", toy.gtf, "--index", toy.index, "--sample", "S"]
+    words += ["--out", "s3://bucket/reruns", "--work-dir", tmp_path / "work"]
+
+    def run(name, reads, *more):
+        mpirna(0, *words, "--reads", jobs.folder / reads, *more, **s3.variables)
+        return s3.download("reruns", tmp_path / name)
+
+    s3.put(toy.gtf, "reruns/samples/S/S.bam.csi")
+    s3.put(toy.gtf, "reruns/cellsnp/cellSNP.samples.tsv")
+    first = run("first", "a_0.fq", "--keep-bam")
+    assert not (run("same reads", "a_0.fq", "--keep-bam", "--strandedness", "reverse") / "previous").exists()
+    assert "cellSNP.samples.tsv: mpirna did not write it" in refusal(
+        0, *words, "--reads", jobs.folder / "a_0.fq", "--sites", toy.known_sites, **s3.variables
+    )
+
+    shutil.rmtree(tmp_path / "work")
+    last = run("other reads", "b_0.fq")
+    assert [path.name for path in last.glob("samples/S/*")] == ["S.bam.csi"]
+    assert [path.read_bytes() for path in last.glob("previous/*/samples/S/S.bam")] == [
+        Output(first, "")["bam"].read_bytes()
+    ]
+    assert [path.read_bytes() for path in last.glob("previous/*/counts.csv")] == [
+        (tmp_path / "same reads/counts.csv").read_bytes()
+    ]
+    assert (last / "cellsnp/cellSNP.samples.tsv").read_bytes() == toy.gtf.read_bytes()
 
 
 @pytest.mark.thorough
@@ -58,14 +87,16 @@ def test_bam_and_cram_are_read_in_pieces(toy, s3, tmp_path):
 
 
 @pytest.mark.thorough
-def test_a_librarys_matrices_are_uploaded_and_go_when_they_are_outdated(library, s3, tmp_path):
+def test_a_librarys_matrices_are_uploaded_and_move_when_they_are_outdated(library, s3, tmp_path):
     own = library("10x-3p-v3")
     arguments = [*own.reference, "--reads", *own.lanes[0], "--sample", "S", "--out", "s3://bucket/cells"]
     arguments += ["--work-dir", tmp_path / "work"]
     mpirna(2, *arguments, *own.kit[:-1], s3.put(own.whitelist, "barcodes.txt"), **s3.variables)
     assert_same_matrices(s3.download("cells", tmp_path / "cells"), own.starsolo())
     mpirna(2, *arguments, "--chemistry", "none", **s3.variables)
-    assert not list(s3.download("cells", tmp_path / "bulk").rglob("*.gz"))
+    bulk = s3.download("cells", tmp_path / "bulk")
+    assert not list(bulk.glob("samples/**/*.gz"))
+    assert_same_matrices(next(bulk.glob("previous/*")), own.starsolo())
 
 
 def test_a_missing_object_or_bucket_is_named(toy, s3, tmp_path):

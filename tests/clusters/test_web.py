@@ -9,7 +9,7 @@ from mpirna.errors import MpirnaError, Problems
 from mpirna.formats import web
 from mpirna.formats.fastq.lanes import inspect_lanes
 from mpirna.formats.files import identity_of, open_input
-from mpirna.formats.locations import location
+from mpirna.formats.locations import location, with_secrets
 from mpirna.formats.samples.sheet import read_sample_sheet
 from tests.clusters.results import SMALL_STEPS, results_in
 from tests.clusters.web import Web
@@ -90,7 +90,11 @@ def test_a_later_run_sees_whether_a_file_has_changed(server, before, after, cont
 def test_a_sheet_names_addresses_and_its_neighbours(server, text):
     sheet = location(server.put("sheet", text.format(server.address).encode()))
     (entry,) = read_sample_sheet(sheet, Problems())
-    assert (entry.name, *map(str, entry.files)) == ("x", f"{server.address}/x_1.fq?k=1", f"{server.address}/x_2.fq")
+    assert (entry.name, *map(with_secrets, entry.files)) == (
+        "x",
+        f"{server.address}/x_1.fq?k=1",
+        f"{server.address}/x_2.fq",
+    )
 
 
 def test_a_mate_may_be_on_disk(server):

@@ -4,7 +4,7 @@ import ssl
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 
 class Web(ThreadingHTTPServer):
@@ -15,6 +15,9 @@ class Web(ThreadingHTTPServer):
         self.faults = []
         """One for each of the next requests: a status, or "cut"."""
         self.sends_parts, self.more_headers = True, {}
+        self.token = None
+        self.authorization = None
+        """With a token, a request must have it in its query, or else this header."""
         self.variables = {"SSL_CERT_FILE": str(folder / "certificate")}
         if scheme == "https":
             subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
@@ -40,6 +43,11 @@ class Web(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, name = self.server, unquote(urlsplit(self.path).path)[1:]
+        query = urlsplit(self.path).query
+        name += "".join(f"-{file}" for file in parse_qs(query).get("file", []))
+        has_password = server.authorization and self.headers["Authorization"] == server.authorization
+        if server.token and server.token not in query and not has_password:
+            return self._answer(403, {})
         fault = server.faults.pop(0) if server.faults else None
         if name.startswith("moved/"):
             return self._answer(302, {"Location": self.path.removeprefix("/moved")})

@@ -25,7 +25,6 @@ FLAWS = {
     "degraded": "degraded RNA",
     "rrna": "that its removal failed",
     "short": "read-through that --trim would remove",
-    "mislabelled": "the wrong strandedness",
 }
 HEALTHY = ["healthy 1, é", "healthy.2", "007", "healthy_4", "healthy5", "healthy6"]
 
@@ -44,9 +43,8 @@ def libraries(public_data):
         inserts = {name: world.rna(person, world.rng.poisson(usual * up ** (n % 2))) for n, name in enumerate(HEALTHY)}
         inserts |= {"dna": world.rna(person, usual) + world.dna(2000), "degraded": world.rna(person, usual, decay=400)}
         inserts |= {"rrna": world.rna(person, np.append(usual[:-1], 700)), "short": world.rna(person, usual, length=85)}
-        inserts["mislabelled"] = world.rna(person, usual)
         rows = [
-            (name, world.sequenced(n, own), "forward" * (name == "mislabelled"), "treated" if n % 2 else "control")
+            (name, world.sequenced(n, own), "", "treated" if n % 2 else "control")
             for n, (name, own) in enumerate(inserts.items())
         ]
         write_sheet(folder / "sheet", rows, ("sample", "fastq_1", "fastq_2", "strandedness", "condition"))
@@ -162,7 +160,9 @@ def test_trimmed_reads_are_those_of_fastp_on_the_whole_file(libraries, studies, 
     options = ["--reads", *reads, "--sample", "S", "--trim", "--preprocess", tmp_path / "copy", "--chunk-reads", chunk]
     qc = study.count(ranks, *options).qc["S"]
     adaptors = ["--adapter_sequence", qc["trim_adaptors"], "--adapter_sequence_r2", qc["trim_adaptors"]]
-    report = by_fastp(reads, study.data.quality_offset, tmp_path, "--trim_poly_g", "--cut_tail", *adaptors)
+    report = by_fastp(
+        reads, study.data.quality_offset, tmp_path, "--trim_poly_g", "--trim_poly_x", "--cut_tail", *adaptors
+    )
     assert reads_in(*(tmp_path / "ours").iterdir()) == reads_in(*tmp_path.glob("?.fq")) != reads_in()
     assert int(qc["trim_adaptor_reads"]) == report["adapter_cutting"]["adapter_trimmed_reads"]
     assert int(qc["trim_passed_bases"]) == report["summary"]["after_filtering"]["total_bases"]
@@ -240,12 +240,13 @@ def test_another_strandedness_needs_no_alignment(plate, tmp_path, counter):
             assert rows_of(out / name) == rows_of(fresh.folder / name)
 
 
-def test_files_of_the_users_own_are_left_alone(plate, tmp_path):
+def test_the_sheet_is_not_overwritten_and_an_edited_table_is_kept(plate, tmp_path):
     sheet = shutil.copy(plate.sheet, tmp_path / "samples.csv")
-    (tmp_path / "genes.csv").write_text("mine")
-    done = mpirna(0, *plate.arguments(tmp_path), "--samples", sheet, "--keep-bam")
-    assert sheet.read_text() == plate.sheet.read_text() and (tmp_path / "genes.csv").read_text() == "mine"
-    assert "samples.csv is not as mpirna wrote it" in done.stderr
-    (tmp_path / "tpm.csv").write_text(edited := (tmp_path / "tpm.csv").read_text().replace("gene_id", "Gene_ID"))
-    mpirna(0, *plate.arguments(tmp_path), "--samples", sheet, "--keep-bam")
-    assert (tmp_path / "tpm.csv").read_text() == edited
+    assert "samples.csv: this run reads it" in refusal(0, *plate.arguments(tmp_path), "--samples", sheet)
+    sheet = sheet.rename(tmp_path / "sheet.csv")
+    mpirna(0, *plate.arguments(tmp_path), "--samples", sheet)
+    written = (tmp_path / "tpm.csv").read_text()
+    (tmp_path / "tpm.csv").write_text(written.replace("gene_id", "Gene_ID"))
+    mpirna(0, *plate.arguments(tmp_path), "--samples", sheet)
+    assert (tmp_path / "tpm.csv").read_text() == written
+    assert [path.read_text()[:7] for path in tmp_path.glob("previous/*/tpm.csv")] == ["Gene_ID"]

@@ -74,7 +74,7 @@ def test_a_journal_that_is_deleted_during_the_run_fails_it(toy, tmp_path):
     assert not list(out.glob("samples/S/*.vcf.gz"))
 
 
-def test_merged_outputs_that_would_disagree_are_removed_as_the_plan_says(jobs, tmp_path):
+def test_merged_outputs_that_would_disagree_are_moved_as_the_plan_says(jobs, tmp_path):
     out = finished(jobs, "call", tmp_path / "out", "--joint")
     sheet = write_sheet(tmp_path / "sheet", [("a", [jobs.folder / f"a_{mate}.fq" for mate in (0, 1)])])
     arguments = [word for word in jobs.arguments("call", sheet) if word != "--gene-counts"]
@@ -85,14 +85,16 @@ def test_merged_outputs_that_would_disagree_are_removed_as_the_plan_says(jobs, t
     )
     assert plan == [
         "a: finished by an earlier run",
-        "Replaces run.json, report.html, qc.csv, qc.h5, multiqc",
-        f"Removes {removed}, which would not agree with the new results.",
+        f"Replaces run.json, report.html, qc.csv, qc.h5, multiqc, and keeps the old in {out}/previous, since they may "
+        "hold what the new do not",
+        f"Moves {removed} to {out}/previous, since this command does not give them.",
     ]
     before = set(results_in(out))
     messages = mpirna(0, *arguments, limits=SMALL_STEPS).stderr
     assert all(line in messages for line in plan)
     assert before - set(results_in(out)) == set(removed.split(", "))
     assert list(Counted(out, "").qc) == ["a"]
+    assert list(Counted(next(out.glob("previous/*")), "").counts) == ["a", "b"]
     assert plan[-1] in (out / "report.html").read_text()
 
 
@@ -111,6 +113,7 @@ def test_a_wrong_strandedness_is_flagged_everywhere_also_by_a_rerun(jobs, comman
         report = (out / "report.html").read_text()
         assert f"<dt>Flagged</dt><dd>{len(warning['samples'])}</dd>" in report
         assert warning["message"] in report
+        assert "suggests the wrong strandedness" in Counted(out, "").qc["a"]["problems"]
     assert kept == [(path, path.stat().st_mtime_ns) for path in out.glob("cohort.*")]
 
 
@@ -179,5 +182,41 @@ def test_an_earlier_result_that_is_now_the_input_is_not_removed(toy, tmp_path):
     arguments = ["count", "--genome", toy.genome, "--gtf", toy.gtf, "--sample", "a", "--out", tmp_path / "out"]
     mpirna(0, *arguments, "--index", toy.index, "--reads", *part(toy.reads, tmp_path, "a", 0, 300), "--keep-bam")
     before = (bam := tmp_path / "out/samples/a/a.bam").read_bytes()
-    assert "Removes S.bam.bai of a" in mpirna(0, *arguments, "--bam", bam).stderr
+    mpirna(0, *arguments, "--bam", bam)
+    assert "a.bam: this run reads it, and would write" in refusal(0, *arguments, "--bam", bam, "--keep-bam")
     assert bam.read_bytes() == before
+    assert bam.with_suffix(".bam.bai").exists()
+
+
+@pytest.mark.parametrize("name", ["cohort.vcf.gz", "counts.csv", "samples/a/a.bam", "logs/star.log", "multiqc"])
+def test_a_result_that_would_land_on_a_file_of_the_users_is_refused_before_any_work(jobs, name, tmp_path):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    arguments = [word for word in jobs.arguments("call") if word not in ("--index", jobs.toy.index)]
+    assert refusal(0, *arguments, "--joint", "--force", "--out", tmp_path).startswith(f"{tmp_path / name}: ")
+    assert (tmp_path / name).read_text() == "mine"
+    assert not list(tmp_path.glob("index/star-*"))
+
+
+def test_a_changed_flag_keeps_nothing_and_a_failed_or_killed_rerun_keeps_the_calls(jobs, tmp_path):
+    out = finished(jobs, "call", tmp_path / "out")
+    run(jobs, "call", out, "--min-qd", 25)
+    assert not (out / "previous").exists()
+    calls = {name: (out / f"samples/{name}/{name}.vcf.gz").read_bytes() for name in "ab"}
+
+    # The step's parent is the launcher, and that one's the rank.
+    kill = "kill -9 $(ps -o ppid= -p $PPID)"
+    for fault in (kill, "exit 3"):
+        step = script(tmp_path / "step", fault)
+        arguments = [*jobs.arguments("call"), "--max-intron", 700, "--region-step", step, "--out", out]
+        assert mpirna(0, *arguments, check=False, limits=SMALL_STEPS | {"beat_seconds": 0.2}).returncode
+    for name, content in calls.items():
+        assert [path.read_bytes() for path in out.glob(f"[!.]*/**/{name}.vcf.gz")] == [content]
+    assert not (out / "samples/a/a.vcf.gz").exists(), "it would not agree with the new BAM file"
+
+
+def test_results_without_their_state_are_still_known_by_the_record_of_their_run(jobs, tmp_path):
+    out = finished(jobs, "count", tmp_path / "out")
+    shutil.rmtree(out / ".mpirna")
+    run(jobs, "count", out)
+    assert results_in(out) == jobs.expected("count")

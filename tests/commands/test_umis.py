@@ -119,7 +119,6 @@ def test_umis_from_earlier_tools_give_the_same_counts(toy, reads, tmp_path):
             record.query_name, umi = record.query_name.split("_")
             record.set_tag("RX", f"{umi[:4]}-{umi[4:]}")
             tagged.write(record)
-    assert "--umi-tag RX" in mpirna(0, *arguments, "--bam", tmp_path / "S.bam", "--dry-run").stderr
     mpirna(0, *arguments, "--bam", tmp_path / "S.bam", "--umi-tag", "RX")
     assert Counted(tmp_path / "out", "").counts == ours.counts
 

@@ -5,7 +5,7 @@ import pytest
 from mpirna.errors import MpirnaError
 from mpirna.formats.annotation import check_annotation, read_exons, write_exon_lines
 from mpirna.formats.annotation.gtf import attribute
-from mpirna.formats.annotation.transcripts import has_introns, ref_flat_text, splice_sites_text
+from mpirna.formats.annotation.transcripts import count_introns, ref_flat_text, splice_sites_text
 from mpirna.formats.genome import write_genome
 from mpirna.genomics.genes import Genes
 
@@ -88,9 +88,9 @@ def test_exons_without_a_transcript_make_no_intron(gtf, genome):
 
 
 def test_only_introns_on_the_genome_count(gtf, genome):
-    assert has_introns(gtf(CLEAN), genome)
+    assert count_introns(gtf(CLEAN), genome)
     elsewhere = line(contig="z") + line(start=41, end=50, contig="z")
-    assert not has_introns(gtf(line(), line(start=21, end=30), line(start=91, end=110), elsewhere), genome)
+    assert not count_introns(gtf(line(), line(start=21, end=30), line(start=91, end=110), elsewhere), genome)
 
 
 def test_a_few_exons_past_the_end_stay_off_the_next_contig(gtf, genome):

@@ -11,7 +11,7 @@ CLEAN = "chr1\t0\t10\nchr2\t5\t6\n"
 
 @pytest.fixture
 def read(tmp_path):
-    (tmp_path / "given.fa").write_text(f">chr1\n{'A' * 20}\n>chr2\n{'C' * 20}\n")
+    (tmp_path / "given.fa").write_text(f">chr1\n{'A' * 20}\n>chr2\n{'C' * 20}\n>chr3\n{'G' * 1_300_000}\n")
     genome = write_genome(tmp_path / "given.fa", tmp_path / "genome.fa")
 
     def read(content):
@@ -58,3 +58,26 @@ def test_refusals(read, content, cause):
 def test_contigs_that_the_genome_lacks_are_left_out_aloud(read):
     rows, (warning,) = read(CLEAN + "chrUn\t0\t5\n")
     assert (len(rows), "like chrUn" in warning) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "chr3\t1,200,000\t1,200,500",
+        "chr3 1,200,000 1,200,500 name",
+        "chr3;1 200 000;1 200 500",
+        "chr3\t1 200 000\t1200500\t7",
+        'chr3,"1,200,000","1,200,500",name',
+        "chr3, 1200000, 1200500, 100",
+    ],
+)
+def test_thousands_may_be_set_apart(read, line):
+    assert read(line) == ([[1_200_000, 1_200_500]], [])
+
+
+@pytest.mark.parametrize(
+    "line", ["chr3,1,200,000,1,200,500", "chr3 1 200 1 300", "chr3\t100,200", "chr3\t1.200\t1.300", "chr3\t1,20\t1,30"]
+)
+def test_numbers_that_could_be_read_otherwise_are_refused(read, line):
+    with pytest.raises(MpirnaError, match="line 1: (it could mean|not a contig)"):
+        read(line)

@@ -1,5 +1,7 @@
 """Every file that names contigs is held to one rule."""
 
+import re
+
 import pysam
 import pytest
 
@@ -37,7 +39,7 @@ def genome_of(folder, **contigs):
 @pytest.fixture(params=FORMATS)
 def check(request, tmp_path):
     header, rest, reader = FORMATS[request.param]
-    genome = genome_of(tmp_path, chr1="A" * 1000, chrM="A" * 10, GL1="A" * 20, GL2="A" * 5)
+    genome = genome_of(tmp_path, chr1="A" * 1000, chrM="A" * 10, GL1="A" * 20, GL2="A" * 5, chrUn_KI270302v1="AA")
 
     def check(contigs):
         (tmp_path / "file").write_text(header + "".join(contig + rest for contig in contigs.split()))
@@ -61,11 +63,22 @@ def test_shared_scaffolds_hide_no_mismatch(check, contigs, cause):
 
 @pytest.mark.parametrize(
     ("contigs", "words"),
-    [("chr1 chr2 chr2 chr3", "dropped 3 "), ("chr1 MT MT", "The genome has chrM"), ("GL1 GL1 chrUn", "like chrUn")],
+    [("chr1 chr2 chr2 chr3", "dropped 3 "), ("chr1 chrM MT", "like MT"), ("GL1 GL1 chrUn", "like chrUn")],
 )
 def test_a_file_for_more_than_the_genome_gets_one_warning(check, contigs, words):
     (warning,) = check(contigs)
     assert words in warning
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"), [("MT", "chrM"), ("chrMT", "chrM"), ("Mito", "chrM"), ("KI270302.1", "chrUn_KI270302v1")]
+)
+def test_a_contig_under_another_name_is_refused_except_in_a_catalogue_of_variants(check, request, theirs, ours):
+    if re.search("sites|dbSNP", request.node.callspec.params["check"]):
+        assert f"The genome has {ours}" in check(f"chr1 chr1 {theirs}")[0]
+    else:
+        with pytest.raises(MpirnaError, match=f"are on {theirs}, which the genome calls {ours}"):
+            check(f"chr1 chr1 {theirs}")
 
 
 def test_a_file_for_a_part_of_the_genome_gets_none(check):

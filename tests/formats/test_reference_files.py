@@ -52,11 +52,11 @@ def test_bad_fasta(tmp_path, content, message):
         genome_of(tmp_path, content)
 
 
-def test_star_size_parameters_follow_the_manual(tmp_path):
+def test_star_size_parameters_follow_the_manual_but_keep_whole_windows(tmp_path):
     one_megabase = genome_of(tmp_path, b">a\n" + b"A" * 2**20)
     assert size_parameters(one_megabase, 100) == ["--genomeSAindexNbases", "9", "--genomeChrBinNbits", "18"]
     scaffolds = genome_of(tmp_path, b"".join(b">s%d\n%b\n" % (n, b"A" * 1024) for n in range(64)))
-    assert size_parameters(scaffolds, 100) == ["--genomeSAindexNbases", "7", "--genomeChrBinNbits", "10"]
+    assert size_parameters(scaffolds, 100) == ["--genomeSAindexNbases", "7", "--genomeChrBinNbits", "16"]
 
 
 def test_gtf_with_comments_blank_lines_and_crlf(tmp_path):

@@ -28,15 +28,22 @@ def test_a_cell_with_little_evidence_takes_the_consensus_and_one_that_disagrees_
 
 
 def test_tiny_cells_pool_their_evidence():
-    assert set(decided(*[(40, 1)] * 3)) == {("forward", "consensus", "")}
+    assert set(decided(*[(40, 1)] * 3)) == {("forward", "consensus", "", "")}
 
 
 def test_no_evidence_means_unstranded_and_a_warning():
-    ((strandedness, source, doubt),) = decided((3, 0))
+    ((strandedness, source, doubt, _),) = decided((3, 0))
     assert (strandedness, source, "--strandedness" in doubt) == ("unstranded", "default", True)
 
 
-def test_what_is_given_wins():
-    agreeing, clashing = decided((0, 500), (0, 500), given=["reverse", "forward"])
-    assert agreeing == ("reverse", "sheet", "")
-    assert clashing == ("forward", "sheet", "counted as forward, as the sheet says, but the reads look reverse")
+def test_a_sheet_may_not_lose_reads_but_the_flag_may():
+    evidence = (0, 500), (0, 500), (500, 500), (0, 500), (0, 50)
+    agreeing, opposite, halving, unstranded, unsure = decided(
+        *evidence, given=["reverse", "forward", "forward", "unstranded", "forward"]
+    )
+    assert (agreeing, unsure) == (("reverse", "sheet", "", ""), ("forward", "sheet", "", ""))
+    assert opposite.contradiction.startswith("the sheet says forward, but the reads are reverse")
+    assert halving.contradiction.startswith("the sheet says forward, but the reads are unstranded")
+    assert (unstranded.strandedness, unstranded.contradiction) == ("unstranded", "")
+    (insisted,) = decide(["forward"], "flag", np.array([0]), np.array([500]))
+    assert insisted == ("forward", "flag", "counted as forward, as the flag says, but the reads look reverse", "")

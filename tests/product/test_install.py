@@ -1,5 +1,7 @@
 """The guide's commands install mpirna away from the checkout. Root runs them as the user nobody."""
 
+import configparser
+import importlib.metadata
 import json
 import os
 import pwd
@@ -80,6 +82,42 @@ def test_the_demo_passes_under_open_mpi_and_mpich(home, source):
     runs = [home / "mpirna-demo", home / "mpich"]
     assert len({"".join(vcf_records(run / "samples/demo/demo.vcf.gz")) for run in runs}) == 1
     assert len({(run / "plate/counts.csv").read_text() for run in runs}) == 1
+
+
+def lowest_versions():
+    """A constraint for each dependency that names the lowest release that setup.cfg allows."""
+    config = configparser.ConfigParser()
+    config.read(ROOT / "setup.cfg")
+    return config["options"]["install_requires"].replace(">=", "==")
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("python", "takes_lowest"), [("3.11", False), ("3.11", True), ("3.14", False)])
+def test_the_demo_runs_on_the_oldest_and_newest_python_and_the_lowest_dependencies(home, python, takes_lowest):
+    run_stock("micromamba", "create", "--yes", "--prefix", home / "python", "-c", "conda-forge", f"python={python}")
+    (home / "lowest.txt").write_text(lowest_versions() if takes_lowest else "")
+    commands = INSTALL_COMMANDS.replace("python3 -m venv", "python/bin/python -m venv")
+    commands = commands.replace("pip install .", f"pip install --requirement lowest.txt {package_from('git', home)}")
+    printed = run_as_a_user(f"{commands}\npython --version", home)
+    assert f"Python {python}." in printed
+    found, planted = map(int, re.search(r"Found (\d+) of the (\d+) variants", printed).groups())
+    assert found > planted / 2 > 20
+    assert re.search(r"Counted \d\d,\d{3} pairs in \d+ genes of 24 cells", printed)
+
+
+def test_every_package_that_is_imported_is_declared():
+    sources = "".join(path.read_text() for path in (ROOT / "mpirna").rglob("*.py"))
+    modules = set(re.findall(r"^ *(?:from|import) (\w+)(?=[\w.]*(?: import| as|$))", sources, re.MULTILINE))
+    # botocore comes with s3fs, and compression with Python 3.14.
+    modules -= {*sys.stdlib_module_names, "mpirna", "botocore", "compression"}
+    declared = (ROOT / "setup.cfg").read_text().partition("\ndev =")[0].lower().replace("_", "-")
+    providers = importlib.metadata.packages_distributions()
+    assert len(modules) > 10
+    assert [
+        module
+        for module in modules
+        if not any(f"    {name.lower().replace('_', '-')}>=" in declared for name in providers[module])
+    ] == []
 
 
 def test_setup_can_start_maven_before_pip_has_finished(tmp_path):

@@ -200,11 +200,18 @@ def test_thinned_calls_are_made_again_from_the_bam_file_and_only_once(toy, commi
 
 
 @pytest.mark.thorough
-def test_exact_calls_of_the_last_release_that_thinned_are_not_redone(toy, pytestconfig, tmp_path):
+def test_exact_calls_of_the_last_release_that_thinned_are_not_redone_or_lost(toy, pytestconfig, tmp_path):
     arguments = [*toy.arguments(tmp_path), "--joint"]
     Release.built_in(pytestconfig.cache.mkdir("release"), LAST_COMMIT_THAT_THINNED).run(*arguments)
+    (tmp_path / "counts.csv").write_text("the user's")
     assert "S: finished by an earlier run" in mpirna(0, *arguments).stderr
     assert REGIONS not in tasks_by_stage(tmp_path)
+
+    cohort = (tmp_path / "cohort.vcf.gz").read_bytes()
+    mpirna(0, *arguments[:-1], "--gvcf")
+    assert [path.read_bytes() for path in tmp_path.glob("**/cohort.vcf.gz")] == [cohort]
+    assert not (tmp_path / "cohort.vcf.gz").exists()
+    assert (tmp_path / "counts.csv").read_text() == "the user's"
 
 
 @pytest.mark.thorough

@@ -10,7 +10,9 @@ import pytest
 from mpirna.commands.call import call_sample
 from mpirna.formats.state.marker_stores import MarkerFiles
 from mpirna.options.call import CallOptions
+from mpirna.options.ploidy import Ploidy
 from mpirna.results.checkpoints import Place
+from mpirna.results.custodian import Custodian
 from mpirna.results.plan import work_in_words
 from mpirna.runner.stage import SampleStage, Stage
 from mpirna.runner.steps import Steps
@@ -35,10 +37,13 @@ class Folder:
         options, steps = CallOptions(**inputs | {"gene_counts": True} | flags), Steps()
         call_sample(SimpleNamespace(lanes=[1] if has_fastq else [], gvcf=None), options, steps)
         state, results, staging = (self.path / name for name in ("state", "samples/S/S", "staged"))
-        place = Place("S", self.path, MarkerFiles(state), state, results, staging, lambda work: work(), self._clear)
+        folders = self.path, MarkerFiles(state), state, results, staging
+        place = Place("S", *folders, lambda work: work(), self._clear, Custodian(self.path))
         self.steps = steps.checkpoints(place, {}, lambda kind: kind.option_settings(options))
         self.remaining = [kind for kind in self.steps.remaining(read_later) if kind.marker]
-        place.outdated = self.steps.outdated(self.remaining, SampleStage.kinds())
+        place.outdated = self.steps.outdated(self.remaining)
+        suffixes = {suffix for kind in SampleStage.kinds() for suffix in kind.outputs}
+        place.unwanted = suffixes.difference(*(kind.outputs for kind in steps.inputs))
         return [kind.name for kind in self.remaining]
 
     def run(self, stages=None, **flags):
@@ -73,7 +78,7 @@ def finished(tmp_path):
         ({"exon_counts": True}, ["counting"]),
         ({"known_sites": "b"}, ["recalibration", "calling", "filtering"]),
         ({"keep_recalibrated": True}, ["the recalibrated BAM"]),
-        ({"ploidy": 4}, ["calling", "filtering"]),
+        ({"ploidy": Ploidy(4)}, ["calling", "filtering"]),
         ({"joint": True}, ["calling", "filtering"]),
         ({"intervals": "b"}, ["calling", "filtering"]),
         ({"min_qd": 3}, ["filtering"]),
@@ -99,9 +104,10 @@ def test_every_option_that_can_change_a_result_belongs_to_a_stage():
         for flag in kind.option_settings(options)
     }
     change_nothing = "out scratch memory keep_going dry_run force index_cache work_dir chunk_reads threads_per_rank"
-    change_nothing += " insertion team_nodes"
+    change_nothing += " insertion team_nodes index_as_is chemistry"
     choose_stages = "stop_after joint keep_recalibrated ase identity"
     count_by_what_they_name = "genome extra_fasta reads bam sample samples quality_offset strandedness index genotypes"
+    count_by_what_they_name += " no_umis keep_poly_a"
     programs = "star gatk java featurecounts fastp"
     others = {field.name for field in fields(options) if f"--{field.name.replace('_', '-')}" not in declared}
     assert others == set(f"{change_nothing} {choose_stages} {count_by_what_they_name} {programs}".split())
@@ -138,8 +144,8 @@ def test_a_changed_file_counts_as_a_changed_option(finished):
         ("state/junctions.data", {"junctions": "pooled"}, ALL),
         ("state/counts.data", {}, ["counting"]),
         ("samples/S/S.vcf.gz", {}, ["filtering"]),
-        ("samples/S/S.recal.table", {"ploidy": 1}, ["recalibration", "calling", "filtering"]),
-        ("samples/S/S.bam", {"ploidy": 1}, ["alignment", "the BAM file", "calling", "filtering"]),
+        ("samples/S/S.recal.table", {"ploidy": Ploidy(1)}, ["recalibration", "calling", "filtering"]),
+        ("samples/S/S.bam", {"ploidy": Ploidy(1)}, ["alignment", "the BAM file", "calling", "filtering"]),
         ("samples/S/S.SJ.out.tab", {}, ["alignment", "the BAM file"]),
     ],
 )
@@ -156,13 +162,11 @@ def test_old_results_stay_until_the_first_new_one_and_then_all_go_that_do_not_fi
     assert (finished.results(), finished.cleared) == ({"pass1.SJ.out.tab", "SJ.out.tab", "Log.final.out"}, 1)
 
 
-def test_results_that_are_not_wanted_stay_if_they_still_fit(finished):
+def test_results_that_are_not_wanted_go_with_the_first_new_one(finished):
     before = finished.results()
-    assert finished.run(stop_after="align", exon_counts=True) == ["counting"]
-    assert finished.run(keep_recalibrated=True) == ["counting", "the recalibrated BAM"]
-    assert finished.run(min_qd=3) == ["filtering"]
+    assert finished.run(keep_recalibrated=True) == ["the recalibrated BAM"]
     assert finished.results() > before
-    finished.run(known_sites="b")
+    assert finished.run(min_qd=3) == ["filtering"]
     assert finished.results() == before
 
 

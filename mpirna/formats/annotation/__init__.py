@@ -10,7 +10,7 @@ import numpy as np
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.annotation.gff3 import has_name_or_parent
-from mpirna.formats.annotation.gtf import Feature, Lines, Skipped, holds_gff3, read_features, read_lines
+from mpirna.formats.annotation.gtf import Feature, Lines, Skipped, holds_gff3, read_as_gtf, read_features, read_lines
 from mpirna.formats.arrays import Ints
 from mpirna.formats.contigs import check_contigs
 from mpirna.formats.genome import Genome
@@ -39,21 +39,37 @@ def lone_transcript(feature: Feature) -> str:
     return f"line_{feature.line}"
 
 
+def genes_with_only_cds(gtf: Path) -> set[str]:
+    """Return the genes that have CDS lines and no exon lines, as NCBI writes those of bacteria and viruses."""
+    genes = {"exon": set[str](), "CDS": set[str]()}
+    for lines in read_as_gtf(gtf, genes, Skipped()):
+        codes = lines.values("gene_id")
+        for kind, found in genes.items():
+            found.update(lines.words.texts[code] for code in np.unique(codes[lines.are_of([kind])]).tolist())
+    return genes["CDS"] - genes["exon"] - {""}
+
+
 def _named_exons(gtf: Path) -> Iterator[tuple[Feature, str, str]]:
     """With gene and transcript. As in STAR, an exon without a transcript is one of its own.
 
-    In a file without exons, as for bacteria and viruses, other lines stand in. They make no introns.
+    For a gene without exons, its CDS lines stand in. In a file with neither, other lines do. They make no introns.
     """
     feature = None
     for feature in read_features(gtf, ["exon"]):
         transcript = feature.get("transcript_id") or lone_transcript(feature)
         yield feature, feature.get("gene_id") or transcript, transcript
+    if feature and (cds_genes := genes_with_only_cds(gtf)):
+        yield from (_stand_in(cds) for cds in read_features(gtf, ["CDS"]) if cds.get("gene_id") in cds_genes)
     for kinds in (["CDS"], ["gene"], None):
         if feature:
             return
         for feature in read_features(gtf, kinds):
-            transcript = lone_transcript(feature)
-            yield feature._replace(kind="exon", attributes=""), feature.get("gene_id") or transcript, transcript
+            yield _stand_in(feature)
+
+
+def _stand_in(feature: Feature) -> tuple[Feature, str, str]:
+    transcript = lone_transcript(feature)
+    return feature._replace(kind="exon", attributes=""), feature.get("gene_id") or transcript, transcript
 
 
 def write_exon_lines(gtf: Path, spike_ins: dict[str, int], out: Path) -> None:

@@ -105,6 +105,14 @@ class Lines:
     def are_of(self, kinds: Collection[str]) -> Mask:
         return np.isin(self.rows["kind"], [self.words.code(kind.encode()) for kind in kinds])
 
+    def are_cds_of(self, genes: Collection[str]) -> Mask:
+        if not genes:
+            return np.zeros(len(self.rows), np.bool_)
+        codes, places = np.unique(self.values("gene_id"), return_inverse=True)
+        is_chosen = np.array([self.words.texts[code] in genes for code in codes.tolist()], np.bool_)
+        chosen: Mask = self.are_of(["CDS"]) & is_chosen[places]
+        return chosen
+
     def values(self, key: str) -> Ints:
         """Of GTF's attributes. A line without this one has the code of the empty word."""
         return _lines.values(self.block, self.rows["text_start"], self.rows["text_end"], key, self.words, attribute)

@@ -29,10 +29,13 @@ class Parts:
     texts: list[str]
 
     @classmethod
-    def read(cls, gtf: Path, kinds: Collection[str], genome: Genome) -> Self:
+    def read(cls, gtf: Path, kinds: Collection[str], genome: Genome, cds_genes: Collection[str] = ()) -> Self:
+        """Read the lines of these `kinds`, and the CDS lines of the `cds_genes`."""
         names = ("contig", "kind", "strand", "start", "end", "phase", "number", *_ATTRIBUTES)
         batches, texts = [dict.fromkeys(names, np.empty(0, np.int64))], [""]
-        for lines in read_as_gtf(gtf, kinds, Skipped()):
+        for lines in read_as_gtf(gtf, [*kinds, "CDS"] if cds_genes else kinds, Skipped()):
+            if cds_genes:
+                lines = lines.take(lines.are_of(kinds) | lines.are_cds_of(cds_genes))
             texts = lines.words.texts
             batches.append(
                 {name: _attribute(lines, name) if name in _ATTRIBUTES else lines.rows[name] for name in names}
@@ -60,6 +63,18 @@ class Parts:
         """Of each gene's lines on one contig and strand, or with "key" of each transcript's."""
         values = np.array([self[name] for name in ("gene", "contig", "strand", *names)])
         return np.flatnonzero(np.diff(values, prepend=-1, append=-1).any(axis=0))
+
+    def introns(self, genome: Genome) -> Ints:
+        """Return the distinct rows of (first site, last site) that lie between two lines of a transcript."""
+        starts = self["start"]
+        ends = self["end"]
+        follows = np.ones(len(starts), np.bool_)
+        follows[self.edges("key")[:-1]] = False
+        # STAR leaves out an exon that reaches past its contig's end, and here such an exon was cut.
+        follows &= ~np.isin(ends, genome.starts + genome.lengths)
+        after = np.flatnonzero(follows)
+        after = after[starts[after] > ends[after - 1]]
+        return np.unique(np.column_stack([ends[after - 1], starts[after] - 1]), axis=0)
 
 
 def _attribute(lines: Lines, name: str) -> Ints:

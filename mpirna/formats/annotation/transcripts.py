@@ -19,13 +19,16 @@ def _exons_by_transcript(gtf: Path) -> dict[tuple[str, str, str, str], list[tupl
     return {key: sorted(exons) for key, exons in transcripts.items()}
 
 
-def has_introns(gtf: Path, genome: Genome) -> bool:
+def count_introns(gtf: Path, genome: Genome) -> int:
+    """Return the number of distinct introns on the genome."""
     lengths = dict(zip(genome.names, genome.lengths.tolist(), strict=True))
-    return any(
-        end < start < last <= lengths.get(contig, 0)
-        for (_, _, contig, _), exons in _exons_by_transcript(gtf).items()
+    introns = {
+        (contig, strand, end, start)
+        for (_, _, contig, strand), exons in _exons_by_transcript(gtf).items()
         for (_, end), (start, last) in pairwise(exons)
-    )
+        if end < start < last <= lengths.get(contig, 0)
+    }
+    return len(introns)
 
 
 def splice_sites_text(gtf: Path) -> str:

@@ -24,8 +24,8 @@ from mpirna.formats.locations import is_remote
 
 ALREADY_SPLIT = "its reads were already split at introns. Give the file from before SplitNCigarReads."
 NOTED_TAGS = ("RX", "CB", "CR")
-_FLAGS_AND_QUALITIES = cast(list[str], [b"required_fields=0x402"])
-"""Of a CRAM record. They can be decoded without the reference."""
+_ALL_BUT_BASES = cast(list[str], [b"required_fields=0xc0f", b"decode_md=0"])
+"""A CRAM record's name, flags, position, qualities and tags can be decoded without the reference."""
 _REMOTE_HEAD_BYTES = 32 << 20
 _LOWEST_PHRED_64, _HIGHEST_PHRED_33 = 31, 50
 
@@ -102,6 +102,18 @@ class AlignmentFile:
         return list(json.loads(zstd.decompress(self.contigs))[0])
 
 
+def first_alignments(path: Path, tag: str) -> list[tuple[str, int, str]]:
+    """Return the name, the position and the text of this tag for each of the file's first reads."""
+    found = []
+    with _opened(path) as file:
+        for record in islice(file.fetch(until_eof=True), GLANCED_READS):
+            with suppress(UnicodeDecodeError):
+                value = record.get_tag(tag) if record.has_tag(tag) else ""
+                found.append((str(record.query_name), record.reference_start, value if isinstance(value, str) else ""))
+    # The records of one read would make its UMI look common.
+    return list({name: (name, position, value) for name, position, value in reversed(found)}.values())[::-1]
+
+
 def inspect_files(paths: Sequence[Path], quality_offset: int | None) -> list[AlignmentFile]:
     """The lanes of one sample."""
     files = [AlignmentFile.inspect(path, quality_offset) for path in paths]
@@ -140,10 +152,7 @@ def _opened(path: Path) -> Iterator[pysam.AlignmentFile]:
         if not raw.read(4).startswith((b"\x1f\x8b\x08\x04", b"CRAM")):
             raise MpirnaError(f"{path}: not a BAM or CRAM file. Convert SAM with 'samtools view -b'.")
     try:
-        with (
-            _on_disk(path) as name,
-            pysam.AlignmentFile(name, check_sq=False, format_options=_FLAGS_AND_QUALITIES) as file,
-        ):
+        with _on_disk(path) as name, pysam.AlignmentFile(name, check_sq=False, format_options=_ALL_BUT_BASES) as file:
             if not (file.is_bam or file.is_cram):
                 raise MpirnaError(f"{path}: not a BAM or CRAM file. Convert SAM with 'samtools view -b'.")
             yield file

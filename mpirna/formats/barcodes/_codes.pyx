@@ -16,16 +16,18 @@ cdef uint8_t[256] DIGITS = bytes(b"ACGTN".find(bytes([letter]).upper()) + 1 for 
 
 
 cdef inline int64_t code_of(const char* text, const char* stop) noexcept nogil:
-    """A + or - may join two parts."""
+    """A +, - or _ may join two parts. BCL Convert puts an r before a part that it has reversed."""
     cdef int64_t code = 0
     cdef int bases = 0
+    cdef bint starts_part = True
     if stop - text > 2 and (stop - 2)[0] == b"-" and (stop - 1)[0] == b"1":  # Cell Ranger's suffix
         stop -= 2
     while text < stop:
-        if text[0] not in b"+-":
+        if text[0] not in b"+-_" and not (starts_part and text[0] == b"r"):
             if not DIGITS[<uint8_t>text[0]] or bases == MOST_BASES:
                 return 0
             code, bases = code << 3 | DIGITS[<uint8_t>text[0]], bases + 1
+        starts_part = text[0] in b"+-_"
         text += 1
     return code
 
@@ -60,19 +62,33 @@ def of_tags(const uint8_t[::1] data, const int64_t[::1] starts, const char* name
     return np.asarray(codes)
 
 
-def of_names(const uint8_t[::1] data, const int64_t[::1] starts):
-    """Of what follows a read name's last _ or :."""
+cdef inline const char* field_before(const char* name, const char* stop) noexcept nogil:
+    """Where the field that ends at `stop` starts: after a _ or :, or else with the name."""
+    while stop > name and (stop - 1)[0] not in b"_:":
+        stop -= 1
+    return stop
+
+
+def of_names(const uint8_t[::1] data, const int64_t[::1] starts, bint has_two_halves):
+    """Of what follows a read name's last _ or :. With two halves, of the bases before a last _ too."""
     cdef int64_t[::1] codes = np.zeros(starts.shape[0], np.int64)
     cdef const char* name
-    cdef int64_t i, start, stop
+    cdef const char* start
+    cdef const char* stop
+    cdef const char* first_half
+    cdef int64_t i
     with nogil:
         for i in range(starts.shape[0]):
             name = name_of(<const Record*>&data[starts[i]])
-            start = stop = strlen(name)
-            while start and name[start - 1] not in b"_:":
-                start -= 1
-            if start:
-                codes[i] = code_of(name + start + (name[start] == b"r"), name + stop)
+            stop = name + strlen(name)
+            start = field_before(name, stop)
+            if start == name:
+                continue
+            if has_two_halves and (start - 1)[0] == b"_":
+                first_half = field_before(name, start - 1)
+                if first_half > name and code_of(first_half, start - 1):
+                    start = first_half
+            codes[i] = code_of(start, stop)
     return np.asarray(codes)
 
 

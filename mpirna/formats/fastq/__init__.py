@@ -30,6 +30,8 @@ class Lane:
     quality_offset: int
     is_empty: bool = False
     is_interleaved: bool = False
+    drops_mate_numbers: bool = False
+    """Whether its names are like NAME/1:UMI, and those UMIs are wanted."""
 
     @property
     def is_paired(self) -> bool:

@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-"""Moving UMIs from the starts of reads to the ends of their names."""
+"""Moving UMIs from the starts of reads to the ends of their names, and keeping them there through the aligner."""
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, strcspn
 
@@ -74,3 +74,27 @@ def take_umis(list fastqs, list patterns):
             if fits:
                 write_template(mates, count)
     return [bytes(outputs[mate][:mates[mate].out - <char*>outputs[mate]]) for mate in range(count)]
+
+
+def drop_mate_numbers(bytes fastq):
+    """Turn the names NAME/1:UMI of checked reads into NAME:UMI, since aligners cut a name at its /."""
+    output = bytearray(len(fastq))
+    cdef const char* record = fastq
+    cdef const char* end = record + len(fastq)
+    cdef const char* stop
+    cdef char* start = output
+    cdef char* out = start
+    cdef int64_t length
+    cdef int line
+    with nogil:
+        while record < end:
+            stop = record
+            for line in range(4):
+                stop = find(stop, end, b"\n") + 1
+            length = strcspn(record, b"/ \t\n")
+            if record[length] == b"/" and record[length + 1] in b"123" and record[length + 2] in b"_:":
+                out = put(out, record, length)
+                record += length + 2
+            out = put(out, record, stop - record)
+            record = stop
+    return bytes(output[:out - start])

@@ -16,6 +16,7 @@ from mpirna.formats.files import identity_of, unreadable
 from mpirna.formats.locations import is_remote, location
 from mpirna.formats.pipes import PipeCopy
 from mpirna.formats.samples.names import name_from_files, name_problem
+from mpirna.formats.secrets import without_secrets
 
 STRANDEDNESS = ("auto", "unstranded", "forward", "reverse")
 LARGEST_SHEET_BYTES = 64 << 20
@@ -87,7 +88,7 @@ class SampleEntry:
 def read_sample_sheet(path: Path, problems: Problems) -> list[SampleEntry]:
     """A row with a problem is noted and left out."""
     text, samples = _text_of(path), dict[str, SampleEntry]()
-    lines_of: dict[str, int] = {}
+    lines_of: dict[Path, int] = {}
     try:
         rows = list(_sheet_rows(path, text) or _manifest_rows(path, text))
     except csv.Error as error:
@@ -97,7 +98,7 @@ def read_sample_sheet(path: Path, problems: Problems) -> list[SampleEntry]:
     for line, row in rows:
         with problems.noting(f"{path}, line {line:,}: "):
             files = _files_of(row, path.parent)
-            for file in (str(file.resolve()) for file in files):
+            for file in (file.resolve() for file in files):
                 if lines_of.setdefault(file, line) != line:
                     raise MpirnaError(f"{file} is on line {lines_of[file]:,} too. Name each file once.")
             _add_lane(samples, row, files)
@@ -219,5 +220,6 @@ def _add_lane(samples: dict[str, SampleEntry], row: dict[str, str], files: tuple
     for column, value in row.items():
         if column not in _OUR_COLUMNS.values():
             values = sample.notes.setdefault(column, [])
-            if value and value not in values:
-                values.append(value)
+            note = without_secrets(value)
+            if note and note not in values:
+                values.append(note)

@@ -104,7 +104,7 @@ def link(vcf: Path, folder: Path) -> Path:
 def check_records(vcf: Path, contigs: Counter[str], genome: Genome) -> list[str]:
     if not contigs:
         raise MpirnaError(f"{vcf}: it holds no variants. Give a file with real sites, or leave out --dbsnp.")
-    return check_contigs(vcf, contigs, genome, "sites")
+    return check_contigs(vcf, contigs, genome, "sites", is_catalogue=True)
 
 
 def write_mended(vcf: Path, genome: Genome, folder: Path) -> tuple[Path, list[str]]:

@@ -64,7 +64,8 @@ def read_known_sites(vcfs: Sequence[Path], genome: Genome, store: Path, flag: st
         for vcf, marker in ((vcf, SiteMarker(bits, genome)) for vcf in vcfs):
             contigs = Counter[str]()
             warnings += _mark(vcf, _counted(line_blocks(vcf), contigs), marker, genome, flag)
-            warnings += check_contigs(vcf, contigs, genome, "sites") + _check_records(vcf, marker, flag)
+            warnings += check_contigs(vcf, contigs, genome, "sites", is_catalogue=flag == "--known-sites")
+            warnings += _check_records(vcf, marker, flag)
         bits.flush()
     return warnings
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.files import identity_of, refreshed, unreadable
-from mpirna.formats.locations import is_remote
+from mpirna.formats.locations import is_remote, remote_fingerprint
 from mpirna.formats.state.markers import Marker, digest_of
 
 FORMAT_VERSION = 1
@@ -21,6 +21,8 @@ FOLDER = "prepared"
 SETTLED_SECONDS = 2
 """A file system's clock may not tell a second change from one that was so shortly before."""
 _MARKER = "marker.json"
+_NOW_REFUSED = "check the 'chr' prefix."
+"""mpirna 0.1 let a misnamed contig pass with a warning that ends so."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,9 @@ class Shelf:
 
 def intact_entry(folder: Path, recipe: Recipe) -> Entry | None:
     if os.access(refreshed(folder / _MARKER), os.R_OK) and (marker := Marker.read(folder / _MARKER)):
-        return _entry(folder, marker, recipe) if marker.is_intact(folder, recipe.is_read_in_full) else None
+        is_judged_anew = any(text.endswith(_NOW_REFUSED) for _, text in marker.facts["warnings"])
+        if not is_judged_anew and marker.is_intact(folder, recipe.is_read_in_full):
+            return _entry(folder, marker, recipe)
     return None
 
 
@@ -123,6 +127,6 @@ def _without_path(warning: str, sources: Sequence[Path]) -> tuple[int | None, st
 
 def _stamp_of(path: Path) -> str:
     try:
-        return digest_of([identity_of(path), 0 if is_remote(path) else path.stat().st_ctime_ns])
+        return digest_of([identity_of(path), remote_fingerprint(path) if is_remote(path) else path.stat().st_ctime_ns])
     except OSError as error:
         raise unreadable(path, error) from error

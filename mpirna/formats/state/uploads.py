@@ -4,8 +4,6 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from mpirna.formats.files import atomic
-
 FORMAT_VERSION = 1
 
 
@@ -16,6 +14,5 @@ def read_uploads(path: Path) -> dict[str, list[int]]:
     return {}
 
 
-def write_uploads(path: Path, files: dict[str, list[int]]) -> None:
-    with atomic(path) as partial:
-        partial.write_text(json.dumps({"format_version": FORMAT_VERSION, "files": files}))
+def uploads_text(files: dict[str, list[int]]) -> str:
+    return json.dumps({"format_version": FORMAT_VERSION, "files": files})

@@ -16,7 +16,7 @@ READS = np.dtype([(name, "<i8") for name in ("library", "place", "shape", "umi",
 _CLIP_BIAS = 1 << 30
 
 
-def described(records: Records, libraries: Ints, tag: str | None) -> Rows:
+def described(records: Records, libraries: Ints, tag: str | None, has_two_halves: bool = False) -> Rows:
     """A row for each mapped read or pair. `libraries` has an entry per record. With no `tag`, UMIs are in names."""
     reads = AlignedReads(records)
     flags, is_judged = reads.heads["flag"].astype(np.int64), reads.is_mapped & reads.is_primary
@@ -31,9 +31,10 @@ def described(records: Records, libraries: Ints, tag: str | None) -> Rows:
     rows["place"] = (heads["contig"].astype(np.int64) << 32) + five_primes + _CLIP_BIAS
     rows["shape"] = heads["template_length"].astype(np.int64) << 8 | flags & (REVERSE | SECOND | MATE_UNMAPPED)
     rows["merit"] = heads["mapq"].astype(np.int64) << 32 | qualities
-    rows["umi"] = (
-        barcodes.of_tags(records.data, starts, tag.encode()) if tag else barcodes.of_names(records.data, starts)
-    )
+    if tag:
+        rows["umi"] = barcodes.of_tags(records.data, starts, tag.encode())
+    else:
+        rows["umi"] = barcodes.of_names(records.data, starts, has_two_halves)
     if not rows["umi"].all():
         raise without_umi(name_at(records, int(leading[rows["umi"].argmin()])), tag)
     return rows
@@ -43,7 +44,7 @@ def without_umi(name: str, tag: str | None) -> MpirnaError:
     problem = f"it has no tag {tag} with" if tag else "its name does not end in _ or : and"
     return MpirnaError(
         f"read {name}: {problem} a UMI of up to {barcodes.MOST_BASES} bases. "
-        "Say where the UMIs are with --umi-pattern, --umi-in-name or --umi-tag."
+        "Say where the UMIs are with --umi-pattern, --umi-in-name or --umi-tag, or give --no-umis."
     )
 
 

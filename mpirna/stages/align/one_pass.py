@@ -41,8 +41,7 @@ class OnePass(Stage):
 
     def __init__(self, setup: Setup[CountOptions]) -> None:
         self._settings = argument_settings(setup.options, setup.options.aligner) | setup.index_settings
-        if setup.options.trim:
-            self._settings |= setup.version_of(setup.fastp().program)
+        self._settings |= setup.trim_settings
 
     def also_depends_on(self, sample: Sample) -> Settings:
         # Counts that have a marker of version 1 lack the reads that follow an empty first lane.

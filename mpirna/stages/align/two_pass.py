@@ -22,7 +22,7 @@ from mpirna.genomics.junctions import Junctions, novel_junctions
 from mpirna.genomics.library.figures import library_figures
 from mpirna.genomics.library.sums import Sums
 from mpirna.inputs.own_index import OwnIndex, PatchedIndex
-from mpirna.inputs.sample import Sample
+from mpirna.inputs.sample import DROPS_MATE_NUMBERS, Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.inputs.shared_index import SharedIndex
 from mpirna.options.call import CallOptions
@@ -69,10 +69,15 @@ class FirstPass(SampleStage):
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
-        self._setup, self._passes = setup, _Passes(setup)
+        self._setup = setup
+        self._passes = _Passes(setup)
+        self._trim_settings = setup.trim_settings
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        return self._setup.index_settings | self._setup.version_of("fastp")
+        settings = self._setup.index_settings | self._trim_settings
+        if any(lane.drops_mate_numbers for lane in sample.lanes):
+            settings[DROPS_MATE_NUMBERS] = True
+        return settings
 
     def run(self, sample: Sample, checkpoint: Checkpoint) -> FoundJunctions:
         # With pooled junctions, all samples' reads would wait on scratch at once.

@@ -39,6 +39,7 @@ class AlleleExpression(SampleStage):
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
         self._given, self._gene_map, self._known_sites = setup.genotypes, setup.gene_map, setup.known_sites
+        self._cds_settings = setup.reference.cds_settings
         gtf, self._genes = setup.options.gtf, None
         if gtf:
             self._genes = setup.job.world.once(lambda: read_genes(gtf, BaseCounter, setup.prepared))
@@ -48,7 +49,7 @@ class AlleleExpression(SampleStage):
             setup.job.progress.warn(f"--ase: {caveat}. See --genotypes.")
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        return {"--genotypes": self._given.setting_of(sample.number)}
+        return {"--genotypes": self._given.setting_of(sample.number)} | self._cds_settings
 
     def writes(self, suffix: str, sample: Sample) -> bool:
         return suffix == _SITES or bool(self._genes)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from mpirna.results.checkpoints import Place
 from mpirna.runner.stage import Stage
 from mpirna.stages.cells.counting import CellCounting
 from mpirna.stages.products import SAMPLE_OUTPUTS, Keep, SampleCounter
+from mpirna.tools.star import Star
 from mpirna.tools.star_solo import shortest_cdna
 
 
@@ -43,7 +45,10 @@ class CountCells(Stage):
 
     def __init__(self, setup: Setup[CountOptions]) -> None:
         super().__init__(setup)
-        options, _ = setup.options, setup.aligner
+        options = setup.options
+        star = cast(Star, setup.aligner)
+        if setup.has_fastq:
+            star.require_droplets()
         assert options.layout
         self._setup, self._layout = setup, options.layout
         if setup.has_fastq and (options.chemistry or "").startswith("10x") and not options.whitelist:
@@ -57,7 +62,7 @@ class CountCells(Stage):
             StarIndex(setup.index_folder).same_genes(genes, "Build the index with this GTF file.")
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        return self._setup.version_of("STAR")
+        return self._setup.version_of("STAR") | self._setup.reference.cds_settings
 
     def start(self, keep: Keep, place_of: Callable[[Sample], Place]) -> SampleCounter:
         return CellCounting(self._setup, self._layout, self._listed, keep, place_of)

@@ -7,7 +7,7 @@ from io import BytesIO
 import numpy as np
 
 from mpirna.formats.arrays import Ints
-from mpirna.formats.records import Records
+from mpirna.formats.records import DUPLICATE, Records
 from mpirna.formats.state.markers import Settings
 from mpirna.formats.tables import CountMatrix
 from mpirna.genomics.aligned_reads import AlignedReads
@@ -38,6 +38,7 @@ class CountFragments(SampleStage):
         study, genome, counter = setup.study, setup.genome, setup.tool("counter", "featurecounts")
         self._study, self._flag, self._version = study, setup.options.strandedness, setup.version_of(counter.program)
         self._strands = ExonStrands(study.genes, genome)
+        self._cds_settings = setup.reference.cds_settings
         levels = {GENES: (study.genes, counter)} if setup.options.gene_counts else {}
         if setup.options.exon_counts:
             # A fragment counts for every exon that it touches, as with featureCounts -f -O.
@@ -50,14 +51,27 @@ class CountFragments(SampleStage):
         }
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        return self._version | {"the strandedness": self._given_strandedness(sample)}
+        strandedness = self._given_strandedness(sample)
+        settings = self._version | self._cds_settings | {"the strandedness": strandedness}
+        if not self._flag and strandedness != "auto":
+            # Only the flag may contradict the reads.
+            settings["who gives the strandedness"] = "the sheet"
+        if sample.umis:
+            settings["what is counted"] = "molecules"
+        return settings
 
     def run(self, sample: Sample, checkpoint: Checkpoint, marked: Marked) -> None:
         number, decision = sample.number, self._decide_strandedness(sample, marked)
+        if decision.contradiction:
+            self._study.fail(number, decision.contradiction)
+            self._study.require(number)
         for counting in self._countings.values():
             counting.decide({number: decision.strandedness})
         for records in marked.batches.each(self.task):
-            batch = Aligned.of_sample(number, records)
+            counted = _without_duplicates(records) if sample.umis else records
+            if not len(counted):
+                continue
+            batch = Aligned.of_sample(number, counted)
             for counting in self._countings.values():
                 counting.add(batch)
                 counting.between_chunks()
@@ -101,5 +115,12 @@ class CountFragments(SampleStage):
 
         evidence = marked.batches.reduce("strandedness", np.zeros((2, 1), np.int64), add)
         (decision,) = decide([self._given_strandedness(sample)], "flag" if self._flag else "sheet", *evidence)
-        self._study.warn_about([sample.number] if decision.doubt else [], decision.doubt, self._job)
+        if decision.doubt and not decision.contradiction:
+            self._study.warn_about([sample.number], decision.doubt, self._job)
         return decision
+
+
+def _without_duplicates(records: Records) -> Records:
+    """Only a read's primary records have the flag, and its others go with them."""
+    duplicates = records.templates[records.heads()["flag"] & DUPLICATE != 0]
+    return records.take(~np.isin(records.templates, duplicates))

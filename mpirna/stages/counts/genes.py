@@ -14,6 +14,7 @@ from mpirna.runner.stage import Stage
 from mpirna.stages.counts.counting import RnaMetrics, numbered_gtf
 from mpirna.stages.counts.samples import MoleculeCounting, ReadCounting
 from mpirna.stages.products import SAMPLE_OUTPUTS, STRANDS, Keep, SampleCounter
+from mpirna.stages.umis import umi_settings
 from mpirna.tools.counter import AlignerCounter
 
 
@@ -35,17 +36,18 @@ class CountGenes(Stage):
         self._gtf = numbered_gtf(setup.study.genes, counter, "genes", setup.genome, setup.job)
         self._settings = argument_settings(options, options.counter) | setup.version_of(counter.program, "GATK", "Java")
         self._setup = setup
+        self._has_umis = setup.study.has_umis
         self.strands: Sequence[str] = STRANDS if counter.is_quick and not options.rna_metrics else ()
         """The kinds of strandedness whose counts are kept. Picard's totals depend on it too."""
         if isinstance(counter, AlignerCounter) and setup.index_folder:
             counter.match_genes(setup.index_folder, setup.study.genes.numbers_on(setup.genome))
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        return self._settings
+        return self._settings | self._setup.reference.cds_settings | umi_settings(sample, self._setup.options)
 
     def start(self, keep: Keep, place_of: Callable[[Sample], Place]) -> SampleCounter:
         arguments = self._counter, self._gtf, self._metrics, self._study, self._genome, self._job, self.strands
-        if self._setup.options.has_umis:
+        if self._has_umis:
             return MoleculeCounting(self._setup, keep, *arguments)
         return ReadCounting(keep, *arguments)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpirna.errors import check_balance
 from mpirna.formats.arrays import Ints
-from mpirna.formats.records import SECONDARY, SUPPLEMENTARY, UNMAPPED, Records
+from mpirna.formats.records import DUPLICATE, SECONDARY, SUPPLEMENTARY, UNMAPPED, Records
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.preparation.duplicates import Duplicates
 from mpirna.genomics.tallies import READ_BITS, SparseCounts, by_sample
@@ -44,6 +44,7 @@ class MoleculeCounting(Counting):
         self._batches = BatchWriter(self._job.node_scratch / "unjudged", self._job)
         self._templates, self._waiting_records = np.zeros((2, samples), np.int64)
         """By sample: one more than the highest number that this rank has seen, and its records in less those out."""
+        self._has_umis = np.isin(np.arange(samples), [n for n, sample in self._study.samples.items() if sample.umis])
         self._duplicates = _DuplicateReads("duplicates", samples, "duplicate_reads")
         self.tallies.append(self._duplicates)
 
@@ -78,7 +79,10 @@ class MoleculeCounting(Counting):
 
     def _count_molecules(self, records: Records, verdicts: Ints) -> None:
         is_duplicate, is_placed = verdicts == 1, records.heads()["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0
-        records.set_duplicate_flags(is_duplicate & is_placed)
+        # A sample without UMIs keeps the flags that it came with.
+        is_flagged = records.heads()["flag"] & DUPLICATE != 0
+        has_umis = self._has_umis[records.templates >> READ_BITS]
+        records.set_duplicate_flags(np.where(has_umis, is_duplicate & is_placed, is_flagged))
         batch = Aligned(AlignedReads(records), records)
         self._duplicates.totals.add(batch.samples, {"duplicate_reads": is_duplicate[batch.reads.firsts]})
         np.subtract.at(self._waiting_records, records.templates >> READ_BITS, 1)

@@ -11,7 +11,7 @@ from mpirna.runner.stage import SampleStage
 from mpirna.stages.prepare.native import NativeEngine
 from mpirna.stages.prepare.stock import StockEngine
 from mpirna.stages.products import Alignments, Marked, Pieces, Recalibrator
-from mpirna.stages.umis import find_umi_duplicates
+from mpirna.stages.umis import find_umi_duplicates, umi_settings
 
 _TABLE = "recal.table"
 
@@ -42,13 +42,13 @@ class MarkDuplicates(_Preparation):
         self._setup = setup
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        return self._version
+        return self._version | umi_settings(sample, self._setup.options)
 
     def run(self, sample: Sample, checkpoint: Checkpoint, alignments: Alignments) -> Marked:
         own = Duplicates.none_of(alignments.survey.templates, sample.groups)
         if alignments.known_duplicates is not None:
             own.add(alignments.known_duplicates)
-        elif self._setup.options.has_umis:
+        elif sample.umis:
             batches = ((sample.number, records, 0) for records in alignments.batches.each("shuffle 1"))
             find_umi_duplicates(batches, alignments.survey.records, own, self._setup)
             self._setup.study.require(sample.number)

@@ -22,7 +22,7 @@ from mpirna.inputs.reference import link_genome
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.options.call import CallOptions
-from mpirna.parallel.backlog import Condition, Waits
+from mpirna.parallel.ranks import Condition, Waits
 from mpirna.parallel.shuffle import Buckets
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import SampleStage

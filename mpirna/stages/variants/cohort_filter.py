@@ -15,7 +15,7 @@ from mpirna.formats.state.markers import Settings, digest_of
 from mpirna.formats.vcf import Vcf, compressed, write_index
 from mpirna.genomics.calling.calls import Calls
 from mpirna.inputs.setup import CallSetup
-from mpirna.parallel.backlog import Waits
+from mpirna.parallel.ranks import Waits
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import CohortStage
 from mpirna.stages.products import Cohort

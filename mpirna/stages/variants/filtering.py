@@ -1,6 +1,5 @@
 """What happens to gathered calls: VariantFiltration, the filters of our own, and consequences."""
 
-import re
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,6 +11,7 @@ from mpirna import __version__
 from mpirna.errors import check_balance
 from mpirna.formats.annotation.ensembl import write_for_csq
 from mpirna.formats.arrays import Mask
+from mpirna.formats.secrets import safe_address, without_secrets
 from mpirna.formats.state.markers import Settings
 from mpirna.formats.state.shelf import Recipe
 from mpirna.formats.vcf import Vcf, header_of, index_suffix, labelled, site_of
@@ -22,11 +22,10 @@ from mpirna.genomics.intervals import overlapping
 from mpirna.genomics.organelles import mito_contigs
 from mpirna.inputs.setup import CallSetup
 from mpirna.options.settings import flag_settings
-from mpirna.parallel.backlog import Waits
+from mpirna.parallel.ranks import Waits
 from mpirna.tools import bcftools
 
 _EDITING = "RnaEditing"
-_SECRETS = re.compile(r"(?<=://)[^/@]*@|\?.*")
 
 
 class Filters:
@@ -72,7 +71,8 @@ class Filters:
         notes = {"source": "mpirna", "reference": _without_secrets(str(self._options.genome.absolute()))}
         notes |= {"mpirnaVersion": __version__, "mpirnaCalling": self._setup.selection.mode}
         notes |= {"mpirnaCommand": shlex.join(words), "GATKVersion": self._setup.versions["GATK"]}
-        notes |= {f"{tool}Command": shlex.join([tool, *own]) for tool, own in self._gatk.commands().items()}
+        commands = self._gatk.commands().items()
+        notes |= {f"{tool}Command": shlex.join(map(_without_secrets, [tool, *words])) for tool, words in commands}
         return [f"##{name}={text}" for name, text in notes.items()]
 
     def apply(self, header: Sequence[bytes], records: Iterable[bytes], names: Sequence[str], into: Vcf) -> Waits:
@@ -140,5 +140,6 @@ def _is_ours(vcf: Path) -> bool:
 
 def _without_secrets(word: str) -> str:
     """As one line, and an address without its password and query."""
-    word = _SECRETS.sub("", word) if "://" in word else word
+    is_address = word.lower().startswith(("http://", "https://"))
+    word = safe_address(word) if is_address else without_secrets(word)
     return word if word.isprintable() else word.encode("unicode_escape").decode()

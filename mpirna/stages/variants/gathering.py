@@ -13,7 +13,7 @@ from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.options.call import CallOptions
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.results.output_folder import VARIANT_TABLE
+from mpirna.results.names import VARIANT_TABLE
 from mpirna.runner.stage import SampleStage
 from mpirna.stages.variants.calling import QueuedCalls
 from mpirna.stages.variants.filtering import Filters

@@ -19,7 +19,7 @@ from mpirna.genomics.calling.shards import HALO
 from mpirna.genomics.cuts import BIN_BITS, bin_count, cut_evenly
 from mpirna.inputs.setup import CallSetup
 from mpirna.options.call import CallOptions
-from mpirna.parallel.backlog import Waits
+from mpirna.parallel.ranks import Waits
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runner.stage import CohortStage
 from mpirna.runtime.batches import each_bucket, shuffle_rows

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from mpirna.parallel.backlog import SideWork, Waits
+from mpirna.parallel.backlog import SideWork
+from mpirna.parallel.ranks import Waits
 from mpirna.runtime.job import Job
 from mpirna.simulation.made_up_alignments import write_made_up_sample
 from mpirna.tools.gatk.arguments import GatkChoices

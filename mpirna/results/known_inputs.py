@@ -1,0 +1,152 @@
+"""The run's input files as the output folder knows them.
+
+Settings know a file by its path, size and time. So that a file which keeps all three and gets other contents still
+counts as changed, the folder notes a fingerprint of the contents that it first saw. A file whose fingerprint is no
+longer that one has it added to its settings.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from mpirna.errors import MpirnaError
+from mpirna.formats.files import atomic, fingerprint_of, identity_of
+from mpirna.formats.locations import is_remote, remote_fingerprint
+from mpirna.formats.state.markers import Settings, digest_of
+from mpirna.inputs.setup import Setup
+from mpirna.results.names import INDEX_ENDINGS
+
+FORMAT_VERSION = 1
+RECORD = "inputs.json"
+MAX_WHOLE_READS_BYTES = 8 << 20
+MAX_WHOLE_LIST_BYTES = 256 << 20
+"""A larger file of reads, or of sites or barcodes, is only sampled."""
+
+
+class _Note(NamedTuple):
+    first: str
+    latest: str
+    changed: int
+    """The file's ctime when it had the latest fingerprint. Until that moves, it need not be read."""
+
+
+class _Look(NamedTuple):
+    key: str
+    """The digest of the file's path, size and time."""
+    fingerprint: str
+    changed: int
+    names: list[str]
+    """Its names within the output folder, if it lies there."""
+
+
+@dataclass(frozen=True)
+class KnownInputs:
+    names_in_out: frozenset[str] = frozenset()
+    """Those of the inputs that lie in the output folder, with the names of their indexes."""
+    _replaced: dict[str, str] = field(default_factory=dict)
+    """By key, the fingerprints that are not the first."""
+
+    @classmethod
+    def find(cls, setup: Setup[Any], record: Path) -> Self:
+        """Look at all inputs, and note them in the `record` unless this is a dry run. Collective."""
+        options = setup.options
+        world = setup.job.world
+        notes = world.once(lambda: _read_notes(record))
+        out = options.out.resolve()
+
+        def look(path: Path, fingerprint: Callable[[Path], str]) -> _Look:
+            key = digest_of(identity_of(path))
+            if is_remote(path):
+                return _Look(key, remote_fingerprint(path), 0, _names_in(out, path))
+            changed = path.stat().st_ctime_ns
+            is_known = key in notes and notes[key].changed == changed
+            return _Look(key, notes[key].latest if is_known else fingerprint(path), changed, _names_in(out, path))
+
+        def look_at_options() -> list[_Look]:
+            # The reference's files were read in full to find their prepared forms.
+            reference = [look(path, setup.prepared.shelf.digest) for path in options.reference_files()]
+            others = [*options.other_files(), *options.files_for_tools(), *filter(None, [options.samples])]
+            return reference + [look(path, lambda file: fingerprint_of(file, MAX_WHOLE_LIST_BYTES)) for path in others]
+
+        def look_at_sample(number: int) -> list[_Look]:
+            entry = setup.study.entries[number]
+            files = (file for file in entry.files if file not in entry.archived and file not in entry.copies)
+            return [look(path, lambda file: fingerprint_of(file, MAX_WHOLE_READS_BYTES)) for path in files]
+
+        looks = [*world.once(look_at_options), *chain(*setup.study.examine(look_at_sample, setup.job).values())]
+        current = _notes_of(looks, notes)
+        if not options.dry_run and notes | current != notes:
+            world.once(lambda: _write_notes(record, notes | current))
+
+        of_failed = (file for number in setup.study.failed for file in setup.study.entries[number].files)
+        names = [*chain(*(look.names for look in looks)), *chain(*(_names_in(out, file) for file in of_failed))]
+        with_indexes = frozenset(name + ending for name in names for ending in ("", *INDEX_ENDINGS))
+        return cls(with_indexes, {key: note.latest for key, note in current.items() if note.latest != note.first})
+
+    def described(self, settings: Settings) -> Settings:
+        """Return the settings with the fingerprint of each file that has been replaced unseen."""
+        return dict(self._with_fingerprints(settings)) if self._replaced else settings
+
+    def _with_fingerprints(self, value: Any) -> Any:
+        if _is_file(value):
+            fingerprint = self._replaced.get(digest_of(value))
+            return value | {"contents": fingerprint} if fingerprint else value
+        if isinstance(value, dict):
+            return {name: self._with_fingerprints(item) for name, item in value.items()}
+        return list(map(self._with_fingerprints, value)) if isinstance(value, list) else value
+
+
+def sources_in(settings: Settings) -> set[str]:
+    """Return a digest for each file that the settings name."""
+    return set(map(digest_of, _files_in(settings.values())))
+
+
+def _files_in(values: Iterable[object]) -> Iterator[object]:
+    for value in values:
+        if _is_file(value):
+            yield value
+        elif isinstance(value, list):
+            yield from _files_in(value)
+
+
+def _is_file(value: object) -> bool:
+    return isinstance(value, dict) and "bytes" in value
+
+
+def _names_in(out: Path, path: Path) -> list[str]:
+    """A link is known both by its own name and by that of its target."""
+    paths = [path] if is_remote(path) else [path.resolve(), path.parent.resolve() / path.name]
+    prefix = f"{str(out).rstrip('/')}/"
+    return [text.removeprefix(prefix) for text in map(str, paths) if text.startswith(prefix)]
+
+
+def _notes_of(looks: Iterable[_Look], earlier: dict[str, _Note]) -> dict[str, _Note]:
+    """Web addresses that differ only in their queries can share a key. They then count together, in their order."""
+    by_key = defaultdict[str, list[_Look]](list)
+    for look in looks:
+        by_key[look.key].append(look)
+    notes = {}
+    for key, alike in by_key.items():
+        latest = " ".join(dict.fromkeys(look.fingerprint for look in alike))
+        notes[key] = _Note(earlier[key].first if key in earlier else latest, latest, alike[0].changed)
+    return notes
+
+
+def _read_notes(record: Path) -> dict[str, _Note]:
+    """A missing or damaged record is begun anew."""
+    try:
+        fields = json.loads(record.read_bytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise MpirnaError(f"{record}: a later mpirna wrote it. Upgrade mpirna, or choose another --out.")
+        return {key: _Note(*note) for key, note in fields["files"].items()}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return {}
+
+
+def _write_notes(record: Path, notes: dict[str, _Note]) -> None:
+    with atomic(record) as partial:
+        partial.write_text(json.dumps({"format_version": FORMAT_VERSION, "files": notes}))

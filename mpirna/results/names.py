@@ -1,0 +1,46 @@
+"""The names of the files that a run writes, as paths within its output folder."""
+
+from collections.abc import Iterable
+
+from mpirna.formats import cellsnp
+from mpirna.formats.genome import Genome
+from mpirna.report.multiqc import SECTIONS
+
+PREVIOUS = "previous"
+OWN_LOG = "logs/mpirna.log"
+STAR_LOGS = "logs/star"
+RUN_FILES = ("run.json", "report.html", "trace.h5")
+COHORT_FILES = ("cohort.vcf.gz", "cohort.vcf.gz.tbi", "cohort.vcf.gz.csi")
+CELL_SUMMARY = "cells_mqc.json"
+VARIANT_TABLE = "variants.tsv"
+IDENTITY_TABLE = "identity.csv"
+EXON_TABLE = "exon_counts.csv"
+QC_TABLE = "qc.csv"
+QC_STORE = "qc.h5"
+GENE_TABLES = ("counts.h5ad", "counts.summary", "tpm.csv", "genes.csv", "samples.csv", "counts.csv")
+LIBRARY_FILES = (QC_STORE, *(f"multiqc/{name}_mqc.json" for name in SECTIONS))
+ALWAYS_WRITTEN = (*RUN_FILES, QC_TABLE, *LIBRARY_FILES)
+MERGED_OUTPUTS = (
+    *(*RUN_FILES, QC_TABLE, *GENE_TABLES[::-1], EXON_TABLE, VARIANT_TABLE, IDENTITY_TABLE),
+    *(CELL_SUMMARY, *COHORT_FILES, *cellsnp.FILES, *LIBRARY_FILES),
+)
+INDEX_ENDINGS = (".bai", ".crai", ".tbi", ".csi")
+
+
+def result_name(sample: str, suffix: str) -> str:
+    """Return the name of a sample's result. A suffix with a / names a file in a folder beside the others."""
+    return f"samples/{sample}/{suffix}" if "/" in suffix else f"samples/{sample}/{sample}.{suffix}"
+
+
+def tool_log_name(tool: str) -> str:
+    return f"logs/{tool}.log"
+
+
+def star_log_name(sample: str) -> str:
+    return f"{STAR_LOGS}/{sample}.Log.final.out"
+
+
+def without_other_indexes(names: Iterable[str], genome: Genome) -> list[str]:
+    """Return the names without the kind of index that this genome does not get."""
+    other_kinds = (".bai", ".tbi") if genome.needs_csi else (".csi",)
+    return [name for name in names if not name.endswith(other_kinds)]

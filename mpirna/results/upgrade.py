@@ -1,0 +1,132 @@
+"""The folders of mpirna 0.1, which have no ledger, and which hold addresses with their secrets."""
+
+import csv
+import io
+import json
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from mpirna.formats import cellsnp
+from mpirna.formats.files import BLOCK_BYTES, atomic
+from mpirna.formats.secrets import lines_without_secrets, values_without_secrets, without_secrets
+from mpirna.formats.state.journal import Journal, JournalWriter
+from mpirna.formats.state.markers import Marker, digest_of
+from mpirna.formats.state.run_record import Run
+from mpirna.results import names
+from mpirna.tools.plugins import installed
+
+_NOTED_TABLES = ("tpm.csv", "genes.csv", "samples.csv", names.VARIANT_TABLE, names.IDENTITY_TABLE)
+"""Users could have files of their own by these names, so those that were ours have a note."""
+_COUNT_TABLES = ("counts.csv", "counts.h5ad", "counts.summary")
+_TOOLS = ("gatk", "fastp", "preprocess", "region-step", "bcftools")
+
+
+def recorded_run(out: Path) -> Run:
+    """Return the folder's run.json, or nothing if it has none that can be read."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((out / "run.json").read_bytes()))
+    return {}
+
+
+def results_without_ledger(
+    present: Iterable[str], command: str, suffixes: Collection[str], run: Run, state: Path
+) -> list[str]:
+    """Return those of the `present` names that mpirna wrote, as far as its record of the run and its state tell."""
+    markers = {path.stem for path in _marker_files(state)}
+    if not (run or markers or (state / "counts").exists()):
+        return []
+    options = run.get("options", {})
+    ours = {*names.ALWAYS_WRITTEN, names.OWN_LOG, *run.get("tables", [])}
+    ours.update(map(names.tool_log_name, [*_TOOLS, *installed("aligner"), *installed("counter")]))
+    ours.update(name for name in _NOTED_TABLES if (state / f"wrote-{name}").exists())
+    if command == "count":
+        ours.update([*_COUNT_TABLES, names.CELL_SUMMARY, *cellsnp.FILES])
+    if "counts" in markers or options.get("gene_counts") or options.get("exon_counts"):
+        ours.update([*_COUNT_TABLES, names.EXON_TABLE])
+    if "cohort" in markers or options.get("joint"):
+        ours.update(names.COHORT_FILES)
+
+    def is_ours(name: str) -> bool:
+        if name.startswith("samples/"):
+            return any(name == names.result_name(name.split("/")[1], suffix) for suffix in suffixes)
+        if name.startswith(f"{names.STAR_LOGS}/"):
+            return command == "count" and name.endswith(".Log.final.out")
+        return name in ours
+
+    return list(filter(is_ours, present))
+
+
+def remove_secrets(out: Path, results: Collection[str]) -> None:
+    """Take the secrets out of the checkpoints, and out of those of mpirna's `results` that can hold any."""
+    state = out / ".mpirna"
+    for path in _marker_files(state):
+        _clean_marker_file(path, out)
+    _clean_marker_journal(state / "counts")
+    for name in filter(may_hold_secrets, results):
+        remove_secrets_from(out / name)
+    # A script needs its secrets.
+    for script in out.glob("logs/mpirna-*.sbatch"):
+        script.chmod(0o600)
+
+
+def may_hold_secrets(name: str) -> bool:
+    return name in ("run.json", "report.html", names.QC_TABLE, "samples.csv") or name.endswith(".log")
+
+
+def remove_secrets_from(path: Path) -> None:
+    """A file without any keeps its time."""
+    if any(block != lines_without_secrets(block) for block in _blocks_of(path)):
+        with atomic(path) as partial, partial.open("wb") as file:
+            is_table = path.suffix == ".csv"
+            file.writelines(
+                [_table_without_secrets(path)] if is_table else map(lines_without_secrets, _blocks_of(path))
+            )
+
+
+def _marker_files(state: Path) -> list[Path]:
+    of_cohort = (state / f"{key}.json" for key in ("cohort", "genotypes", "identity"))
+    return [*state.glob("samples/*/*.json"), *filter(Path.exists, of_cohort)]
+
+
+def _clean_marker_file(path: Path, out: Path) -> None:
+    marker = Marker.read(path)
+    if not marker or values_without_secrets(marker.settings) == marker.settings:
+        return
+    settings = values_without_secrets(marker.settings)
+
+    # A stage's journal is named after its settings.
+    old_journal = f"{path.stem}-{digest_of(marker.settings)}"
+    new_journal = f"{path.stem}-{digest_of(settings)}"
+    with suppress(FileNotFoundError):
+        (path.parent / old_journal).rename(path.parent / new_journal)
+    files = {name.replace(old_journal, new_journal): size for name, size in marker.files.items()}
+    checksums = {name.replace(old_journal, new_journal): sums for name, sums in marker.checksums.items()}
+    with atomic(path) as partial:
+        partial.write_bytes(replace(marker, settings=settings, files=files, checksums=checksums).text())
+
+
+def _clean_marker_journal(folder: Path) -> None:
+    cleaned = {}
+    for key, text in Journal(folder).items():
+        marker = Marker.parse(text, folder)
+        if values_without_secrets(marker.settings) != marker.settings:
+            cleaned[key] = replace(marker, settings=values_without_secrets(marker.settings)).text()
+    if cleaned:
+        JournalWriter(folder).append(cleaned)
+    # This drops the entries that later ones have replaced.
+    Journal(folder).compact()
+
+
+def _blocks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(BLOCK_BYTES) + file.readline(), b"")
+
+
+def _table_without_secrets(path: Path) -> bytes:
+    """Cell by cell, since a query could not be told from the cells after it."""
+    text = io.StringIO()
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        csv.writer(text, lineterminator="\n").writerows(map(without_secrets, row) for row in csv.reader(file))
+    return text.getvalue().encode()
