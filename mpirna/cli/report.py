@@ -23,8 +23,14 @@ def main(arguments: Sequence[str]) -> Path:
         raise UsageError("'mpirna report' takes a folder on disk. Copy run.json, qc.csv, qc.h5 and trace.h5 into one.")
     from mpirna.report.page import write_report
     from mpirna.report.trace import StoredTasks
+    from mpirna.results import upgrade
+    from mpirna.results.custodian import LEDGER
 
-    run, tasks = read_run(out / "run.json"), StoredTasks(out / "trace.h5")
+    run = read_run(out / "run.json")
+    if not (out / ".mpirna" / LEDGER).exists():
+        upgrade.remove_secrets(out, upgrade.results_on_disk(out, run.get("command", ""), suffixes=()))
+        run = read_run(out / "run.json")
+    tasks = StoredTasks(out / "trace.h5")
     try:
         write_report(run, out / "qc.csv", tasks, out / "report.html")
     except (KeyError, ValueError) as error:

@@ -46,7 +46,7 @@ class CallPlan:
         for kind in (kind for steps in (*self._steps.values(), self._cohort_steps) for kind in steps.inputs):
             _ = self.stages[kind]
         self._merged_outputs = _merged_outputs(setup)
-        self._wanted = {number: self._outputs_of(self._steps[number].inputs, number) for number in self._steps}
+        self._wanted = {number: self._outputs_of(self._steps[number].inputs, number) for number in setup.study.samples}
         self._claim_names()
         if setup.has_fastq and not setup.options.index:
             self.finish_checks()  # Building an index is long, and a bad file should not wait for it.

@@ -67,7 +67,7 @@ def _with_umis(sample: Sample, entry: SampleEntry, options: ReadOptions) -> Samp
             f"{sample.first_file}: the reads are single, so --umi-pattern2 has none to work on. Use --umi-pattern."
         )
     lanes = list(_first_reads(sample, entry, options))
-    umis = _as_given(lanes, options) if options.has_umis else _as_found(lanes)
+    umis = _as_given(lanes, sample, options) if options.has_umis else _as_found(lanes)
     if umis and (reason := options.why_umis_cannot_serve()):
         raise MpirnaError(f"{sample.first_file}: its reads have UMIs, but {reason} {_NO_UMIS}")
     if not umis or umis.tag or options.takes_umis:
@@ -80,7 +80,7 @@ def _with_umis(sample: Sample, entry: SampleEntry, options: ReadOptions) -> Samp
     return replace(sample, umis=umis, lanes=[replace(lane, drops_mate_numbers=drops) for lane in sample.lanes])
 
 
-def _as_given(lanes: Sequence[_FirstReads], options: ReadOptions) -> Umis:
+def _as_given(lanes: Sequence[_FirstReads], sample: Sample, options: ReadOptions) -> Umis:
     if options.umi_tag:
         for lane in lanes:
             if not any(lane.tags):
@@ -91,7 +91,7 @@ def _as_given(lanes: Sequence[_FirstReads], options: ReadOptions) -> Umis:
         for lane in lanes:
             _check_variety(lane, lane.taken, "--umi-pattern")
         return Umis()
-    if options.preprocess and any(lane.titles for lane in lanes):
+    if options.preprocess and sample.lanes:
         # The script may be what puts the UMIs into the names.
         return Umis(has_two_halves=True)
 

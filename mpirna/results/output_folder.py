@@ -28,7 +28,6 @@ from mpirna.results.names import ALWAYS_WRITTEN, MERGED_OUTPUTS, PREVIOUS, STAR_
 from mpirna.runtime.job import Job
 
 _KEPT_BY_FORCE = (LEDGER, SET_ASIDE, known_inputs.RECORD, UPLOADS, LEASE_NAME, "command")
-_FOLDERS_OF_RESULTS = ("*", "logs/*", f"{STAR_LOGS}/*", "cellsnp/*", "multiqc/*", "samples/*/*", "samples/*/*/*")
 
 
 class OutputFolder:
@@ -207,10 +206,7 @@ class OutputFolder:
         Journal(folder).compact()
 
     def _results_without_ledger(self) -> list[str]:
-        files = (path for pattern in _FOLDERS_OF_RESULTS for path in self.path.glob(pattern) if path.is_file())
-        present = (str(path.relative_to(self.path)) for path in files)
-        run = upgrade.recorded_run(self.path)
-        return upgrade.results_without_ledger(present, self.command, self.suffixes, run, self.state)
+        return upgrade.results_on_disk(self.path, self.command, self.suffixes)
 
     def _adopt(self, results: Iterable[str], ledger: Ledger) -> None:
         ledger.add({name: Written.of(self.path / name) for name in results if not ledger.get(name)})

@@ -20,6 +20,7 @@ from mpirna.tools.plugins import installed
 _NOTED_TABLES = ("tpm.csv", "genes.csv", "samples.csv", names.VARIANT_TABLE, names.IDENTITY_TABLE)
 """Users could have files of their own by these names, so those that were ours have a note."""
 _COUNT_TABLES = ("counts.csv", "counts.h5ad", "counts.summary")
+_PLACES_OF_RESULTS = ("*", "logs/*", "logs/star/*", "cellsnp/*", "multiqc/*", "samples/*/*", "samples/*/*/*")
 _TOOLS = ("gatk", "fastp", "preprocess", "region-step", "bcftools")
 
 
@@ -28,6 +29,13 @@ def recorded_run(out: Path) -> Run:
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads((out / "run.json").read_bytes()))
     return {}
+
+
+def results_on_disk(out: Path, command: str, suffixes: Collection[str]) -> list[str]:
+    """Return the names of the files that mpirna wrote in a folder without a ledger."""
+    files = (path for pattern in _PLACES_OF_RESULTS for path in out.glob(pattern) if path.is_file())
+    present = (str(path.relative_to(out)) for path in files)
+    return results_without_ledger(present, command, suffixes, recorded_run(out), out / ".mpirna")
 
 
 def results_without_ledger(

@@ -79,5 +79,5 @@ def test_thousands_may_be_set_apart(read, line):
     "line", ["chr3,1,200,000,1,200,500", "chr3 1 200 1 300", "chr3\t100,200", "chr3\t1.200\t1.300", "chr3\t1,20\t1,30"]
 )
 def test_numbers_that_could_be_read_otherwise_are_refused(read, line):
-    with pytest.raises(MpirnaError, match="line 1: (it could mean|not a contig)"):
+    with pytest.raises(MpirnaError, match=r"line 1: (it could mean|not a contig)"):
         read(line)
