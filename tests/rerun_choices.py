@@ -36,7 +36,7 @@ def common_choices(toy, folder):
             tagged.write(record)
 
     (folder / "spike.fa").write_text(">spike\n" + "".join(rng.choices("ACGT", k=500)))
-    (folder / "fewer.gtf").write_text("".join(line for line in toy.gtf.open() if '"G1"' not in line))
+    (folder / "fewer.gtf").write_text("".join(line for line in toy.gtf.open() if '"G24"' not in line))
     genome = shutil.copy(toy.genome, folder / "genome.fa")
     one_sample = {"--samples": None, "--sample": ["a"]}
     return {

@@ -69,7 +69,8 @@ def records_overlapping(path: Path, sites: Ints, genome: Genome) -> Iterator[byt
 
 def open_indexed(path: Path) -> pysam.TabixFile:
     pysam.set_verbosity(0)  # It would warn each time of an index that was copied before its file.
-    index = csi if (csi := Path(f"{path}.csi")).exists() else Path(f"{path}.tbi")
+    # A user's .csi beside our .tbi may be that of an earlier file.
+    index = tbi if (tbi := Path(f"{path}.tbi")).exists() else Path(f"{path}.csi")
     return pysam.TabixFile(str(path), index=str(index), encoding="utf-8")
 
 

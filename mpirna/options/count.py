@@ -32,7 +32,8 @@ class CountOptions(ReadOptions):
 
     def __post_init__(self) -> None:
         self._check_droplets()
-        self.counter = self.counter or "featurecounts"
+        if not self.layout:
+            self.counter = self.counter or "featurecounts"
         if self.layout and not self.preprocess:
             self.chunk_reads = self.chunk_reads or DROPLET_CHUNK_READS
         super().__post_init__()
@@ -69,7 +70,8 @@ class CountOptions(ReadOptions):
         return ""
 
     def tools_with_logs(self) -> list[str]:
-        return [*super().tools_with_logs(), self.aligner, self.counter, *(["gatk"] if self.rna_metrics else [])]
+        tools = [self.aligner, self.counter, "gatk" if self.rna_metrics else ""]
+        return [*super().tools_with_logs(), *filter(None, tools)]
 
     def other_files(self) -> list[Path]:
         return list(filter(None, (self.whitelist, self.sites)))

@@ -17,7 +17,7 @@ from tests.studies import PATH, write_sheet
 
 CHOICES = {"call": call_choices, "count": count_choices}
 PARSERS = {"call": call.options_from, "count": count.options_from}
-PLANTED = ("notes.txt", "samples/a/a.vcf.gz.csi", "samples/a/mine.bam", "logs/star/x.Log.final.out", "previous/a/b")
+PLANTED = ("notes.txt", "samples/a/a.vcf.gz.md5", "samples/a/mine.bam", "logs/star/x.Log.final.out", "previous/a/b")
 FLAGS_IN_A_STEP = 5
 
 

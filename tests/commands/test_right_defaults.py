@@ -41,7 +41,7 @@ def test_genes_with_only_cds_lines_are_counted(toy, words, tmp_path):
     ]
     (tmp_path / "exons.gtf").write_text("".join(exons))
     (tmp_path / "cds.gtf").write_text(
-        "".join(line if '"G1"' in line else line.replace("\texon\t", "\tCDS\t") for line in exons)
+        "".join(line if '"G24"' in line else line.replace("\texon\t", "\tCDS\t") for line in exons)
     )
     words = [
         *words.split(),
@@ -107,7 +107,7 @@ def test_scaffolds_do_not_shorten_the_introns_of_chromosomes(toy, bin_bits, tmp_
     assert [f"M{end - start}N" in cigar for cigar in cigars] == [True] * 30
 
 
-@pytest.mark.parametrize("kept_genes", ["", "G1"])
+@pytest.mark.parametrize("kept_genes", ["", "G24"])
 def test_an_index_that_lacks_the_annotations_junctions_is_refused(toy, kept_genes, tmp_path):
     (tmp_path / "old.gtf").write_text("".join(line for line in toy.gtf.open() if f'"{kept_genes}"' in line))
     old = ["--gtf", tmp_path / "old.gtf"] if kept_genes else []

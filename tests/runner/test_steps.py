@@ -97,6 +97,7 @@ def test_a_changed_option_redoes_the_stages_that_depend_on_it_and_no_others(fini
 def test_every_option_that_can_change_a_result_belongs_to_a_stage():
     options = CallOptions(genome=Path("/"), reads=[Path("r")], out=Path())
     vars(options).update({name: True for name, value in vars(options).items() if not value})  # Some count only if set.
+    options.pairhmm = "gatk"
     declared = {
         flag
         for kind in Stage.kinds()
