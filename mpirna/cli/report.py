@@ -27,15 +27,18 @@ def main(arguments: Sequence[str]) -> Path:
     from mpirna.results.custodian import LEDGER
 
     run = read_run(out / "run.json")
+    page = out / "report.html"
+    if page.is_file() and page.stat().st_size and b"mpirna" not in page.read_bytes():
+        raise MpirnaError(f"{page}: mpirna did not write this file, and would overwrite it. Move it away.")
     if not (out / ".mpirna" / LEDGER).exists():
         upgrade.remove_secrets(out, upgrade.results_on_disk(out, run.get("command", ""), suffixes=()))
         run = read_run(out / "run.json")
     tasks = StoredTasks(out / "trace.h5")
     try:
-        write_report(run, out / "qc.csv", tasks, out / "report.html")
+        write_report(run, out / "qc.csv", tasks, page)
     except (KeyError, ValueError) as error:
         raise MpirnaError(
             f"{out}: qc.csv or run.json is not as mpirna wrote it ({error!r}). Run the command that wrote them again."
         ) from error
-    print(out / "report.html")
-    return out / "report.html"
+    print(page)
+    return page

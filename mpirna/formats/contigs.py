@@ -7,6 +7,8 @@ from pathlib import Path
 from mpirna.errors import MpirnaError
 from mpirna.formats.genome import Genome, bare_name, contig_mismatch
 
+RULE_VERSION = 2
+"""It rises when the rule gets stricter, so that a file which passed once is judged again."""
 _SHARE_OF_SCAFFOLDS = 0.05
 
 
@@ -25,9 +27,10 @@ def check_contigs(
         return []
     names = [name for name, _ in foreign.most_common()]
     bare = set(map(bare_name, names))
-    misnamed = [name for name in lengths if name not in records and bare_name(name) in bare]
+    misnamed = [name for name in lengths if bare_name(name) in bare]
     shared_bases = sum(lengths.get(name, 0) for name in records)
-    needed_bases = max(sum(lengths[name] for name in misnamed), _SHARE_OF_SCAFFOLDS * sum(lengths.values()))
+    missed_bases = sum(lengths[name] for name in misnamed if name not in records)
+    needed_bases = max(missed_bases, _SHARE_OF_SCAFFOLDS * sum(lengths.values()))
     if 2 * foreign.total() >= sum(records.values()) and shared_bases < needed_bases:
         raise MpirnaError(f"{path}: {contig_mismatch(names, genome)}")
     if misnamed and not is_catalogue:

@@ -25,6 +25,7 @@ _TO_UPPER = bytes(range(256)).upper()
 _TO_ACGTN = bytes(byte if byte in b"ACGT" else ord("N") for byte in _TO_UPPER)
 _MITO_NAMES = {"m", "mt", "mito", "mtdna", "mitochondria", "mitochondrion_genome", "dmel_mitochondrion_genome"}
 _MITO_ACCESSIONS = {"NC_012920.1", "NC_005089.1"}  # RefSeq's human and mouse
+_PLASTID_NAMES = {"c", "pt", "pltd", "cp", "chloroplast", "plastid"}
 _ACCESSION = re.compile(r"(?<![A-Z])([A-Z]{2}\d{6})(?:[.V]\d+)?(?![A-Z\d])")
 """GenBank's, as in GL000009.2 and chr14_GL000009v2_random."""
 
@@ -87,6 +88,8 @@ def bare_name(contig: str) -> str:
     """Return what the names that UCSC, Ensembl and GENCODE give one chromosome or scaffold have in common."""
     if is_mito_name(contig):
         return "M"
+    if contig.lower().removeprefix("chr") in _PLASTID_NAMES:
+        return "PT"
     accession = _ACCESSION.search(contig.upper())
     return accession[1] if accession else contig.upper().removeprefix("CHR")
 

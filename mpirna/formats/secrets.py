@@ -6,6 +6,7 @@ from typing import Any
 _ADDRESS = re.compile(r"""(:/(?:/|(?<=http:/)|(?<=https:/)|(?<=ftp:/)|(?<=s3:/)))[^\s"'<>\\]+""")
 """A Path leaves only one of the two slashes."""
 _HOST = re.compile(r"(\[[^\]]*\]|[^:@/?#]*)(:\d*)?(?=[/?#]|$)")
+_SURE_HOST = re.compile(r"\[.*|.*\..*|localhost")
 
 
 def safe_address(address: str) -> str:
@@ -37,6 +38,18 @@ def lines_without_secrets(lines: bytes) -> bytes:
 
 def _host_and_path(rest: str) -> str:
     # A password may have been typed with a / or an @ in it, so all goes until a host stands first.
-    while not _HOST.match(rest) and "@" in rest:
+    follows_user = False
+    while "@" in rest and not _starts_with_host(rest, follows_user):
         rest = rest.partition("@")[2]
+        follows_user = True
     return re.split("[?#]", rest)[0]
+
+
+def _starts_with_host(rest: str, follows_user: bool) -> bool:
+    """Tell a host from a user with a password such as 2024/word, and from the middle of one such as p@ss/word."""
+    found = _HOST.match(rest)
+    if not found:
+        return False
+    is_at_in_query = re.match(r"[^@]*\?[^@]*=", rest)
+    may_be_a_password = (follows_user or found[2]) and not is_at_in_query
+    return not may_be_a_password or bool(_SURE_HOST.fullmatch(found[1]))

@@ -55,10 +55,11 @@ class Genes:
                         other_kind[owner] = feature.kind
                 elif not gene:
                     present = ", ".join(feature.attribute_names()) or "none"
+                    without_cds = "" if feature.kind in kinds else " With '-t exon' there, no CDS line is counted."
                     raise MpirnaError(
                         f"{gtf}, line {feature.line:,}: the {feature.kind} has no attribute {attribute}, which counts "
                         f"are summed by. It has: {present}. "
-                        "Name another in the counter's arguments, or use another GTF."
+                        f"Name another in the counter's arguments, or use another GTF.{without_cds}"
                     )
                 else:
                     counted.add(owner)

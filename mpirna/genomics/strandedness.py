@@ -64,7 +64,7 @@ def decide(given: Sequence[str], source: str, forward: Ints, reverse: Ints) -> l
         if source == "sheet" and wish in ("forward", "reverse") and found and found != wish:
             contradiction = (
                 f"the sheet says {wish}, but the reads are {found}, so many would not be counted. Write {found} or "
-                f"auto there, or insist with --strandedness {wish}. Going on then aligns nothing again"
+                f"auto there, and the run goes on without aligning again. Or insist with --strandedness {wish}"
             )
             return Decision(found, "inferred", contradiction, f"{contradiction}.")
         if wish != "auto":

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mpirna.errors import MpirnaError
+from mpirna.formats.contigs import RULE_VERSION
 from mpirna.formats.files import identity_of
 from mpirna.formats.samples.sheet import SampleEntry
 from mpirna.formats.sites.snps import Genotypes, read_snps, samples_in
@@ -20,7 +21,7 @@ def prepare_snps(vcf: Path, flag: str, samples: Sequence[int], reference: Refere
         samples_in(vcf, flag)
         return read_snps(vcf, samples, reference.genome, folder)
 
-    return prepared.get(Recipe("snps", [vcf], [reference.digest, samples], make)).folder
+    return prepared.get(Recipe("snps", [vcf], [reference.digest, samples, RULE_VERSION], make)).folder
 
 
 def individual_of(entry: SampleEntry) -> str:

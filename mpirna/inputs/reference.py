@@ -14,6 +14,7 @@ from mpirna.errors import MpirnaError
 from mpirna.formats.annotation import check_annotation, genes_with_only_cds, write_exon_lines
 from mpirna.formats.annotation.parts import Parts
 from mpirna.formats.arrays import Ints
+from mpirna.formats.contigs import RULE_VERSION
 from mpirna.formats.files import refreshed
 from mpirna.formats.genome import GENOME_SUFFIXES, Genome, contig_names, write_genome
 from mpirna.formats.locations import download_folder, is_remote
@@ -61,7 +62,8 @@ def load_reference(options: GenomeOptions, prepared: Prepared, job: Job) -> Refe
         folder = clean_genome(options, prepared).parent
         reference = job.world.node.once(lambda: _linked(folder, options.gtf, job.node_scratch))
         if gtf := options.gtf:
-            prepared.get(Recipe("fit", [gtf], reference.digest, lambda _: check_annotation(gtf, reference.genome)))
+            settings = [reference.digest, RULE_VERSION]
+            prepared.get(Recipe("fit", [gtf], settings, lambda _: check_annotation(gtf, reference.genome)))
             reference = replace(reference, cds_genes=_cds_genes_in(prepared.get(_cds_recipe(gtf))))
     return reference
 

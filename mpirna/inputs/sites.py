@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.arrays import Ints
+from mpirna.formats.contigs import RULE_VERSION
 from mpirna.formats.genome import Genome
 from mpirna.formats.sites import dbsnp
-from mpirna.formats.sites.bed import read_bed
+from mpirna.formats.sites.bed import Bed, read_bed
 from mpirna.formats.sites.known_sites import KnownSites, is_vcf, read_known_sites, starts_well
 from mpirna.formats.state.shelf import Recipe
 from mpirna.genomics import intervals
@@ -23,6 +23,7 @@ from mpirna.runtime.job import Job
 from mpirna.tools.gatk.calls import Gatk
 
 _BITS = "bits"
+_HAS_THOUSANDS = "has-thousands"
 
 
 def start_known_sites(
@@ -39,15 +40,17 @@ def start_known_sites(
 
 
 def requested_sites(options: CallOptions, genome: Genome, job: Job) -> Requested:
-    def read() -> Ints:
-        sites = _sites_of_bed(options.intervals, genome, job) if options.intervals else intervals.whole(genome)
-        if options.exclude:
-            sites = intervals.without(sites, _sites_of_bed(options.exclude, genome, job))
+    def read() -> Requested:
+        wanted = options.intervals and _read_bed_aloud(options.intervals, genome, job)
+        excluded = options.exclude and _read_bed_aloud(options.exclude, genome, job)
+        sites = intervals.merged(*wanted.rows.T) if wanted else intervals.whole(genome)
+        if excluded:
+            sites = intervals.without(sites, intervals.merged(*excluded.rows.T))
         if not len(sites):
             raise MpirnaError(f"{options.exclude}: it excludes every base that could be called. Check --exclude.")
-        return sites
+        return Requested(sites, has_thousands=any(bed.has_thousands for bed in (wanted, excluded) if bed))
 
-    return Requested(job.world.once(read))
+    return job.world.once(read)
 
 
 def editing_sites(path: Path, reference: Reference, prepared: Prepared) -> Path:
@@ -60,12 +63,20 @@ def editing_sites(path: Path, reference: Reference, prepared: Prepared) -> Path:
             sites = KnownSites.open(folder / _BITS).intervals(0, genome.size)
             (folder / _BITS).unlink()
         else:
-            rows, warnings = read_bed(path, genome)
-            sites = intervals.merged(*rows.T)
+            bed = read_bed(path, genome)
+            warnings = bed.warnings
+            sites = intervals.merged(*bed.rows.T)
+            if bed.has_thousands:
+                (folder / _HAS_THOUSANDS).touch()
         np.save(folder / "sites.npy", np.ascontiguousarray(sites.T))
         return warnings
 
-    return prepared.get(Recipe("editing", [path], reference.digest, make)).folder / "sites.npy"
+    return prepared.get(Recipe("editing", [path], [reference.digest, RULE_VERSION], make)).folder / "sites.npy"
+
+
+def editing_sites_have_thousands(sites: Path) -> bool:
+    """Tell whether the result of `editing_sites` is from a BED file that sets thousands apart."""
+    return sites.with_name(_HAS_THOUSANDS).exists()
 
 
 def prepare_dbsnp(path: Path, reference: Reference, prepared: Prepared, job: Job) -> Path:
@@ -108,10 +119,10 @@ def tried_dbsnp(path: Path, folder: Path, gatk: Gatk, job: Job) -> Path:
     return job.world.node.once(job.traced("check", link))
 
 
-def _sites_of_bed(path: Path, genome: Genome, job: Job) -> Ints:
-    rows, warnings = read_bed(path, genome)
-    _warn(warnings, job)
-    return intervals.merged(*rows.T)
+def _read_bed_aloud(path: Path, genome: Genome, job: Job) -> Bed:
+    bed = read_bed(path, genome)
+    _warn(bed.warnings, job)
+    return bed
 
 
 def _warn(warnings: list[str], job: Job) -> None:

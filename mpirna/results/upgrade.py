@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mpirna.formats import cellsnp
 from mpirna.formats.files import BLOCK_BYTES, atomic
-from mpirna.formats.secrets import lines_without_secrets, values_without_secrets, without_secrets
+from mpirna.formats.secrets import lines_without_secrets, safe_address, values_without_secrets, without_secrets
 from mpirna.formats.state.journal import Journal, JournalWriter
 from mpirna.formats.state.markers import Marker, digest_of
 from mpirna.formats.state.run_record import Run
@@ -35,7 +35,9 @@ def results_on_disk(out: Path, command: str, suffixes: Collection[str]) -> list[
     """Return the names of the files that mpirna wrote in a folder without a ledger."""
     files = (path for pattern in _PLACES_OF_RESULTS for path in out.glob(pattern) if path.is_file())
     present = (str(path.relative_to(out)) for path in files)
-    return results_without_ledger(present, command, suffixes, recorded_run(out), out / ".mpirna")
+    others = [name for name in _NOTED_TABLES if not _is_as_noted(out, name)]
+    ours = results_without_ledger(present, command, suffixes, recorded_run(out), out / ".mpirna")
+    return [name for name in ours if name not in others]
 
 
 def results_without_ledger(
@@ -72,7 +74,9 @@ def remove_secrets(out: Path, results: Collection[str]) -> None:
     for path in _marker_files(state):
         _clean_marker_file(path, out)
     _clean_marker_journal(state / "counts")
-    for name in filter(may_hold_secrets, results):
+    # A first run that failed early left nothing but its log.
+    logs = [names.OWN_LOG] if (out / names.OWN_LOG).is_file() else []
+    for name in filter(may_hold_secrets, {*results, *logs}):
         remove_secrets_from(out / name)
     # A script needs its secrets.
     for script in out.glob("logs/mpirna-*.sbatch"):
@@ -91,6 +95,11 @@ def remove_secrets_from(path: Path) -> None:
             file.writelines(
                 [_table_without_secrets(path)] if is_table else map(lines_without_secrets, _blocks_of(path))
             )
+
+
+def _is_as_noted(out: Path, name: str) -> bool:
+    note = Marker.read(out / ".mpirna" / f"wrote-{name}")
+    return bool(note and note.is_intact(out))
 
 
 def _marker_files(state: Path) -> list[Path]:
@@ -136,5 +145,11 @@ def _table_without_secrets(path: Path) -> bytes:
     """Cell by cell, since a query could not be told from the cells after it."""
     text = io.StringIO()
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
-        csv.writer(text, lineterminator="\n").writerows(map(without_secrets, row) for row in csv.reader(file))
+        csv.writer(text, lineterminator="\n").writerows(map(_safe_cell, row) for row in csv.reader(file))
     return text.getvalue().encode()
+
+
+def _safe_cell(cell: str) -> str:
+    """A cell that is one address may hold spaces and quotes, at which an address in a sentence would end."""
+    is_one_address = cell.count("://") == 1 and cell.partition("://")[0].isalnum()
+    return safe_address(cell) if is_one_address else without_secrets(cell)

@@ -50,10 +50,14 @@ def files_with_secrets(out):
     ("address", "safe"),
     [
         ("https://host/a.fq?sig=MADEUP&x=1#MADEUP", "https://host/a.fq"),
-        ("https://me:MADEUP@host:8080/a@b.fq", "https://host:8080/a@b.fq"),
+        ("https://me:MADEUP@host.org:8080/a@b.fq", "https://host.org:8080/a@b.fq"),
         ("https://MADEUP@[::1]/a", "https://[::1]/a"),
         ("https://me:MADE/UP@x@host/a", "https://host/a"),
         ("https://me:MADE?UP@host/a", "https://host/a"),
+        ("https://me:2024/MADEUP@host.org/a", "https://host.org/a"),
+        ("https://me:2024#MADEUP@host.org/a", "https://host.org/a"),
+        ("https://me:p@ss/MADEUP@host.org/a", "https://host.org/a"),
+        ("https://store:9000/a?id=me@x.org&Signature=MADEUP", "https://store:9000/a"),
     ],
 )
 def test_an_address_has_no_secret_as_text(address, safe):

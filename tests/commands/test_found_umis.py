@@ -100,6 +100,7 @@ def test_umis_in_the_tag_rx_of_bam_and_cram_are_used_unless_told_otherwise(toy, 
         ("r{n}x_{one_of_ten}", "", "could be UMIs or samples' indexes"),
         ("r{n}x RX:Z:{a}{b}", "", "but not at the end of their names"),
         ("SRR1.{n}x M:1:FC:1:1:{n}:7:{a}{b} length=101", "", "but not at the end of their names"),
+        ("SRR1.{n}x M:1:FC:1:1:{n}:7_{a}{b} length=101", "", "but not at the end of their names"),
         (WITH_UMIS["fastp"], "--counter star", "its reads have UMIs, but --counter star"),
     ],
 )

@@ -135,6 +135,16 @@ def test_an_index_that_stock_star_built_from_the_annotation_passes(studies, name
     assert "Nothing was written" in mpirna(0, "count", *words, "--out", tmp_path / "out", "--dry-run").stdout
 
 
+def test_an_index_passes_whose_transcript_spans_two_genes_and_strands(toy, tmp_path):
+    exons = [("a", 1000, "+"), ("b", 2000, "-"), ("a", 3000, "+")]
+    line = 'chr1\t.\texon\t{}\t{}\t.\t{}\t.\tgene_id "{}"; transcript_id "t";\n'
+    gtf = tmp_path / "genes.gtf"
+    gtf.write_text("".join(line.format(start, start + 200, strand, gene) for gene, start, strand in exons))
+    mpirna(0, "index", "--genome", toy.genome, "--gtf", gtf, "--out", tmp_path / "index")
+    words = ["--genome", toy.genome, "--gtf", gtf, "--index", tmp_path / "index", "--reads", *toy.reads]
+    assert "Nothing was written" in mpirna(0, "count", *words, "--out", tmp_path / "out", "--dry-run").stdout
+
+
 def test_trimming_removes_the_poly_a_tails_of_three_prime_kits(toy, tmp_path):
     bases = first_contig(toy)
     inserts = [

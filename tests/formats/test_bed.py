@@ -16,8 +16,8 @@ def read(tmp_path):
 
     def read(content):
         (tmp_path / "x.bed").write_bytes(content if isinstance(content, bytes) else content.encode())
-        rows, warnings = read_bed(tmp_path / "x.bed", genome)
-        return (rows - genome.starts[genome.contigs_at(rows[:, :1])]).tolist(), warnings
+        bed = read_bed(tmp_path / "x.bed", genome)
+        return (bed.rows - genome.starts[genome.contigs_at(bed.rows[:, :1])]).tolist(), bed.warnings
 
     return read
 
@@ -76,7 +76,16 @@ def test_thousands_may_be_set_apart(read, line):
 
 
 @pytest.mark.parametrize(
-    "line", ["chr3,1,200,000,1,200,500", "chr3 1 200 1 300", "chr3\t100,200", "chr3\t1.200\t1.300", "chr3\t1,20\t1,30"]
+    "line",
+    [
+        "chr3,1,200,000,1,200,500",
+        "chr3 1 200 1 300",
+        "chr3,100,500,200,500",
+        "chr3 100 500 200 500",
+        "chr3\t100,200",
+        "chr3\t1.200\t1.300",
+        "chr3\t1,20\t1,30",
+    ],
 )
 def test_numbers_that_could_be_read_otherwise_are_refused(read, line):
     with pytest.raises(MpirnaError, match=r"line 1: (it could mean|not a contig)"):

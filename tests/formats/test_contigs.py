@@ -24,7 +24,7 @@ def indexed_dbsnp(path, genome):
 FORMATS = {
     "GTF": ("", '\t.\texon\t1\t2\t.\t+\t.\tgene_id "g"; transcript_id "t";\n', check_annotation),
     "GFF3": ("##gff-version 3\n", "\t.\texon\t1\t2\t.\t+\t.\tParent=t\n", check_annotation),
-    "BED": ("", "\t0\t1\n", lambda path, genome: read_bed(path, genome)[1]),
+    "BED": ("", "\t0\t1\n", lambda path, genome: read_bed(path, genome).warnings),
     "sites": (HEADER, RECORD, lambda path, genome: read_known_sites([path], genome, path.with_name("store"))),
     "dbSNP": (HEADER, RECORD, lambda path, genome: dbsnp.write_mended(path, genome, path.parent)[1]),
     "indexed dbSNP": (HEADER, RECORD, indexed_dbsnp),
@@ -39,7 +39,9 @@ def genome_of(folder, **contigs):
 @pytest.fixture(params=FORMATS)
 def check(request, tmp_path):
     header, rest, reader = FORMATS[request.param]
-    genome = genome_of(tmp_path, chr1="A" * 1000, chrM="A" * 10, GL1="A" * 20, GL2="A" * 5, chrUn_KI270302v1="AA")
+    genome = genome_of(
+        tmp_path, chr1="A" * 1000, chrM="A" * 10, GL1="A" * 20, GL2="A" * 5, chrUn_KI270302v1="AA", ChrC="AA"
+    )
 
     def check(contigs):
         (tmp_path / "file").write_text(header + "".join(contig + rest for contig in contigs.split()))
@@ -61,17 +63,22 @@ def test_shared_scaffolds_hide_no_mismatch(check, contigs, cause):
         check(contigs)
 
 
-@pytest.mark.parametrize(
-    ("contigs", "words"),
-    [("chr1 chr2 chr2 chr3", "dropped 3 "), ("chr1 chrM MT", "like MT"), ("GL1 GL1 chrUn", "like chrUn")],
-)
+@pytest.mark.parametrize(("contigs", "words"), [("chr1 chr2 chr2 chr3", "dropped 3 "), ("GL1 GL1 chrUn", "like chrUn")])
 def test_a_file_for_more_than_the_genome_gets_one_warning(check, contigs, words):
     (warning,) = check(contigs)
     assert words in warning
 
 
 @pytest.mark.parametrize(
-    ("theirs", "ours"), [("MT", "chrM"), ("chrMT", "chrM"), ("Mito", "chrM"), ("KI270302.1", "chrUn_KI270302v1")]
+    ("theirs", "ours"),
+    [
+        ("MT", "chrM"),
+        ("chrMT", "chrM"),
+        ("Mito", "chrM"),
+        ("KI270302.1", "chrUn_KI270302v1"),
+        ("Pt", "ChrC"),
+        ("1", "chr1"),
+    ],
 )
 def test_a_contig_under_another_name_is_refused_except_in_a_catalogue_of_variants(check, request, theirs, ours):
     if re.search("sites|dbSNP", request.node.callspec.params["check"]):

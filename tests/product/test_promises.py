@@ -13,7 +13,7 @@ from mpirna.cli.main import main
 from mpirna.errors import UsageError
 from mpirna.report.trace import read_trace
 from tests.clusters.results import SMALL_STEPS, SmallJobs, results_in
-from tests.pipelines import Output, mpirna, refusal, run_once, vcf_records
+from tests.pipelines import Output, mpirna, refusal, run_once, thorough, vcf_records
 from tests.product.release import (
     COMMIT,
     LAST_COMMIT_THAT_THINNED,
@@ -212,6 +212,18 @@ def test_exact_calls_of_the_last_release_that_thinned_are_not_redone_or_lost(toy
     assert [path.read_bytes() for path in tmp_path.glob("**/cohort.vcf.gz")] == [cohort]
     assert not (tmp_path / "cohort.vcf.gz").exists()
     assert (tmp_path / "counts.csv").read_text() == "the user's"
+
+
+@pytest.mark.parametrize("flag", [thorough("--intervals"), thorough("--editing-sites")])
+def test_calls_for_which_a_bed_file_was_misread_are_made_again(toy, flag, pytestconfig, tmp_path):
+    (tmp_path / "typed.bed").write_text("chr1\t1,500\t50,000\n")
+    (tmp_path / "clean.bed").write_text("chr1\t1500\t50000\n")
+    arguments = [*toy.arguments(tmp_path / "out"), "--calling", "exact", flag, tmp_path / "typed.bed"]
+    expected = vcf_records(toy.call(2, "--calling", "exact", flag, tmp_path / "clean.bed")["vcf.gz"])
+    Release.built_in(pytestconfig.cache.mkdir("release"), LAST_COMMIT_THAT_THINNED).run(*arguments)
+    assert vcf_records(Output(tmp_path / "out", "")["vcf.gz"]) != expected
+    mpirna(0, *arguments)
+    assert vcf_records(Output(tmp_path / "out", "")["vcf.gz"]) == expected
 
 
 @pytest.mark.thorough

@@ -146,3 +146,7 @@ def test_the_command_writes_the_runs_own_report_again(toy, tmp_path):
     shutil.copy(toy.call(2).folder / "qc.h5", tmp_path)
     mpirna(0, "report", tmp_path)
     assert (tmp_path / "report.html").read_text() == (toy.call(2).folder / "report.html").read_text()
+
+    (tmp_path / "report.html").write_text("<p>The user's own report")
+    assert "mpirna did not write this file" in refusal(0, "report", tmp_path)
+    assert (tmp_path / "report.html").read_text() == "<p>The user's own report"

@@ -66,10 +66,12 @@ class Parts:
 
     def introns(self, genome: Genome) -> Ints:
         """Return the distinct rows of (first site, last site) that lie between two lines of a transcript."""
-        starts = self["start"]
-        ends = self["end"]
-        follows = np.ones(len(starts), np.bool_)
-        follows[self.edges("key")[:-1]] = False
+        # STAR joins all lines of one transcript_id, whatever their gene and strand.
+        lines = self.take(np.lexsort([self["start"], self["key"]]))
+        starts = lines["start"]
+        ends = lines["end"]
+        follows = np.zeros(len(starts), np.bool_)
+        follows[1:] = (np.diff(lines["key"]) == 0) & (np.diff(lines["contig"]) == 0)
         # STAR leaves out an exon that reaches past its contig's end, and here such an exon was cut.
         follows &= ~np.isin(ends, genome.starts + genome.lengths)
         after = np.flatnonzero(follows)

@@ -3,6 +3,8 @@
 import re
 from array import array
 from collections import Counter
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,32 +19,54 @@ _CONTIG = rb'\s*"?([^\s,;"]+)"?'
 _DIGITS = rb"\d{1,18}"
 _WITH_COMMAS = rb"[1-9]\d{0,2}(?:,\d{3}){1,5}"
 _WITH_SPACES = rb"[1-9]\d{0,2}(?: \d{3}){1,5}"
+_SPACES = rb"[\s;]+"
+_COMMAS = rb"\s*,[\s,]*"
 
 
-def _row_pattern(separator: bytes, bare: bytes) -> re.Pattern[bytes]:
-    """Return the pattern of a row with this `separator`, whose numbers may be `bare` or in quotes."""
-    number = b'(%b|"(?:%b|%b|%b)")' % (bare, _WITH_COMMAS, _WITH_SPACES, _DIGITS)
-    return re.compile(_CONTIG + separator + number + separator + number + rb"(?=%b|\s*$)" % separator)
+def _row_pattern(separator: bytes, start: bytes, end: bytes | None = None) -> re.Pattern[bytes]:
+    """Return the pattern of a row with this `separator`. Its numbers fit `start` and `end`, or are in quotes."""
+    quoted = b'"(?:%b|%b|%b)"' % (_WITH_COMMAS, _WITH_SPACES, _DIGITS)
+    numbers = [b"(%b|%b)" % (number, quoted) for number in (start, end or start)]
+    return re.compile(separator.join([_CONTIG, *numbers]) + rb"(?=%b|\s*$)" % separator)
+
+
+def _rows_of_thousands(separator: bytes, mark: bytes) -> list[re.Pattern[bytes]]:
+    """Return a pattern for each way in which this `mark` could set apart the thousands of a start and an end."""
+    numbers = [_DIGITS, *(rb"[1-9]\d{0,2}(?:%b\d{3}){%d}" % (mark, groups) for groups in (1, 2, 3))]
+    return [_row_pattern(separator, start, end) for start, end in product(numbers, numbers)]
 
 
 # Thousands may be set apart by whatever does not part the columns.
 _ROW_IN_CELLS = _row_pattern(rb" *[\t;][\s;]*", b"|".join([_WITH_COMMAS, _WITH_SPACES, _DIGITS]))
-_ROW_IN_WORDS = _row_pattern(rb"[\s;]+", b"|".join([_WITH_COMMAS, _DIGITS]))
-_ROW_WITH_COMMAS = _row_pattern(rb"\s*,[\s,]*", _DIGITS)
+_ROW_IN_WORDS = _row_pattern(_SPACES, b"|".join([_WITH_COMMAS, _DIGITS]))
+_ROW_WITH_COMMAS = _row_pattern(_COMMAS, _DIGITS)
 _ROWS_OF_THOUSANDS = {
-    _ROW_IN_WORDS: _row_pattern(rb"[\s;]+", b"|".join([_WITH_SPACES, _DIGITS])),
-    _ROW_WITH_COMMAS: _row_pattern(rb"\s*,[\s,]*", b"|".join([_WITH_COMMAS, _DIGITS])),
+    _ROW_IN_WORDS: _rows_of_thousands(_SPACES, b" "),
+    _ROW_WITH_COMMAS: _rows_of_thousands(_COMMAS, b","),
 }
 """How a row could also be read if its thousands were set apart by the columns' own separator."""
+THOUSANDS_SETTING = {"the reading of numbers like 1,200,000": "as one number"}
+"""With it, a result for which mpirna 0.1 took such a number for several columns is made again."""
 _NOT_A_ROW = re.compile(rb"[\s,;]*($|#|track\b|browser\b)")
 _LONGEST_LINE = 1 << 20
 _MOST_TITLE_LINES = 2
 
 
-def read_bed(path: Path, genome: Genome) -> tuple[Ints, list[str]]:
-    """Its rows of (start, end) as they come, and warnings."""
+@dataclass(frozen=True)
+class Bed:
+    rows: Ints
+    """The start and the end of each interval, as they come."""
+    warnings: list[str]
+    has_thousands: bool
+    """Whether any number has its thousands set apart."""
+
+
+def read_bed(path: Path, genome: Genome) -> Bed:
     lengths = dict(zip(genome.start_of, genome.lengths.tolist(), strict=True))
-    edges, rows, titles = array("q"), Counter[str](), 0
+    edges = array("q")
+    rows = Counter[str]()
+    titles = 0
+    has_thousands = False
     with open_input(path) as stream:
         for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), b""), 1):
             if _NOT_A_ROW.match(line):
@@ -59,6 +83,7 @@ def read_bed(path: Path, genome: Genome) -> tuple[Ints, list[str]]:
                 continue
             contig = row[1]
             start, end = _interval_in(row)
+            has_thousands = has_thousands or not (row[2] + row[3]).replace(b'"', b"").isdigit()
             rows[contig.decode(errors="replace")] += 1
             if contig not in lengths:
                 continue
@@ -81,7 +106,7 @@ def read_bed(path: Path, genome: Genome) -> tuple[Ints, list[str]]:
     if not rows:
         raise MpirnaError(f"{path}: it has no intervals. Give BED.")
     warnings = check_contigs(path, rows, genome, "intervals")
-    return np.frombuffer(edges, np.int64).reshape(-1, 2), warnings
+    return Bed(np.frombuffer(edges, np.int64).reshape(-1, 2), warnings, has_thousands)
 
 
 def _interval_in(row: re.Match[bytes]) -> tuple[int, int]:
@@ -90,8 +115,8 @@ def _interval_in(row: re.Match[bytes]) -> tuple[int, int]:
 
 def _other_reading(row: re.Match[bytes], contig_length: int) -> tuple[int, int] | None:
     """Return another interval on the contig that the line could mean."""
-    other = _ROWS_OF_THOUSANDS[row.re].match(row.string) if row.re in _ROWS_OF_THOUSANDS else None
-    if not other or other.groups() == row.groups():
+    if min(len(row[2]), len(row[3])) > 3:
         return None
-    start, end = _interval_in(other)
-    return (start, end) if start < end <= contig_length else None
+    others = filter(None, (pattern.match(row.string) for pattern in _ROWS_OF_THOUSANDS.get(row.re, [])))
+    intervals = (_interval_in(other) for other in others if other.groups() != row.groups())
+    return next(((start, end) for start, end in intervals if start < end <= contig_length), None)

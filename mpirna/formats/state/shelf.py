@@ -21,8 +21,6 @@ FOLDER = "prepared"
 SETTLED_SECONDS = 2
 """A file system's clock may not tell a second change from one that was so shortly before."""
 _MARKER = "marker.json"
-_NOW_REFUSED = "check the 'chr' prefix."
-"""mpirna 0.1 let a misnamed contig pass with a warning that ends so."""
 
 
 @dataclass(frozen=True)
@@ -105,10 +103,9 @@ class Shelf:
 
 
 def intact_entry(folder: Path, recipe: Recipe) -> Entry | None:
-    if os.access(refreshed(folder / _MARKER), os.R_OK) and (marker := Marker.read(folder / _MARKER)):
-        is_judged_anew = any(text.endswith(_NOW_REFUSED) for _, text in marker.facts["warnings"])
-        if not is_judged_anew and marker.is_intact(folder, recipe.is_read_in_full):
-            return _entry(folder, marker, recipe)
+    marker = Marker.read(folder / _MARKER) if os.access(refreshed(folder / _MARKER), os.R_OK) else None
+    if marker and marker.is_intact(folder, recipe.is_read_in_full):
+        return _entry(folder, marker, recipe)
     return None
 
 

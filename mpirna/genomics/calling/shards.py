@@ -27,8 +27,11 @@ COST_OF_A_COVERED_BIN = 4
 class Requested:
     """The sites at which the user wants calls."""
 
-    def __init__(self, sites: Ints) -> None:
-        self.sites, reach = sites, LONGEST_ASSEMBLY_REGION + ASSEMBLY_PADDING
+    def __init__(self, sites: Ints, has_thousands: bool = False) -> None:
+        """The sites may be from a BED file that `has_thousands` set apart."""
+        self.sites = sites
+        self.has_thousands = has_thousands
+        reach = LONGEST_ASSEMBLY_REGION + ASSEMBLY_PADDING
         self._nearby = intervals.merged(sites[:, 0] - reach, sites[:, 1] + reach)
 
     def can_use(self, pieces: Records, genome: Genome) -> Mask:

@@ -16,7 +16,7 @@ _BASES = r"r?[ACGTN]+(?:[+-]r?[ACGTN]+)?"
 _LAST_FIELD = re.compile(rf"[_:]({_BASES})$", re.IGNORECASE)
 _TWO_HALVES = re.compile(r"([_:])([ACGTN]+)_([ACGTN]+)$", re.IGNORECASE)
 _MATE_NUMBER = re.compile(r"/[123](?=[_:][^/]*$)")
-_ELSEWHERE = re.compile(rf"(?:RX:Z:|(?::\d+){{4}}:)({_BASES})(?![A-Za-z0-9])")
+_ELSEWHERE = re.compile(rf"(?:RX:Z:|(?::\d+){{4}}[:_])({_BASES})(?![A-Za-z0-9])")
 """SAM's tag, or the field after Illumina's lane, tile, x and y."""
 
 

@@ -12,6 +12,7 @@ from mpirna.errors import MpirnaError
 from mpirna.formats.arrays import Ints
 from mpirna.formats.bam import ReadGroup, convert_to_bam, index_bam, read_bam, sorted_header, write_bam
 from mpirna.formats.records import Records
+from mpirna.formats.sites.bed import THOUSANDS_SETTING
 from mpirna.formats.state.call_journal import CALLS, CallJournal, CallWriter, Found, close_journal, reusable_stretches
 from mpirna.formats.state.markers import Settings
 from mpirna.formats.vcf import Vcf
@@ -63,6 +64,8 @@ class CallShards(SampleStage):
         if self._selection.mode == "fast":
             # A plain "fast" marks calls that were thinned.
             settings["--calling"] = "fast, at full depth"
+        if self._requested.has_thousands:
+            settings |= THOUSANDS_SETTING
         return settings
 
     @staticmethod

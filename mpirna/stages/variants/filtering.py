@@ -12,6 +12,7 @@ from mpirna.errors import check_balance
 from mpirna.formats.annotation.ensembl import write_for_csq
 from mpirna.formats.arrays import Mask
 from mpirna.formats.secrets import safe_address, without_secrets
+from mpirna.formats.sites.bed import THOUSANDS_SETTING
 from mpirna.formats.state.markers import Settings
 from mpirna.formats.state.shelf import Recipe
 from mpirna.formats.vcf import Vcf, header_of, index_suffix, labelled, site_of
@@ -21,6 +22,7 @@ from mpirna.genomics.calling.weak import Minimums
 from mpirna.genomics.intervals import overlapping
 from mpirna.genomics.organelles import mito_contigs
 from mpirna.inputs.setup import CallSetup
+from mpirna.inputs.sites import editing_sites_have_thousands
 from mpirna.options.settings import flag_settings
 from mpirna.parallel.ranks import Waits
 from mpirna.tools import bcftools
@@ -53,6 +55,8 @@ class Filters:
                 setup.job.progress.warn(
                     f"{vcf} has calls from RNA, so --flag-editing takes its sites of editing for known."
                 )
+        if self._editing_sites and editing_sites_have_thousands(self._editing_sites):
+            self.settings |= THOUSANDS_SETTING
         if options.annotate and (gtf := options.gtf):
             recipe = Recipe("csq", [gtf], setup.reference.digest, lambda out: write_for_csq(gtf, setup.genome, out))
             self._csq_genes, setup.versions["bcftools"] = setup.prepared.get(recipe).folder, bcftools.VERSION
