@@ -34,6 +34,8 @@ class Mirror:
         self._remote = remote
         self._custodian = custodian
         self._job = job
+        self.samples: Collection[str] = ()
+        """The samples whose results the working folder has in full, even where that is none."""
         self._manifest = local / ".mpirna" / UPLOADS
         self._remote_manifest = remote / ".mpirna" / UPLOADS
         self._ours = {*read_uploads(self._remote_manifest)}
@@ -74,7 +76,7 @@ class Mirror:
             return
 
         # Old results go first, so that none lies beside a new one.
-        renewed_samples = set(map(_sample_of, new))
+        renewed_samples = {*map(_sample_of, new), *self.samples}
         old = {name for name in self._ours if name in uploaded or _sample_of(name) in {"", *renewed_samples}}
         old = (old | new).intersection(present).difference(current, self._custodian.inputs)
         self._clear(sorted(old), uploaded)

@@ -105,6 +105,8 @@ class OutputFolder:
         Samples that are not listed keep all. The merged outputs that follow are made from the `sources`.
         """
         self._sources = sources
+        if self._mirror:
+            self._mirror.samples = list(of_samples)
         star_logs = (name for name in self.custodian.ledger.names() if name.startswith(f"{STAR_LOGS}/"))
         self.custodian.set_aside(name for name in (*MERGED_OUTPUTS, *star_logs) if name not in merged)
         for sample, kept in of_samples.items():

@@ -1,7 +1,6 @@
 """The folders of mpirna 0.1, which have no ledger, and which hold addresses with their secrets."""
 
 import csv
-import io
 import json
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -35,7 +34,7 @@ def results_on_disk(out: Path, command: str, suffixes: Collection[str]) -> list[
     """Return the names of the files that mpirna wrote in a folder without a ledger."""
     files = (path for pattern in _PLACES_OF_RESULTS for path in out.glob(pattern) if path.is_file())
     present = (str(path.relative_to(out)) for path in files)
-    others = [name for name in _NOTED_TABLES if not _is_as_noted(out, name)]
+    others = [name for name in _NOTED_TABLES if _differs_from_its_note(out, name)]
     ours = results_without_ledger(present, command, suffixes, recorded_run(out), out / ".mpirna")
     return [name for name in ours if name not in others]
 
@@ -89,17 +88,16 @@ def may_hold_secrets(name: str) -> bool:
 
 def remove_secrets_from(path: Path) -> None:
     """A file without any keeps its time."""
-    if any(block != lines_without_secrets(block) for block in _blocks_of(path)):
+    if path.suffix == ".csv":
+        _clean_table(path)
+    elif any(block != lines_without_secrets(block) for block in _blocks_of(path)):
         with atomic(path) as partial, partial.open("wb") as file:
-            is_table = path.suffix == ".csv"
-            file.writelines(
-                [_table_without_secrets(path)] if is_table else map(lines_without_secrets, _blocks_of(path))
-            )
+            file.writelines(map(lines_without_secrets, _blocks_of(path)))
 
 
-def _is_as_noted(out: Path, name: str) -> bool:
+def _differs_from_its_note(out: Path, name: str) -> bool:
     note = Marker.read(out / ".mpirna" / f"wrote-{name}")
-    return bool(note and note.is_intact(out))
+    return bool(note and not note.is_intact(out))
 
 
 def _marker_files(state: Path) -> list[Path]:
@@ -141,12 +139,14 @@ def _blocks_of(path: Path) -> Iterator[bytes]:
         yield from iter(lambda: file.read(BLOCK_BYTES) + file.readline(), b"")
 
 
-def _table_without_secrets(path: Path) -> bytes:
-    """Cell by cell, since a query could not be told from the cells after it."""
-    text = io.StringIO()
+def _clean_table(path: Path) -> None:
+    """Clean it cell by cell, since a query could not be told from the cells after it."""
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
-        csv.writer(text, lineterminator="\n").writerows(map(_safe_cell, row) for row in csv.reader(file))
-    return text.getvalue().encode()
+        rows = list(csv.reader(file))
+    safe_rows = [list(map(_safe_cell, row)) for row in rows]
+    if safe_rows != rows:
+        with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows(safe_rows)
 
 
 def _safe_cell(cell: str) -> str:

@@ -60,7 +60,7 @@ def test_what_options_imply(arguments, implied):
         (["--sample", "../x"], "cannot"),
         (["--sample", "a\tb"], "control"),
         (["--chunk-reads", "0"], "chunk-reads"),
-        (["--reads", "a", "b", "c"], "not 3"),
+        (["--reads", "third"], "not 3"),
         (["--star-args", "--outSAMtype SAM"], "sets --outSAMtype itself"),
         (["--star-args", "--outMultimapperOrder Random"], "chunking"),
         (["--haplotypecaller-args", "-L chr1"], "sets -L itself"),

@@ -33,7 +33,9 @@ def test_records_are_those_of_one_rank_with_one_index_per_host(jobs, hosts, comm
 
     def watch():
         for name in NAMES:
-            seen.add((name, *sorted(mode for size, mode in hosts.segments(name) if size > 1)))
+            # A fourth digit marks a segment that has been removed, and is still attached.
+            modes = [mode for size, mode in hosts.segments(name) if size > 1 and len(mode) == 3]
+            seen.add((name, *sorted(modes)))
 
     finish(hosts, sizes, *jobs.arguments(command), "--out", tmp_path / "out", log=tmp_path / "log", watch=watch)
     assert results_in(tmp_path / "out") == jobs.expected(command)

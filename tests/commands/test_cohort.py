@@ -137,7 +137,7 @@ def test_pooled_junctions_give_the_alignments_of_stars_recipe_for_a_study(toy, i
     mpirna(0, "index", "--genome", toy.genome, "--out", index := tmp_path / "index")
     sheet = write_sheet(tmp_path / "sheet", samples.items())
     options = ["--junctions", "pooled", "--stop-after", "align", "--insertion", insertion, "--team-nodes", 1]
-    ours = toy.call(2, "--samples", sheet, "--index", index, *options, ranks_per_node=ranks_per_node)
+    ours = toy.call(2, "--samples", sheet, "--index", index, "--index-as-is", *options, ranks_per_node=ranks_per_node)
 
     def star(prefix, reads, *more):
         run_stock(

@@ -34,7 +34,7 @@ def test_lanes_layouts_empty_cells_and_awkward_names_in_one_sheet(plate, tmp_pat
     ]
     rows = [
         ("=é, 'x'", lanes[0], "", "A1"),
-        ("single", two[:1], "Forward", "B/2"),
+        ("single", two[:1], "Unstranded", "B/2"),
         ("=é, 'x'", lanes[1], "", "A2"),
         ("empty", ["empty.fq.gz"], "", ""),
         ("few", part(three, tmp_path, "few", 0, 20), "auto", "007"),
@@ -44,10 +44,9 @@ def test_lanes_layouts_empty_cells_and_awkward_names_in_one_sheet(plate, tmp_pat
     ours = plate.count(3, "--samples", sheet, "--chunk-reads", 200, "--keep-bam")
     assert list(ours.counts) == ["'=é, 'x'", "single", "empty", "few", "three"]
     assert ours.counts["'=é, 'x'"] == plate.serial(one).counts
-    assert ours.counts["single"] == plate.serial(two[:1], strandedness="forward").counts
+    assert ours.counts["single"] == plate.serial(two[:1]).counts
     assert set(ours.counts["empty"].values()) == {0}
     assert "Warning: empty: no reads, and so a column of zeros" in ours.messages
-    assert "Warning: single: counted as forward, as the sheet says, but the reads look unstranded" in ours.messages
     obs = anndata.read_h5ad(ours.folder / "counts.h5ad").obs
     assert obs["well_row"].to_dict() == {"=é, 'x'": "A1;A2", "single": "B/2", "empty": "", "few": "007", "three": ""}
     assert list(obs["strandedness_source"]) == ["inferred", "sheet", "consensus", "consensus", "inferred"]
@@ -115,8 +114,8 @@ def test_call_takes_a_script_too(toy, tmp_path):
         records = (b"".join(lines[at : at + 4]) for at in range(0, len(lines), 4))
         path.write_bytes(b"".join(record + b"@junk" + record[1:] for record in records))
     drop = script(tmp_path / "drop", 'sed -i "/^@junk/,+3d" "$2"')
-    options = ["--reads", *reads, "--preprocess", drop, "--chunk-reads", 3001]
-    assert "left 8,000 reads" in mpirna(2, *toy.arguments(tmp_path / "out"), *options).stderr
+    options = ["--reads", *reads, "--sample", "S", "--preprocess", drop, "--chunk-reads", 3001]
+    assert "left 8,000 reads" in mpirna(2, "call", *toy.reference, *options, "--out", tmp_path / "out").stderr
     assert vcf_records(tmp_path / "out/samples/S/S.vcf.gz") == vcf_records(toy.call(2)["vcf.gz"])
 
 

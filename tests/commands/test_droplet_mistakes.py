@@ -62,11 +62,11 @@ def test_only_barcode_reads_are_refused_without_a_chemistry(pbmc, library, publi
     long = changed(first, tmp_path / "long", lambda bases: bases + b"T" * 30 + bases)
     for files in ([second, first], [long, second], [first], library("dropseq").lanes[0], library("10x-5p").lanes[0]):
         with pytest.raises(MpirnaError, match=r"\d+% .* --chemistry"):
-            refuse_barcode_reads(Lane(tuple(files), 0, 33))
+            refuse_barcode_reads(Lane(tuple(files), 0, 33), "Give --chemistry.")
     for name in ("fly", "airway", "gm12878"):
         short = changed(public_data[name].reads[0], tmp_path / name, lambda bases: bases[:26])
-        refuse_barcode_reads(Lane((short,), 0, 33))
-    refuse_barcode_reads(Lane((second,), 0, 33))
+        refuse_barcode_reads(Lane((short,), 0, 33), "")
+    refuse_barcode_reads(Lane((second,), 0, 33), "")
 
 
 def test_the_command_refuses_barcode_reads_without_a_chemistry(pbmc, tmp_path):

@@ -256,8 +256,10 @@ def forgotten_pipe(_, folder):
     ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_refusals_before_alignment(toy, tmp_path, options, cause):
-    arguments = ["call", "--genome", toy.genome, "--index", toy.index, "--reads", *toy.reads, "--out", tmp_path / "out"]
-    assert cause in refusal(2, *arguments, *options(toy, tmp_path), limits={"silence_seconds": 3})
+    arguments = ["call", "--genome", toy.genome, "--index", toy.index, "--out", tmp_path / "out"]
+    arguments += options(toy, tmp_path)
+    arguments += [] if "--reads" in arguments else ["--reads", *toy.reads]
+    assert cause in refusal(2, *arguments, limits={"silence_seconds": 3})
     assert not any("pass 1" in log.read_text() for log in tmp_path.glob("out/logs/mpirna.log"))
 
 

@@ -125,7 +125,7 @@ def test_a_warning_of_another_node_reaches_the_log_the_record_and_the_report(job
     build = ["--genomeFastaFiles", jobs.toy.plain_genome, "--genomeSAindexNbases", 12, "--genomeDir", "index"]
     run_stock("STAR", "--runMode", "genomeGenerate", *build, cwd=tmp_path)
     arguments = [*jobs.arguments("count"), "--star", star, "--index", tmp_path / "index", "--out", tmp_path / "out"]
-    mpirna(2, *arguments, limits={"ranks_per_node": 1})
+    mpirna(2, *arguments, "--index-as-is", limits={"ranks_per_node": 1})
     for name in ("logs/mpirna.log", "run.json", "report.html"):
         assert "STAR failed (exit status 9) without a word. Trying once more" in (tmp_path / "out" / name).read_text()
 

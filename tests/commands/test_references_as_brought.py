@@ -37,7 +37,7 @@ def test_an_annotation_without_exons_gives_the_counts_of_an_index_without_annota
     (gtf := tmp_path / "genes.gtf").write_text(plate.gtf.read_text().replace("\texon\t", f"\t{kind}\t"))
     ours = count(plate, tmp_path, "--gtf", gtf, f"--featurecounts-args=-t {kind}")
     mpirna(0, "index", "--genome", plate.data.genome, "--out", tmp_path / "index")
-    plain = count(plate, tmp_path / "plain", "--gtf", plate.gtf, "--index", tmp_path / "index")
+    plain = count(plate, tmp_path / "plain", "--gtf", plate.gtf, "--index", tmp_path / "index", "--index-as-is")
     assert ours.counts == plain.counts
     assert sum(ours.counts["cell1"].values()) > 100
 

@@ -139,7 +139,7 @@ class Sequence:
         if "--dry-run" in words:
             assert after == before
             return
-        self._assert_nothing_lost(before, after, done.stderr)
+        self._assert_nothing_lost(before, after, done.stderr, has_succeeded=status == 0)
         if not is_compared:
             return
 
@@ -152,14 +152,17 @@ class Sequence:
         assert results_in(self._out, names) == results_in(fresh, names), done.stderr
         shutil.rmtree(fresh)
 
-    def _assert_nothing_lost(self, before, after, messages):
+    def _assert_nothing_lost(self, before, after, messages, has_succeeded):
         given = self._words(self._chosen)
         reads = set(self._starts.items())
         if "--samples" not in given or given[given.index("--samples") + 1].name != "sheet.csv":
             reads = set()
         for name, digest in after.items():
             of_sample = {(sample, start) for sample, start in reads if name.startswith(f"samples/{sample}/")}
-            self._read_by.setdefault((name, digest), of_sample if name.startswith("samples/") else reads)
+            is_merged = not name.startswith("samples/")
+            # Other reads may give the same bytes as earlier ones did.
+            if (name, digest) not in self._read_by or (has_succeeded and (is_merged or of_sample)):
+                self._read_by[name, digest] = reads if is_merged else of_sample
 
         for name, digest in before.items():
             if name in PLANTED or name.startswith("previous/"):

@@ -93,7 +93,7 @@ def command_line(command, flag):
     words = {"report": ["out"], "index": ["--genome", "genome.fa", "--out", "out"]}.get(command, [])
     if command in ("call", "count"):
         out = "s3://bucket/out" if "--work-dir" in flag else "out"
-        reads = [] if {"--bam", "--samples"} & set(flag) else ["--reads", "reads.fq"]
+        reads = [] if {"--bam", "--samples", "--reads"} & set(flag) else ["--reads", "reads.fq"]
         words = ["--genome", "genome.fa", "--gtf", "genes.gtf", "--out", out, *reads]
     return [command, *words, *NEEDS.get((command, *flag[:1]), []), *flag]
 
