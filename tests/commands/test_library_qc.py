@@ -93,7 +93,7 @@ def test_the_tables_agree_with_the_matrix(counted):
     rates = counts.div(genes.length, axis=0)
     assert tpm.to_numpy() == pytest.approx((1e6 * rates / rates.sum()).fillna(0).to_numpy(), rel=1e-5)
     components = QcStore.read(counted.folder / "qc.h5").relations["components"]
-    assert components.shape == (11, 2)
+    assert components.shape == (len(samples), 2)
 
 
 @pytest.mark.thorough

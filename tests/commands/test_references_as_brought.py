@@ -61,7 +61,7 @@ def test_dbsnp_is_refused_for_its_true_fault(toy, tmp_path):
     (tmp_path / "unsorted.vcf").write_text(header + "".join(reversed(records)))
     (tmp_path / "header.vcf").write_text(header.replace("#CHROM", "##INFO=<ID=X>\n#CHROM") + "".join(records))
     pysam.tabix_index(str(tmp_path / "header.vcf"), preset="vcf")
-    arguments = [*toy.arguments(tmp_path / "out"), "--reads", *toy.reads, "--dry-run", "--dbsnp"]
+    arguments = [*toy.arguments(tmp_path / "out"), "--dry-run", "--dbsnp"]
     assert "unsorted.vcf: GATK cannot read it. Sort it" in refusal(2, *arguments, tmp_path / "unsorted.vcf")
     assert "header.vcf.gz: GATK cannot read it. Correct" in refusal(2, *arguments, tmp_path / "header.vcf.gz")
 

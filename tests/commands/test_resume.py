@@ -114,7 +114,7 @@ def test_a_run_killed_among_its_shards_calls_only_the_rest(toy, tmp_path):
     """The step lets four shards through, and then holds the job up."""
     hold = f"echo >> {tmp_path}/shards; [ -e {tmp_path}/free ] || [ $(wc -l < {tmp_path}/shards) -le 4 ] || sleep 300"
     step = script(tmp_path / "step", f'{hold}\ncp "$1" "$2"')
-    arguments, limits = [*toy.arguments(tmp_path / "out"), "--region-step", step], {"shard_cost": 1200}
+    arguments, limits = [*toy.arguments(tmp_path / "out"), "--region-step", step], {"shard_cost": 600}
     with subprocess.Popen(command(1, *arguments), env=environment(limits), stderr=subprocess.DEVNULL) as job:
         assert eventually(lambda: (tmp_path / "shards").exists() and len((tmp_path / "shards").read_text()) == 5)
         psutil.Process(job.pid).children()[0].kill()

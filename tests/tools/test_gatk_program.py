@@ -82,7 +82,7 @@ def test_a_wrapper_without_java_options_fails_in_the_checks(toy, tmp_path, comma
 @pytest.mark.thorough
 @pytest.mark.parametrize("options", [[], ["--dry-run"]])
 def test_a_jvm_that_cannot_start_fails_the_trial(toy, tmp_path, options):
-    arguments = [*toy.arguments(tmp_path / "out"), "--reads", *toy.reads, *options]
+    arguments = [*toy.arguments(tmp_path / "out"), *options]
     assert "fails on a trial task" in refusal(2, *arguments, MPIRNA_JAVA_OPTIONS="-XX:+NoSuchOption")
 
 
