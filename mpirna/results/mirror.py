@@ -40,11 +40,11 @@ class Mirror:
         self._remote_manifest = remote / ".mpirna" / UPLOADS
         self._ours = {*read_uploads(self._remote_manifest)}
         self._is_from_earlier_release = not self._ours
+        self._earlier_run = upgrade.recorded_run(remote) if self._is_from_earlier_release else {}
         if self._is_from_earlier_release:
-            run = upgrade.recorded_run(remote)
             self._ours.update(read_uploads(self._manifest))
             self._ours.update(
-                upgrade.results_without_ledger(self._present(), command, suffixes, run, local / ".mpirna")
+                upgrade.results_without_ledger(self._present(), command, suffixes, self._earlier_run, local / ".mpirna")
             )
 
     def take_lease(self) -> None:
@@ -111,7 +111,7 @@ class Mirror:
     def _remove_secrets(self, name: str) -> None:
         copy = self._job.rank_scratch / Path(name).name
         copy.write_bytes((self._remote / name).read_bytes())
-        upgrade.remove_secrets_from(copy)
+        upgrade.remove_secrets_from(copy, self._earlier_run)
         upload(copy, self._remote / name)
         copy.unlink()
 

@@ -1,11 +1,14 @@
 """The folders of mpirna 0.1, which have no ledger, and which hold addresses with their secrets."""
 
 import csv
+import html
 import json
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
+from itertools import chain
+from pathlib import Path, PurePath
 
 from mpirna.formats import cellsnp
 from mpirna.formats.files import BLOCK_BYTES, atomic
@@ -75,8 +78,10 @@ def remove_secrets(out: Path, results: Collection[str]) -> None:
     _clean_marker_journal(state / "counts")
     # A first run that failed early left nothing but its log.
     logs = [names.OWN_LOG] if (out / names.OWN_LOG).is_file() else []
-    for name in filter(may_hold_secrets, {*results, *logs}):
-        remove_secrets_from(out / name)
+    run = recorded_run(out)
+    # The record of the run comes last, since it is needed to clean the report.
+    for name in sorted(filter(may_hold_secrets, {*results, *logs}), key=lambda name: name == "run.json"):
+        remove_secrets_from(out / name, run)
     # A script needs its secrets.
     for script in out.glob("logs/mpirna-*.sbatch"):
         script.chmod(0o600)
@@ -86,9 +91,11 @@ def may_hold_secrets(name: str) -> bool:
     return name in ("run.json", "report.html", names.QC_TABLE, "samples.csv") or name.endswith(".log")
 
 
-def remove_secrets_from(path: Path) -> None:
-    """A file without any keeps its time."""
-    if path.suffix == ".csv":
+def remove_secrets_from(path: Path, run: Run) -> None:
+    """Clean a file of this `run`. A file without secrets keeps its time."""
+    if path.name == "report.html":
+        _clean_names_in_report(path, run)
+    elif path.suffix == ".csv":
         _clean_table(path)
     elif any(block != lines_without_secrets(block) for block in _blocks_of(path)):
         with atomic(path) as partial, partial.open("wb") as file:
@@ -132,6 +139,22 @@ def _clean_marker_journal(folder: Path) -> None:
         JournalWriter(folder).append(cleaned)
     # This drops the entries that later ones have replaced.
     Journal(folder).compact()
+
+
+def _clean_names_in_report(path: Path, run: Run) -> None:
+    """Its methods name a file by all that follows the last slash of its address, and so by a part of the query."""
+    values = (value if isinstance(value, list) else [value] for value in run.get("options", {}).values())
+    addresses = [value for value in chain.from_iterable(values) if isinstance(value, str) and "://" in value]
+    page = path.read_bytes()
+    safe_page = lines_without_secrets(page)
+    for address in addresses:
+        name = html.escape(PurePath(address).name)
+        safe_name = html.escape(PurePath(safe_address(address)).name)
+        whole_word = rb"(?<= )%b(?=[ ,.<])" % re.escape(name.encode())
+        safe_page = safe_name.encode().join(re.split(whole_word, safe_page))
+    if safe_page != page:
+        with atomic(path) as partial:
+            partial.write_bytes(safe_page)
 
 
 def _blocks_of(path: Path) -> Iterator[bytes]:

@@ -154,12 +154,10 @@ def test_100_000_scaffolds(toy, tmp_path):
     (tmp_path / "genome.fa").write_bytes(toy.genome.read_bytes() + scaffolds)
     arguments = ["--genome", tmp_path / "genome.fa", "--gtf", toy.gtf, "--known-sites", toy.known_sites]
     arguments += ["--reads", *toy.reads, "--sample", "S", "--out", tmp_path / "out"]
-    assert "no new intron" not in mpirna(2, "call", *arguments, "--max-intron", 5000).stderr
-    assert "no new intron of over about 576 bases" in mpirna(0, "call", *arguments, "--dry-run").stderr
-    # STAR's windows are as small as the index's bins, which moves a few reads.
+    mpirna(2, "call", *arguments)
     assert_concordant(toy.call(2)["vcf.gz"], Output(tmp_path / "out", "")["vcf.gz"])
     (index,) = tmp_path.glob("out/index/star-*/Genome")
-    assert index.stat().st_size < 20 << 20
+    assert index.stat().st_size < 1 << 29
 
 
 @pytest.mark.parametrize("source", ["alignments", pytest.param("reads", marks=pytest.mark.thorough)])

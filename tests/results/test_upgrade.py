@@ -42,3 +42,11 @@ def test_the_log_of_a_first_run_that_failed_loses_its_secrets(tmp_path):
     (tmp_path / "logs" / "mpirna.log").write_text("cannot read https://host.org/a.fq?token=MADEUP at all\n")
     clean(tmp_path)
     assert (tmp_path / "logs" / "mpirna.log").read_text() == "cannot read https://host.org/a.fq at all\n"
+
+
+def test_the_methods_of_the_report_lose_the_queries_in_their_file_names(out):
+    options = {"genome": "https://host.org/g.fa?a=1&sig=MADEUP", "known_sites": ["https://host.org/k.vcf?sig=x/MADEUP"]}
+    (out / "run.json").write_text(json.dumps({"command": "count", "options": options}))
+    (out / "report.html").write_text("<p>The genome g.fa?a=1&amp;sig=MADEUP and the sites MADEUP.</p>")
+    clean(out)
+    assert (out / "report.html").read_text() == "<p>The genome g.fa and the sites k.vcf.</p>"
