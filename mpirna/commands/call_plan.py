@@ -253,10 +253,10 @@ class CallPlan:
 
 def _in_words(steps: SampleSteps, remaining: list[Kind]) -> str:
     checkpoints = [steps.checkpoints[kind] for kind in remaining if kind.marker]
+    work = work_in_words(checkpoints, steps.has_begun())
     if any(map(CallShards.was_thinned, checkpoints)):
-        stages = ", ".join(checkpoint.stage for checkpoint in checkpoints)
-        return f"an earlier release thinned the reads at deep sites, which changed calls, so redoing {stages}"
-    return work_in_words(checkpoints, steps.has_begun())
+        return f"an earlier release thinned the reads at deep sites, and this one calls with all of them: {work}"
+    return work
 
 
 def _merged_outputs(setup: CallSetup) -> list[str]:

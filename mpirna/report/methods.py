@@ -89,10 +89,17 @@ def _calling(run: Run) -> Iterator[str]:
         f"at a ploidy of {options['ploidy']} and a confidence of at least {options['min_confidence']:g}"
         f"{_shortcuts(run)}."
     )
+    if "mpirna" in _makers_of_pairhmms(run):
+        yield "It scored reads with mpirna's implementation of its PairHMM."
     if options["gvcf"]:
         together = ", and together after CombineGVCFs" if options["joint"] else ""
         yield f"The samples' gVCFs were genotyped with GenotypeGVCFs one by one{together}."
     yield from _filtering(run)
+
+
+def _makers_of_pairhmms(run: Run) -> set[str]:
+    calls = (sample.get("calls") or {} for sample in run["samples"].values())
+    return {name.partition(" ")[0] for facts in calls for name in facts.get("pair_hmm", [])}
 
 
 def _shortcuts(run: Run) -> str:

@@ -56,7 +56,7 @@ def _may_use_our_pairhmm(options: CallOptions, program: GatkProgram, job: Job) -
         return False
     reason = pairhmm.why_ours_cannot_serve(program.version, options.haplotypecaller_args)
     if reason and not options.stop_after:
-        job.progress.say(f"HaplotypeCaller uses GATK's slower PairHMM (--pairhmm gatk), not mpirna's: {reason}")
+        job.progress.warn(f"HaplotypeCaller uses GATK's slower PairHMM (--pairhmm gatk), not mpirna's: {reason}.")
     return not reason
 
 

@@ -85,13 +85,16 @@ def test_deep_sites_keep_every_read_and_run_json_names_the_pairhmm(call_deep_gen
     assert [pairhmm.is_ours(name) for name in pair_hmms_of(ours.folder)] == [True]
     assert [pairhmm.is_ours(name) for name in pair_hmms_of(oracle.folder)] == [False]
     assert "PairHMM" not in ours.messages + oracle.messages
+    credited = ["implementation of its PairHMM" in (run.folder / "report.html").read_text() for run in (ours, oracle)]
+    assert credited == [True, False]
 
 
 def test_an_argument_that_moves_the_cap_gets_gatks_pairhmm_and_a_message(call_deep_gene):
     option = "--phred-scaled-global-read-mismapping-rate"
-    ours = call_deep_gene("out", "--haplotypecaller-args", f"{option} 90")
-    assert f"not mpirna's: --haplotypecaller-args sets {option}" in ours.messages
-    assert not any(map(pairhmm.is_ours, pair_hmms_of(ours.folder)))
+    ours = call_deep_gene("out", "--haplotypecaller-args", f"{option} 90 --verbosity WARNING")
+    for text in (ours.messages, (ours.folder / "run.json").read_text()):
+        assert f"not mpirna's: --haplotypecaller-args sets {option}" in text
+    assert pair_hmms_of(ours.folder) == ["GATK"]
 
 
 @pytest.mark.thorough
@@ -101,11 +104,12 @@ def test_a_wrapper_gets_our_pairhmm_and_a_library_that_does_not_load_is_reported
 
     with zipfile.ZipFile(tmp_path / "broken.jar", "w") as jar:
         jar.writestr("com/intel/gkl/native/libgkl_pairhmm_omp.so", "built for another system")
+        jar.writestr("com/intel/gkl/native/libgkl_utils.so", "built for another system")
     breaking = f'[ ! -e pairhmm.jar ] || cp {tmp_path}/broken.jar pairhmm.jar\nexec {gatk} "$@"'
     fallen_back = call_deep_gene("broken", "--gatk", script(tmp_path / "wrapper", breaking))
     assert "Warning: GATK could not load mpirna's PairHMM" in fallen_back.messages
     assert "could not load" in (fallen_back.folder / "run.json").read_text()
-    assert not any(map(pairhmm.is_ours, pair_hmms_of(fallen_back.folder)))
+    assert pair_hmms_of(fallen_back.folder) == ["Java"]
     assert differences_beyond_rounding(fallen_back["vcf.gz"], ours["vcf.gz"]) == []
 
 

@@ -52,7 +52,7 @@ class Activity:
     def active_sites(self) -> Ints:
         """Return every site that HaplotypeCaller finds active, and a few that come close.
 
-        Wherever two ALT alleles explain the reads better than none, so does one.
+        Only the heterozygous genotype is tried: wherever homozygous ALT beats homozygous REF, so does that one.
         """
         columns = np.flatnonzero(self._log10_odds >= MIN_LOG10_ODDS)
         stretches = np.searchsorted(self._first_columns, columns, side="right") - 1

@@ -19,7 +19,7 @@ HALO = 2000
 GAP_MARGIN_BINS = 2
 STRETCH = 1.5
 COST_UNITS_PER_SHARD = 3
-"""Checkpoints record the unit, so it stays apart from this factor."""
+"""A shard costs this many times `shard_cost`. Checkpoints record that limit, and changing it would void them."""
 COST_OF_A_COVERED_BIN = 4
 """In reads. HaplotypeCaller spends time on every covered position, however shallow."""
 

@@ -37,7 +37,7 @@ QueuedCalls = Callable[[], Checkpoint]
 
 _NOT_LOADED = (
     "GATK could not load mpirna's PairHMM, and calls more slowly with its own ({}). Check that programs may run from "
-    "--scratch, and that mpirna was installed on a system like this one. logs/gatk.log has GATK's reason."
+    "--scratch, and that mpirna was installed on a system like this one. Until then, --pairhmm gatk may be faster."
 )
 
 

@@ -12,13 +12,13 @@ from mpirna.tools.gatk.arguments import sets_option
 LIBRARY = Path(__file__).with_name(f"library{sysconfig.get_config_var('EXT_SUFFIX')}")
 TESTED_GATK_VERSIONS = ("4.5.0.0", "4.6.2.0")
 
-# GATK asks the second whether the CPU has AVX, and loads the first only if it hears yes. One library serves as both.
+# GATK loads a native PairHMM only if libgkl_utils says that the CPU has AVX, so our library serves as that one too.
 _RESOURCES = ("com/intel/gkl/native/libgkl_pairhmm_omp.so", "com/intel/gkl/native/libgkl_utils.so")
 _JAR_NAME = "pairhmm.jar"
-# An archive of classes is valid only beside a jar of the same size and time.
+# With a fixed time, an archive of classes that a JVM was given stays valid for each new copy of the jar.
 _JAR_TIME = 10**9
 
-_OPTIONS_THAT_NEED_GATKS = (
+_OPTIONS_THAT_RULE_OURS_OUT = (
     # These move the cap, or the likelihood under which a read is dropped.
     "phred-scaled-global-read-mismapping-rate",
     "disable-symmetric-hmm-normalizing",
@@ -48,8 +48,11 @@ _OPTIONS_THAT_NEED_GATKS = (
 
 
 def why_ours_cannot_serve(gatk_version: str, haplotypecaller_arguments: Sequence[str]) -> str:
-    """Return the reason as users read it, or nothing if it can. It skips what tested GATKs ignore by default."""
-    if option := sets_option(haplotypecaller_arguments, " ".join(_OPTIONS_THAT_NEED_GATKS)):
+    """Return the reason as users read it, or nothing if it can.
+
+    Ours skips likelihoods that are too small to matter, and only a tested GATK's default settings say which those are.
+    """
+    if option := sets_option(haplotypecaller_arguments, " ".join(_OPTIONS_THAT_RULE_OURS_OUT)):
         return f"--haplotypecaller-args sets {option}"
     if gatk_version not in TESTED_GATK_VERSIONS:
         return f"it is tested with GATK {' and '.join(TESTED_GATK_VERSIONS)}, and this is {gatk_version}"
@@ -70,7 +73,10 @@ def implementation_in(log: str) -> str:
     """Return the PairHMM that a run of HaplotypeCaller used, by the name that run.json gives it."""
     if ours := re.search(r"Using mpirna's PairHMM, in its (\S+) form", log):
         return f"mpirna {ours[1]}"
-    return "AVX" if re.search(r"Using the .*AVX-accelerated native PairHMM", log) else "Java"
+    if re.search(r"Using the .*AVX-accelerated native PairHMM", log):
+        return "AVX"
+    # With a lower --verbosity, GATK does not say which of its own it took.
+    return "Java" if re.search("(slower|Java) [A-Z_]+ implementation", log) else "GATK"
 
 
 def is_ours(implementation: str) -> bool:
