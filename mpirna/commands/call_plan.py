@@ -16,7 +16,7 @@ from mpirna.results import names
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.results.known_inputs import sources_in
 from mpirna.results.output_folder import OutputFolder
-from mpirna.results.plan import Plan, work_in_words
+from mpirna.results.plan import Plan, changed_settings, work_in_words
 from mpirna.results.tables import Facts
 from mpirna.runner.run import Run, Stages
 from mpirna.runner.stage import CohortStage
@@ -253,10 +253,12 @@ class CallPlan:
 
 def _in_words(steps: SampleSteps, remaining: list[Kind]) -> str:
     checkpoints = [steps.checkpoints[kind] for kind in remaining if kind.marker]
-    work = work_in_words(checkpoints, steps.has_begun())
     if any(map(CallShards.was_thinned, checkpoints)):
-        return f"an earlier release thinned the reads at deep sites, and this one calls with all of them: {work}"
-    return work
+        others = [name for name in changed_settings(checkpoints) if name != "--calling"]
+        also = f", and {' and '.join(others)} changed" if others else ""
+        stages = ", ".join(checkpoint.stage for checkpoint in checkpoints)
+        return f"an earlier release thinned the reads at deep sites{also}, so redoing {stages}"
+    return work_in_words(checkpoints, steps.has_begun())
 
 
 def _merged_outputs(setup: CallSetup) -> list[str]:

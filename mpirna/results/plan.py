@@ -18,10 +18,16 @@ _KEEPS_OLD = "Replaces {files}, and keeps the old in {previous}, since they may 
 _MOVES = "Moves {files} to {previous}, since this command does not give them."
 
 
+def changed_settings(checkpoints: Sequence[Checkpoint]) -> list[str]:
+    """Return the names of the settings that differ from those which these stages were finished with."""
+    markers = ((checkpoint.marker(), checkpoint.settings) for checkpoint in checkpoints)
+    return list(dict.fromkeys(name for marker, settings in markers if marker for name in marker.changes(settings)))
+
+
 def work_in_words(remaining: Sequence[Checkpoint], has_begun: bool) -> str:
     stages = ", ".join(checkpoint.stage for checkpoint in remaining)
-    markers = ((checkpoint.marker(), checkpoint.settings) for checkpoint in remaining)
-    if changes := dict.fromkeys(name for marker, settings in markers if marker for name in marker.changes(settings)):
+    changes = changed_settings(remaining)
+    if changes:
         return f"{' and '.join(changes)} changed, so redoing {stages}"
     return FINISHED if not stages else f"going on with {stages}" if has_begun else stages
 

@@ -139,7 +139,7 @@ class Sequence:
         if "--dry-run" in words:
             assert after == before
             return
-        self._assert_nothing_lost(before, after, done.stderr, has_succeeded=status == 0)
+        self._assert_nothing_lost(before, after, done.stderr, has_ended=is_compared)
         if not is_compared:
             return
 
@@ -152,7 +152,7 @@ class Sequence:
         assert results_in(self._out, names) == results_in(fresh, names), done.stderr
         shutil.rmtree(fresh)
 
-    def _assert_nothing_lost(self, before, after, messages, has_succeeded):
+    def _assert_nothing_lost(self, before, after, messages, has_ended):
         given = self._words(self._chosen)
         reads = set(self._starts.items())
         if "--samples" not in given or given[given.index("--samples") + 1].name != "sheet.csv":
@@ -161,7 +161,7 @@ class Sequence:
             of_sample = {(sample, start) for sample, start in reads if name.startswith(f"samples/{sample}/")}
             is_merged = not name.startswith("samples/")
             # Other reads may give the same bytes as earlier ones did.
-            if (name, digest) not in self._read_by or (has_succeeded and (is_merged or of_sample)):
+            if (name, digest) not in self._read_by or (has_ended and (is_merged or of_sample)):
                 self._read_by[name, digest] = reads if is_merged else of_sample
 
         for name, digest in before.items():

@@ -221,7 +221,9 @@ def test_an_index_is_built_from_over_a_million_junctions(tmp_path):
     transcripts = 10_200
     exons = 100
     rng = random.Random(0)
-    (tmp_path / "genome.fa").write_text(">c\n" + "".join(rng.choices("ACGT", k=transcripts * 41 + 20 * exons * 110)))
+    bases = "".join(rng.choices("ACGT", k=transcripts * 41 + 20 * exons * 110))
+    # STAR has room for only as many bases of junctions as the genome has.
+    (tmp_path / "genome.fa").write_text(f">c\n{bases}{'N' * 9_000_000}\n")
     with (tmp_path / "genes.gtf").open("w") as gtf:
         for transcript in range(transcripts):
             # Introns differ in length too, or STAR would take many for shifts of one another.

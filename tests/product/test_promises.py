@@ -4,6 +4,7 @@ import ast
 import hashlib
 import importlib
 import inspect
+import json
 import re
 from collections import Counter
 
@@ -73,9 +74,15 @@ def go_on(jobs, command, out):
     whole = undisturbed(jobs, command)
     assert reads_aligned(whole, command) > 0, "the stages that align have other names now"
     mpirna(2, *arguments_of(jobs, command), "--out", out, limits=LIMITS)
-    # Samples that the release aligned lack some of library QC.
-    ours, theirs = (results_in(own) | {"qc.csv": released_columns(own), "qc.h5": None} for own in (out, whole))
-    assert ours == theirs
+    assert comparable_results(out) == comparable_results(whole)
+
+
+def comparable_results(out):
+    """Samples that the release worked on lack some of library QC, and had GATK's PairHMM."""
+    samples = json.loads((out / "run.json").read_text())["samples"]
+    for facts in samples.values():
+        facts.get("calls", {}).pop("pair_hmm", None)
+    return results_in(out) | {"qc.csv": released_columns(out), "qc.h5": None, "run.json": samples}
 
 
 def released_columns(out):
@@ -195,7 +202,7 @@ def test_thinned_calls_are_made_again_from_the_bam_file_and_only_once(toy, commi
     assert SHARDS in again.stages()
     assert not again.stages() & ALIGNING["call"]
     assert vcf_records(again["vcf.gz"]) == vcf_records(toy.call(2)["vcf.gz"])
-    assert "thinned" not in (tmp_path / "report.html").read_text()
+    assert "thinned to" not in (tmp_path / "report.html").read_text()
     assert "S: finished by an earlier run" in mpirna(0, *toy.arguments(tmp_path)).stderr
 
 
