@@ -51,5 +51,7 @@ def _starts_with_host(rest: str, follows_user: bool) -> bool:
     if not found:
         return False
     is_at_in_query = re.match(r"[^@]*\?[^@]*=", rest)
-    may_be_a_password = (follows_user or found[2]) and not is_at_in_query
+    # If a password ended at this @, no path would follow the host, and the address would name no file.
+    is_at_in_file_name = re.match(r"[^@?#]*/[^@/?#]*@[^/?#]*($|[?#])", rest)
+    may_be_a_password = (follows_user or found[2]) and not (is_at_in_query or is_at_in_file_name)
     return not may_be_a_password or bool(_SURE_HOST.fullmatch(found[1]))

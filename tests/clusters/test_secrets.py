@@ -50,6 +50,8 @@ def files_with_secrets(out):
     ("address", "safe"),
     [
         ("https://host/a.fq?sig=MADEUP&x=1#MADEUP", "https://host/a.fq"),
+        ("https://me:MADEUP@host:8080/a@b.fq", "https://host:8080/a@b.fq"),
+        ("https://store:9000/run/a@b.fq?sig=MADEUP", "https://store:9000/run/a@b.fq"),
         ("https://me:MADEUP@host.org:8080/a@b.fq", "https://host.org:8080/a@b.fq"),
         ("https://MADEUP@[::1]/a", "https://[::1]/a"),
         ("https://me:MADE/UP@x@host/a", "https://host/a"),
