@@ -13,8 +13,7 @@ import numpy as np
 from benchmarks.cohort import fresh
 from mpirna.formats.h5ad import write_h5ad
 from mpirna.formats.state.journal import Journal
-from mpirna.formats.tables import write_counts_csv, write_exon_counts_csv
-from mpirna.genomics.tallies import SparseCounts
+from mpirna.formats.tables import CountMatrix, write_counts_csv, write_exon_counts_csv
 from mpirna.report.timeline import slowest_regions, stage_seconds, timeline
 from mpirna.report.trace import StoredTasks, Trace, write_trace
 from mpirna.report.usage import Usage
@@ -36,10 +35,11 @@ def hand_in(folder: Path, tasks: int, rank: int) -> None:
 
 
 def write_tables(folder: Path) -> None:
-    rng, names, counts = np.random.default_rng(0), [f"sample{number}" for number in range(SAMPLES)], SparseCounts()
-    for number in range(SAMPLES):
-        counts.add(number, np.arange(GENES), rng.integers(1, 1000, GENES) * (rng.random(GENES) < 0.6))
-    matrix = counts.matrix(dict(enumerate(names)), [f"gene{number}" for number in range(GENES)])
+    rng = np.random.default_rng(0)
+    names = [f"sample{number}" for number in range(SAMPLES)]
+    detected = (np.flatnonzero(rng.random(GENES) < 0.6) for _ in names)
+    counts = [np.stack([genes, rng.integers(1, 1000, len(genes))]) for genes in detected]
+    matrix = CountMatrix.of(names, [f"gene{number}" for number in range(GENES)], counts)
     columns = (rng.integers(0, 100, EXONS) for _ in names)
     write_exon_counts_csv(folder / "exons.csv", names, [f"exon{n}" for n in range(EXONS)], columns, folder / "exons.h5")
     write_h5ad(folder / "counts.h5ad", matrix, {}, {})

@@ -9,8 +9,10 @@ from mpirna.formats.bam import convert_to_bam, read_bam
 from mpirna.formats.fastq import read_chunks
 from mpirna.formats.fastq.lanes import inspect_lanes
 from mpirna.formats.genome import Genome
+from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.gene_map import GeneMap
-from mpirna.genomics.library.sums import AlignmentSums, Sums, of_fastq
+from mpirna.genomics.library.sums import AlignmentSums, of_fastq
+from mpirna.genomics.sums import Sums
 
 
 def seconds_for(batches, tally) -> float:
@@ -33,7 +35,12 @@ def main() -> None:
     genome = Genome.open(b1.genome)
     alignments = AlignmentSums(genome, GeneMap.read(b1.gtf, genome, 0), {})
     convert_to_bam(run / "samples/S/S.bam", run / "plain.bam")
-    print(f"alignments: {seconds_for(read_bam(run / 'plain.bam'), alignments.of):.2f} s")
+
+    def of_alignments(records):
+        by_read = alignments.by_read(AlignedReads(records))
+        return alignments.of(records) | {name: column.sum() for name, column in by_read.items()}
+
+    print(f"alignments: {seconds_for(read_bam(run / 'plain.bam'), of_alignments):.2f} s")
 
 
 if __name__ == "__main__":

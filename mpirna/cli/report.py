@@ -31,10 +31,11 @@ def main(arguments: Sequence[str]) -> Path:
     if page.is_file() and page.stat().st_size and b"mpirna" not in page.read_bytes():
         raise MpirnaError(f"{page}: mpirna did not write this file, and would overwrite it. Move it away.")
     if not (out / ".mpirna" / LEDGER).exists():
-        upgrade.remove_secrets(out, upgrade.results_on_disk(out, run.get("command", ""), suffixes=()))
+        upgrade.remove_secrets(out, upgrade.results_on_disk(out, run.get("command", "")))
         run = read_run(out / "run.json")
     tasks = StoredTasks(out / "trace.h5")
     try:
+        run["methods"] = upgrade.methods_of_run(run, page)
         write_report(run, out / "qc.csv", tasks, page)
     except (KeyError, ValueError) as error:
         raise MpirnaError(

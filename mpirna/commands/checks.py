@@ -12,7 +12,7 @@ from mpirna.genomics.genes import Genes
 from mpirna.inputs.entries import check_script, read_entries
 from mpirna.inputs.prepared import Prepared
 from mpirna.inputs.reference import read_genes
-from mpirna.inputs.setup import CallSetup, Setup
+from mpirna.inputs.setup import CallSetup, CountSetup
 from mpirna.inputs.study import inspect_study
 from mpirna.inputs.tagged_reads import check_for_no_cells
 from mpirna.inputs.umis import settle_umis
@@ -62,7 +62,7 @@ def check_call(options: CallOptions, out: OutputFolder, job: Job) -> CallSetup:
     return setup
 
 
-def check_count(options: CountOptions, out: OutputFolder, job: Job) -> Setup[CountOptions]:
+def check_count(options: CountOptions, out: OutputFolder, job: Job) -> CountSetup:
     prepared = Prepared.for_run(options, job)
 
     def read_inputs() -> tuple[list[SampleEntry], Genes]:
@@ -88,7 +88,7 @@ def check_count(options: CountOptions, out: OutputFolder, job: Job) -> Setup[Cou
     if not options.layout:
         check_for_no_cells(study, options, job)
         settle_umis(study, options, job)
-    setup = Setup(options, study, prepared, job)
+    setup = CountSetup(options, study, prepared, job)
     out.learn_inputs(setup)
     return setup
 
@@ -116,7 +116,7 @@ def plan_call_resources(setup: CallSetup) -> None:
     job.world.node.once(lambda: _check_scratch(second_index + sum(sizes[-1:]) / nodes / GZIP_RATIO, job))
 
 
-def plan_count_resources(setup: Setup[CountOptions]) -> None:
+def plan_count_resources(setup: CountSetup) -> None:
     ranks, reads = setup.job.world.node.size, sum(entry.input_bytes for entry in setup.study.entries)
     scratch = min(ranks * SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE * reads)
     if setup.study.has_umis or setup.options.layout:  # A group's reads wait until it is all aligned.

@@ -21,9 +21,11 @@ def featurecounts_summary(qc: Mapping[str, Column], rows: list[int]) -> str:
     return "".join("\t".join(line) + "\n" for line in lines) if columns else ""
 
 
-def star_log(qc: Mapping[str, Column], row: int) -> str:
+def star_log(facts: Mapping[str, int]) -> str:
+    """Return STAR's Log.final.out, as far as a sample's cells of qc.csv tell."""
+
     def total(name: str) -> int:
-        return int(qc[name][row]) if name in qc else 0
+        return facts.get(name, 0)
 
     others = {
         "reads mapped to multiple loci": total("multi_mapped"),

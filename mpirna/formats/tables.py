@@ -29,6 +29,12 @@ class CountMatrix:
     genes: Ints
     counts: Ints
 
+    @classmethod
+    def of(cls, sample_names: Sequence[str], gene_ids: Sequence[str], counts: Sequence[Ints]) -> "CountMatrix":
+        """Each sample's `counts` have two rows: the genes that have reads, and how many."""
+        starts = np.cumsum([0, *(entries.shape[1] for entries in counts)])
+        return cls(sample_names, gene_ids, starts, *np.hstack([np.empty((2, 0), np.int64), *counts]))
+
     def owners(self) -> Ints:
         """The sample of each of the `counts`."""
         return np.repeat(np.arange(len(self.sample_names)), np.diff(self.starts))

@@ -129,16 +129,6 @@ class Genes:
             np.add.at(lengths, starts >> _POSITION_BITS, ends - starts)
         return lengths
 
-    def covered_sites(self, strand: str, genome: Genome) -> Ints:
-        """The merged intervals of one strand's exons."""
-        spans = zip(genome.names, genome.starts.tolist(), genome.lengths.tolist(), strict=True)
-        parts = [
-            np.minimum(rows[rows[:, 1] < length, 1:], length) + start
-            for name, start, length in spans
-            if (rows := self.exons.get((name, strand))) is not None
-        ]
-        return merged(*np.concatenate([np.empty((0, 2), np.int64), *parts]).T)
-
     def with_exons_at(self, sites: Ints, genome: Genome) -> Ints:
         """Two rows: each gene that has an exon at one of these sorted sites, and that site's place among them."""
         pairs, lengths = [np.empty((0, 2), np.int64)], dict(zip(genome.names, genome.lengths.tolist(), strict=True))

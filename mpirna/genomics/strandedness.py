@@ -1,37 +1,100 @@
-"""Which strand a library's first mates come from: the evidence, and the decision."""
+"""Which strand a library's first mates come from: the evidence, and the one way to decide from it."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from mpirna.formats.arrays import Ints, Mask
+import numpy as np
+
+from mpirna.formats.arrays import Mask
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import REVERSE, SECOND
 from mpirna.genomics.aligned_reads import AlignedReads
-from mpirna.genomics.genes import Genes
-from mpirna.genomics.intervals import overlapping
+from mpirna.genomics.gene_map import EXON_MINUS, EXON_PLUS, GeneMap
 
-FEWEST_READS = 100
-STRANDED_SHARE = 0.8
-UNSTRANDED_SHARE = 0.65
+STRANDS = ("unstranded", "forward", "reverse")
+FORWARD_READS = "forward_reads"
+REVERSE_READS = "reverse_reads"
+MIN_READS = 100
+MIN_STRANDED_SHARE = 0.8
+MAX_UNSTRANDED_SHARE = 0.65
+_STANDARD_DEVIATIONS = 3
 
 
-class ExonStrands:
-    def __init__(self, genes: Genes, genome: Genome) -> None:
-        self._genome = genome
-        self._plus, self._minus = (genes.covered_sites(strand, genome) for strand in "+-")
+def telling_reads(reads: AlignedReads, genome: Genome, gene_map: GeneMap) -> dict[str, Mask]:
+    """Find the unique reads whose first mate starts in exons of one strand only.
 
-    def evidence(self, reads: AlignedReads) -> dict[str, Mask]:
-        """The unique reads whose first mate starts in exons of one strand only: on that strand, or on the other."""
-        flags = reads.heads["flag"]
-        sites = self._genome.sites(reads.heads["contig"], reads.heads["position"])
-        on_plus, on_minus = (overlapping(sites, sites + 1, exons) for exons in (self._plus, self._minus))
-        telling = reads.is_mapped & reads.is_primary & (flags & SECOND == 0) & (on_plus != on_minus)
-        agrees = on_minus == (flags & REVERSE != 0)
-        return {
-            "forward_reads": reads.any(telling & agrees) & reads.uniquely_mapped,
-            "reverse_reads": reads.any(telling & ~agrees) & reads.uniquely_mapped,
-        }
+    Return which of them lie on that strand, and which on the other.
+    """
+    flags = reads.heads["flag"]
+    firsts = np.flatnonzero(reads.is_mapped & reads.is_primary & (flags & SECOND == 0))
+    sites = genome.sites(reads.heads["contig"][firsts], reads.heads["position"][firsts])
+    exon_strands = np.zeros(len(flags), np.int64)
+    exon_strands[firsts] = gene_map.flags_at(sites) & (EXON_PLUS | EXON_MINUS)
+    is_reversed = flags & REVERSE != 0
+    is_sense = exon_strands == np.where(is_reversed, EXON_MINUS, EXON_PLUS)
+    is_antisense = exon_strands == np.where(is_reversed, EXON_PLUS, EXON_MINUS)
+    return {
+        FORWARD_READS: reads.any(is_sense) & reads.uniquely_mapped,
+        REVERSE_READS: reads.any(is_antisense) & reads.uniquely_mapped,
+    }
+
+
+class Evidence(NamedTuple):
+    """The numbers of a sample's telling reads."""
+
+    forward: int
+    reverse: int
+
+    @classmethod
+    def among(cls, values: Mapping[str, Any]) -> "Evidence":
+        """Pick it from a sample's facts or sums."""
+        return cls(*(int(np.sum(values.get(name, 0))) for name in (FORWARD_READS, REVERSE_READS)))
+
+    def facts(self) -> dict[str, int]:
+        return {FORWARD_READS: self.forward, REVERSE_READS: self.reverse}
+
+    @property
+    def strandedness(self) -> str | None:
+        """What the reads look like. It is None if they are too few, or lean one way without being clear."""
+        total = self.forward + self.reverse
+        if total < MIN_READS:
+            return None
+        share = max(self) / total
+        if share >= MIN_STRANDED_SHARE:
+            return "forward" if self.forward > self.reverse else "reverse"
+        return "unstranded" if share <= MAX_UNSTRANDED_SHARE else None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether more reads of the same library are unlikely to change what they look like."""
+        variance = self.forward * self.reverse / max(self.forward + self.reverse, 1)
+        margin = math.ceil(_STANDARD_DEVIATIONS * math.sqrt(variance))
+        more_forward = Evidence(self.forward + margin, self.reverse - margin)
+        more_reverse = Evidence(self.forward - margin, self.reverse + margin)
+        return more_forward.strandedness == more_reverse.strandedness == self.strandedness
+
+
+class Given(NamedTuple):
+    """What the user says of a sample."""
+
+    strandedness: str
+    """One of STRANDS, or auto."""
+    source: str
+    """chemistry, flag or sheet"""
+
+    def is_contradicted_by(self, found: str | None) -> bool:
+        """Tell whether following the sheet would lose many reads. Only the flag and the chemistry may insist."""
+        is_stranded = self.strandedness in ("forward", "reverse")
+        return self.source == "sheet" and is_stranded and found not in (None, self.strandedness)
+
+    def possible_outcomes(self, evidence: Evidence) -> tuple[str, ...]:
+        """Return each strandedness that `decide` can give the sample, whatever the other samples are."""
+        found = evidence.strandedness
+        if found and (self.strandedness == "auto" or self.is_contradicted_by(found)):
+            return (found,)
+        return STRANDS if self.strandedness == "auto" else (self.strandedness,)
 
 
 class Decision(NamedTuple):
@@ -43,40 +106,31 @@ class Decision(NamedTuple):
     """Why the sample must fail. It is counted as its reads look all the same, so that going on takes no work."""
 
 
-def infer(forward: int, reverse: int) -> str | None:
-    """None if the reads are too few, or lean one way without being clear."""
-    if forward + reverse < FEWEST_READS:
-        return None
-    share = max(forward, reverse) / (forward + reverse)
-    if share >= STRANDED_SHARE:
-        return "forward" if forward > reverse else "reverse"
-    return "unstranded" if share <= UNSTRANDED_SHARE else None
-
-
-def decide(given: Sequence[str], source: str, forward: Ints, reverse: Ints) -> list[Decision]:
-    """`given` is each sample's strandedness from `source`, or "auto"."""
-    inferred = list(map(infer, forward.tolist(), reverse.tolist()))
+def decide(given: Sequence[Given], evidence: Sequence[Evidence]) -> list[Decision]:
+    """Decide for all samples of a run. One with unclear evidence follows the others."""
+    inferred = [reads.strandedness for reads in evidence]
     votes = Counter(filter(None, inferred)).most_common(2)
     has_winner = len(votes) == 1 or (len(votes) == 2 and votes[0][1] > votes[1][1])
-    consensus = votes[0][0] if has_winner else infer(int(forward.sum()), int(reverse.sum()))
+    pooled = Evidence(sum(reads.forward for reads in evidence), sum(reads.reverse for reads in evidence))
+    consensus = votes[0][0] if has_winner else pooled.strandedness
 
-    def one(wish: str, found: str | None) -> Decision:
-        if source == "sheet" and wish in ("forward", "reverse") and found and found != wish:
+    def decide_one(said: Given, found: str | None) -> Decision:
+        wish = said.strandedness
+        if found and said.is_contradicted_by(found):
             contradiction = (
                 f"the sheet says {wish}, but the reads are {found}, so many would not be counted. Write {found} or "
                 f"auto there, and the run goes on without aligning again. Or insist with --strandedness {wish}"
             )
             return Decision(found, "inferred", contradiction, f"{contradiction}.")
         if wish != "auto":
-            doubt = f"counted as {wish}, as the {source} says, but the reads look {found}"
-            return Decision(wish, source, doubt if found not in (None, wish) else "")
+            doubt = f"counted as {wish}, as the {said.source} says, but the reads look {found}"
+            return Decision(wish, said.source, doubt if found not in (None, wish) else "")
         if found:
             differs = found != consensus and len(votes) > 1
             return Decision(found, "inferred", f"found to be {found}, unlike other samples" if differs else "")
         if consensus:
             return Decision(consensus, "consensus")
-        return Decision(
-            "unstranded", "default", "counted as unstranded for want of clear evidence (see --strandedness)"
-        )
+        doubt = "counted as unstranded for want of clear evidence (see --strandedness)"
+        return Decision("unstranded", "default", doubt)
 
-    return list(map(one, given, inferred))
+    return list(map(decide_one, given, inferred))

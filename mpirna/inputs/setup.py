@@ -6,13 +6,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from mpirna.errors import MpirnaError
+import numpy as np
+
+from mpirna.errors import MpirnaError, UsageError
+from mpirna.formats.arrays import Ints
+from mpirna.formats.barcodes import read_barcode_list
 from mpirna.formats.sites.known_sites import KnownSites
 from mpirna.formats.star_index import StarIndex
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.calling.selection import Selection, choose_selection
 from mpirna.genomics.calling.shards import Requested
 from mpirna.genomics.gene_map import GeneMap
+from mpirna.genomics.molecules.barcode_list import BarcodeList
 from mpirna.inputs.genotypes import GivenGenotypes
 from mpirna.inputs.own_index import OwnIndex, why_not_ours
 from mpirna.inputs.prepared import Prepared
@@ -22,10 +27,12 @@ from mpirna.inputs.sites import editing_sites, prepare_dbsnp, requested_sites, s
 from mpirna.inputs.study import Study
 from mpirna.options.call import CallOptions
 from mpirna.options.common import ReadOptions
+from mpirna.options.count import CountOptions
 from mpirna.options.settings import index_settings
 from mpirna.runtime.job import Job
 from mpirna.runtime.programs import make_tool, start_gatk, try_gatk, warn_of_binding
 from mpirna.tools.aligner import Aligner
+from mpirna.tools.counter import AlignerCounter, Counter
 from mpirna.tools.fastp import Fastp
 from mpirna.tools.gatk.calls import Gatk
 from mpirna.tools.plugins import Setup as ToolSetup
@@ -76,10 +83,19 @@ class Setup(Generic[Options]):
     def version_of(self, *programs: str) -> Settings:
         return {f"{program}'s version": self.versions[program] for program in programs if program in self.versions}
 
+    def named(self, program: str) -> str:
+        """Return a program's name with its version, for the methods."""
+        return f"{program} {self.versions[program]}"
+
     @cached_property
     def aligner(self) -> Aligner:
         aligner: Aligner = self.tool("aligner", getattr(self.options, "aligner", "star"))
         return aligner
+
+    @cached_property
+    def counter(self) -> Counter | AlignerCounter:
+        counter: Counter | AlignerCounter = self.tool("counter", getattr(self.options, "counter", "featurecounts"))
+        return counter
 
     @cached_property
     def index_folder(self) -> Path | None:
@@ -138,6 +154,33 @@ class Setup(Generic[Options]):
     def _ready(self, gatk: Gatk) -> Gatk:
         try_gatk(gatk, self.options.dry_run, self.job)
         return gatk
+
+
+class CountSetup(Setup[CountOptions]):
+    @cached_property
+    def cell_genes(self) -> Ints:
+        """The numbers of the genes that have a row in a droplet library's matrices."""
+        return np.sort(list(self.study.genes.numbers_on(self.genome).values()))
+
+    @cached_property
+    def barcode_list(self) -> BarcodeList | None:
+        """The kit's list of barcodes, which each node holds once."""
+        options = self.options
+        whitelist = options.whitelist
+        layout = options.layout
+        if self.has_fastq and (options.chemistry or "").startswith("10x") and not whitelist:
+            raise UsageError(f"--chemistry {options.chemistry} needs --whitelist. Give the kit's list of barcodes.")
+        if not (whitelist and layout):
+            return None
+        files = [self.job.node_scratch / f"{name}.npy" for name in ("barcodes", "sieve")]
+
+        def save() -> None:
+            barcode_list = BarcodeList.of(read_barcode_list(whitelist, len(layout.barcode)))
+            np.save(files[0], barcode_list.codes)
+            np.save(files[1], barcode_list.sieve)
+
+        self.job.world.node.once(self.job.traced("check", save))
+        return BarcodeList(*(np.asarray(np.load(file, mmap_mode="r")) for file in files))
 
 
 class CallSetup(Setup[CallOptions]):

@@ -134,14 +134,18 @@ class Ranks:
         return []
 
     def combine(self, value: T, merge: Callable[[T, T], T]) -> T:
-        """All ranks' values merged in rank order, on every rank. They meet in a tree, so no rank holds them all."""
+        """All ranks' values merged in rank order, on every rank."""
+        return self._broadcast(self.reduce(value, merge), 0)
+
+    def reduce(self, value: T, merge: Callable[[T, T], T]) -> T:
+        """Return the same on the first rank, and only a part of it on the others. No rank holds all values at once."""
         self.barrier()
         parent, children = self._tree(0)
         for child in children:
             value = merge(value, self._receive(child))
         if parent is not None:
             self._send(value, parent)
-        return self._broadcast(value, 0)
+        return value
 
     def once(self, work: Callable[[], T], by: int = 0) -> T:
         """One rank does `work`, and all get its result."""

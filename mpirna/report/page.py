@@ -14,7 +14,6 @@ from mpirna.genomics.calling.calls import Calls
 from mpirna.report import samples as rules
 from mpirna.report.figures import cell_charts, gene_charts, mapping_charts, variant_charts
 from mpirna.report.library import components_chart, library_charts, script_data
-from mpirna.report.methods import methods_text
 from mpirna.report.samples import Samples
 from mpirna.report.timeline import slowest_regions, stage_seconds, timeline
 from mpirna.report.trace import StoredTasks
@@ -46,7 +45,7 @@ def write_report(run: Run, qc: Path, tasks: StoredTasks, path: Path) -> None:
         timeline=timeline(tasks, run["ranks"]),
         stages=stage_seconds(tasks),
         regions=slowest_regions(tasks),
-        methods=methods_text(run),
+        methods=run["methods"],
     )
     # A path need not be UTF-8.
     with atomic(path) as partial, partial.open("w", encoding="utf-8", errors="replace") as file:

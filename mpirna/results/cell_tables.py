@@ -3,24 +3,23 @@
 import json
 import shutil
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
+from mpirna.formats.arrays import Ints
 from mpirna.formats.cell_matrix import CELL_COLUMNS, write_cells_h5ad
-from mpirna.formats.genome import Genome
 from mpirna.formats.tables import Column
-from mpirna.inputs.study import Study
 from mpirna.report.samples import CELL_METRICS, SHARE
-from mpirna.results.names import CELL_SUMMARY
-from mpirna.results.output_folder import OutputFolder
-from mpirna.results.tables import Facts, gene_columns, sheet_columns
+from mpirna.results.gene_tables import gene_columns
+from mpirna.results.tables import Facts, Tables, sheet_columns
 
 
-def write_cell_tables(
-    facts: Mapping[int, Facts], mito_contigs: Sequence[str], study: Study, genome: Genome, out: OutputFolder
-) -> None:
-    """For the first rank."""
-    genes, samples = np.sort(list(study.genes.numbers_on(genome).values())), list(study.samples.values())
+def write_cell_tables(genes: Ints, mito_contigs: Sequence[str], tables: Tables, h5ad: Path, summary: Path) -> None:
+    """`genes` are the numbers of those that have a row in the libraries' matrices. For the first rank."""
+    study = tables.study
+    out = tables.out
+    samples = list(study.samples.values())
     columns = {"gene_id": study.genes.ids, **gene_columns(study.genes)}
     var: dict[str, Column] = {name: np.asarray(column)[genes] for name, column in columns.items()}
     of_samples = {"sample": [sample.name for sample in samples], **sheet_columns(study, ["sample", *CELL_COLUMNS])}
@@ -29,10 +28,9 @@ def write_cell_tables(
         for row, sample in enumerate(samples)
     )
     write_cells_h5ad(out.local / "counts.h5ad", libraries, var, np.isin(var["contig"], mito_contigs))
-    shutil.move(out.local / "counts.h5ad", out.staging)
-    summary = _for_multiqc({sample.name: facts[sample.number] for sample in samples})
-    (out.staging / CELL_SUMMARY).write_text(json.dumps(summary, indent=2))
-    out.publish("counts.h5ad", CELL_SUMMARY)
+    shutil.move(out.local / "counts.h5ad", h5ad)
+    section = _for_multiqc({sample.name: tables.facts[sample.number] for sample in samples})
+    summary.write_text(json.dumps(section, indent=2))
 
 
 def _for_multiqc(libraries: Mapping[str, Facts]) -> dict[str, object]:

@@ -5,16 +5,24 @@ A finished stage has a marker. It is written after the stage's files have their 
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from mpirna.errors import LostWorkError
+from mpirna.formats.arrays import Ints, packed, unpacked
 from mpirna.formats.files import atomic, refreshed
 from mpirna.formats.state.marker_stores import MarkerStore
-from mpirna.formats.state.markers import Marker, Settings, digest_of
+from mpirna.formats.state.markers import Marker, Settings, as_stored, digest_of
 from mpirna.results.custodian import Custodian
 from mpirna.results.known_inputs import sources_in
+
+WhatIsLacking = Callable[[Marker], str]
+"""It names what keeps a marker with the right settings from serving this run, or returns nothing."""
+
+
+def lacks_nothing(marker: Marker) -> str:
+    return ""
 
 
 @dataclass
@@ -56,7 +64,7 @@ class Place:
 
     def name_of(self, suffix: str) -> str:
         """Return a result's path within the output folder."""
-        return str(self.result(suffix).relative_to(self.out))
+        return str(self.result(suffix)).removeprefix(f"{self.out}/")
 
     def set_outdated_aside(self) -> None:
         """For the first rank."""
@@ -78,6 +86,12 @@ class Checkpoint:
     settings: Settings
     place: Place
     has_results: bool = False
+    what_is_lacking: WhatIsLacking = lacks_nothing
+
+    @cached_property
+    def stored_settings(self) -> Settings:
+        """The settings as a marker has them."""
+        return as_stored(self.settings)
 
     @property
     def journal(self) -> Path:
@@ -93,10 +107,14 @@ class Checkpoint:
         """Return the stored marker, even if its settings differ from this run's."""
         return self.place.markers.read(self.key)
 
+    def changes(self, marker: Marker) -> list[str]:
+        """Return the names of what differs between this run and the one that wrote the marker."""
+        return marker.changes(self.stored_settings) or list(filter(None, [self.what_is_lacking(marker)]))
+
     def holds(self, reads_all: bool = False) -> bool:
         """Whether the stage is finished with these settings. Files that work will be built on are read in full."""
         marker = self.marker()
-        return bool(marker and not marker.changes(self.settings) and marker.is_intact(self.place.out, reads_all))
+        return bool(marker and not self.changes(marker) and marker.is_intact(self.place.out, reads_all))
 
     def require(self, reads_all: bool = True) -> Marker:
         """The marker of a stage that was found or made whole earlier in this run."""
@@ -110,6 +128,14 @@ class Checkpoint:
         self.require()
         return content
 
+    def arrays(self) -> Mapping[str, Ints]:
+        """Return the arrays that were saved with the finished stage."""
+        return unpacked(self.require().payload if self.place.markers.keeps_payloads else self.read(self._array_file))
+
+    @property
+    def _array_file(self) -> Path:
+        return self.place.state / f"{self.key}.npz"
+
     def save(self, *args: Any, **kwargs: Any) -> None:
         """`save_alone`, called by all ranks."""
         self.place.on_first_rank(partial(self.save_alone, *args, **kwargs))
@@ -120,13 +146,20 @@ class Checkpoint:
         texts: Mapping[str, str] | None = None,
         staged: Sequence[str] = (),
         kept: Mapping[Path, bytes | None] | None = None,
-        payload: bytes = b"",
+        arrays: Mapping[str, Any] | None = None,
     ) -> None:
         """For the first rank: publish the `texts` and the `staged` files, both by suffix, and write the marker.
 
         `facts` are for qc.csv and run.json. `kept` are files for a rerun, with their bytes unless they are there.
+        `arrays` are for the merged outputs.
         """
-        place, suffixes, texts = self.place, [*(texts or {}), *staged], texts or {}
+        place = self.place
+        texts = texts or {}
+        suffixes = [*texts, *staged]
+        payload = b"" if arrays is None else packed(arrays)
+        if payload and not place.markers.keeps_payloads:
+            kept = {**(kept or {}), self._array_file: payload}
+            payload = b""
         for suffix, text in texts.items():
             place.staged(suffix).write_text(text, encoding="utf-8")
         if missing := [suffix for suffix in staged if not refreshed(place.staged(suffix)).exists()]:

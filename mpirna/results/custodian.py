@@ -49,9 +49,9 @@ class Custodian:
 
     def is_ours(self, name: str) -> bool:
         """Tell whether a result of mpirna's has this name, even if it has been edited or damaged since."""
+        written = self.ledger.get(name)
         file = self._out / name
-        written = self.ledger.get(name) if file.is_file() else None
-        if not written:
+        if not (written and file.is_file()):
             return False
         # A user may have brought it back from OUT/previous.
         return not self.ledger.was_moved(name, written) or written.describes(file)

@@ -27,9 +27,7 @@ LEASE_NAME = "lease-name"
 class Mirror:
     """For the first rank. S3 gives an object its name only when it is whole."""
 
-    def __init__(
-        self, local: Path, remote: Path, command: str, suffixes: Collection[str], custodian: Custodian, job: Job
-    ) -> None:
+    def __init__(self, local: Path, remote: Path, command: str, custodian: Custodian, job: Job) -> None:
         self._local = local
         self._remote = remote
         self._custodian = custodian
@@ -44,7 +42,7 @@ class Mirror:
         if self._is_from_earlier_release:
             self._ours.update(read_uploads(self._manifest))
             self._ours.update(
-                upgrade.results_without_ledger(self._present(), command, suffixes, self._earlier_run, local / ".mpirna")
+                upgrade.results_without_ledger(self._present(), command, self._earlier_run, local / ".mpirna")
             )
 
     def take_lease(self) -> None:

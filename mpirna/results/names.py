@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from mpirna.formats import cellsnp
 from mpirna.formats.genome import Genome
 from mpirna.report.multiqc import SECTIONS
 
@@ -10,20 +9,11 @@ PREVIOUS = "previous"
 OWN_LOG = "logs/mpirna.log"
 STAR_LOGS = "logs/star"
 RUN_FILES = ("run.json", "report.html", "trace.h5")
-COHORT_FILES = ("cohort.vcf.gz", "cohort.vcf.gz.tbi", "cohort.vcf.gz.csi")
-CELL_SUMMARY = "cells_mqc.json"
-VARIANT_TABLE = "variants.tsv"
-IDENTITY_TABLE = "identity.csv"
-EXON_TABLE = "exon_counts.csv"
 QC_TABLE = "qc.csv"
 QC_STORE = "qc.h5"
-GENE_TABLES = ("counts.h5ad", "counts.summary", "tpm.csv", "genes.csv", "samples.csv", "counts.csv")
 LIBRARY_FILES = (QC_STORE, *(f"multiqc/{name}_mqc.json" for name in SECTIONS))
-ALWAYS_WRITTEN = (*RUN_FILES, QC_TABLE, *LIBRARY_FILES)
-MERGED_OUTPUTS = (
-    *(*RUN_FILES, QC_TABLE, *GENE_TABLES[::-1], EXON_TABLE, VARIANT_TABLE, IDENTITY_TABLE),
-    *(CELL_SUMMARY, *COHORT_FILES, *cellsnp.FILES, *LIBRARY_FILES),
-)
+QC_FILES = (QC_TABLE, *LIBRARY_FILES)
+ALWAYS_WRITTEN = (*RUN_FILES, *QC_FILES)
 INDEX_ENDINGS = (".bai", ".crai", ".tbi", ".csi")
 
 

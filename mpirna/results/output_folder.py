@@ -24,7 +24,7 @@ from mpirna.results.custodian import LEDGER, SET_ASIDE, Custodian
 from mpirna.results.known_inputs import KnownInputs
 from mpirna.results.lease import Lease
 from mpirna.results.mirror import LEASE_NAME, UPLOADS, Mirror
-from mpirna.results.names import ALWAYS_WRITTEN, MERGED_OUTPUTS, PREVIOUS, STAR_LOGS, result_name, tool_log_name
+from mpirna.results.names import ALWAYS_WRITTEN, PREVIOUS, STAR_LOGS, result_name, tool_log_name
 from mpirna.runtime.job import Job
 
 _KEPT_BY_FORCE = (LEDGER, SET_ASIDE, known_inputs.RECORD, UPLOADS, LEASE_NAME, "command")
@@ -33,12 +33,15 @@ _KEPT_BY_FORCE = (LEDGER, SET_ASIDE, known_inputs.RECORD, UPLOADS, LEASE_NAME, "
 class OutputFolder:
     """A dry run only checks that it could be written."""
 
-    def __init__(self, options: ReadOptions, command: str, suffixes: Collection[str], job: Job) -> None:
-        """`suffixes` are those of all results that the command can give a sample."""
+    def __init__(
+        self, options: ReadOptions, command: str, suffixes: Collection[str], merged_outputs: Collection[str], job: Job
+    ) -> None:
+        """`suffixes` are those of all results that a sample can get, and `merged_outputs` all that a run can."""
         check_is_folder_address("--out", options.out)
         self.path = options.local_out.resolve()
         self.command = command
         self.suffixes = suffixes
+        self.merged_outputs = merged_outputs
         self.state = self.path / ".mpirna"
         self.local = job.rank_scratch
         """For HDF5, which needs file locks that shared file systems may lack."""
@@ -108,7 +111,7 @@ class OutputFolder:
         if self._mirror:
             self._mirror.samples = list(of_samples)
         star_logs = (name for name in self.custodian.ledger.names() if name.startswith(f"{STAR_LOGS}/"))
-        self.custodian.set_aside(name for name in (*MERGED_OUTPUTS, *star_logs) if name not in merged)
+        self.custodian.set_aside(name for name in (*self.merged_outputs, *star_logs) if name not in merged)
         for sample, kept in of_samples.items():
             self.custodian.set_aside(result_name(sample, suffix) for suffix in self.suffixes if suffix not in kept)
 
@@ -129,7 +132,7 @@ class OutputFolder:
 
     def tables(self) -> list[str]:
         """Return the merged outputs that are there, for run.json."""
-        return [name for name in MERGED_OUTPUTS if self.custodian.is_ours(name)]
+        return [name for name in self.merged_outputs if self.custodian.is_ours(name)]
 
     def move_to_previous(self) -> None:
         """Move what was set aside and has no successor, and say so. For the first rank."""
@@ -208,7 +211,7 @@ class OutputFolder:
         Journal(folder).compact()
 
     def _results_without_ledger(self) -> list[str]:
-        return upgrade.results_on_disk(self.path, self.command, self.suffixes)
+        return upgrade.results_on_disk(self.path, self.command)
 
     def _adopt(self, results: Iterable[str], ledger: Ledger) -> None:
         ledger.add({name: Written.of(self.path / name) for name in results if not ledger.get(name)})
@@ -217,7 +220,7 @@ class OutputFolder:
         if not is_remote(self._given):
             return
         try:
-            self._mirror = Mirror(self.path, self._given, self.command, self.suffixes, self.custodian, self._job)
+            self._mirror = Mirror(self.path, self._given, self.command, self.custodian, self._job)
             if not self._options.dry_run:
                 self._mirror.take_lease()
         except OSError as error:

@@ -16,12 +16,12 @@ MOST_INTERGENIC, MOST_MORE_INTERGENIC = 0.3, 0.1
 MOST_DROPPED, FEWEST_READS = 0.3, 200
 
 
-def with_problems(facts: Mapping[int, Facts], study: Study, job: Job, is_droplets: bool = False) -> dict[int, Facts]:
+def with_problems(facts: Mapping[int, Facts], study: Study, job: Job) -> dict[int, Facts]:
     """Each cause is also told once."""
     samples, found = defaultdict[str, list[int]](list), dict(facts)
     usual = median_low([own["intergenic_share"] for own in facts.values() if "intergenic_share" in own] or [0])
     for number in study.samples:
-        problems = list(_problems(facts[number], min(MOST_INTERGENIC, 2 * usual + MOST_MORE_INTERGENIC), is_droplets))
+        problems = list(_problems(facts[number], min(MOST_INTERGENIC, 2 * usual + MOST_MORE_INTERGENIC)))
         text = "; ".join(f"{sign}, which suggests {cause}" for sign, cause in problems)
         found[number] = {**facts[number], "problems": text}
         for _, cause in problems:
@@ -31,12 +31,13 @@ def with_problems(facts: Mapping[int, Facts], study: Study, job: Job, is_droplet
     return found
 
 
-def _problems(facts: Facts, most_intergenic: float, is_droplets: bool) -> Iterator[tuple[str, str]]:
+def _problems(facts: Facts, most_intergenic: float) -> Iterator[tuple[str, str]]:
     """Each as its sign and its likely cause."""
 
     def figure(name: str) -> float:
         return facts.get(name) or 0.0
 
+    is_droplets = "cells" in facts
     if doubt := facts.get("identity_doubt"):
         yield f"it {doubt.replace(';', ',')}", "a swap or a wrong label"
     if facts.get("genotypes_verdict") == DIFFERENT:

@@ -23,12 +23,12 @@ from mpirna.results.output_folder import OutputFolder
 from mpirna.runtime.job import Job
 
 
-def write_run_files(samples: Mapping[str, Mapping[str, object]], setup: Setup[Any], out: OutputFolder) -> None:
-    """`samples` is the command's part of run.json, which comes last. Collective."""
+def write_run_files(
+    samples: Mapping[str, Mapping[str, object]], methods: str, setup: Setup[Any], out: OutputFolder
+) -> None:
+    """Write them, with run.json last. Only the first rank's `samples` and `methods` count. Collective."""
     options, study, job, world = setup.options, setup.study, setup.job, setup.job.world
-    umis = {sample.name: {"umis": sample.umis.tag or "names"} for sample in study.samples.values() if sample.umis}
-    samples = {name: {**facts, **umis.get(name, {})} for name, facts in samples.items()}
-    own = {"tools": setup.versions, "index": setup.index_folder, "samples": samples}
+    own = {"tools": setup.versions, "index": setup.index_folder, "samples": samples, "methods": methods}
     parts, counts = _handed_in(out.staging, job)
     cpu, wall = sum(world.gather(job.cpu_seconds())), job.trace.now()
     warnings = [{"message": str(notice), **notice._asdict()} for notice in job.gather_warnings()]

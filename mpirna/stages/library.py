@@ -1,66 +1,75 @@
 """Library QC from alignments, in both commands. The reads' part is tallied where they arrive, in reads.py."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import Any
 
-from numpy.typing import ArrayLike
-
-from mpirna.formats.records import Records
+from mpirna.engine.stage import Checkpoints, SummingSink
+from mpirna.formats.arrays import Ints
 from mpirna.formats.state.markers import Settings
+from mpirna.genomics.aligned_batch import AlignedBatch, by_sample
 from mpirna.genomics.library.figures import library_figures
-from mpirna.genomics.library.sums import AlignmentSums, Sums, of_records
+from mpirna.genomics.library.sums import AlignmentSums, of_records
 from mpirna.genomics.organelles import mito_contigs, plastid_contigs
-from mpirna.genomics.tallies import by_sample
 from mpirna.inputs.sample import Sample
-from mpirna.inputs.setup import CallSetup, Setup
-from mpirna.options.call import CallOptions
-from mpirna.options.count import CountOptions
+from mpirna.inputs.setup import Setup
+from mpirna.options.common import ReadOptions
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.runner.stage import SampleStage
-from mpirna.stages.products import Aligned, Marked
+from mpirna.results.tables import Facts
 
 
-class LibraryQc(SampleStage):
-    name, task, share, marker = "library QC", "library QC", 1, "library"
+class LibraryQc(SummingSink):
+    name = "library QC"
+    task = "library QC"
+    share = 1
+    marker = "library"
+    is_optional = True
+    main_columns = ("mito_share", "spike_in_share")
+    qc_columns = (
+        "q30_share",
+        "gc_share",
+        "adaptor_share",
+        "insert_size",
+        "exonic_share",
+        "intronic_share",
+        "intergenic_share",
+        "rrna_share",
+        "plastid_share",
+        "three_prime_bias",
+        "sense_share",
+        "inferred_strandedness",
+        "trim_*",
+    )
 
     @staticmethod
-    def depends_on(options: CallOptions) -> tuple[object, ...]:
+    def depends_on(options: ReadOptions) -> tuple[object, ...]:
         return options.gtf, options.mito_contigs
 
-    def __init__(self, setup: CallSetup) -> None:
+    def __init__(self, setup: Setup[Any]) -> None:
         super().__init__(setup)
-        names = setup.genome.names
-        contigs = {"mito": mito_contigs(names, setup.options.mito_contigs), "plastid": plastid_contigs(names)}
-        self._alignments = AlignmentSums(setup.genome, setup.gene_map, contigs)
-        self._cds_settings = setup.reference.cds_settings
+        contigs = {
+            "mito": mito_contigs(setup.genome.names, setup.options.mito_contigs),
+            "plastid": plastid_contigs(setup.genome.names),
+            "spike_in": list(setup.reference.spike_ins),
+        }
+        self._empty_cells = {f"{name}_share": None for name in ("mito", "spike_in") if not contigs[name]}
+        self._alignment_sums = AlignmentSums(setup.genome, setup.gene_map, contigs)
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        return self._cds_settings
+        return self._setup.reference.cds_settings
 
-    def run(self, sample: Sample, checkpoint: Checkpoint, marked: Marked) -> None:
-        sums = Sums()
-        for records in marked.batches.each(self.task):
-            sums.add(sample.number, _sums_of(records, sample, self._alignments))
-        checkpoint.save(library_figures(self._job.world.combine(sums, Sums.merge).of(sample.number)))
-
-
-class Libraries:
-    """In `count`, of all samples at once."""
-
-    def __init__(self, setup: Setup[CountOptions], sums: Sums) -> None:
-        """`sums` get the reads' part too."""
-        self._alignments = AlignmentSums(setup.genome, setup.gene_map, {"plastid": plastid_contigs(setup.genome.names)})
-        self._sums, self._study, self._world = sums, setup.study, setup.job.world
-
-    def add(self, batch: Aligned) -> None:
+    def add(self, batch: AlignedBatch) -> None:
+        self._sums.add_by_read(batch.samples, self._alignment_sums.by_read(batch.reads))
         for number, records in by_sample(batch.reads.records):
-            if sample := self._study.samples.get(number):
-                self._sums.add(number, _sums_of(records, sample, self._alignments))
+            self._sums.add(number, self._alignment_sums.of(records))
+            if self._study.entries[number].is_aligned:
+                self._sums.add(number, of_records(records))
 
-    def finish(self, group: Sequence[int]) -> dict[int, dict[str, object]]:
-        """These samples' figures, on the first rank. Collective."""
-        sums = self._world.combine(self._sums.take(group), Sums.merge)
-        return {number: library_figures(sums.of(number)) for number in group if self._world.is_first}
+    def save(self, sample: Sample, sums: Mapping[str, Ints], checkpoint: Checkpoint) -> None:
+        checkpoint.save_alone(library_figures(sums))
 
-
-def _sums_of(records: Records, sample: Sample, alignments: AlignmentSums) -> dict[str, ArrayLike]:
-    return alignments.of(records) | ({} if sample.lanes else of_records(records))
+    def facts(self, checkpoints: Checkpoints, earlier: Mapping[int, Facts]) -> Mapping[int, Facts]:
+        """The main columns are there even if the genome has no such contigs."""
+        stored = super().facts(checkpoints, earlier)
+        return {
+            number: {**dict.fromkeys(self.main_columns), **stored[number], **self._empty_cells} for number in stored
+        }

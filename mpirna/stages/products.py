@@ -1,25 +1,26 @@
 """What stages hand to one another."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
+from mpirna.engine.group import Group
+from mpirna.engine.stage import Sinks
 from mpirna.formats.arrays import Ints
-from mpirna.formats.cellsnp import FILES as CELLSNP_FILES
 from mpirna.formats.records import Records
-from mpirna.genomics.aligned_reads import AlignedReads
+from mpirna.genomics.aligned_batch import AlignedBatch
 from mpirna.genomics.survey import Survey
-from mpirna.genomics.tallies import READ_BITS, SparseCounts, Totals, of_sample
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.runtime.batches import Batches
+from mpirna.tools.counter import Counts
 
-# In `call`, of one sample.
+CALLS_MARKER = "filters"
+"""The marker of a sample's finished VCF, by which the cohort's stages find it."""
 
 
 @dataclass(frozen=True)
 class Alignments:
-    """Batches of whole templates, each on the node that made it, with no duplicate flags."""
+    """One sample's batches of whole templates, each on the node that made it, with no duplicate flags."""
 
     batches: Batches[Records]
     survey: Survey
@@ -29,12 +30,19 @@ class Alignments:
 
 @dataclass(frozen=True)
 class Marked:
-    """The same batches with their duplicate flags."""
+    """The same batches with their duplicate flags. They are a Stream too."""
 
+    sample: int
     batches: Batches[Records]
     survey: Survey
     optical: Ints
-    """Optical duplicate pairs per library."""
+    """The optical duplicate pairs of each library."""
+
+    def feed(self, sinks: Sinks) -> None:
+        for records in self.batches.each(sinks.task):
+            if len(records):
+                sinks.add(AlignedBatch.of_sample(self.sample, records))
+                sinks.between_chunks()
 
 
 @dataclass(frozen=True)
@@ -48,99 +56,39 @@ class Pieces:
 Recalibrator = Callable[[Records], Records]
 """It applies the sample's table to sorted pieces."""
 
+AlignerCounts = list[tuple[int, Mapping[str, Counts]]]
+"""For each of the aligner's calls on this rank: the sample, and what the aligner counted for each strandedness."""
+
+
+@dataclass(frozen=True)
+class PassingReads:
+    """A Stream of alignments that are made or read as they are fed, and are then gone."""
+
+    make_and_feed: Callable[[Sinks], None]
+    aligner_counts: AlignerCounts | None = None
+    """If the aligner is the counter, it has filled this by the time the stream ends."""
+
+    def feed(self, sinks: Sinks) -> None:
+        self.make_and_feed(sinks)
+
 
 @dataclass(frozen=True)
 class Member:
+    """A sample of the cohort."""
+
     name: str
     number: int
     gvcf: Path
     gathered: Checkpoint | None
-    """Of its own calls, unless it came as a gVCF."""
+    """The checkpoint of its own calls, unless it came as a gVCF."""
 
 
-@dataclass(frozen=True)
-class Cohort:
-    """What a stage of all samples together gets in place of a sample."""
-
-    members: Sequence[Member]
-    """The samples that have not failed, in the sheet's order."""
-    name: str = ""
-    number: int = -1
-
-
-# In `count`, of many samples at once.
-
-
-@dataclass(frozen=True)
-class Aligned:
-    """A batch of whole templates, whose numbers tell their samples."""
-
-    reads: AlignedReads
-    output: Records
-    """Without unmapped reads, unless the aligner writes them by default."""
-
-    @classmethod
-    def of_sample(cls, number: int, records: Records) -> "Aligned":
-        numbered = of_sample(number, records)
-        return cls(AlignedReads(numbered), numbered)
-
-    @property
-    def samples(self) -> Ints:
-        """The number of each read's sample."""
-        return self.reads.records.templates[self.reads.firsts] >> READ_BITS
-
-
-class Tally:
-    """Integers for each sample that the ranks add up and a checkpoint keeps, and the columns of qc.csv they give."""
-
-    def __init__(self, key: str, samples: int, *names: str, prefix: str = "") -> None:
-        self.key, self.totals, self._prefix = key, Totals(samples, *names), prefix
-
-    def add(self, batch: Aligned) -> None:
-        """For a tally that looks at all alignments as they pass."""
-
-    def columns(self, kept: Mapping[str, Mapping[str, int]]) -> Mapping[str, object]:
-        """`kept` has one sample's integers, by their tallies' keys."""
-        return {f"{self._prefix}{name}": total for name, total in kept[self.key].items()}
-
-
-class AlignerWatcher(Protocol):
-    """Counting, as an aligner sees it. Some counts are the aligner's own."""
-
-    aligner_arguments: Sequence[str]
-
-    def call_for(self, sample: int) -> int | None:
-        """Which of the aligner's calls a sample's reads go to. None is the one that all share."""
-
-    def after_call(self, sample: int | None, folder: Path) -> None: ...
-
-    def between_chunks(self) -> None: ...
-
-
-class SampleCounter(AlignerWatcher, Protocol):
-    """All that happens to `count`'s alignments. They go on to the BAM files once their flags and tags are set."""
-
-    tallies: list[Tally]
-
-    def add(self, batch: Aligned) -> None: ...
-
-    def decide(self, strandedness: Mapping[int, str]) -> None: ...
-
-    def finish(self, group: Sequence[int]) -> SparseCounts:
-        """Once all these samples' reads were added. The first rank gets their counts. Collective."""
-
-
-Keep = Callable[[Aligned], None]
-
-BAM_OUTPUTS = ("bam", "bam.bai", "bam.csi")
-CELL_OUTPUTS = tuple(
-    f"{folder}/{name}.gz" for folder in ("raw", "filtered") for name in ("matrix.mtx", "features.tsv", "barcodes.tsv")
-)
-SAMPLE_OUTPUTS = (*BAM_OUTPUTS, *CELL_OUTPUTS, *CELLSNP_FILES)
-"""All that `count` can give a sample. Whichever stage counts it anew, none of them would agree with that."""
-STRANDS = ("unstranded", "forward", "reverse")
-
-
-def counted_as(strandedness: str, sample: int, samples: int) -> int:
-    """The number under which a sample's counts for a strandedness that was not chosen are summed."""
-    return (1 + STRANDS.index(strandedness)) * samples + sample
+def members_of(group: Group) -> list[Member]:
+    """Return the samples that have not failed, in the sheet's order."""
+    members = []
+    for sample in group.samples:
+        gathered = group.find_checkpoint(sample, CALLS_MARKER)
+        gvcf = gathered.place.result("g.vcf.gz") if gathered else sample.gvcf
+        assert gvcf, "a sample is either called or given as a gVCF"
+        members.append(Member(sample.name, sample.number, gvcf, gathered))
+    return members

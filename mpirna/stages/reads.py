@@ -15,10 +15,12 @@ from mpirna.errors import MpirnaError, check_balance
 from mpirna.formats.fastq import INSPECTED_READS, Chunk, Lane, Reads, head_chunks
 from mpirna.formats.fastq._umis import drop_mate_numbers, take_umis
 from mpirna.formats.fastq.mates import rewritten_reads
-from mpirna.genomics.library.sums import ADAPTORS, Sums, of_fastq
+from mpirna.genomics.library.sums import ADAPTORS, of_fastq
+from mpirna.genomics.sums import Sums
 from mpirna.inputs.setup import Setup
 from mpirna.parallel.ranks import do_nothing
 from mpirna.parallel.scatter import Scatter
+from mpirna.report.methods import file_names
 from mpirna.runtime.job import Job
 from mpirna.tools.fastp import Fastp
 
@@ -162,3 +164,19 @@ class ReadScatter:
 
     def _tally(self, lane: Lane, sums: Mapping[str, ArrayLike]) -> None:
         self.sums.add(self._owners[lane.files], sums)
+
+
+def alignment_methods(setup: Setup[Any], passes: str = "") -> str:
+    """Return the sentences of methods for all that happens to FASTQ reads, up to and with their alignment."""
+    options = setup.options
+    sentences = []
+    if options.trim:
+        keeps_poly_g = {"-G", "--disable_trim_poly_g"} & set(options.fastp_args)
+        tails = "poly-G" if options.keep_poly_a else "poly-A, poly-G"
+        trimmed = "Adaptors" if keeps_poly_g else f"Adaptors, {tails}"
+        sentences.append(f"{trimmed} and low-quality tails were trimmed with {setup.named('fastp')}.")
+    if options.preprocess:
+        sentences.append(f"Reads were pre-processed with {file_names(options.preprocess)}.")
+    introns = f", with introns of up to {options.max_intron:,} bases" if options.max_intron else ""
+    sentences.append(f"FASTQ reads were aligned with {setup.named(setup.aligner.program)}{passes}{introns}.")
+    return " ".join(sentences)

@@ -16,6 +16,7 @@ from mpirna.inputs.setup import Setup
 from mpirna.options.common import ReadOptions
 from mpirna.runtime.batches import each_bucket, shuffle_rows
 
+UMI_METHODS = "Duplicates were told by position and UMI, with mpirna's implementation of UMI-tools' directional rule."
 _LIBRARY_BITS = 16
 
 

@@ -1,14 +1,6 @@
-"""What stock STAR does for droplets: clipping reads and naming their genes, and calling cells in a finished matrix."""
+"""The arguments with which stock STAR clips droplet reads, and tags them with their barcodes and genes."""
 
-import shutil
-from collections.abc import Collection, Sequence
-
-import numpy as np
-from scipy import sparse
-
-from mpirna.formats.arrays import Ints
-from mpirna.formats.cell_matrix import CellMatrix, write_matrix
-from mpirna.tools.plugins import Tool
+from collections.abc import Sequence
 
 _LEAST_SCORE = 30
 _AS_CELL_RANGER = {"--clipAdapterType": "CellRanger4", "--outFilterScoreMin": str(_LEAST_SCORE)}
@@ -32,23 +24,3 @@ def tagging_arguments(barcode: range, umi: range, strandedness: str, introns: bo
     options |= {"--soloStrand": strandedness.title(), "--soloFeatures": "GeneFull" if introns else "Gene"}
     tags = ["--outSAMattributes", "NH", "HI", "AS", "nM", "CR", "CY", "UR", "GX"]
     return [*(word for pair in options.items() for word in pair), *tags]
-
-
-def called_cells(star: Tool, matrix: CellMatrix, cores: Collection[int]) -> Ints:
-    """The rows that STARsolo's EmptyDrops_CR takes for cells."""
-    if not matrix.counts.nnz:
-        return np.empty(0, np.int64)
-    folder, (cells, genes) = star.work_folder(), matrix.counts.shape
-    # STAR overlooks the last barcode of a matrix that it reads from a file, so an empty one comes last.
-    entries = np.append(matrix.counts.data, np.int32(0)), np.append(matrix.counts.indices, np.int32(0))
-    starts = np.append(matrix.counts.indptr, matrix.counts.indptr[-1:] + 1)
-    with (folder / "matrix.mtx").open("wb") as file:
-        write_matrix(file, sparse.csc_array((*entries, starts), (genes, cells + 1)))
-    del entries
-    (folder / "barcodes.tsv").write_text("\n".join(map(str, range(cells + 1))))
-    (folder / "features.tsv").write_text("-\n" * genes)
-    mode = ["--runMode", "soloCellFiltering", ".", "cells/", "--soloCellFilter", "EmptyDrops_CR"]
-    star.run([star.path, *mode], folder, cores)
-    rows = np.array((folder / "cells" / "barcodes.tsv").read_text().split(), np.int64)
-    shutil.rmtree(folder)
-    return rows

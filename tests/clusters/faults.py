@@ -20,11 +20,11 @@ from tests.pipelines import eventually
 
 LIMITS = SMALL_STEPS | {"silence_seconds": 6, "beat_seconds": 0.3}
 OPTIONS = {"call": ["--joint"], "count": []}
-STAR_STAGES = {"call": ["pass 1", "insert junctions", "pass 2"], "count": ["align first reads", "align"]}
+STAR_STAGES = {"call": ["pass 1", "insert junctions", "pass 2"], "count": ["align"]}
 JVM_STAGES = {"call": ["call", "filter", "joint genotyping"], "count": []}
 STAGES = {
     "call": ["check", *STAR_STAGES["call"], "sort BAM", "prepare", *JVM_STAGES["call"]],
-    "count": ["check", *STAR_STAGES["count"], "write matrix"],
+    "count": ["check", *STAR_STAGES["count"], "sort BAM", "write tables"],
 }
 HANG_SECONDS = 150
 STATE = {
@@ -36,8 +36,8 @@ STATE = {
     ("call", "call"): {"journal": ".mpirna/samples/*/calls-*/[!.]*", "counts": ".mpirna/samples/*/counts.npz"},
     ("call", "filter"): {"marker": ".mpirna/samples/*/[adf]*.json"},
     ("call", "joint genotyping"): {"journal": ".mpirna/genotypes-*/[!.]*", "part": ".mpirna/filtered-*/[!.]*"},
-    ("count", "align first reads"): {"uncounted BAM": "rank*/uncounted-*/*.bam", "alignments": "alignments/*"},
-    ("count", "align"): {"BAM part": ".mpirna/staging-*/*.part*", "journal": ".mpirna/counts/[!.]*"},
+    ("count", "align"): {"uncounted BAM": "sample*/uncounted-*/*.bam", "alignments": "sample*/alignments/*"},
+    ("count", "sort BAM"): {"BAM part": ".mpirna/staging-*/*.part*", "journal": ".mpirna/counts/[!.]*"},
 }
 """The files that a stage leaves for later ones, in the output folder or else on scratch."""
 
@@ -143,7 +143,7 @@ class Trial:
         time.sleep(
             self._random.choice([0, 0.02, 0.08])
             * (20 if self._case.stage == "call" else 1)
-            * (self._case.stage != "write matrix")
+            * (self._case.stage != "write tables")
         )
         if fault.startswith("SIG"):
             yield self._send(job, signal.Signals[fault.split()[0]], fault.partition(" to ")[2])

@@ -17,8 +17,15 @@ SMALL_STEPS = {"shard_cost": 500, "wave_bytes": 100_000}
 def results_in(out, names=()):
     """A digest of each, or of those with these names, by file name. A file that is not whole raises."""
     files = [out / name for name in names]
-    files = files or [path for path in (*out.glob("[!.]*"), *out.glob("samples/*/[!.]*")) if path.is_file()]
+    files = files or [path for path in out.rglob("*") if path.is_file() and _is_result(path.relative_to(out))]
     return {str(path.relative_to(out)): digest_of(_content_of(path)) for path in files if path.name != "trace.h5"}
+
+
+def _is_result(name):
+    """Results may lie in any subfolder. Of the logs, only STAR's of each sample are the same in every run."""
+    if any(part.startswith(".") for part in name.parts) or name.parts[0] in ("previous", "index"):
+        return False
+    return name.parts[0] != "logs" or name.parts[1] == "star"
 
 
 def _content_of(path):

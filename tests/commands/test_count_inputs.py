@@ -10,8 +10,8 @@ import anndata
 import numpy as np
 import pytest
 
+from mpirna.genomics.strandedness import STRANDS
 from mpirna.simulation.individual import random_bases
-from mpirna.stages.products import STRANDS
 from mpirna.tools.node import shared_memory
 from tests.pipelines import ROOT, lines_of, mpirna, part, script, vcf_records
 from tests.studies import PATH, Counted, write_sheet
@@ -70,7 +70,7 @@ def test_many_cells_share_calls_and_counted_ones_leave_scratch(plate, tmp_path):
     ours = plate.count(0, "--samples", tmp_path / "manifest", *options)
     together = {gene: sum(cell[gene] for cell in ours.counts.values()) for gene in ours.counts["c0_0"]}
     assert together == plate.serial(part(reads, tmp_path, "all", 0, 450)).counts
-    assert (tmp_path / "calls").read_text().split() == [own for own in ("150", "86", "22") for _ in STRANDS]
+    assert (tmp_path / "calls").read_text().split() == [files for files in ("150", "86", "22") for _ in STRANDS]
 
 
 def test_spike_ins_become_genes_and_an_index_without_them_is_refused(plate, tmp_path):

@@ -81,7 +81,7 @@ def test_merged_outputs_that_would_disagree_are_moved_as_the_plan_says(jobs, tmp
     arguments += ["--gvcf", "--out", out]
     plan = re.findall(r"^  (.*)", mpirna(0, *arguments, "--dry-run", limits=SMALL_STEPS).stdout, re.MULTILINE)
     removed = (
-        "counts.csv, samples.csv, genes.csv, tpm.csv, counts.summary, counts.h5ad, cohort.vcf.gz, cohort.vcf.gz.tbi"
+        "cohort.vcf.gz, cohort.vcf.gz.tbi, counts.csv, counts.h5ad, counts.summary, genes.csv, samples.csv, tpm.csv"
     )
     assert plan == [
         "a: finished by an earlier run",

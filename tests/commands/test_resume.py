@@ -26,7 +26,7 @@ from tests.pipelines import (
 )
 from tests.studies import Counted, write_sheet
 
-WORK = {"pass 1", "pass 2", "read alignments", "call", "filter", "gather fragments", "align first reads"}
+WORK = {"pass 1", "pass 2", "read alignments", "call", "filter", "gather fragments", "align"}
 
 
 @pytest.fixture(scope="module")
@@ -55,11 +55,12 @@ def test_a_changed_option_redoes_only_its_stages_and_says_so(jobs, tmp_path):
     assert "a, b: finished by an earlier run" in folder.messages
     assert results_in(folder.out) == expected
 
-    assert folder.run("--min-qd", 25, "--strandedness", "reverse") == {"filter", "read alignments", "gather fragments"}
-    assert "a, b: the strandedness and --min-qd changed, so redoing counting, filtering" in folder.messages
+    assert folder.run("--min-qd", 25, "--strandedness", "reverse") == {"filter"}
+    assert {row["strandedness"] for row in Counted(folder.out, "").qc.values()} == {"reverse"}
+    assert "a, b: --min-qd changed, so redoing filtering" in folder.messages
     assert any("\tQD\t" in line for line in vcf_records(folder.out / "samples/a/a.vcf.gz"))
 
-    assert folder.run("--gvcf") == {"call", "filter", "read alignments", "gather fragments"}
+    assert folder.run("--gvcf") == {"call", "filter", "read alignments"}
     assert "samples/a/a.g.vcf.gz" in results_in(folder.out)
     assert folder.run() == {"call", "filter", "read alignments"}
     assert results_in(folder.out) == expected
@@ -79,7 +80,7 @@ def test_changed_rows_redo_only_their_samples_and_force_redoes_all(jobs, name, t
     assert "b: its files changed, so redoing" in folder.messages
     assert (folder.out / "samples/a/a.bam").stat().st_mtime_ns == kept.st_mtime_ns
     tasks = read_trace(folder.out / "trace.h5")
-    assert sum(task.size for task in tasks if task.stage in ("pass 1", "align first reads")) == 2000
+    assert sum(task.size for task in tasks if task.stage in ("pass 1", "align")) == 2000
     assert list(Counted(folder.out, "").counts) == ["new", "a", "b"]
 
     resumed = results_in(folder.out)
@@ -89,11 +90,8 @@ def test_changed_rows_redo_only_their_samples_and_force_redoes_all(jobs, name, t
     assert results_in(folder.out) == resumed
 
 
-@pytest.mark.parametrize(
-    ("counter", "message"),
-    [("featurecounts", "taking the counts that were kept"), thorough("htseq", "the strandedness changed")],
-)
-def test_count_redoes_a_cell_whose_strandedness_the_new_consensus_turns(jobs, tmp_path, counter, message):
+@pytest.mark.parametrize("counter", ["featurecounts", thorough("htseq")])
+def test_a_cell_with_unclear_strandedness_is_counted_every_way(jobs, tmp_path, counter):
     (tmp_path / "few.fq").write_text("".join((jobs.folder / "a_0.fq").read_text().splitlines(keepends=True)[:80]))
     rows, header = (
         [("few", ["few.fq"], ""), ("b", [jobs.folder / "b_0.fq"], "")],
@@ -105,7 +103,7 @@ def test_count_redoes_a_cell_whose_strandedness_the_new_consensus_turns(jobs, tm
     mpirna(0, *arguments)
     before = Counted(tmp_path / "out", "").counts
     write_sheet(tmp_path / "sheet", [(*rows[0][:2], "forward"), rows[1]], header)
-    assert f"few: {message}" in mpirna(0, *arguments).stderr
+    assert "few, b: finished by an earlier run" in mpirna(0, *arguments).stderr
     after = Counted(tmp_path / "out", "").counts
     assert (after["b"], 0 < sum(after["few"].values()) < sum(before["few"].values())) == (before["b"], True)
 

@@ -1,5 +1,6 @@
 """An annotation is judged by the lines that are used, and by shares."""
 
+import numpy as np
 import pytest
 
 from mpirna.errors import MpirnaError
@@ -98,7 +99,7 @@ def test_a_few_exons_past_the_end_stay_off_the_next_contig(gtf, genome):
     (warning,) = check_annotation(path, genome)
     assert "2 line(s) reach past a contig's end" in warning
     genes = Genes.read(path, ["exon"], "gene_id")
-    assert (genes.covered_sites("-", genome) - genome.starts[0]).tolist() == [[90, 100]]
+    assert genes.with_exons_at(genome.starts[0] + np.array([89, 90, 99, 100]), genome).tolist() == [[1, 1], [1, 2]]
     assert genes.numbers_on(genome) == {"g": 0}
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from mpirna.errors import MpirnaError
 from mpirna.formats import zstd
-from mpirna.formats.fastq import INSPECTED_READS, head_chunks, read_chunks, tail_chunks
+from mpirna.formats.fastq import INSPECTED_READS, head_chunks, read_chunks
 from mpirna.formats.fastq.lanes import inspect_lanes
 from tests.formats.mate_names import MATE_NAMES
 
@@ -63,18 +63,18 @@ def test_chunk_size_changes_nothing(tmp_path_factory, sequences, chunk_reads):
 
 @pytest.mark.parametrize("sizes", [[0], [5], [10_000], [10_001], [3, 0, 4], [12_000, 2]])
 @pytest.mark.parametrize("chunk_reads", [777, 10_000, 50_000])
-def test_head_and_tail_are_all_reads_and_the_head_is_the_same_for_any_chunk_size(tmp_path, sizes, chunk_reads):
+def test_chunks_hold_all_reads_and_the_head_is_the_same_for_any_chunk_size(tmp_path, sizes, chunk_reads):
     lanes = []
     for group, size in enumerate(sizes):
         (tmp_path / str(group)).write_text("".join(f"@{group}.{n}\nA\n+\n5\n" for n in range(size)))
         lanes += inspect_lanes([[tmp_path / str(group)]], group, None)
-    head, tail = (
+    head, whole = (
         [name for chunk in cut(lanes, chunk_reads) for name in chunk.checked().mates[0].decode().splitlines()[::4]]
-        for cut in (head_chunks, tail_chunks)
+        for cut in (head_chunks, read_chunks)
     )
-    assert len(head) == min(sum(sizes), INSPECTED_READS)
-    assert [name[33:] for name in head + tail] == [f"{g}.{n}" for g, size in enumerate(sizes) for n in range(size)]
-    templates = [name[5:17] for name in head + tail]
+    assert head == whole[:INSPECTED_READS]
+    assert [name[33:] for name in whole] == [f"{g}.{n}" for g, size in enumerate(sizes) for n in range(size)]
+    templates = [name[5:17] for name in whole]
     assert templates == sorted(set(templates))
 
 

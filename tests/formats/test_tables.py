@@ -1,15 +1,16 @@
 import numpy as np
 
 from mpirna.formats import tables
-from mpirna.formats.tables import write_counts_csv, write_exon_counts_csv, write_table
-from mpirna.genomics.tallies import SparseCounts
+from mpirna.formats.tables import CountMatrix, write_counts_csv, write_exon_counts_csv, write_table
+from mpirna.genomics.sums import Sums
 
 
 def test_counts_are_summed_and_names_stay_text(tmp_path):
-    counts = SparseCounts()
+    sums = Sums()
     for sample, genes, numbers in [(2, [2, 0], [5, 1]), (0, [1], [7]), (2, [1, 2], [0, 3]), (3, [0], [9])]:
-        counts.add(sample, np.array(genes), np.array(numbers))
-    write_counts_csv(tmp_path / "csv", counts.matrix({0: "a,b", 1: "-c", 2: "d"}, ["=1+1", 'g"', "h,"]))
+        sums.add_sparse(sample, "genes", np.array(genes), np.array(numbers))
+    counts = [sums.of(sample).get("genes", np.empty((2, 0), int)) for sample in range(3)]
+    write_counts_csv(tmp_path / "csv", CountMatrix.of(["a,b", "-c", "d"], ["=1+1", 'g"', "h,"], counts))
     assert (tmp_path / "csv").read_text() == 'gene_id,"a,b",\'-c,d\n\'=1+1,0,0,1\n"g""",7,0,0\n"h,",0,0,8\n'
 
 

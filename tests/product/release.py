@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tests.once import made_once, name_for
 from tests.pipelines import ROOT, environment, run_stock
+from tests.studies import PATH
 
 COMMIT = "302bf48"
 LAST_COMMIT_THAT_THINNED = "01e25b9"
@@ -18,11 +19,17 @@ _RUN = "from mpirna.cli.main import run; run()"
 # The release never changes, so its insides give an exact moment to die at: just after an entry in a journal.
 _DIE = """
 import os, signal
-from mpirna.formats.journal import JournalWriter
+if os.path.exists("mpirna/formats/state"):
+    from mpirna.formats.state.journal import JournalWriter
+else:
+    from mpirna.formats.journal import JournalWriter
 
 def append(writer, entries, append=JournalWriter.append):
     append(writer, entries)
     folder = writer._path.parent
+    # The counts of the other kinds of strandedness come before the marker that finishes a sample.
+    if folder.name == "counts" and any(" " in name for name in entries):
+        return
     # A sample's BAM file is joined beside its first shards, and only then is it safe from being aligned again.
     if folder.match({journal!r}) and (not folder.match("calls-*") or folder.with_name("duplicates.json").exists()):
         os.kill(os.getpid(), signal.SIGKILL)
@@ -111,6 +118,6 @@ class Release:
         assert done.returncode == -signal.SIGKILL, done.stderr
 
     def _start(self, program, arguments, limits, plugins=None):
-        variables = environment(limits, PYTHONPATH=f"{self.folder}:{plugins or self.folder}")
+        variables = environment(limits, PATH=PATH, PYTHONPATH=f"{self.folder}:{plugins or self.folder}")
         words = [sys.executable, "-c", program, *map(str, arguments)]
         return subprocess.run(words, cwd=self.folder, env=variables, capture_output=True, text=True, timeout=600)

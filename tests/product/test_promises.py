@@ -23,7 +23,7 @@ from tests.product.release import (
     released_flags,
     released_text,
 )
-from tests.studies import Counted, rows_of, write_sheet
+from tests.studies import PATH, Counted, rows_of, write_sheet
 
 # Joint genotyping gets several regions, and a killed job's folder is soon seen to be free.
 LIMITS = SMALL_STEPS | {"joint_calls": 3, "beat_seconds": 0.3}
@@ -82,12 +82,15 @@ def comparable_results(out):
     samples = json.loads((out / "run.json").read_text())["samples"]
     for facts in samples.values():
         facts.get("calls", {}).pop("pair_hmm", None)
-    return results_in(out) | {"qc.csv": released_columns(out), "qc.h5": None, "run.json": samples}
+    results = {name: digest for name, digest in results_in(out).items() if not name.startswith("multiqc/")}
+    return results | {"qc.csv": released_columns(out), "qc.h5": None, "run.json": samples}
 
 
 def released_columns(out):
-    rows = rows_of(out / "qc.csv")
-    return [row[: rows[0].index("error") + 1] for row in rows]
+    """The releases took the evidence for strandedness from the first reads alone."""
+    header, *rows = rows_of(out / "qc.csv")
+    names = set(header[: header.index("error") + 1]) - {"forward_reads", "reverse_reads"}
+    return [{name: cell for name, cell in zip(header, row, strict=True) if name in names} for row in rows]
 
 
 def count_one_sample(jobs, out, *options):
@@ -267,9 +270,50 @@ def test_a_call_interrupted_in_joint_genotyping_does_only_the_other_regions(rele
 
 
 @pytest.mark.thorough
-def test_an_interrupted_count_aligns_only_the_unfinished_samples(release, jobs, tmp_path):
+@pytest.mark.parametrize("commit", [COMMIT, LAST_COMMIT_THAT_THINNED])
+def test_an_interrupted_count_aligns_only_the_unfinished_samples(commit, pytestconfig, jobs, tmp_path):
     """The first group of samples is `long` alone. The others have 1,500 pairs and 1,000 reads."""
+    release = Release.built_in(pytestconfig.cache.mkdir("release"), commit)
     release.run_until_killed("counts", *arguments_of(jobs, "count"), "--out", tmp_path, limits=LIMITS)
     assert [bam.name for bam in tmp_path.glob("samples/*/*.bam")] == ["long.bam"]
     go_on(jobs, "count", tmp_path)
     assert reads_aligned(tmp_path, "count") == 2500
+
+
+def assert_goes_on_as_it_was(arguments, out, pytestconfig):
+    """Today's code gives the last release's results and cells of qc.csv, both in its folder and in an empty one."""
+    Release.built_in(pytestconfig.cache.mkdir("release"), LAST_COMMIT_THAT_THINNED).run(
+        *(word for word in arguments if word != "--keep-poly-a"), "--out", out
+    )
+    results = results_in(out)
+    qc = Counted(out, "").qc
+    assert "finished by an earlier run" in mpirna(0, *arguments, "--out", out, "--dry-run", PATH=PATH).stdout
+    for folder in (out, out, out.with_name("empty")):
+        mpirna(2, *arguments, "--out", folder, PATH=PATH)
+        assert (reads_aligned(folder, "count") > 0) == (folder != out)
+        assert results_in(folder) | {"qc.csv": ""} == results | {"qc.csv": ""}
+        without_evidence = {} if folder == out else {"forward_reads": "", "reverse_reads": ""}
+        for sample, row in Counted(folder, "").qc.items():
+            assert row | without_evidence == qc[sample] | without_evidence
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        thorough(["--umi-pattern", "NNNNNN", "--keep-bam", "--trim", "--keep-poly-a"]),
+        thorough(["--counter", "htseq", "--rna-metrics", "--mito-contigs", "chr3"]),
+        thorough(["--counter", "star"]),
+    ],
+    ids=" ".join,
+)
+def test_the_last_releases_plates_are_not_aligned_again(plate, options, pytestconfig, tmp_path):
+    arguments = [*plate.arguments(None)[:-2], "--samples", plate.sheet, "--sites", plate.data.known_sites, *options]
+    assert_goes_on_as_it_was(arguments, tmp_path / "out", pytestconfig)
+
+
+@pytest.mark.thorough
+def test_the_last_releases_droplets_are_not_aligned_again(library, pytestconfig, tmp_path):
+    droplets = library("10x-3p-v3")
+    (reads,) = droplets.lanes
+    more = ["--keep-bam", "--sites", reads[0].with_name("donors.vcf.gz"), "--reads", *reads, "--sample", "S"]
+    assert_goes_on_as_it_was([*droplets.reference, *droplets.kit, *more], tmp_path / "out", pytestconfig)

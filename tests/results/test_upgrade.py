@@ -21,7 +21,7 @@ def out(tmp_path):
 
 
 def clean(out):
-    results = upgrade.results_on_disk(out, "count", suffixes=())
+    results = upgrade.results_on_disk(out, "count")
     upgrade.remove_secrets(out, results)
     return results
 

@@ -91,12 +91,6 @@ def head_chunks(lanes: Sequence[Lane], chunk_reads: int) -> Generator[Chunk, Non
     return _chunks(lanes, lambda before: min(chunk_reads, INSPECTED_READS - before))
 
 
-def tail_chunks(lanes: Sequence[Lane], chunk_reads: int) -> Iterator[Chunk]:
-    """What `head_chunks` leaves."""
-    chunks = _chunks(lanes, lambda before: INSPECTED_READS - before if before < INSPECTED_READS else chunk_reads)
-    return (chunk for chunk in chunks if chunk.first_template >= INSPECTED_READS or chunk.fault)
-
-
 def _chunks(lanes: Sequence[Lane], size_after: Callable[[int], int]) -> Generator[Chunk, None, None]:
     """Cut by counting lines, until `size_after` so many reads is zero. A thread inflates each mate's file."""
     templates = 0

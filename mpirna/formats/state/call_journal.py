@@ -1,12 +1,10 @@
 """The records that stretches of the genome have given so far, in a journal that outlives the run."""
 
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpirna.errors import check_balance
-from mpirna.formats.state.journal import Journal, JournalWriter
+from mpirna.formats.state.journal import Journal, JournalWriter, entry_name
 from mpirna.formats.vcf import Vcf
 
 CALLS, BLOCKS = "calls", "blocks"
@@ -34,7 +32,7 @@ class CallWriter:
             self._has_header = True
         # The calls come last, and so tell that the stretch is done.
         for kind, vcf in ((BLOCKS, found.blocks), (CALLS, found.calls)):
-            entries[f"{kind} {sites.start} {sites.stop}"] = b"".join(vcf.records)
+            entries[entry_name(kind, sites)] = b"".join(vcf.records)
         self._writer.append(entries)
 
 
@@ -45,10 +43,6 @@ class CallJournal:
         self.stretches = [range(*pair) for pair in edges]
         self.pair_hmm = sorted(name.removeprefix(_PAIR_HMM) for name in entries if name.startswith(_PAIR_HMM))
 
-    def check_against(self, plan: Sequence[range], place: str) -> None:
-        found = len(set(plan).intersection(self.stretches))
-        check_balance(place, {"stretches of the genome were planned": len(plan), "gathered": found})
-
     def header(self, kind: str) -> list[bytes]:
         return self._entries.get(f"header of {kind}", b"").splitlines(keepends=True)
 
@@ -56,30 +50,12 @@ class CallJournal:
         """Of all stretches, or of those that reach into `near`."""
         for sites in self.stretches:
             if near is None or (sites.start < near.stop and near.start < sites.stop):
-                yield sites, self._entries[f"{kind} {sites.start} {sites.stop}"].splitlines(keepends=True)
+                yield sites, self._entries[entry_name(kind, sites)].splitlines(keepends=True)
 
     def in_parts(self, stored_bytes: int) -> list[range]:
         """Neighbouring stretches together, whose calls take about so many bytes here."""
         parts, total = dict[int, range](), 0
         for sites in self.stretches:
             parts[total // stored_bytes] = range(parts.get(total // stored_bytes, sites).start, sites.stop)
-            total += self._entries.stored_bytes(f"{CALLS} {sites.start} {sites.stop}")
+            total += self._entries.stored_bytes(entry_name(CALLS, sites))
         return list(parts.values())
-
-
-def reusable_stretches(folder: Path, plan: Sequence[range]) -> set[range]:
-    """Those that are done. A journal of another plan is removed, since its stretches would overlap these."""
-    done = set(filter(None, CallJournal(folder).stretches))
-    if done <= set(plan):
-        return done
-    shutil.rmtree(folder)
-    return set()
-
-
-def close_journal(folder: Path, plan: Sequence[range], place: str) -> Path:
-    """Check that it has the whole plan, and leave its one file. The stage's journals for other settings go."""
-    whole = Journal(folder).compact()
-    CallJournal(folder).check_against(plan, place)
-    for other in set(folder.parent.glob(f"{folder.name.partition('-')[0]}-*")) - {folder}:
-        shutil.rmtree(other)
-    return whole

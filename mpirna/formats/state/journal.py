@@ -86,3 +86,8 @@ def _entries_of(path: Path) -> Iterator[tuple[str, int, int]]:
             if not fits or zlib.crc32(body := file.read(name_size + size)) != checksum:
                 return
             yield body[:name_size].decode(), file.tell() - size, size
+
+
+def entry_name(kind: str, sites: range) -> str:
+    """Return the name of the entry with one kind of result for a stretch of the genome."""
+    return f"{kind} {sites.start} {sites.stop}"

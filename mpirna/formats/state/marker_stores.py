@@ -8,13 +8,16 @@ from mpirna.formats.state.markers import Marker
 
 
 class MarkerStore:
-    """In memory, and empty at first: what a dry run with --force sees."""
+    """This one is in memory, and empty at first. It is what a dry run with --force sees."""
+
+    keeps_payloads = True
+    """Whether a marker's payload is safe here. If not, it goes into a file that the marker names."""
 
     def __init__(self) -> None:
         self._markers: dict[str, Marker] = {}
 
     def read(self, key: str) -> Marker | None:
-        """None if it is missing or damaged."""
+        """Return the marker, or None if it is missing or damaged."""
         return self._markers.get(key)
 
     def write(self, key: str, marker: Marker) -> None:
@@ -25,6 +28,8 @@ class MarkerStore:
 
 
 class MarkerFiles(MarkerStore):
+    keeps_payloads = False
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -41,15 +46,42 @@ class MarkerFiles(MarkerStore):
 
 
 class MarkerJournal(MarkerStore):
-    """For one rank, which reads the journal once. A marker stays on disk until another takes its key."""
+    """It is for one rank, which reads the journal once. An empty entry says that a marker was removed."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._writer = folder, JournalWriter(folder)
-        self._markers = {key: Marker.parse(text, folder) for key, text in Journal(folder).items()}
+    def __init__(self, folder: Path, is_dry_run: bool = False) -> None:
+        self._folder = folder
+        self._writer = None if is_dry_run else JournalWriter(folder)
+        self._markers = {key: Marker.parse(text, folder) for key, text in Journal(folder).items() if text}
 
-    def write(self, key: str, marker: Marker) -> None:
-        self._writer.append({key: marker.text()})
+    def of_sample(self, sample_key: str) -> "SampleMarkers":
+        return SampleMarkers(self, sample_key)
+
+    def write(self, key: str, marker: Marker, is_stored: bool = True) -> None:
+        if self._writer and is_stored:
+            self._writer.append({key: marker.text()})
         super().write(key, marker)
+
+    def remove(self, key: str) -> None:
+        if self._writer and key in self._markers:
+            self._writer.append({key: b""})
+        super().remove(key)
 
     def compact(self) -> None:
         Journal(self._folder).compact()
+
+
+class SampleMarkers(MarkerStore):
+    """One sample's part of a journal."""
+
+    def __init__(self, journal: MarkerJournal, sample_key: str) -> None:
+        self._journal = journal
+        self._prefix = f"{sample_key}/"
+
+    def read(self, key: str) -> Marker | None:
+        return self._journal.read(self._prefix + key)
+
+    def write(self, key: str, marker: Marker, is_stored: bool = True) -> None:
+        self._journal.write(self._prefix + key, marker, is_stored)
+
+    def remove(self, key: str) -> None:
+        self._journal.remove(self._prefix + key)

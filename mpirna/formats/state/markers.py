@@ -1,6 +1,7 @@
 """A marker says that some files are finished, and with which settings.
 
 Version 1 has no checksums, neither of its files nor of itself. Only a journal's own entries have some.
+Up to version 2, `count` has one marker for all stages of a sample.
 """
 
 import hashlib
@@ -15,7 +16,7 @@ from mpirna.errors import MpirnaError
 from mpirna.formats.files import checksum_of
 from mpirna.formats.state.journal import Journal
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Settings = dict[str, object]
 """By the name that users know each by, such as a flag."""
 
@@ -47,7 +48,7 @@ class Marker:
             for name, file in named.items()
         }
         sizes = {name: file.stat().st_size for name, file in named.items()}
-        return cls(_as_stored(settings), sizes, dict(facts or {}), checksums, payload)
+        return cls(as_stored(settings), sizes, dict(facts or {}), checksums, payload)
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
@@ -75,7 +76,9 @@ class Marker:
 
     def changes(self, settings: Settings) -> list[str]:
         """The names of those that differ."""
-        stored = _as_stored(settings)
+        if settings == self.settings:
+            return []
+        stored = as_stored(settings)
         return [name for name in stored | self.settings if stored.get(name) != self.settings.get(name)]
 
     def is_intact(self, out: Path, reads_all: bool = False) -> bool:
@@ -92,7 +95,8 @@ class Marker:
         return True
 
 
-def _as_stored(settings: Settings) -> Settings:
+def as_stored(settings: Settings) -> Settings:
+    """Return the settings as they are after a round trip through JSON."""
     return dict(json.loads(json.dumps(settings, default=str)))
 
 

@@ -6,7 +6,7 @@ from libc.stdlib cimport llabs
 from libc.string cimport memset
 
 from mpirna.formats.bam_layout cimport (
-    REVERSE, SECOND, Record, base_at, bases_of, cigar_at, is_aligned, qualities_of, uses_reference,
+    REVERSE, Record, base_at, bases_of, cigar_at, is_aligned, qualities_of, uses_reference,
 )
 from mpirna.formats.columns cimport find
 
@@ -19,12 +19,9 @@ cdef enum:
     SEED = 12  # An adaptor is known by so many of its first bases.
     SIEVE = 4096
     POINTS = 100
-    UNIQUE_MAPQ = 20
 
 cdef enum:  # As in gene_map.py
     EXON = 1
-    EXON_PLUS = 2
-    EXON_MINUS = 4
     TRANSCRIPT = 8
     RRNA = 64
 
@@ -119,11 +116,11 @@ def tally_alignments(
 ):
     """`origins` are the first sites of the records' contigs, and `segments` those of a GeneMap.
 
-    Returns the bases in exons, introns, neither and rRNA; the unique first mates on a gene's strand and on the other;
-    and the reads that cover each of some points along transcripts, from 5' to 3'.
+    Returns the bases in exons, introns, neither and rRNA, and the reads that cover each of some points along
+    transcripts, from 5' to 3'.
     """
-    found = np.zeros(4, np.int64), np.zeros(2, np.int64), np.zeros(POINTS, np.int64)
-    cdef int64_t[::1] bases = found[0], strands = found[1], coverage = found[2]
+    found = np.zeros(4, np.int64), np.zeros(POINTS, np.int64)
+    cdef int64_t[::1] bases = found[0], coverage = found[1]
     cdef const int64_t[::1] edges = segments[0]
     cdef int64_t i, at, site, start, stop, end, flags, length, along, point, last = edges.shape[0] - 1
     cdef int j
@@ -134,9 +131,6 @@ def tally_alignments(
             record = <const Record*>&data[starts[i]]
             site = origins[i] + record.position
             at = segment_at(edges, site)
-            flags = segments[1, at] & (EXON_PLUS | EXON_MINUS)
-            if flags in (EXON_PLUS, EXON_MINUS) and record.mapq >= UNIQUE_MAPQ and not record.flag & SECOND:
-                strands[(flags == EXON_MINUS) != (record.flag & REVERSE != 0)] += 1
             for j in range(record.cigar_length):
                 element = cigar_at(record, j)
                 start = site

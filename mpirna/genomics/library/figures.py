@@ -8,12 +8,9 @@ import numpy as np
 
 from mpirna.formats.arrays import Floats, Ints
 from mpirna.genomics.library.sums import ADAPTORS, INSERT_EDGES
-from mpirna.genomics.strandedness import infer
+from mpirna.genomics.strandedness import FORWARD_READS, Evidence
+from mpirna.genomics.sums import total_in
 
-COLUMNS = (
-    "q30_share gc_share adaptor_share insert_size exonic_share intronic_share intergenic_share rrna_share mito_share "
-    "plastid_share three_prime_bias sense_share inferred_strandedness trim_*"
-)
 INSERT_STEP, GC_STEP = 10, 5
 FEWEST_COVERING = 2000
 """Reads times the points that they cover, for a 3' bias."""
@@ -71,9 +68,13 @@ def _describe_alignments(sums: Mapping[str, Ints], figures: dict[str, object], c
     if coverage.sum() >= FEWEST_COVERING:
         curves["coverage"] = coverage / coverage.mean()
         figures["three_prime_bias"] = (coverage[60:90].sum() + 1) / (coverage[10:40].sum() + 1)
-    if "strands" in sums and sums["strands"].any():
-        figures["sense_share"] = sums["strands"][0] / sums["strands"].sum()
-        figures["inferred_strandedness"] = infer(*sums["strands"].tolist()) or "unclear"
-    for name in ("mito", "plastid"):
-        if f"on {name}" in sums and sums[f"on {name}"][1]:
-            figures[f"{name}_share"] = np.divide(*sums[f"on {name}"])
+    evidence = Evidence.among(sums)
+    if FORWARD_READS in sums:
+        figures |= evidence.facts()
+    if any(evidence):
+        figures["sense_share"] = evidence.forward / sum(evidence)
+        figures["inferred_strandedness"] = evidence.strandedness or "unclear"
+    unique = total_in(sums, "unique")
+    for name in ("mito", "plastid", "spike_in"):
+        if f"on {name}" in sums and unique:
+            figures[f"{name}_share"] = total_in(sums, f"on {name}") / unique

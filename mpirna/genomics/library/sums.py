@@ -1,11 +1,11 @@
-"""Arrays of integers for each sample, which come out the same however the reads were shared among ranks."""
+"""What library QC sums up from reads and from alignments."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mpirna.formats.arrays import Ints, Mask
+from mpirna.formats.arrays import Mask
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import (
     DUPLICATE,
@@ -23,6 +23,7 @@ from mpirna.formats.records import (
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.gene_map import RRNA, GeneMap
 from mpirna.genomics.library._sums import ReadTally, tally_alignments
+from mpirna.genomics.strandedness import telling_reads
 
 ADAPTORS = (
     "AGATCGGAAGAGC",  # Illumina's TruSeq, in both mates
@@ -34,33 +35,6 @@ ADAPTORS = (
 )
 INSERT_EDGES = np.append(np.arange(1000), 1000 * 1.02 ** np.arange(350))
 """Of the bins of insert sizes."""
-
-
-class Sums:
-    def __init__(self) -> None:
-        self._of_sample: dict[int, dict[str, Ints]] = {}
-
-    def of(self, sample: int) -> Mapping[str, Ints]:
-        return self._of_sample.get(sample, {})
-
-    def add(self, sample: int, arrays: Mapping[str, ArrayLike]) -> None:
-        """The shorter of two arrays counts as going on in zeros."""
-        own = self._of_sample.setdefault(sample, {})
-        for name, values in arrays.items():
-            new = np.array(values, np.int64, ndmin=1)
-            shorter, own[name] = sorted([own.get(name, new[:0]), new], key=len)
-            own[name][: len(shorter)] += shorter
-
-    def take(self, samples: Iterable[int]) -> "Sums":
-        """These samples' sums leave this object."""
-        taken = Sums()
-        taken._of_sample = {number: self._of_sample.pop(number) for number in samples if number in self._of_sample}
-        return taken
-
-    def merge(self, other: "Sums") -> "Sums":
-        for sample, arrays in other._of_sample.items():
-            self.add(sample, arrays)
-        return self
 
 
 def of_fastq(mates: Sequence[bytes]) -> dict[str, ArrayLike]:
@@ -108,13 +82,15 @@ class AlignmentSums:
         if self._genes.segments.shape[1] > 1:
             is_placed = flags & (UNMAPPED | SECONDARY | QC_FAIL) == 0
             starts, origins = records.offsets[:-1][is_placed], self._genome.starts[heads["contig"][is_placed]]
-            bases, sums["strands"], sums["coverage"] = tally_alignments(
-                records.data, starts, origins, self._genes.segments
-            )
+            bases, sums["coverage"] = tally_alignments(records.data, starts, origins, self._genes.segments)
             sums["bases"] = bases if self._has_rrna else bases[:3]
-        if self._contigs:
-            reads = AlignedReads(records)
-            for name, chosen in self._contigs.items():
-                is_there = reads.any(chosen[heads["contig"]] & reads.is_mapped) & reads.uniquely_mapped
-                sums[f"on {name}"] = [is_there.sum(), reads.uniquely_mapped.sum()]
+        return sums
+
+    def by_read(self, reads: AlignedReads) -> dict[str, Mask]:
+        """Return the sums that need only a truth value for each read."""
+        sums = {"unique": reads.uniquely_mapped}
+        for name, is_chosen in self._contigs.items():
+            sums[f"on {name}"] = reads.any(is_chosen[reads.heads["contig"]] & reads.is_mapped) & reads.uniquely_mapped
+        if self._genes.segments.shape[1] > 1:
+            sums |= telling_reads(reads, self._genome, self._genes)
         return sums

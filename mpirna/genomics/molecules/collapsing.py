@@ -9,6 +9,8 @@ from mpirna.genomics.molecules import Classes, edges_of
 READS = np.dtype([("cell", "<i8"), ("gene", "<i8"), ("umi", "<i8")])
 ENTRIES = np.dtype([("gene", "<i4"), ("molecules", "<i4")])
 CELLS = np.dtype([("cell", "<i8"), ("entries", "<i8"), ("reads", "<i8")])
+MatrixParts = list[tuple[Rows, Rows]]
+"""Each part has some CELLS and their ENTRIES."""
 
 
 def reads_of(cells: Ints, rows: Rows) -> tuple[Rows, Mask]:

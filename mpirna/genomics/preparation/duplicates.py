@@ -11,7 +11,7 @@ import numpy as np
 
 from mpirna.formats.arrays import Bytes, Ints, Rows
 from mpirna.formats.bam import ReadGroup
-from mpirna.formats.records import SECONDARY, SUPPLEMENTARY, UNMAPPED, Records
+from mpirna.formats.records import DUPLICATE, SECONDARY, SUPPLEMENTARY, UNMAPPED, Records
 from mpirna.genomics.preparation import _duplicate_sets, _read_ends
 from mpirna.genomics.record_checks import check_records, group_numbers
 
@@ -95,11 +95,20 @@ def find_duplicates(ends: Rows, library_count: int) -> tuple[Ints, Ints]:
     return np.sort(duplicates), optical
 
 
-def flag_duplicates(records: Records, duplicate_bits: Bytes) -> None:
-    """Flag the mapped primary records of the templates whose bit is set, and unflag all others."""
-    templates = records.templates
+def flag_duplicates(records: Records, duplicate_bits: Bytes, bit_numbers: Ints | None = None) -> None:
+    """Flag the mapped primary records of the templates whose bit is set, and unflag all others.
+
+    Unless each record's bit is given, it is that of its template's number.
+    """
+    templates = records.templates if bit_numbers is None else bit_numbers
     chosen = duplicate_bits[templates >> 3] >> (templates & 7) & 1 == 1
     records.set_duplicate_flags(chosen & (records.heads()["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0))
+
+
+def without_duplicates(records: Records) -> Records:
+    """Return the templates that are not flagged. Only a read's primary records have the flag."""
+    duplicates = records.templates[records.heads()["flag"] & DUPLICATE != 0]
+    return records.take(~np.isin(records.templates, duplicates))
 
 
 def _set_hashes(ends: Rows) -> Ints:

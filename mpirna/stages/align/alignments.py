@@ -1,12 +1,14 @@
 """A sample's alignments on scratch, whether they come from STAR, the user's files or an earlier run's BAM."""
 
 import operator
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mpirna.engine.stage import SampleStage
 from mpirna.errors import check_balance
 from mpirna.formats.arrays import Ints
 from mpirna.formats.genome import Genome
@@ -16,12 +18,22 @@ from mpirna.genomics.calling.selection import Selection
 from mpirna.genomics.survey import Survey
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
+from mpirna.inputs.study import Study
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.runner.stage import SampleStage
+from mpirna.results.tables import Facts
 from mpirna.runtime.batches import BatchWriter
 from mpirna.runtime.job import Job
 from mpirna.stages.align.importing import Importer
 from mpirna.stages.products import Alignments
+
+MAPPING_COLUMNS = ("input_reads", "dropped_reads", "uniquely_mapped", "multi_mapped", "unmapped")
+
+
+def given_as_alignments(samples: int, study: Study) -> str:
+    """Return the sentence of methods for so many samples that were not aligned here."""
+    if samples == len(study.samples):
+        return "They were given as alignments."
+    return f"{samples:,} of the {len(study.samples):,} samples were given as alignments."
 
 
 class Keeper:
@@ -46,7 +58,9 @@ class Keeper:
 class AlignmentStage(SampleStage):
     """What the stages that give alignments have in common."""
 
-    marker, outputs = "alignment", ("pass1.SJ.out.tab", "SJ.out.tab", "Log.final.out")
+    marker = "alignment"
+    outputs = ("pass1.SJ.out.tab", "SJ.out.tab", "Log.final.out")
+    main_columns: tuple[str, ...] = MAPPING_COLUMNS
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
@@ -55,6 +69,9 @@ class AlignmentStage(SampleStage):
 
     def writes(self, suffix: str, sample: Sample) -> bool:
         return bool(sample.lanes)
+
+    def recorded(self, facts: Facts) -> Mapping[str, object]:
+        return {"dropped_reads": facts["dropped_reads"]}
 
     def restore(self, sample: Sample, checkpoint: Checkpoint) -> Alignments:
         """From the sample's own BAM, whose `checkpoint` this is."""
@@ -110,3 +127,6 @@ class ReadAlignments(AlignmentStage):
         alignments, facts = self._gathered(sample, self._imported(sample))
         checkpoint.save(facts)
         return alignments
+
+    def methods(self, facts: Mapping[int, Facts]) -> str:
+        return given_as_alignments(len(facts), self._study)

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -23,10 +23,8 @@ from mpirna.inputs.sample import AlignedLane, Sample
 from mpirna.inputs.setup import Setup
 from mpirna.options.count import CountOptions
 from mpirna.runtime.batches import each_bucket, records_in, shuffle_records
-from mpirna.stages.products import Aligned
 
 SPANS_IN_A_BUCKET = 6
-GLIMPSED_SPANS = 4
 _PLACE_BITS = 32
 """Until all spans are counted, a record's ordinal is `span << _PLACE_BITS | place`."""
 
@@ -101,22 +99,6 @@ class Importer:
         self._balance(sources, all_seen, job.world.combine(handed_on, operator.add))
         self._warn_of_oddities(sources, all_seen)
 
-    def reads(self, numbers: Iterable[int]) -> Iterator[Aligned]:
-        """For `count`: the same, of those of these samples that came as alignments."""
-        return (Aligned.of_sample(sample.number, records) for sample, records in self.templates(self._aligned(numbers)))
-
-    def glimpses(self, numbers: Iterable[int]) -> Iterator[Aligned]:
-        """As `reads`, but only a few spans from all over each sample's files, with mates apart."""
-        samples = self._aligned(numbers)
-        sources = [source for sample in samples for source in _spread_over(sample, self._job.limits.span_bytes)]
-        for number, span, _ in self._read("glimpse alignments", sources):
-            if len(span.records):
-                yield Aligned.of_sample(sources[number].sample.number, span.records)
-        self._agree_on_faults(sources)
-
-    def _aligned(self, numbers: Iterable[int]) -> list[Sample]:
-        return [sample for number in numbers if (sample := self._study.samples.get(number)) and sample.aligned]
-
     def _balance(self, sources: Sequence[_Source], seen: dict[int, _Seen], handed_on: Counter[int]) -> None:
         """Every span must have been read, and every record handed on. All ranks know the same figures."""
         read, planned = (
@@ -185,15 +167,6 @@ class Importer:
     def _agree_on_faults(self, sources: Sequence[_Source]) -> None:
         faults, self._faults = self._job.world.combine(self._faults, operator.or_), {}
         self._study.fail_all({sources[number].sample.number: faults[number] for number in sorted(faults)[::-1]})
-
-
-def _spread_over(sample: Sample, span_bytes: int) -> list[_Source]:
-    """GLIMPSED_SPANS spans at the most. Those of tiny lanes count together as one."""
-    sources = _sources_of([sample])
-    sizes = np.array([len(source.span) for source in sources], np.int64)
-    distinct, places = np.unique((np.cumsum(sizes) - sizes) // span_bytes, return_inverse=True)
-    step = math.ceil(len(distinct) / GLIMPSED_SPANS)
-    return [source for source, place in zip(sources, places.tolist(), strict=True) if place % step == 0]
 
 
 def _sources_of(samples: Sequence[Sample]) -> list[_Source]:

@@ -2,11 +2,12 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import cast
 
+from mpirna.engine.stage import SampleStage
 from mpirna.formats.star_index import StarIndex
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.junctions import introns_in
@@ -16,8 +17,7 @@ from mpirna.inputs.setup import CallSetup
 from mpirna.inputs.shared_index import SharedIndex
 from mpirna.parallel.broadcast import broadcast_folder
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.runner.stage import SampleStage
-from mpirna.stages.align.two_pass import FoundJunctions, SecondIndex
+from mpirna.stages.align.two_pass import FirstPass, FoundJunctions, SecondIndex
 from mpirna.tools.star import Star
 
 
@@ -78,8 +78,11 @@ class PoolJunctions(InsertJunctions):
         super().__init__(setup)
         self._table, self._digest = "", "unknown until the first passes have run"
 
-    def pool(self, first_passes: Sequence[Checkpoint]) -> None:
-        """Alignments from now on depend on these junctions, if all are there. Collective."""
+    def learn_from(self, checkpoints: Mapping[int, Mapping[str, Checkpoint]]) -> bool:
+        """Pool the junctions of the first passes, if all are there. Alignments from now on depend on them."""
+        first_passes = [
+            by_marker[FirstPass.marker] for by_marker in checkpoints.values() if FirstPass.marker in by_marker
+        ]
 
         def read() -> str:
             if all(checkpoint.holds(reads_all=True) for checkpoint in first_passes):
@@ -93,6 +96,7 @@ class PoolJunctions(InsertJunctions):
         self._digest = world.once(read)
         if world.node.is_first:  # Any of these may lead a team.
             self._table = world.leaders.once(lambda: self._table)
+        return True
 
     def also_depends_on(self, sample: Sample) -> Settings:
         return {"the pool of junctions": self._digest}

@@ -1,155 +1,207 @@
 """`count`'s alignment: one pass of any aligner over many samples, whose reads share its calls."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from mpirna.engine.group import Group
+from mpirna.engine.stage import Checkpoints, Sinks
 from mpirna.errors import MpirnaError, check_balance
-from mpirna.formats.fastq import INSPECTED_READS, Chunk, Lane, Reads, head_chunks, tail_chunks
+from mpirna.formats.arrays import Ints
+from mpirna.formats.fastq import Chunk, Lane, Reads, read_chunks
 from mpirna.formats.state.markers import Settings
+from mpirna.formats.stock_logs import star_log
+from mpirna.genomics.aligned_batch import READ_BITS, AlignedBatch
 from mpirna.genomics.aligned_reads import AlignedReads
-from mpirna.genomics.tallies import READ_BITS
+from mpirna.genomics.library.figures import library_figures
+from mpirna.genomics.sums import total_in, totals_in
 from mpirna.inputs.sample import Sample, read_groups
 from mpirna.inputs.setup import Setup
 from mpirna.options.count import CountOptions
 from mpirna.options.settings import argument_settings
 from mpirna.parallel.placement import assign_nodes
-from mpirna.runner.stage import Stage
+from mpirna.results.names import star_log_name
+from mpirna.results.tables import Facts, Tables, with_zeros
 from mpirna.runtime.teams import count_seconds
 from mpirna.stages.align.driver import align, crashing_together
-from mpirna.stages.products import Aligned, AlignerWatcher, Tally
-from mpirna.stages.reads import Arriving, ReadScatter
+from mpirna.stages.align.passing import FirstStage, tally_mapping
+from mpirna.stages.products import AlignerCounts, PassingReads
+from mpirna.stages.reads import Arriving, ReadScatter, alignment_methods
 from mpirna.tools.aligner import AlignerCall
-
-FIRST_READS, OTHER_READS = "align first reads", "align"
+from mpirna.tools.counter import AlignerCounter, Counts
 
 Cut = Callable[[Sequence[Lane], int], Iterator[Chunk]]
-"""From a sample's lanes and the size of chunks to the chunks of one part of its reads."""
+"""It cuts a sample's lanes into chunks of so many reads."""
+_READS_READ = "reads that were read"
 
 
-class OnePass(Stage):
+class Align(FirstStage):
     name = "alignment"
+    task = "align"
+    share = 60
+    reads_fastq = True
 
     @staticmethod
     def depends_on(options: CountOptions) -> tuple[object, ...]:
-        return options.aligner, options.trim, options.fastp_args, options.preprocess, options.max_intron
+        before = options.umi_pattern, options.umi_pattern2, options.trim, options.fastp_args, options.preprocess
+        return options.aligner, options.max_intron, *before
 
     def __init__(self, setup: Setup[CountOptions]) -> None:
-        self._settings = argument_settings(setup.options, setup.options.aligner) | setup.index_settings
-        self._settings |= setup.trim_settings
+        super().__init__(setup)
+        self._aligner = setup.aligner
+        self._prefix = f"{setup.options.aligner}_"
+        self.main_columns = (*self.main_columns, f"{self._prefix}*")
+        self._read_groups = [groups[0] for entry in setup.study.entries for groups in read_groups(entry)]
+        self._scatter = ReadScatter(setup, setup.options.keep_going)
+        self._sums = self._scatter.sums
+        self._settings = argument_settings(setup.options, setup.options.aligner) | setup.trim_settings
+        counter = None if setup.options.layout else setup.counter
+        self._counter = counter if isinstance(counter, AlignerCounter) else None
+        self._arguments = self._counter.aligner_arguments if self._counter else ()
+        self._aligner_counts: AlignerCounts = []
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        # Counts that have a marker of version 1 lack the reads that follow an empty first lane.
-        lost_reads = sample.lanes[0].is_empty and len(sample.lanes) > 1
-        return self._settings | ({"the handling of empty lanes": 2} if lost_reads else {})
+        settings = self._settings | self._setup.index_settings
+        if sample.lanes[0].is_empty and len(sample.lanes) > 1:
+            # Counts that have a marker of version 1 lack the reads that follow an empty first lane.
+            settings["the handling of empty lanes"] = 2
+        return settings
 
+    def run_group(self, group: Group) -> PassingReads:
+        self._aligner_counts = []
+        return PassingReads(partial(self._feed, group), self._aligner_counts)
 
-class SampleAligner:
-    """Its methods are collective, pass over samples that came as alignments, and give this rank's share."""
+    def merged_names(self) -> Sequence[str]:
+        """MultiQC needs a log of STAR for each sample."""
+        if self._setup.options.aligner != "star":
+            return []
+        return [star_log_name(sample.name) for sample in self._study.samples.values() if sample.lanes]
 
-    def __init__(self, setup: Setup[CountOptions], watcher: AlignerWatcher) -> None:
-        options, study = setup.options, setup.study
-        self._setup, self._watcher, self._study, self._job = setup, watcher, study, setup.job
-        self._groups = [own[0] for entry in study.entries for own in read_groups(entry)]
-        self._scatter = ReadScatter(setup, options.keep_going)
-        self.sums = self._scatter.sums
-        self._read_until, self._handled = np.zeros((2, len(study.entries)), np.int64)
-        """By sample: how far this rank has read, and how many reads it has aligned or dropped."""
-        self._dropped = Tally("inputs", len(study.entries), "dropped_reads")
-        self._own_totals = Tally("aligner", len(study.entries), prefix=f"{options.aligner}_")
-        self.tallies = [self._dropped, self._own_totals]
+    def facts(self, checkpoints: Checkpoints, earlier: Mapping[int, Facts]) -> Mapping[int, Facts]:
+        return with_zeros(super().facts(checkpoints, earlier), self._prefix)
 
-    def first_reads(self, numbers: Sequence[int]) -> Iterator[Aligned]:
-        return self._align_samples(FIRST_READS, numbers, head_chunks)
+    def write_merged(self, checkpoints: Checkpoints, tables: Tables) -> None:
+        if self._setup.options.aligner == "star":
+            logs = {star_log_name(self._study.entries[number].name): number for number in checkpoints}
+            for name, number in logs.items():
+                tables.out.staged(name).write_text(star_log(tables.facts[number]))
+            tables.out.publish_logs(logs)
 
-    def other_reads(self, numbers: Sequence[int]) -> Iterator[Aligned]:
-        """It ends by checking these samples' accounts."""
-        world = self._job.world
-        read = world.combine(self._read_until, np.maximum)
-        yield from self._align_samples(OTHER_READS, [n for n in numbers if read[n] == INSPECTED_READS], tail_chunks)
-        read, handled = world.combine(self._read_until, np.maximum), world.combine(self._handled, np.add)
-        for number in set(numbers).difference(self._study.failed):
-            account = {"reads were read": read[number], "aligned or dropped": handled[number]}
-            check_balance(f"aligning {self._study.entries[number].name}", account)
+    def methods(self, facts: Mapping[int, Facts]) -> str:
+        return alignment_methods(self._setup)
 
-    def _align_samples(self, task: str, numbers: Sequence[int], cut: Cut) -> Iterator[Aligned]:
-        study, job = self._study, self._job
-        # A tool call takes paired or single reads, never both.
+    def _feed(self, group: Group, sinks: Sinks) -> None:
+        # An attempt that failed may have left sums.
+        self._sums.take(sample.number for sample in group.all_samples)
+        for batch in self._align_samples(self.task, group.samples, read_chunks, sinks.between_chunks):
+            tally_mapping(batch, self._sums)
+            totals = self._aligner.totals(batch.reads)
+            self._sums.add_by_read(batch.samples, {self._prefix + name: column for name, column in totals.items()})
+            sinks.add(batch)
+        self._add_up(group, self._sums)
+
+    def _facts_of(self, sample: Sample, sums: Mapping[str, Ints]) -> dict[str, Any]:
+        facts = super()._facts_of(sample, sums)
+        account = {"reads were read": total_in(sums, _READS_READ), "aligned or dropped": facts["input_reads"]}
+        check_balance(f"aligning {sample.name}", account)
+        return facts | totals_in(sums, self._prefix) | library_figures(sums)
+
+    def _align_samples(
+        self, task: str, samples: Sequence[Sample], cut: Cut, between_chunks: Callable[[], None]
+    ) -> Iterator[AlignedBatch]:
+        """Yield this rank's share of the samples' alignments. A bad file fails its sample. Collective."""
+        job = self._job
+        # A call of the aligner takes paired or single reads, never both.
         for is_paired in (True, False):
-            sizes = {
-                n: own.input_bytes
-                for n in numbers
-                if (own := study.samples.get(n)) and own.lanes and own.is_paired == is_paired
-            }
-            if sizes:
+            alike = {sample.number: sample for sample in samples if sample.is_paired == is_paired}
+            if not alike:
+                continue
+            sizes = {number: sample.input_bytes for number, sample in alike.items()}
+            with (
+                self._setup.index as index,
+                crashing_together(iter(()), job),
+                job.in_teams(sizes, count_seconds, self._setup.options.team_nodes) as numbers,
+            ):
+                readers = min(len(numbers), job.world.size)
+                source = self._read([alike[number] for number in numbers], readers, cut)
                 with (
-                    self._setup.index as view,
-                    crashing_together(iter(()), job),
-                    job.in_teams(sizes, count_seconds, self._setup.options.team_nodes) as own_numbers,
+                    self._scatter.scatter(task, source, readers, self._name_of, between_chunks) as arriving,
+                    crashing_together(arriving, job),
                 ):
-                    yield from self._as_team(task, view, [study.samples[n] for n in own_numbers], cut, 1 + is_paired)
-                for template, message in sorted(job.world.combine({*self._scatter.faults}, operator.or_)):
-                    study.fail(template >> READ_BITS, message)
+                    yield from self._align_chunks(task, index, arriving, 2 if is_paired else 1)
+            for template, message in sorted(job.world.combine(set(self._scatter.faults), operator.or_)):
+                self._study.fail(template >> READ_BITS, message)
 
-    def _as_team(self, task: str, view: Path, samples: Sequence[Sample], cut: Cut, mates: int) -> Iterator[Aligned]:
-        def name_of(chunk: Chunk) -> str:
-            return self._study.entries[chunk.first_template >> READ_BITS].name
-
-        readers = min(len(samples), self._job.world.size)
-        source, between = self._read(samples, readers, cut), self._watcher.between_chunks
-        with (
-            self._scatter.scatter(task, source, readers, name_of, between) as arriving,
-            crashing_together(arriving, self._job),
-        ):
-            yield from self._align(task, view, arriving, mates)
+    def _name_of(self, chunk: Chunk) -> str:
+        return self._study.entries[_sample_of(chunk)].name
 
     def _read(self, samples: Sequence[Sample], readers: int, cut: Cut) -> Iterator[Chunk]:
-        """The samples that fall to this rank, the largest first. Other ranks take chunks when theirs run out."""
-        sizes, chunk_reads = [1 + sample.input_bytes for sample in samples], self._setup.options.chunk_reads
-        own = assign_nodes(sizes, [1] * readers)[self._job.world.rank]
-        done, total = 0, sum(sizes[place] for place in own)
-        for place in own:
-            number = samples[place].number
-            for chunk in cut(samples[place].lanes, chunk_reads):
-                first, progress = number << READ_BITS, (done + chunk.progress * sizes[place]) / total
+        """Read the samples that fall to this rank, the largest first. Other ranks take chunks when theirs run out."""
+        chunk_reads = self._setup.options.chunk_reads
+        sizes = [1 + sample.input_bytes for sample in samples]
+        positions = assign_nodes(sizes, [1] * readers)[self._job.world.rank]
+        all_bytes = sum(sizes[position] for position in positions)
+        bytes_done = 0
+        for position in positions:
+            sample = samples[position]
+            first_template = sample.number << READ_BITS
+            for chunk in cut(sample.lanes, chunk_reads):
                 if chunk.first_template + chunk_reads >= 1 << READ_BITS:
-                    yield replace(chunk, first_template=first, fault="it has over 2.1 billion reads. Split it.")
+                    yield replace(
+                        chunk, first_template=first_template, fault="it has over 2.1 billion reads. Split it."
+                    )
                     break
-                self._read_until[number] = chunk.first_template + chunk.count
-                yield replace(chunk, first_template=first + chunk.first_template, progress=progress)
-            done += sizes[place]
+                self._sums.add(sample.number, {_READS_READ: chunk.count})
+                progress = (bytes_done + chunk.progress * sizes[position]) / all_bytes
+                yield replace(chunk, first_template=first_template + chunk.first_template, progress=progress)
+            bytes_done += sizes[position]
 
-    def _align(self, task: str, view: Path, arriving: Arriving, mates: int) -> Iterator[Aligned]:
-        aligner, watcher, sent = self._setup.aligner, self._watcher, 0
-        has_barcodes = bool(self._setup.options.layout)
+    def _align_chunks(self, task: str, index: Path, arriving: Arriving, mates: int) -> Iterator[AlignedBatch]:
+        aligner = self._aligner
+        sent = 0
 
-        def counted(chunks: Arriving) -> Iterator[Reads]:
+        def tallied(chunks: Arriving) -> Iterator[Reads]:
             nonlocal sent
             for chunk, reads in chunks:
-                self._dropped.totals.add(chunk.first_template >> READ_BITS, {"dropped_reads": reads.dropped})
-                self._handled[chunk.first_template >> READ_BITS] += reads.dropped
+                self._sums.add(_sample_of(chunk), {"dropped_reads": reads.dropped})
                 sent += reads.count
-                # STAR takes the barcode read last.
-                yield replace(reads, mates=reads.mates[::-1]) if has_barcodes else reads
+                yield self._for_aligner(reads)
 
-        for sample, chunks in groupby(arriving, lambda pair: watcher.call_for(pair[0].first_template >> READ_BITS)):
-            sent = reported = 0
-            call = AlignerCall(aligner.work_folder(index=view), self._setup.genome, mates, watcher.aligner_arguments)
-            read_files = partial(watcher.after_call, sample)
-            for records in align(aligner, call, counted(chunks), self._groups, read_files, task, self._job):
+        # An aligner that counts needs a call for each sample. Otherwise all share one.
+        for number, chunks in groupby(arriving, lambda pair: _sample_of(pair[0]) if self._counter else -1):
+            sent = 0
+            reported = 0
+            call = AlignerCall(aligner.work_folder(index=index), self._genome, mates, self._arguments)
+            read_files = partial(self._read_counts, number)
+            for records in align(aligner, call, tallied(chunks), self._read_groups, read_files, task, self._job):
                 reads = AlignedReads(records)
-                batch = Aligned(reads, records if aligner.keeps_unmapped else records.take(reads.is_mapped))
-                self._own_totals.totals.add(batch.samples, aligner.totals(reads))
-                np.add.at(self._handled, batch.samples, 1)
                 reported += len(reads.firsts)
-                yield batch
+                yield AlignedBatch(reads, records if aligner.keeps_unmapped else records.take(reads.is_mapped))
             if reported != sent:
                 raise MpirnaError(
                     f"{aligner.path} was sent {sent:,} reads but reported {reported:,}. "
                     "It must report every read once, with its records side by side. Check its arguments."
                 )
+
+    def _for_aligner(self, reads: Reads) -> Reads:
+        return reads
+
+    def _read_counts(self, number: int, folder: Path) -> None:
+        if self._counter:
+            found = self._counter.read_counts(folder)
+            self._aligner_counts.append((number, {strand: _without_zeros(counts) for strand, counts in found.items()}))
+
+
+def _sample_of(chunk: Chunk) -> int:
+    return chunk.first_template >> READ_BITS
+
+
+def _without_zeros(counts: Counts) -> Counts:
+    seen = np.flatnonzero(counts.table.any(axis=1))
+    return Counts(counts.genes[seen], counts.table[seen], counts.totals)

@@ -3,13 +3,14 @@
 import operator
 import pickle
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
+from mpirna.engine.stage import SampleStage
 from mpirna.errors import MpirnaError, check_balance
 from mpirna.formats.fastq import Reads
 from mpirna.formats.fastq.apart import LanesApart
@@ -20,20 +21,20 @@ from mpirna.formats.state.markers import Settings
 from mpirna.genomics.alignments import unique_bases_of
 from mpirna.genomics.junctions import Junctions, novel_junctions
 from mpirna.genomics.library.figures import library_figures
-from mpirna.genomics.library.sums import Sums
+from mpirna.genomics.sums import Sums
 from mpirna.inputs.own_index import OwnIndex, PatchedIndex
 from mpirna.inputs.sample import DROPS_MATE_NUMBERS, Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.inputs.shared_index import SharedIndex
 from mpirna.options.call import CallOptions
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.runner.stage import SampleStage
+from mpirna.results.tables import Facts
 from mpirna.runtime.batches import Batches, BatchWriter
 from mpirna.runtime.programs import with_one_retry
-from mpirna.stages.align.alignments import AlignmentStage, Keeper
+from mpirna.stages.align.alignments import MAPPING_COLUMNS, AlignmentStage, Keeper
 from mpirna.stages.align.driver import align, crashing_together
 from mpirna.stages.products import Alignments
-from mpirna.stages.reads import ReadScatter
+from mpirna.stages.reads import ReadScatter, alignment_methods
 from mpirna.tools.aligner import AlignerCall
 from mpirna.tools.star import Star
 
@@ -60,7 +61,8 @@ class FoundJunctions:
 class FirstPass(SampleStage):
     """Scatter the reads, and find junctions with STAR's filters off. The ranks' tables are summed and filtered once."""
 
-    name, task, share, marker, only_serves_others = "the first pass", "pass 1", 65, "junctions", True
+    name, task, share, marker, is_intermediate = "the first pass", "pass 1", 65, "junctions", True
+    reads_fastq = True
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
@@ -105,6 +107,8 @@ class SecondPass(AlignmentStage):
     """Align the reads on the index with the new junctions. The alignments stay on the node that made them."""
 
     name, task, share = "alignment", "pass 2", 75
+    reads_fastq = True
+    main_columns = (*MAPPING_COLUMNS, "junctions", "novel_junctions")
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
@@ -159,6 +163,12 @@ class SecondPass(AlignmentStage):
 
         job.world.once(record)
         return alignments
+
+    def methods(self, facts: Mapping[int, Facts]) -> str:
+        whose = "all samples'" if self._setup.options.junctions == "pooled" else "each sample's own"
+        sentences = alignment_methods(self._setup, f" in two passes, the second with {whose} junctions")
+        has_wasp = any(len(self._genotypes.of(number).heterozygous) for number in facts if number in self._tested)
+        return f"{sentences} STAR's WASP filter tested the reads at heterozygous SNPs." if has_wasp else sentences
 
     def _wasp_snps(self, sample: Sample) -> Path | None:
         """The sample's heterozygous ones, if it has any."""

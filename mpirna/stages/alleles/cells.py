@@ -1,31 +1,35 @@
 """`count --sites`: the alleles of each cell, from alignments as they pass or from a BAM file that was kept."""
 
 import gzip
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 
 import numpy as np
 
+from mpirna.engine.group import Group
+from mpirna.engine.stage import Checkpoints, Sink, Stream
 from mpirna.formats import barcodes, cellsnp
 from mpirna.formats.arrays import Ints, Rows
-from mpirna.formats.records import Records
 from mpirna.formats.sites.snps import Snps
+from mpirna.genomics.aligned_batch import READ_BITS, AlignedBatch
 from mpirna.genomics.alleles import pileup
-from mpirna.genomics.tallies import READ_BITS
 from mpirna.inputs.genotypes import prepare_snps
 from mpirna.inputs.setup import Setup
 from mpirna.options.count import CountOptions
+from mpirna.report.methods import file_names
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.results.output_folder import OutputFolder
-from mpirna.runner.stage import Stage
-from mpirna.stages.pileup import AlleleCounter, records_in
-from mpirna.stages.products import Aligned
+from mpirna.results.tables import Facts, Tables
+from mpirna.stages.alleles.counter import TASK, AlleleCounter
+
+_CELL = 1
+"""A sample's entries have the rows site, cell, count and kind."""
+_ENTRIES = "entries"
 
 
-class CountSites(Stage):
-    """A library's checkpoint holds its matrices, and a plate's cell's has its entries as the payload."""
-
+class _CountAlleles(Sink):
     name = "counting alleles"
+    task = TASK
+    share = 1
+    marker = "alleles"
 
     @staticmethod
     def depends_on(options: CountOptions) -> tuple[object, ...]:
@@ -33,67 +37,71 @@ class CountSites(Stage):
 
     def __init__(self, setup: Setup[CountOptions]) -> None:
         super().__init__(setup)
-        vcf = setup.options.sites
-        self.snps = Snps.open(prepare_snps(vcf, "--sites", [], setup.reference, setup.prepared)) if vcf else None
+        assert setup.options.sites
+        self._snps = Snps.open(prepare_snps(setup.options.sites, "--sites", [], setup.reference, setup.prepared))
+        self._is_by_cell = bool(setup.options.layout)
 
-    def write_plate(self, checkpoints: Sequence[Checkpoint], out: OutputFolder) -> None:
-        """For the first rank."""
-        assert self.snps is not None
-        parts = [np.frombuffer(own.require().payload, "<i4").reshape(4, -1) for own in checkpoints]
-        entries = np.hstack([np.empty((4, 0), np.int64), *parts])
-        entries[1] = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
-        files = [out.staged(name) for name in cellsnp.FILES]
-        cellsnp.write_cellsnp(files, entries, [own.place.name for own in checkpoints], self.snps, self._genome)
-        out.publish(*cellsnp.FILES)
+    def start(self, group: Group) -> None:
+        self._counter = AlleleCounter(group.scratch, self._job)
 
+    def add(self, batch: AlignedBatch) -> None:
+        samples = batch.records.templates >> READ_BITS
+        self._counter.add(pileup.observed(batch.records, samples, self._snps, self._genome, self._is_by_cell))
 
-class SiteCounting:
-    """Without --sites it does nothing."""
+    def methods(self, facts: Mapping[int, Facts]) -> str:
+        return f"Alleles were counted per cell at the SNPs of {file_names(self._setup.options.sites)}."
 
-    def __init__(self, snps: Snps | None, checkpoints: Mapping[int, Checkpoint], setup: Setup[CountOptions]) -> None:
-        self._snps, self._checkpoints, self._counter = snps, checkpoints, AlleleCounter(setup.job)
-        self._study, self._genome, self._job = setup.study, setup.genome, setup.job
-        self._by_cell = bool(setup.options.layout)
+    def _finish(self, group: Group) -> None:
+        counts = self._counter.counts()
+        self._job.world.once(self._job.traced("write alleles", lambda: self._save_all(group, counts)))
 
-    def add(self, batch: Aligned) -> None:
-        self._observe(batch.output, batch.output.templates >> READ_BITS)
-
-    def read_back(self, number: int) -> None:
-        """Count a finished sample from its BAM file. Collective."""
-        for records in records_in(self._checkpoints[number].place.result("bam"), self._job):
-            self._observe(records, number)
-        self.save([number])
-
-    def save(self, group: Sequence[int]) -> None:
-        """Once these samples' genes are saved. Collective."""
-        if self._snps is not None:
-            counts = self._counter.counts([*group, *self._study.failed])
-            self._job.world.once(self._job.traced("write alleles", lambda: self._save(group, counts)))
-
-    def _observe(self, records: Records, samples: Ints | int) -> None:
-        if self._snps is not None:
-            self._counter.add(pileup.observed(records, samples, self._snps, self._genome, self._by_cell))
-
-    def _save(self, group: Sequence[int], counts: Rows) -> None:
+    def _save_all(self, group: Group, counts: Rows) -> None:
         counts = counts.compress(counts["kind"] <= pileup.OTHER)
         edges = np.searchsorted(counts["sample"], np.arange(len(self._study.entries) + 1))
-        numbers = [number for number in group if number in self._study.samples]
+        numbers = [sample.number for sample in group.samples]
         uncovered = [number for number in numbers if edges[number] == edges[number + 1]]
         self._study.warn_about(uncovered, "no read covers a SNP of --sites", self._job)
         for number in numbers:
-            own, checkpoint = counts[edges[number] : edges[number + 1]], self._checkpoints[number]
-            entries = np.array([own[name] for name in ("site", "cell", "count", "kind")])
-            if self._by_cell:
-                self._write_library(entries, checkpoint.place.result("filtered/barcodes.tsv.gz"), checkpoint)
-            else:
-                checkpoint.save_alone(payload=entries.astype("<i4").tobytes())
+            rows = counts[edges[number] : edges[number + 1]]
+            self._save(np.array([rows[name] for name in ("site", "cell", "count", "kind")]), group.checkpoints[number])
 
-    def _write_library(self, entries: Ints, called: Path, checkpoint: Checkpoint) -> None:
-        assert self._snps is not None
-        lines = gzip.decompress(called.read_bytes())
+    def _save(self, entries: Ints, checkpoint: Checkpoint) -> None:
+        raise NotImplementedError
+
+
+class CountPlateAlleles(_CountAlleles):
+    """Each sample is a cell. Its checkpoint holds its entries, and all cells share one set of matrices."""
+
+    merged_outputs = cellsnp.FILES
+
+    def finish(self, group: Group, reads: Stream) -> None:
+        self._finish(group)
+
+    def write_merged(self, checkpoints: Checkpoints, tables: Tables) -> None:
+        parts = [checkpoint.arrays()[_ENTRIES] for checkpoint in checkpoints.values()]
+        entries = np.hstack([np.empty((4, 0), np.int64), *parts])
+        entries[_CELL] = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
+        names = [checkpoint.place.name for checkpoint in checkpoints.values()]
+        cellsnp.write_cellsnp(list(map(tables.out.staged, cellsnp.FILES)), entries, names, self._snps, self._genome)
+        tables.out.publish(*cellsnp.FILES)
+
+    def _save(self, entries: Ints, checkpoint: Checkpoint) -> None:
+        checkpoint.save_alone(arrays={_ENTRIES: entries.astype(np.int32)})
+
+
+class CountCellAlleles(_CountAlleles):
+    """Each sample is a droplet library, and gets matrices of the cells that were called in it."""
+
+    outputs = cellsnp.FILES
+
+    def finish(self, group: Group, reads: Stream, called_cells: Group) -> None:
+        self._finish(group)
+
+    def _save(self, entries: Ints, checkpoint: Checkpoint) -> None:
+        lines = gzip.decompress(checkpoint.place.result("filtered/barcodes.tsv.gz").read_bytes())
         cells = barcodes.of_lines(lines)
-        entries = entries[:, np.isin(entries[1], cells)]
-        entries[1] = np.searchsorted(cells, entries[1])
+        entries = entries[:, np.isin(entries[_CELL], cells)]
+        entries[_CELL] = np.searchsorted(cells, entries[_CELL])
         files = list(map(checkpoint.place.staged, cellsnp.FILES))
         cellsnp.write_cellsnp(files, entries, lines.decode().split(), self._snps, self._genome)
         checkpoint.save_alone(staged=cellsnp.FILES)

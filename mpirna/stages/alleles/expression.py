@@ -1,8 +1,9 @@
 """`--ase`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import compress
 
+from mpirna.engine.stage import SampleStage
 from mpirna.formats.arrays import Rows
 from mpirna.formats.sites.snps import Genotypes
 from mpirna.formats.state.markers import Settings
@@ -16,9 +17,11 @@ from mpirna.inputs.reference import read_genes
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.options.call import CallOptions
+from mpirna.report.methods import file_names
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.runner.stage import SampleStage
-from mpirna.stages.pileup import TASK, AlleleCounter, records_in
+from mpirna.results.tables import Facts
+from mpirna.stages.alleles.counter import TASK, AlleleCounter
+from mpirna.stages.streams import records_in
 from mpirna.tools.counter import BaseCounter
 
 TRUSTED_QUALITY, REPORTED_RATE = 20, 0.05
@@ -31,6 +34,7 @@ class AlleleExpression(SampleStage):
     """It counts alleles in the sample's BAM file, at the given heterozygous sites or else at those that were called."""
 
     name, task, share, marker, outputs = "allele-specific expression", TASK, 1, "alleles", (_SITES, _GENES)
+    qc_columns = ("ase_*",)
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
@@ -55,16 +59,23 @@ class AlleleExpression(SampleStage):
         return suffix == _SITES or bool(self._genes)
 
     def run(self, sample: Sample, checkpoint: Checkpoint, bam: Checkpoint, calls: Checkpoint) -> None:
-        job, counter, _ = self._job, AlleleCounter(self._job), self._known_sites()
+        job, counter, _ = self._job, AlleleCounter(self._job.scratch_of(sample.number), self._job), self._known_sites()
         snps = job.world.once(job.traced(self.task, lambda: self._sites(sample, calls)))
-        for records in records_in(bam.place.result("bam"), job):
+        for records in records_in(bam.place.result("bam"), TASK, job):
             # WASP's verdict is 1 for a read that aligns alike with either allele. Reads away from the sites have none.
             is_fair = _alignments.tag_values(records.data, records.offsets, b"vW") <= 1
             counter.add(
                 pileup.observed(records if is_fair.all() else records.take(is_fair), sample.number, snps, self._genome)
             )
-        counts = counter.counts([sample.number])
+        counts = counter.counts()
         job.world.once(job.traced(self.task, lambda: self._write(sample, checkpoint, snps, counts)))
+
+    def methods(self, facts: Mapping[int, Facts]) -> str:
+        with_genotypes = sum(number in self._given.names for number in facts)
+        sites = [f"of {file_names(self._setup.options.genotypes)}"] if with_genotypes else []
+        sites += ["that were called"] if with_genotypes < len(facts) else []
+        which = ", or else those ".join(sites)
+        return f"Allelic imbalance was tested with a beta-binomial model at the heterozygous SNPs {which}."
 
     def _sites(self, sample: Sample, calls: Checkpoint) -> Genotypes:
         if sample.number in self._given.names:

@@ -1,35 +1,42 @@
 """`--identity`: all samples' alleles at the SNPs that any of them has, compared two by two."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from io import BytesIO
 
 import numpy as np
 
+from mpirna.engine.group import Group
+from mpirna.engine.stage import Checkpoints, CohortStage, shared_checkpoint
 from mpirna.formats.arrays import Floats, Ints
 from mpirna.formats.files import refreshed
 from mpirna.formats.sites.snps import HOM_ALT, HOM_REF, MISSING, Genotypes, Snps
 from mpirna.formats.state.markers import Settings
 from mpirna.formats.vcf import Vcf
 from mpirna.genomics.alleles import identity, pileup
-from mpirna.genomics.alleles.identity import Evidence
+from mpirna.genomics.alleles.identity import DIFFERENT, SAME, Evidence
 from mpirna.genomics.calling.own_snps import passing_snps
 from mpirna.inputs.genotypes import individual_of
 from mpirna.inputs.setup import CallSetup
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.results.identity import Identities
-from mpirna.runner.stage import CohortStage
-from mpirna.stages.pileup import TASK, AlleleCounter, records_in
-from mpirna.stages.products import Cohort, Member
+from mpirna.results.tables import Facts, Tables
+from mpirna.stages.alleles.counter import TASK, AlleleCounter
+from mpirna.stages.products import CALLS_MARKER, Member, members_of
+from mpirna.stages.streams import records_in
 
 MOST_SITES, FEWEST_SITES, MOST_COUNTS = 50_000, 5000, 25_000_000
 """A large cohort gets fewer, since the first rank holds all samples' counts."""
 _FILE = "identity.npz"
+_TABLE = "identity.csv"
 _EDITS = (b"AG", b"TC")
 
 
 class CompareSamples(CohortStage):
     name, task, share, marker = "comparing samples", TASK, 1, "identity"
+    reads_results_of = CALLS_MARKER
+    merged_outputs = (_TABLE,)
+    qc_columns = ("contamination", "genotypes_verdict")
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
@@ -39,8 +46,10 @@ class CompareSamples(CohortStage):
     def of_all_samples(self) -> Settings:
         return {"--genotypes": [self._given.setting_of(number) for number in self._given.names] or None}
 
-    def run(self, cohort: Cohort, checkpoint: Checkpoint) -> None:
-        job, members, _ = self._job, _with_reads(cohort), self._known_sites()
+    def run(self, group: Group, checkpoint: Checkpoint) -> None:
+        job = self._job
+        members = [member for member in members_of(group) if member.gathered]
+        self._known_sites()
         panel = job.world.once(job.traced(self.task, lambda: self._panel(members)))
         found = [self._count(member, panel) for member in members]
 
@@ -58,11 +67,30 @@ class CompareSamples(CohortStage):
 
         job.world.once(job.traced("compare samples", record))
 
-    def results(self, cohort: Cohort, checkpoint: Checkpoint) -> Identities:
+    def facts(self, checkpoints: Checkpoints, earlier: Mapping[int, Facts]) -> Mapping[int, Facts]:
+        self._identities = self._read_identities(shared_checkpoint(checkpoints))
+        return self._identities.facts()
+
+    def write_merged(self, checkpoints: Checkpoints, tables: Tables) -> None:
+        identities = self._identities
+        identities.write(tables.out.staged(_TABLE))
+        tables.out.publish(_TABLE)
+        if len(identities.numbers) > 1:
+            verdicts = np.array(identities.verdicts)
+            tables.relations["identity"] = np.select([verdicts == SAME, verdicts == DIFFERENT], [1.0, 0.0], np.nan)
+            tables.relations["identified"] = np.searchsorted(list(checkpoints), identities.numbers).astype(float)
+
+    def methods(self, facts: Mapping[int, Facts]) -> str:
+        if not self._identities.numbers:
+            return ""
+        return "Identity and contamination were estimated from the alleles at the called SNPs."
+
+    def _read_identities(self, checkpoint: Checkpoint) -> Identities:
         """The sheet's individuals come in only here, so that correcting them counts nothing again."""
         evidence: Floats = np.load(BytesIO(checkpoint.read(checkpoint.place.state / _FILE)))
-        members, facts = _with_reads(cohort), checkpoint.require().facts
-        numbers, names = [member.number for member in members], [member.name for member in members]
+        facts = checkpoint.require().facts
+        numbers = [number for number, sample in self._study.samples.items() if not sample.gvcf]
+        names = [self._study.entries[number].name for number in numbers]
         individuals = [self._individuals[number] for number in numbers]
         return Identities(numbers, names, individuals, Evidence(*evidence), facts["contamination"], facts["genotypes"])
 
@@ -84,13 +112,13 @@ class CompareSamples(CohortStage):
     def _count(self, member: Member, panel: Snps) -> tuple[Ints, Ints]:
         """On the first rank: its counts at the panel, and rows of (REF, ALT, the given genotype's ALT alleles)."""
         assert member.gathered
-        job, counter, given = self._job, AlleleCounter(self._job), self._given
+        job, counter, given = self._job, AlleleCounter(self._job.node_scratch, self._job), self._given
         has_genotypes, checked = member.number in given.names, np.empty((0, 3), np.int64)
         genotypes = cache(lambda: given.of(member.number))
         snps = job.world.once(lambda: _joined(panel, genotypes())) if has_genotypes else panel
-        for records in records_in(member.gathered.place.result("bam"), job):
+        for records in records_in(member.gathered.place.result("bam"), TASK, job):
             counter.add(pileup.observed(records, member.number, snps, self._genome))
-        found = counter.counts([member.number])
+        found = counter.counts()
         if not job.world.is_first:
             return checked, checked
         counts = pileup.by_site(found, len(snps))[:, [pileup.REF, pileup.ALT]]
@@ -110,10 +138,6 @@ def _joined(panel: Snps, given: Genotypes) -> Snps:
 
 def _changes(snps: Snps) -> Ints:
     return snps.sites << 8 | snps.alts
-
-
-def _with_reads(cohort: Cohort) -> list[Member]:
-    return [member for member in cohort.members if member.gathered]
 
 
 def _unnamed(changes: Ints) -> Snps:

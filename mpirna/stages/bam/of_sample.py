@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mpirna.engine.stage import SampleStage
 from mpirna.errors import check_balance
 from mpirna.formats.arrays import Ints
 from mpirna.formats.records import Records
@@ -10,7 +11,6 @@ from mpirna.genomics.preparation.duplicate_metrics import duplicate_share, metri
 from mpirna.genomics.survey import Survey
 from mpirna.inputs.sample import Sample
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.runner.stage import SampleStage
 from mpirna.stages.bam.parted import PartedBam, write_bams
 from mpirna.stages.products import Marked, Pieces, Recalibrator
 
@@ -26,6 +26,7 @@ class WriteBam(_BamStage):
 
     name, task, share, marker = "the BAM file", "sort BAM", 5, "duplicates"
     outputs = ("duplicates.txt", "bam", "bam.bai", "bam.csi")
+    main_columns = ("duplicate_share",)
 
     def run(self, sample: Sample, checkpoint: Checkpoint, marked: Marked) -> Checkpoint:
         bam, own = self._planned(sample, checkpoint, "bam", marked.survey), tally(Records.join([]), sample.groups)

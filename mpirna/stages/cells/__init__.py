@@ -1,5 +1,9 @@
-"""Droplet libraries: the molecules of each cell and gene, as STARsolo counts them."""
+"""Droplet libraries: the molecules of each cell and gene, as STARsolo counts them.
 
-from mpirna.stages.cells.stage import CountCells
+The modules that need SciPy are imported only where they are used, since that would slow the start of every other run.
+"""
 
-__all__ = ["CountCells"]
+from mpirna.stages.cells.counting import CountCells
+from mpirna.stages.cells.tagging import TagReads
+
+__all__ = ["CountCells", "TagReads"]

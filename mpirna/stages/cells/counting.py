@@ -1,192 +1,215 @@
-"""Reads wait on scratch until their library is aligned. Barcodes are then corrected, and a shuffle by cell follows."""
+"""Counting the molecules of each cell and gene. Barcodes are corrected, and a shuffle by cell follows."""
 
-import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
+from mpirna.engine.group import Group
+from mpirna.engine.stage import Checkpoints, Stream
 from mpirna.errors import MpirnaError, check_balance
-from mpirna.formats import barcodes
 from mpirna.formats.arrays import Ints, Rows
-from mpirna.formats.records import Records
-from mpirna.genomics.aligned_reads import AlignedReads
+from mpirna.formats.star_index import StarIndex
+from mpirna.formats.state.markers import Settings
+from mpirna.genomics.aligned_batch import AlignedBatch
 from mpirna.genomics.molecules import spread
-from mpirna.genomics.molecules.barcode_list import AMBIGUOUS, BarcodeList, ExactReads
-from mpirna.genomics.molecules.collapsing import READS, Molecules, reads_of
-from mpirna.genomics.molecules.droplet_reads import NO_GENE, DropletReads
-from mpirna.genomics.tallies import READ_BITS, SparseCounts
+from mpirna.genomics.molecules.barcode_list import AMBIGUOUS
+from mpirna.genomics.molecules.collapsing import READS, MatrixParts, Molecules, reads_of
+from mpirna.genomics.molecules.droplet_reads import NO_GENE
+from mpirna.genomics.organelles import mito_contigs
+from mpirna.genomics.sums import total_in
+from mpirna.inputs.barcode_reads import check_barcode_reads
 from mpirna.inputs.sample import Sample
-from mpirna.inputs.setup import Setup
-from mpirna.inputs.tagged_reads import FIX_FOR_CELL_TAGS
-from mpirna.options.chemistry import Layout
+from mpirna.inputs.setup import CountSetup
+from mpirna.inputs.tagged_reads import FIX_FOR_CELL_TAGS, check_cell_tags
 from mpirna.options.count import CountOptions
-from mpirna.results.checkpoints import Place
-from mpirna.runtime.batches import Batches, BatchWriter, each_bucket, records_in, shuffle_records, shuffle_rows
-from mpirna.stages.cells.matrices import CellFigures, Matrices, Parts
-from mpirna.stages.products import Aligned, Keep, Tally
-from mpirna.tools.star_solo import tagging_arguments
+from mpirna.results.tables import Facts, Tables
+from mpirna.runtime.batches import Batches, each_bucket, shuffle_rows
+from mpirna.stages import strandedness
+from mpirna.stages.cells.libraries import DropletSink
+from mpirna.tools.star_solo import shortest_cdna
 
-CellsOf = Callable[[Rows], Ints]
-"""From a library's rows to their corrected barcodes, which are above zero where there is one."""
-
-
-@dataclass
-class _Waiting:
-    """This rank's share of one library."""
-
-    rows: BatchWriter
-    records: BatchWriter
-    reads: int = 0
+MIN_VALID_BARCODE_SHARE = 0.5
+_MATRIX_FILES = ("matrix.mtx.gz", "features.tsv.gz", "barcodes.tsv.gz")
 
 
-class CellCounting:
-    def __init__(
-        self,
-        setup: Setup[CountOptions],
-        layout: Layout,
-        listed: BarcodeList | None,
-        keep: Keep,
-        place_of: Callable[[Sample], Place],
-    ) -> None:
-        options, self._study, self._job = setup.options, setup.study, setup.job
-        self._layout, self._listed, self._keep = layout, listed, keep
-        self._tags_reads = options.keep_bam or options.sites
-        strand = options.implied_strandedness or str(options.strandedness)
-        self.aligner_arguments: Sequence[str] = tagging_arguments(
-            layout.barcode, layout.umi, strand, options.introns, options.star_args
-        )
-        self._figures = CellFigures(len(setup.study.entries))
-        self.tallies: list[Tally] = [self._figures]
-        self._matrices = Matrices(setup, len(layout.barcode), listed, self._figures, place_of)
-        self._reads = DropletReads(len(layout.barcode), len(layout.umi), self._matrices.rows_of_genes)
-        folders = {number: self._job.scratch_of(number) for number in self._study.samples}
-        self._waiting = {
-            number: _Waiting(BatchWriter(folder / "rows", self._job), BatchWriter(folder / "records", self._job))
-            for number, folder in folders.items()
+class CountCells(DropletSink):
+    name = "counting cells"
+    task = "collapse UMIs"
+    share = 5
+    marker = "cells"
+    outputs = tuple(f"{folder}/{name}" for folder in ("raw", "filtered") for name in _MATRIX_FILES)
+    merged_outputs = ("counts.h5ad", "cells_mqc.json")
+    main_columns = (
+        "counted_reads",
+        "genes_detected",
+        *strandedness.COLUMNS,
+        "cells",
+        "molecules",
+        "valid_barcode_share",
+        "saturation",
+        "reads_in_cells_share",
+        "median_*",
+    )
+
+    @staticmethod
+    def depends_on(options: CountOptions) -> tuple[object, ...]:
+        barcodes = options.chemistry, options.barcode_layout, options.whitelist
+        return options.gtf, *barcodes, options.introns, options.strandedness
+
+    def __init__(self, setup: CountSetup) -> None:
+        self._star = setup.aligner
+        super().__init__(setup)
+        setup.study.examine(lambda number: self._check(setup.study.samples[number]), setup.job)
+        genes = setup.study.genes.numbers_on(setup.genome)
+        awkward_gene = next(filter(re.compile(r"[ ;=]").search, genes), None)
+        if setup.has_fastq and awkward_gene:
+            raise MpirnaError(
+                f"{setup.options.gtf}: STAR cuts a gene ID such as {awkward_gene!r} at a space, ; or =. Rename them."
+            )
+        if setup.index_folder:
+            StarIndex(setup.index_folder).same_genes(genes, "Build the index with this GTF file.")
+
+    def also_depends_on(self, sample: Sample) -> Settings:
+        return self._setup.version_of("STAR") | self._setup.reference.cds_settings
+
+    def add(self, batch: AlignedBatch) -> None:
+        first_sample = int(batch.samples[0])
+        if not self._study.entries[first_sample].is_aligned:
+            self._put_rows(self._droplet_reads.as_sequenced(batch.reads), batch)
+        elif first_sample in self._study.samples:
+            with self._study.noting_faults(first_sample):
+                self._put_rows(self._imported_rows(batch), batch)
+
+    def finish(self, group: Group, reads: Stream) -> Group:
+        from mpirna.stages.cells.matrices import Matrices
+
+        self._study.agree_on_faults(self._job)
+        matrices = Matrices(self._setup, len(self._layout.barcode), self._sums)
+        for sample in group.samples:
+            rows, read_count = self._take_rows(sample)
+            parts = self._count(sample, rows, read_count)
+            if sample.aligned and read_count and not self._job.world.combine(sum(len(part[1]) for part in parts), max):
+                cause = f"{sample.first_file}: no read has a cell, a UMI and a gene. {FIX_FOR_CELL_TAGS}"
+                self._study.fail(sample.number, cause)
+            else:
+                place = group.checkpoints[sample.number].place
+                matrices.add(sample.number, parts, list(map(place.staged, self.outputs)))
+        matrices.write()
+
+        def save(sample: Sample, sums: Mapping[str, Ints]) -> None:
+            group.checkpoints[sample.number].save_alone(_facts_in(sums), staged=self.outputs)
+
+        group.add_up(self._sums, save)
+        return group
+
+    def facts(self, checkpoints: Checkpoints, earlier: Mapping[int, Facts]) -> Mapping[int, Facts]:
+        """The evidence for strandedness is among the facts of library QC."""
+        facts = {number: {**earlier[number], **found} for number, found in super().facts(checkpoints, earlier).items()}
+        decisions = strandedness.decisions_for(facts, self._setup)
+        strandedness.warn_of_doubts(decisions, self._setup)
+        with_reads = [number for number in facts if facts[number]["input_reads"]]
+        warnings = {
+            "no reads, and so no cells": [number for number in facts if not facts[number]["input_reads"]],
+            "no read was counted in any gene": [number for number in with_reads if not facts[number]["counted_reads"]],
+            "under half of the reads have a valid barcode and UMI": [
+                number for number in with_reads if (facts[number]["valid_barcode_share"] or 0) < MIN_VALID_BARCODE_SHARE
+            ],
         }
+        for warning, numbers in warnings.items():
+            self._study.warn_about(numbers, warning, self._job)
+        return {number: facts[number] | strandedness.facts_of(decisions[number]) for number in facts}
 
-    def call_for(self, sample: int) -> None:
-        return None
+    def recorded(self, facts: Facts) -> Mapping[str, object]:
+        return {"barcode_ranks": facts["barcode_ranks"]}
 
-    def after_call(self, sample: int | None, folder: Path) -> None:
-        """STAR counts nothing."""
+    def write_merged(self, checkpoints: Checkpoints, tables: Tables) -> None:
+        from mpirna.results.cell_tables import write_cell_tables
 
-    def between_chunks(self) -> None:
-        """Nothing can be counted before a library's last read."""
+        mitochondria = mito_contigs(self._genome.names, self._setup.options.mito_contigs)
+        write_cell_tables(self._setup.cell_genes, mitochondria, tables, *map(tables.out.staged, self.merged_outputs))
+        tables.out.publish(*self.merged_outputs)
 
-    def decide(self, strandedness: Mapping[int, str]) -> None:
-        """STAR was given the chemistry's."""
+    def methods(self, facts: Mapping[int, Facts]) -> str:
+        options = self._setup.options
+        sentences = []
+        if any(self._study.samples[number].lanes for number in facts):
+            kit = options.barcode_layout or options.chemistry
+            sentences.append(
+                f"Reads of {kit} libraries were assigned to {'whole genes' if options.introns else 'exons'}. Barcodes "
+                "were corrected and UMIs collapsed with mpirna's implementation of STARsolo's rules for matching "
+                "Cell Ranger."
+            )
+        star = self._setup.named(self._star.program)
+        sentences.append(f"Molecules were counted per barcode, and cells called with EmptyDrops_CR of {star}.")
+        return " ".join(sentences)
 
-    def add(self, batch: Aligned) -> None:
-        samples = batch.samples
-        if (sample := self._study.samples.get(int(samples[0]))) and sample.aligned:
-            with self._study.noting_faults(sample.number):
-                self._put(self._imported(batch), samples)
-            return self._keep(batch)
-        self._put(self._reads.as_sequenced(batch.reads), samples)
-        owners = batch.output.templates >> READ_BITS
-        for number in np.unique(owners).tolist() if self._tags_reads else ():
-            self._waiting[number].records.put(batch.output.take(owners == number).to_bytes())
+    def _check(self, sample: Sample) -> None:
+        options = self._setup.options
+        chemistry = None if options.barcode_layout else options.chemistry
+        for lane in sample.lanes:
+            # A script may be what gives the reads their layout.
+            if not lane.is_empty and not (options.preprocess and lane.is_paired):
+                check_barcode_reads(lane, self._layout, self._barcode_list, chemistry, shortest_cdna(options.star_args))
+        for aligned_lane in sample.aligned:
+            check_cell_tags(aligned_lane.file)
+            if options.introns:
+                raise MpirnaError(f"{aligned_lane.file.path}: its reads have their genes already. Leave out --introns.")
 
-    def finish(self, group: Sequence[int]) -> SparseCounts:
-        """The counts are each gene's reads in all barcodes together."""
-        counts, study = SparseCounts(), self._study
-        study.agree_on_faults(self._job)
-        for sample in (study.samples[number] for number in group if number in study.samples):
-            waiting = self._waiting[sample.number]
-            batches = waiting.rows.take_all(lambda data: np.frombuffer(data, self._reads.row))
-            reads, cells_of = self._job.world.combine(waiting.reads, operator.add), self._corrector(sample, batches)
-            of_genes, parts = self._count(sample, batches, reads, cells_of)
-            if sample.aligned and reads and not self._job.world.combine(sum(len(own) for _, own in parts), max):
-                study.fail(
-                    sample.number, f"{sample.first_file}: no read has a cell, a UMI and a gene. {FIX_FOR_CELL_TAGS}"
-                )
-                continue
-            counts.add(sample.number, self._matrices.genes, of_genes)
-            self._matrices.add(sample, parts)
-            if self._tags_reads and sample.lanes:
-                self._tag(waiting.records.take_all(Records.from_bytes), reads, cells_of)
-        self._matrices.write()
-        return counts
-
-    def _put(self, rows: Rows, samples: Ints) -> None:
-        for number in np.unique(samples).tolist():
-            self._waiting[number].rows.put((own := rows[samples == number]).tobytes())
-            self._waiting[number].reads += len(own)
-
-    def _imported(self, batch: Aligned) -> Rows:
-        rows = self._reads.as_corrected(batch.reads)
-        if self._listed and (self._listed.places_of(rows["barcode"][rows["barcode"] > 0]) < 0).any():
+    def _imported_rows(self, batch: AlignedBatch) -> Rows:
+        rows = self._droplet_reads.as_corrected(batch.reads)
+        codes = rows["barcode"][rows["barcode"] > 0]
+        if self._barcode_list and (self._barcode_list.places_of(codes) < 0).any():
             raise MpirnaError("it has barcodes that --whitelist lacks. Give the right list, or none.")
         return rows
 
-    def _corrector(self, sample: Sample, batches: Batches[Rows]) -> CellsOf:
-        if not (listed := self._listed) or sample.aligned:
-            return lambda rows: np.where(barcodes.has_n(rows["barcode"]), 0, rows["barcode"])
-
-        def add(exact: ExactReads, rows: Rows) -> None:
-            places = listed.places_of(rows["barcode"])
-            np.add.at(exact, places[places >= 0], np.uint32(1))
-
-        exact = batches.reduce("count barcodes", np.zeros(len(listed.codes), np.uint32), add)
-        return lambda rows: listed.corrected(rows["barcode"], rows["qualities"], exact)
-
-    def _count(self, sample: Sample, batches: Batches[Rows], reads: int, cells_of: CellsOf) -> tuple[Ints, Parts]:
-        """Each gene's reads, and this rank's parts of the matrix."""
-        job, count, account = self._job, self._bucket_count(reads), np.zeros(2, np.int64)
+    def _count(self, sample: Sample, batches: Batches[Rows], read_count: int) -> MatrixParts:
+        """Return this rank's parts of the library's matrix. Collective."""
+        job = self._job
+        cells_of = self._corrector(sample, batches)
+        bucket_count = self._bucket_count(read_count)
+        account = np.zeros(2, np.int64)
 
         def assigned() -> Iterator[tuple[Ints, Rows]]:
             for rows in batches.each("correct barcodes", last_use=True):
-                own, _ = reads_of(cells := cells_of(rows), rows)
+                cells = cells_of(rows)
+                assigned_reads, _ = reads_of(cells, rows)
                 # STARsolo does not weigh the candidates of a read that has no gene.
                 is_valid = (cells > 0) | ((cells == AMBIGUOUS) & (rows["gene"] == NO_GENE))
-                self._figures.totals.add(sample.number, {"valid_barcode_reads": is_valid.sum()})
-                account[:] += len(rows), len(own)
-                yield spread(own["cell"], count), own
+                self._sums.add(sample.number, {"valid barcodes": is_valid.sum()})
+                account[:] += len(rows), len(assigned_reads)
+                yield spread(assigned_reads["cell"], bucket_count), assigned_reads
 
-        buckets, parts = shuffle_rows(job, "cells", assigned(), count), []
-        of_genes = np.zeros(len(self._matrices.genes), np.int64)
-        for bucket in each_bucket(job, "collapse UMIs", buckets):
+        buckets = shuffle_rows(job, "cells", assigned(), bucket_count)
+        parts = []
+        reads_by_gene = np.zeros(len(self._setup.cell_genes), np.int64)
+        for bucket in each_bucket(job, self.task, buckets):
             molecules = Molecules(np.frombuffer(buckets.rows(bucket), READS), corrects=bool(sample.lanes))
-            np.add.at(of_genes, molecules.genes, molecules.reads)
+            np.add.at(reads_by_gene, molecules.genes, molecules.reads)
             job.trace.count(int(molecules.reads.sum()))
             parts.append(molecules.matrix())
-        (seen, sent), of_genes = job.world.combine(account, np.add).tolist(), job.world.combine(of_genes, np.add)
-        check_balance(f"{sample.name}'s barcodes", {"reads were aligned": reads, "corrected": seen})
-        check_balance(f"{sample.name}'s cells", {"reads had a cell and a gene": sent, "were counted": of_genes.sum()})
-        return of_genes, parts
+        self._sums.add(sample.number, {"reads by gene": reads_by_gene})
 
-    def _tag(self, batches: Batches[Records], reads: int, cells_of: CellsOf) -> None:
-        """A second shuffle by cell, of whole records, which then get their CB and UB."""
-        count, barcode_bases, umi_bases = (
-            self._bucket_count(4 * reads),
-            len(self._layout.barcode),
-            len(self._layout.umi),
-        )
+        corrected, sent = job.world.combine(account, np.add).tolist()
+        counted = job.world.combine(reads_by_gene.sum(), np.add)
+        check_balance(f"{sample.name}'s barcodes", {"reads were aligned": read_count, "corrected": corrected})
+        check_balance(f"{sample.name}'s cells", {"reads had a cell and a gene": sent, "were counted": counted})
+        return parts
 
-        def described(records: Records) -> tuple[Rows, Ints, Ints]:
-            """The reads' rows and cells, and each record's read."""
-            aligned = AlignedReads(records)
-            rows = self._reads.as_sequenced(aligned)
-            return rows, cells_of(rows), np.repeat(np.arange(len(rows)), aligned.sum(np.ones(len(records))))
 
-        def route(records: Records) -> tuple[Records, Ints]:
-            _, cells, read = described(records)
-            return records, spread(np.where(cells[read] > 0, cells[read], records.templates), count)
-
-        buckets = shuffle_records(self._job, "tags", batches.each("shuffle cells", last_use=True), route, [1.0] * count)
-        for bucket in each_bucket(self._job, "tag reads", buckets):
-            if len(records := records_in(buckets, bucket)):
-                rows, cells, read = described(records := records.take(np.argsort(records.ordinals)))
-                (own, is_assigned), umis = reads_of(cells, rows), rows["umi"].copy()
-                umis[is_assigned] = Molecules(own, corrects=True).umis_of_reads()
-                cell_tags = barcodes.as_text(np.maximum(cells, 0), barcode_bases, b"CBZ", b"\0")
-                tags = np.hstack([cell_tags, barcodes.as_text(umis, umi_bases, b"UBZ", b"\0")])
-                lengths = np.where(umis > 0, tags.shape[1], cell_tags.shape[1]) * (cells > 0)
-                tagged = records.with_tags(tags[read], lengths[read])
-                self._keep(Aligned(AlignedReads(tagged), tagged))
-
-    def _bucket_count(self, reads: int) -> int:
-        return max(reads // self._job.limits.duplicate_bucket_records, self._job.world.size)
+def _facts_in(sums: Mapping[str, Ints]) -> dict[str, Any]:
+    """Return a library's facts, from what its ranks and the writer of its matrices have summed."""
+    facts: dict[str, Any] = {
+        name: total_in(sums, name) for name in ("cells", "molecules", "median_molecules", "median_genes")
+    }
+    aligned = total_in(sums, "aligned reads")
+    counted = int(sums["reads by gene"].sum())
+    return facts | {
+        "counted_reads": counted,
+        "genes_detected": int(np.count_nonzero(sums["reads by gene"])),
+        "valid_barcode_share": total_in(sums, "valid barcodes") / aligned if aligned else None,
+        "saturation": 1 - facts["molecules"] / counted if counted else None,
+        "reads_in_cells_share": total_in(sums, "reads in cells") / counted if counted else None,
+        "barcode_ranks": np.column_stack([sums["plotted ranks"], sums["molecules at those ranks"]]).tolist(),
+    }

@@ -1,6 +1,6 @@
-"""Counting reads in genes and exons."""
+"""Counting reads in genes and exons, and Picard's metrics of them."""
 
-from mpirna.stages.counts.fragments import EXONS, GENES, CountFragments
-from mpirna.stages.counts.genes import CountGenes
+from mpirna.stages.counts.genes import CountFragments, CountGenes
+from mpirna.stages.counts.rna_metrics import RnaMetrics
 
-__all__ = ["EXONS", "GENES", "CountFragments", "CountGenes"]
+__all__ = ["CountFragments", "CountGenes", "RnaMetrics"]

@@ -1,17 +1,21 @@
 """The three stages. `--prepare` chooses the engine that does their work."""
 
+from collections.abc import Mapping
+
+from mpirna.engine.stage import SampleStage
 from mpirna.formats.records import Records
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.preparation.duplicates import Duplicates, flag_duplicates
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.options.call import CallOptions
+from mpirna.report.methods import file_names
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.runner.stage import SampleStage
+from mpirna.results.tables import Facts
 from mpirna.stages.prepare.native import NativeEngine
 from mpirna.stages.prepare.stock import StockEngine
 from mpirna.stages.products import Alignments, Marked, Pieces, Recalibrator
-from mpirna.stages.umis import find_umi_duplicates, umi_settings
+from mpirna.stages.umis import UMI_METHODS, find_umi_duplicates, umi_settings
 
 _TABLE = "recal.table"
 
@@ -26,6 +30,12 @@ class _Preparation(SampleStage):
         self._version = setup.version_of("GATK") if self._by_gatk else {}
         self.share = 50 if self._by_gatk else 3
 
+    def _done_with(self, tools: str) -> str:
+        """Return the end of a sentence of methods."""
+        if self._by_gatk:
+            return f"with {tools} of {self._setup.named('GATK')}."
+        return f"with mpirna's implementation of the rules of GATK's {tools}."
+
 
 class MarkDuplicates(_Preparation):
     """The reads' 5' ends are shuffled, and one bit a pair comes back."""
@@ -36,10 +46,6 @@ class MarkDuplicates(_Preparation):
     def depends_on(options: CallOptions) -> tuple[object, ...]:
         umis = options.umi_pattern, options.umi_pattern2, options.umi_in_name, options.umi_tag
         return options.prepare, options.markduplicates_args, *umis
-
-    def __init__(self, setup: CallSetup) -> None:
-        super().__init__(setup)
-        self._setup = setup
 
     def also_depends_on(self, sample: Sample) -> Settings:
         return self._version | umi_settings(sample, self._setup.options)
@@ -60,7 +66,14 @@ class MarkDuplicates(_Preparation):
             flag_duplicates(records, duplicates.bits)
             return records
 
-        return Marked(alignments.batches.map(flagged), alignments.survey, duplicates.optical)
+        return Marked(sample.number, alignments.batches.map(flagged), alignments.survey, duplicates.optical)
+
+    def methods(self, facts: Mapping[int, Facts]) -> str:
+        with_umis = sum(bool(self._study.samples[number].umis) for number in facts)
+        if with_umis == len(facts):
+            return UMI_METHODS
+        subject = f"{UMI_METHODS} In samples without UMIs, they" if with_umis else "Duplicates"
+        return f"{subject} were marked {self._done_with('MarkDuplicates')}"
 
 
 class SplitReads(_Preparation):
@@ -78,6 +91,9 @@ class SplitReads(_Preparation):
 
     def run(self, sample: Sample, checkpoint: Checkpoint, marked: Marked) -> Pieces:
         return Pieces(self._engine.split(sample, marked), marked.survey)
+
+    def methods(self, facts: Mapping[int, Facts]) -> str:
+        return f"Reads were split at introns {self._done_with('SplitNCigarReads')}"
 
 
 class Recalibrate(_Preparation):
@@ -112,6 +128,13 @@ class Recalibrate(_Preparation):
         file = checkpoint.place.result(_TABLE)
         table = self._job.world.once(lambda: checkpoint.read(file).decode() if self._has_sites else "")
         return self._recalibrator(sample, table)
+
+    def methods(self, facts: Mapping[int, Facts]) -> str:
+        known_sites = self._setup.options.known_sites
+        if not known_sites:
+            return ""
+        how = self._done_with("BaseRecalibrator and ApplyBQSR")
+        return f"Base qualities were recalibrated against {file_names(*known_sites)}, {how}"
 
     def _recalibrator(self, sample: Sample, table: str) -> Recalibrator:
         return self._engine.recalibrator(sample, table) if table else lambda pieces: pieces

@@ -1,19 +1,21 @@
 """HaplotypeCaller on shards, each a task that a rank can do on the side."""
 
 import shutil
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from mpirna.engine.parts import Parts
+from mpirna.engine.stage import SampleStage
 from mpirna.errors import MpirnaError
 from mpirna.formats.arrays import Ints
 from mpirna.formats.bam import ReadGroup, convert_to_bam, index_bam, read_bam, sorted_header, write_bam
 from mpirna.formats.records import Records
 from mpirna.formats.sites.bed import THOUSANDS_SETTING
-from mpirna.formats.state.call_journal import CALLS, CallJournal, CallWriter, Found, close_journal, reusable_stretches
+from mpirna.formats.state.call_journal import CALLS, CallJournal, CallWriter, Found
 from mpirna.formats.state.markers import Settings
 from mpirna.formats.vcf import Vcf
 from mpirna.genomics.calling.shards import Shard, Shards, deepest_place
@@ -25,8 +27,9 @@ from mpirna.inputs.setup import CallSetup
 from mpirna.options.call import CallOptions
 from mpirna.parallel.ranks import Condition, Waits
 from mpirna.parallel.shuffle import Buckets
+from mpirna.report.methods import file_names
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.runner.stage import SampleStage
+from mpirna.results.tables import Facts
 from mpirna.runtime.batches import batches_in, shuffle_records
 from mpirna.stages.products import Pieces, Recalibrator
 from mpirna.stages.variants.warm_up import WarmUp
@@ -44,7 +47,7 @@ _NOT_LOADED = (
 class CallShards(SampleStage):
     """Shuffle the pieces to shards, and queue those, the costliest first. Ranks call them whenever they would idle."""
 
-    name, task, marker, only_serves_others = "calling", "call", "calls", True
+    name, task, marker, is_intermediate = "calling", "call", "calls", True
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
@@ -68,12 +71,6 @@ class CallShards(SampleStage):
             settings |= THOUSANDS_SETTING
         return settings
 
-    @staticmethod
-    def was_thinned(checkpoint: Checkpoint) -> bool:
-        """Tell whether a finished stage was made from calls that mpirna 0.1 thinned at deep sites."""
-        marker = checkpoint.marker()
-        return bool(marker and marker.settings.get("--calling") == "fast")
-
     def warm_up(self, index_bytes: int) -> None:
         """In the time that STAR leaves ranks idle."""
         self._job.backlog.before_tasks = WarmUp(self._gatk, index_bytes, self._job)
@@ -82,19 +79,20 @@ class CallShards(SampleStage):
         job, journal = self._job, checkpoint.journal
         shards = job.world.once(lambda: self._plan(pieces))
         planned = [shards[n].owned for n, cost in enumerate(shards.costs) if cost]
-        done = job.world.once(lambda: reusable_stretches(journal, planned))
-        shards = replace(shards, costs=[0 if shards[n].owned in done else own for n, own in enumerate(shards.costs)])
+        parts = Parts(journal, CALLS, planned, self.task, job)
+        costs_left = [0 if shards[n].owned in parts.finished else cost for n, cost in enumerate(shards.costs)]
+        shards = replace(shards, costs=costs_left)
         buckets, writer = self._send_to_shards(sample, pieces, shards), CallWriter(journal)
         call = partial(self._call_shard, sample, buckets, recalibrate, writer)
-        job.backlog.add(sample.key, [partial(call, n, shards[n]) for n in buckets.numbers if shards.costs[n]])
+        parts.queue(partial(call, n, shards[n]) for n in buckets.numbers if shards.costs[n])
 
         def record() -> None:
             if not CallJournal(journal).header(CALLS):
                 job.world.wait_through(self._call_nothing(sample, journal))
-            checkpoint.save_alone(kept={close_journal(journal, planned, f"calling {sample.name}"): None})
+            checkpoint.save_alone(kept={parts.close(f"calling {sample.name}"): None})
 
         def wait() -> Checkpoint:
-            job.backlog.finish(sample.key, partial(job.progress.update, self.task))
+            parts.wait()
             job.world.once(record)
             return checkpoint
 
@@ -102,6 +100,25 @@ class CallShards(SampleStage):
 
     def restore(self, sample: Sample, checkpoint: Checkpoint) -> QueuedCalls:
         return lambda: checkpoint
+
+    def methods(self, facts: Mapping[int, Facts]) -> str:
+        options = self._setup.options
+        sentences = (
+            [f"Each region's reads then went through {file_names(self._region_step)}."] if self._region_step else []
+        )
+        where = f" within {file_names(options.intervals)}" if options.intervals else ""
+        where += f" outside {file_names(options.exclude)}" if options.exclude else ""
+        windows = ", around candidate sites" if options.calling == "fast" else ""
+        sentences.append(
+            f"Variants were called{where} with the HaplotypeCaller of {self._setup.named('GATK')}, without "
+            f"soft-clipped bases, at a ploidy of {options.ploidy.recorded()} and a confidence of at least "
+            f"{options.min_confidence:g}{windows}."
+        )
+        if any(pairhmm.is_ours(name) for found in facts.values() for name in found.get("pair_hmm", [])):
+            sentences.append("It scored reads with mpirna's implementation of its PairHMM.")
+        if options.gvcf:
+            sentences.append("Each sample's gVCF was genotyped with GenotypeGVCFs.")
+        return " ".join(sentences)
 
     def _plan(self, pieces: Pieces) -> Shards:
         piece_ends, limits = self._requested.only_nearby(pieces.survey.piece_ends), self._job.limits

@@ -2,31 +2,36 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain
 
-from mpirna.errors import check_balance
+from mpirna.engine.group import Group
+from mpirna.engine.parts import Parts
+from mpirna.engine.stage import CohortStage
 from mpirna.formats.bam import END_OF_FILE
 from mpirna.formats.files import refreshed
 from mpirna.formats.state.call_journal import CALLS, CallJournal
-from mpirna.formats.state.journal import Journal, JournalWriter
+from mpirna.formats.state.journal import Journal, JournalWriter, entry_name
 from mpirna.formats.state.markers import Settings, digest_of
 from mpirna.formats.vcf import Vcf, compressed, write_index
 from mpirna.genomics.calling.calls import Calls
 from mpirna.inputs.setup import CallSetup
 from mpirna.parallel.ranks import Waits
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.runner.stage import CohortStage
-from mpirna.stages.products import Cohort
+from mpirna.results.names import without_other_indexes
+from mpirna.results.tables import Facts
 from mpirna.stages.variants.filtering import Filters
 from mpirna.stages.variants.gathering import VCF_SUFFIXES
 
 _HEADER = "header"
+_RECORDS = "records"
+_TALLY = "tally"
 
 
 class FilterCohort(CohortStage):
     name, task, share, marker, outputs = "filtering", "filter", 1, "cohort", VCF_SUFFIXES
+    merged_outputs = tuple(f"cohort.{suffix}" for suffix in VCF_SUFFIXES)
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
@@ -35,31 +40,37 @@ class FilterCohort(CohortStage):
     def of_all_samples(self) -> Settings:
         return self._filters.settings
 
-    def run(self, cohort: Cohort, checkpoint: Checkpoint, genotyped: Checkpoint) -> None:
-        job, place, names = self._job, checkpoint.place, [member.name for member in cohort.members]
-        folder = place.state / f"filtered-{digest_of(checkpoint.settings)}"
+    def merged_names(self) -> Sequence[str]:
+        return without_other_indexes(self.merged_outputs, self._genome)
+
+    def run(self, group: Group, checkpoint: Checkpoint, genotyped: Checkpoint) -> None:
+        job = self._job
+        place = checkpoint.place
+        names = [sample.name for sample in group.samples]
         self._filters.finish_checks()
         job.world.once(genotyped.require)
         calls = job.world.once(lambda: CallJournal(genotyped.journal))
         refreshed(genotyped.journal / "journal")
-        planned, done = calls.in_parts(job.limits.filter_bytes), job.world.once(lambda: set(Journal(folder)))
-        own = [sites for sites in planned if f"tally {sites}" not in done][
-            job.world.node_number :: len(job.world.nodes)
-        ]
-        writer = JournalWriter(folder)
-        job.backlog.add(self.marker, [partial(self._filter, calls, sites, names, writer) for sites in own])
-        job.backlog.finish(self.marker, partial(job.progress.update, self.task))
+
+        planned = calls.in_parts(job.limits.filter_bytes)
+        parts = Parts(place.state / f"filtered-{digest_of(checkpoint.settings)}", _TALLY, planned, self.task, job)
+        writer = JournalWriter(parts.folder)
+        parts.queue(partial(self._filter, calls, sites, names, writer) for sites in parts.share_of_node())
+        parts.wait()
 
         def join() -> None:
-            total = self._join(Journal(folder), planned, checkpoint)
+            parts.close("filtering the cohort")
+            total = self._join(Journal(parts.folder), planned, checkpoint)
             checkpoint.save_alone(vars(total), staged=self._filters.suffixes)
-            for journal in place.state.glob("filtered-*"):
-                shutil.rmtree(journal)
+            shutil.rmtree(parts.folder)
             job.progress.say(
                 f"{total.count:,} sites in the cohort, of which {total.passing:,} pass: {place.result('vcf.gz')}"
             )
 
         job.world.once(join)
+
+    def methods(self, facts: Mapping[int, Facts]) -> str:
+        return self._filters.methods()
 
     def _filter(self, calls: CallJournal, sites: range, names: Sequence[str], writer: JournalWriter) -> Waits:
         genome, filters, filtered = self._genome, self._filters, Vcf([], [])
@@ -73,15 +84,14 @@ class FilterCohort(CohortStage):
                 tally.add(record)
             task.size = tally.count
             # The tally comes last, and so tells that the part is done.
-            entries = {_HEADER: compressed(part.header), f"records {sites}": compressed(part.records)}
-            writer.append(entries | {f"tally {sites}": json.dumps(vars(tally)).encode()})
+            entries = {_HEADER: compressed(part.header), entry_name(_RECORDS, sites): compressed(part.records)}
+            writer.append(entries | {entry_name(_TALLY, sites): json.dumps(vars(tally)).encode()})
 
     def _join(self, parts: Journal, planned: Sequence[range], checkpoint: Checkpoint) -> Calls:
-        found, vcf = sum(f"tally {sites}" in parts for sites in planned), checkpoint.place.staged("vcf.gz")
-        check_balance("filtering the cohort", {"parts were planned": len(planned), "gathered": found})
+        vcf = checkpoint.place.staged("vcf.gz")
         with self._job.trace.task(self.task):
             with vcf.open("wb") as out:
-                out.writelines(map(parts.__getitem__, [_HEADER, *(f"records {sites}" for sites in planned)]))
+                out.writelines(map(parts.__getitem__, [_HEADER, *(entry_name(_RECORDS, sites) for sites in planned)]))
                 out.write(END_OF_FILE)
             self._job.world.wait_for(partial(write_index, vcf, self._genome))
-        return sum((Calls(**json.loads(parts[f"tally {sites}"])) for sites in planned), Calls())
+        return sum((Calls(**json.loads(parts[entry_name(_TALLY, sites)])) for sites in planned), Calls())

@@ -25,6 +25,7 @@ from mpirna.inputs.setup import CallSetup
 from mpirna.inputs.sites import editing_sites_have_thousands
 from mpirna.options.settings import flag_settings
 from mpirna.parallel.ranks import Waits
+from mpirna.report.methods import file_names, listed
 from mpirna.tools import bcftools
 
 _EDITING = "RnaEditing"
@@ -79,6 +80,30 @@ class Filters:
         notes |= {f"{tool}Command": shlex.join(map(_without_secrets, [tool, *words])) for tool, words in commands}
         return [f"##{name}={text}" for name, text in notes.items()]
 
+    def methods(self) -> str:
+        """Return the sentences for the report's paragraph of methods."""
+        options = self._options
+        marked = [f"FS > {options.max_fs:g}", f"QD < {options.min_qd:g}"]
+        if options.cluster_window:
+            marked.append(f"{options.cluster_size} SNPs in {options.cluster_window} bases")
+        sentences = [f"VariantFiltration marked calls with {listed(marked, 'or')}."]
+        if options.editing_sites:
+            sentences.append(
+                f"Calls at the sites of RNA editing in {file_names(options.editing_sites)} were marked too."
+            )
+        if options.flag_editing:
+            sentences.append(
+                "So were unknown A>G changes on the transcribed strand, unless they were alone and evenly balanced."
+            )
+        weak = [
+            f"{field} < {lowest}" for field, lowest in (("DP", options.min_depth), ("GQ", options.min_gq)) if lowest
+        ]
+        if weak:
+            sentences.append(f"Genotypes with {listed(weak, 'or')} were filtered.")
+        if options.annotate:
+            sentences.append(f"Consequences were predicted with csq of {self._setup.named('bcftools')}.")
+        return " ".join(sentences)
+
     def apply(self, header: Sequence[bytes], records: Iterable[bytes], names: Sequence[str], into: Vcf) -> Waits:
         """For one rank. It fills `into`, which is empty."""
         raw, filtered = (self._job.rank_scratch / name for name in ("raw.vcf", "filtered.vcf"))
@@ -132,10 +157,10 @@ class Filters:
             (call := Call(records[place])).add_filters(_EDITING)
             records[place] = call.record()
 
-    def _are_listed(self, records: Sequence[bytes], listed: Path) -> Mask:
+    def _are_listed(self, records: Sequence[bytes], sites_file: Path) -> Mask:
         sites = np.array([site_of(record, self._genome) for record in records], np.int64)
         lengths = np.array([len(record.split(b"\t", 4)[3]) for record in records], np.int64)
-        return overlapping(sites, sites + lengths, np.load(listed, mmap_mode="r").T)
+        return overlapping(sites, sites + lengths, np.load(sites_file, mmap_mode="r").T)
 
 
 def _is_ours(vcf: Path) -> bool:

@@ -1,7 +1,10 @@
 """From the journal of a sample's shards to its filtered VCF."""
 
+import shutil
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
+from mpirna.engine.stage import Checkpoints, SampleStage
 from mpirna.formats.state.call_journal import BLOCKS, CALLS, CallJournal
 from mpirna.formats.state.markers import Settings
 from mpirna.formats.tables import write_table
@@ -13,19 +16,22 @@ from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.options.call import CallOptions
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.results.names import VARIANT_TABLE
-from mpirna.runner.stage import SampleStage
+from mpirna.results.tables import Facts, Tables
+from mpirna.stages.products import CALLS_MARKER
 from mpirna.stages.variants.calling import QueuedCalls
 from mpirna.stages.variants.filtering import Filters
 
+VARIANT_TABLE = "variants.tsv"
 VCF_SUFFIXES = ("vcf.gz", "vcf.gz.tbi", "vcf.gz.csi")
 
 
 class Gather(SampleStage):
     """The first rank joins the shards' calls and filters them, since the cluster filter looks at neighbours."""
 
-    name, task, share, marker = "filtering", "filter", 2, "filters"
+    name, task, share, marker = "filtering", "filter", 2, CALLS_MARKER
     outputs = (*(f"g.{suffix}" for suffix in VCF_SUFFIXES), VARIANT_TABLE, *VCF_SUFFIXES)
+    merged_outputs = (VARIANT_TABLE,)
+    main_columns = ("calls", "passing_calls", "snps", "indels", "ti_tv")
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
@@ -43,6 +49,9 @@ class Gather(SampleStage):
 
     def writes(self, suffix: str, sample: Sample) -> bool:
         return self._options.annotate if suffix == VARIANT_TABLE else self._options.gvcf or suffix in VCF_SUFFIXES
+
+    def merged_names(self) -> Sequence[str]:
+        return self.merged_outputs if self._options.annotate else ()
 
     def finish_checks(self) -> None:
         self._filters.finish_checks()
@@ -76,3 +85,21 @@ class Gather(SampleStage):
 
         job.world.once(job.traced(self.task, gather))
         return checkpoint
+
+    def recorded(self, facts: Facts) -> Mapping[str, object]:
+        return {"calls": vars(Calls.from_facts(facts))}
+
+    def write_merged(self, checkpoints: Checkpoints, tables: Tables) -> None:
+        """Join all samples' own tables of variants under one header."""
+        if not self._options.annotate:
+            return
+        with tables.out.staged(VARIANT_TABLE).open("wb") as merged:
+            for checkpoint in checkpoints.values():
+                with checkpoint.place.result(VARIANT_TABLE).open("rb") as table:
+                    header = table.readline()
+                    merged.write(b"" if merged.tell() else header)
+                    shutil.copyfileobj(table, merged)
+        tables.out.publish(VARIANT_TABLE)
+
+    def methods(self, facts: Mapping[int, Facts]) -> str:
+        return self._filters.methods()

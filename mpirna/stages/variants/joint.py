@@ -1,18 +1,21 @@
 """`--joint`: CombineGVCFs and GenotypeGVCFs on all samples' gVCF files, region by region."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, compress, pairwise
 from pathlib import Path
 
 import numpy as np
 
+from mpirna.engine.group import Group
+from mpirna.engine.parts import Parts
+from mpirna.engine.stage import CohortStage
 from mpirna.errors import check_balance
 from mpirna.formats.arrays import Ints
 from mpirna.formats.files import refreshed
 from mpirna.formats.gvcf import check_gvcf, read_by_index, read_gvcf, unfit_index
-from mpirna.formats.state.call_journal import CallWriter, Found, close_journal, reusable_stretches
+from mpirna.formats.state.call_journal import CALLS, CallWriter, Found
 from mpirna.formats.vcf import Vcf, header_of, labelled, site_of, sites_in
 from mpirna.genomics import intervals
 from mpirna.genomics.calling.shards import HALO
@@ -21,16 +24,17 @@ from mpirna.inputs.setup import CallSetup
 from mpirna.options.call import CallOptions
 from mpirna.parallel.ranks import Waits
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.runner.stage import CohortStage
+from mpirna.results.tables import Facts
 from mpirna.runtime.batches import each_bucket, shuffle_rows
-from mpirna.stages.products import Cohort, Member
+from mpirna.stages.products import CALLS_MARKER, Member, members_of
 
 _SHUFFLED_BITS = 22
 """Sites that differ only in so many bits are made distinct together."""
 
 
 class GenotypeJointly(CohortStage):
-    name, task, share, marker, only_serves_others = "joint genotyping", "joint genotyping", 20, "genotypes", True
+    name, task, share, marker, is_intermediate = "joint genotyping", "joint genotyping", 20, "genotypes", True
+    reads_results_of = CALLS_MARKER
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
@@ -48,20 +52,25 @@ class GenotypeJointly(CohortStage):
         self._requested = setup.requested.sites if given else None
         """The other samples' gVCF files cover no more than this anyway."""
 
-    def run(self, cohort: Cohort, checkpoint: Checkpoint) -> Checkpoint:
-        job, journal = self._job, checkpoint.journal
+    def run(self, group: Group, checkpoint: Checkpoint) -> Checkpoint:
+        cohort = members_of(group)
         records_in = self._plan(cohort)
-        planned, writer = list(records_in), CallWriter(journal)
-        done = job.world.once(lambda: reusable_stretches(journal, planned))
-        own = [region for region in planned if region not in done][job.world.node_number :: len(job.world.nodes)]
-        job.backlog.add(
-            self.task, [partial(self._genotype, cohort, region, records_in[region], writer) for region in own]
+        parts = Parts(checkpoint.journal, CALLS, list(records_in), self.task, self._job)
+        writer = CallWriter(checkpoint.journal)
+        parts.queue(
+            partial(self._genotype, cohort, region, records_in[region], writer) for region in parts.share_of_node()
         )
-        job.backlog.finish(self.task, partial(job.progress.update, self.task))
-        job.world.once(lambda: checkpoint.save_alone(kept={close_journal(journal, planned, self.name): None}))
+        parts.wait()
+        self._job.world.once(lambda: checkpoint.save_alone(kept={parts.close(self.name): None}))
         return checkpoint
 
-    def _plan(self, cohort: Cohort) -> dict[range, int]:
+    def methods(self, facts: Mapping[int, Facts]) -> str:
+        given = sum(bool(self._study.samples[number].gvcf) for number in facts)
+        inputs = f"{given:,} of the {len(facts):,} samples were given as gVCF files. " if given else ""
+        gatk = self._setup.named("GATK")
+        return f"{inputs}All samples were genotyped together with CombineGVCFs and GenotypeGVCFs of {gatk}."
+
+    def _plan(self, cohort: Sequence[Member]) -> dict[range, int]:
         """The regions, each with its number of gVCF records.
 
         They have about as many of the samples' own calls each, and are cut further where GATK would hold too much.
@@ -81,9 +90,7 @@ class GenotypeJointly(CohortStage):
                     sites = np.minimum(part.sites if self._needs_all_blocks else part.variant_sites, genome.size)
                     yield sites >> _SHUFFLED_BITS, sites
 
-        members = job.tasks(
-            "plan regions", cohort.members[job.world.node_number :: len(job.world.nodes)], lambda own: own.name
-        )
+        members = job.tasks("plan regions", cohort[job.world.node_number :: len(job.world.nodes)], lambda own: own.name)
         buckets = shuffle_rows(job, "sites", variant_sites(members), (genome.size >> _SHUFFLED_BITS) + 1)
         for bucket in each_bucket(job, "plan regions", buckets):
             np.add.at(rows, np.unique(np.frombuffer(buckets.rows(bucket), np.int64)) >> BIN_BITS, np.uint32(1))
@@ -91,9 +98,9 @@ class GenotypeJointly(CohortStage):
 
         def cut() -> dict[range, int]:
             limits, no_gaps = job.limits, np.empty(0, np.int64)
-            edges = cut_evenly(calls / len(cohort.members), no_gaps, limits.joint_calls, 1, limits.fewest_shard_bins)
+            edges = cut_evenly(calls / len(cohort), no_gaps, limits.joint_calls, 1, limits.fewest_shard_bins)
             for start, stop in pairwise(edges.tolist()):
-                cells = rows[start:stop] * float(len(cohort.members)) + records[start:stop]
+                cells = rows[start:stop] * float(len(cohort)) + records[start:stop]
                 edges = np.union1d(edges, start + cut_evenly(cells, no_gaps, limits.joint_genotypes, 1, 1))
             return {
                 range(start << BIN_BITS, stop << BIN_BITS): int(records[start:stop].sum())
@@ -102,7 +109,7 @@ class GenotypeJointly(CohortStage):
 
         return job.world.once(cut)
 
-    def _genotype(self, cohort: Cohort, region: range, records: int, writer: CallWriter) -> Waits:
+    def _genotype(self, cohort: Sequence[Member], region: range, records: int, writer: CallWriter) -> Waits:
         gatk, genome, folder = self._gatk, self._genome, self._job.rank_scratch / "joint"
         with self._job.trace.task(self.task, genome.span_of(region), on_the_side=True) as task:
             folder.mkdir()
@@ -119,10 +126,10 @@ class GenotypeJointly(CohortStage):
             task.size = len(calls.records)
             shutil.rmtree(folder)
 
-    def _write_slices(self, cohort: Cohort, region: range, records: int, folder: Path) -> list[Path]:
+    def _write_slices(self, cohort: Sequence[Member], region: range, records: int, folder: Path) -> list[Path]:
         # Whether a `*` allele stays depends on the deletion that it stands for, which may start in the halo.
         genome, reach = self._genome, range(region.start - HALO, region.stop)
-        seen, gvcfs = intervals.clipped(intervals.whole(genome), reach), [refreshed(own.gvcf) for own in cohort.members]
+        seen, gvcfs = intervals.clipped(intervals.whole(genome), reach), [refreshed(own.gvcf) for own in cohort]
         parts = [read_by_index(gvcf, seen, genome) for gvcf in gvcfs]
         found = [_count_in(region, part.sites) for part in parts]
         if sum(found) != records:

@@ -8,15 +8,14 @@ from types import SimpleNamespace
 import pytest
 
 from mpirna.commands.call import call_sample
+from mpirna.engine.graph import Steps
+from mpirna.engine.stage import SampleStage, Stage
 from mpirna.formats.state.marker_stores import MarkerFiles
 from mpirna.options.call import CallOptions
 from mpirna.options.ploidy import Ploidy
+from mpirna.results.announcement import work_in_words
 from mpirna.results.checkpoints import Place
 from mpirna.results.custodian import Custodian
-from mpirna.results.plan import work_in_words
-from mpirna.runner.stage import SampleStage, Stage
-from mpirna.runner.steps import Steps
-from mpirna.stages.counts import CountFragments
 from mpirna.stages.variants import Gather
 from tests.damage import DAMAGES
 
@@ -34,14 +33,14 @@ class Folder:
 
     def plan(self, has_fastq=True, read_later=(), **flags):
         inputs = {"genome": self.path / "a", "gtf": self.path / "a", "reads": [Path("r")], "out": self.path}
-        options, steps = CallOptions(**inputs | {"gene_counts": True} | flags), Steps()
+        options, steps = CallOptions(**inputs | {"gene_counts": True, "calling": "exact"} | flags), Steps()
         call_sample(SimpleNamespace(lanes=[1] if has_fastq else [], gvcf=None), options, steps)
         state, results, staging = (self.path / name for name in ("state", "samples/S/S", "staged"))
         folders = self.path, MarkerFiles(state), state, results, staging
         place = Place("S", *folders, lambda work: work(), self._clear, Custodian(self.path))
-        self.steps = steps.checkpoints(place, {}, lambda kind: kind.option_settings(options))
+        self.steps = steps.with_checkpoints(place, {}, lambda kind: kind.option_settings(options))
         self.remaining = [kind for kind in self.steps.remaining(read_later) if kind.marker]
-        place.outdated = self.steps.outdated(self.remaining)
+        place.outdated = {kind.marker: kind.outputs for kind in self.remaining if kind.outputs}
         suffixes = {suffix for kind in SampleStage.kinds() for suffix in kind.outputs}
         place.unwanted = suffixes.difference(*(kind.outputs for kind in steps.inputs))
         return [kind.name for kind in self.remaining]
@@ -101,7 +100,7 @@ def test_every_option_that_can_change_a_result_belongs_to_a_stage():
     declared = {
         flag
         for kind in Stage.kinds()
-        if "CallOptions" in str(kind.depends_on.__annotations__)
+        if "CountOptions" not in str(kind.depends_on.__annotations__)
         for flag in kind.option_settings(options)
     }
     change_nothing = "out scratch memory keep_going dry_run force index_cache work_dir chunk_reads threads_per_rank"
@@ -152,7 +151,7 @@ def test_a_changed_file_counts_as_a_changed_option(finished):
 )
 def test_what_is_damaged_is_redone_when_it_is_needed(finished, file, flags, redone, damage):
     DAMAGES[damage](finished.path / file, random.Random(3))
-    assert finished.run(read_later={CountFragments, Gather}, **flags) == redone
+    assert finished.run(read_later={Gather.marker}, **flags) == redone
 
 
 def test_old_results_stay_until_the_first_new_one_and_then_all_go_that_do_not_fit(finished):

@@ -6,8 +6,9 @@ from typing import Any
 
 from mpirna.inputs.setup import Setup
 from mpirna.report.progress import some_names
+from mpirna.results import upgrade
 from mpirna.results.checkpoints import Checkpoint
-from mpirna.results.names import MERGED_OUTPUTS, PREVIOUS, result_name
+from mpirna.results.names import PREVIOUS, result_name
 from mpirna.results.output_folder import OutputFolder
 from mpirna.runtime.memory import gib
 
@@ -18,21 +19,23 @@ _KEEPS_OLD = "Replaces {files}, and keeps the old in {previous}, since they may 
 _MOVES = "Moves {files} to {previous}, since this command does not give them."
 
 
-def changed_settings(checkpoints: Sequence[Checkpoint]) -> list[str]:
-    """Return the names of the settings that differ from those which these stages were finished with."""
-    markers = ((checkpoint.marker(), checkpoint.settings) for checkpoint in checkpoints)
-    return list(dict.fromkeys(name for marker, settings in markers if marker for name in marker.changes(settings)))
-
-
 def work_in_words(remaining: Sequence[Checkpoint], has_begun: bool) -> str:
+    """Say which stages remain, and what has changed since an earlier run finished them."""
     stages = ", ".join(checkpoint.stage for checkpoint in remaining)
-    changes = changed_settings(remaining)
-    if changes:
-        return f"{' and '.join(changes)} changed, so redoing {stages}"
-    return FINISHED if not stages else f"going on with {stages}" if has_begun else stages
+    of_release = upgrade.reasons_for_redoing(remaining)
+    markers = ((checkpoint, checkpoint.marker()) for checkpoint in remaining)
+    changes = (name for checkpoint, marker in markers if marker for name in checkpoint.changes(marker))
+    changed = [name for name in dict.fromkeys(changes) if name not in of_release]
+    reasons = [f"an earlier release {' and '.join(dict.fromkeys(of_release.values()))}"] if of_release else []
+    reasons += [f"{' and '.join(changed)} changed"] if changed else []
+    if reasons:
+        return f"{', and '.join(reasons)}, so redoing {stages}"
+    if not stages:
+        return FINISHED
+    return f"going on with {stages}" if has_begun else stages
 
 
-class Plan:
+class Announcement:
     """For the first rank."""
 
     def __init__(self, out: OutputFolder) -> None:
@@ -56,7 +59,7 @@ class Plan:
     def add_merged_outputs(self, wanted: Collection[str], finished: Collection[str], sources: Collection[str]) -> None:
         """All that are `wanted` are made anew from the `sources`, except those that are `finished`."""
         files = defaultdict[str, list[str]](list)
-        for name in (name for name in MERGED_OUTPUTS if name != "trace.h5"):
+        for name in (name for name in self._out.merged_outputs if name != "trace.h5"):
             if fate := self._fate(name, name in wanted, None if name in finished else sources):
                 files[fate].append(name.partition("/")[0])
         for fate, names in files.items():

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 
-from mpirna.commands.call_plan import CallPlan
+from mpirna.engine.plan import Plan
+from mpirna.engine.runner import GroupRun
 from mpirna.inputs.own_index import OwnIndex
-from mpirna.runner.run import Run
 from mpirna.runtime.teams import call_seconds
 from mpirna.stages.align import FirstPass, PoolJunctions, SecondPass
 from mpirna.stages.variants import CallShards, Gather
@@ -15,40 +15,41 @@ from mpirna.stages.variants import CallShards, Gather
 MOST_WAITING_SAMPLES = 6
 
 
-def run_overlapping(plan: CallPlan) -> None:
-    if any(SecondPass in run.remaining for run in plan.runs.values()):
+def run_overlapping(plan: Plan) -> None:
+    if any(SecondPass in run.remaining for run in plan.runs):
         _ = plan.setup.index  # All nodes make it together.
-        if CallShards in plan.stages.made and plan.setup.why_star_loads:  # Only then do ranks wait for the index.
+        if CallShards in plan.stages and plan.setup.why_star_loads:  # Only then do ranks wait for the index.
             plan.stages[CallShards].warm_up(plan.setup.index_bytes)
     with ExitStack() as indexes:
-        if PoolJunctions in plan.stages.made:
+        if PoolJunctions in plan.stages:
             _run_first_passes(plan, indexes)
-        with _in_teams([run for run in plan.runs.values() if run.remaining], plan) as runs:
+        with _in_teams(plan.runs, plan) as runs:
             aligned = _aligned([run for run in runs if SecondPass in run.remaining], plan, indexes)
             _call_behind(chain((run for run in runs if SecondPass not in run.remaining), aligned), runs, plan)
 
 
 @contextmanager
-def _in_teams(runs: Sequence[Run], plan: CallPlan) -> Iterator[list[Run]]:
+def _in_teams(runs: Sequence[GroupRun], plan: Plan) -> Iterator[list[GroupRun]]:
     """This team's runs."""
-    job, sizes = plan.setup.job, {run.sample.number: run.sample.input_bytes for run in runs}
+    job, sizes = plan.setup.job, {run.number: run.input_bytes for run in runs}
     if may_split := len(job.world.nodes) > 1 and (len(runs) > 1 or plan.setup.options.team_nodes):
         plan.finish_checks()
         plan.out.stale = job.world.once(lambda: plan.out.stale)
     with job.in_teams(sizes, call_seconds, plan.setup.options.team_nodes) as numbers:
-        job.progress.follow([plan.runs[number].sample.name for number in numbers])
-        yield [plan.runs[number] for number in numbers]
+        by_number = {run.number: run for run in runs}
+        job.progress.follow([by_number[number].name for number in numbers])
+        yield [by_number[number] for number in numbers]
     if may_split:
         plan.setup.study.share_failures(job)
         plan.out.custodian.look_again()
         for run in runs if job.world.node.is_first else ():
-            run.steps.place.look_again()
+            plan.steps[run.number].place.look_again()
         job.world.node.barrier()
 
 
-def _run_first_passes(plan: CallPlan, indexes: ExitStack) -> None:
+def _run_first_passes(plan: Plan, indexes: ExitStack) -> None:
     """Their pooled junctions decide what else remains."""
-    if lacking := [run for run in plan.runs.values() if FirstPass in run.remaining]:
+    if lacking := [run for run in plan.runs if FirstPass in run.remaining]:
         indexes.enter_context(plan.setup.job.roles.beside_index())
         indexes.enter_context(plan.setup.index)
         with _in_teams(lacking, plan) as runs:
@@ -57,14 +58,16 @@ def _run_first_passes(plan: CallPlan, indexes: ExitStack) -> None:
                     run.finish()
         if not isinstance(plan.setup.index, OwnIndex):
             indexes.close()
-        good = [run.steps.checkpoints[FirstPass] for run in lacking if run.sample.number in plan.setup.study.samples]
+        good = [
+            plan.steps[run.number].checkpoints[FirstPass] for run in lacking if run.number in plan.setup.study.samples
+        ]
         plan.setup.job.world.once(lambda: [checkpoint.require(reads_all=False) for checkpoint in good])
         plan.revise()
 
 
-def _aligned(runs: Sequence[Run], plan: CallPlan, indexes: ExitStack) -> Iterator[Run]:
+def _aligned(runs: Sequence[GroupRun], plan: Plan, indexes: ExitStack) -> Iterator[GroupRun]:
     """Each run once STAR is through with it, or it has failed. What later runs need stays in memory."""
-    roles, is_pooled = plan.setup.job.roles, PoolJunctions in plan.stages.made
+    roles, is_pooled = plan.setup.job.roles, PoolJunctions in plan.stages
     for run in runs:
         indexes.enter_context(roles.beside_index())
         is_ours = isinstance(plan.setup.index, OwnIndex)
@@ -77,14 +80,14 @@ def _aligned(runs: Sequence[Run], plan: CallPlan, indexes: ExitStack) -> Iterato
     indexes.close()
 
 
-def _call_behind(aligned: Iterator[Run], runs: Sequence[Run], plan: CallPlan) -> None:
+def _call_behind(aligned: Iterator[GroupRun], runs: Sequence[GroupRun], plan: Plan) -> None:
     """A sample's shards are called whenever a rank would idle, and at the latest when scratch needs their room."""
-    waiting = deque[Run]()
-    room = plan.setup.job.limits.input_in_flight([run.sample.input_bytes for run in runs])
+    waiting = deque[GroupRun]()
+    room = plan.setup.job.limits.input_in_flight([run.input_bytes for run in runs])
     for run in aligned:
         run.until_before(Gather)
         waiting.append(run)
-        while len(waiting) > MOST_WAITING_SAMPLES or sum(run.sample.input_bytes for run in waiting) > room:
+        while len(waiting) > MOST_WAITING_SAMPLES or sum(run.input_bytes for run in waiting) > room:
             waiting.popleft().finish()
             plan.out.upload()
     for run in waiting:

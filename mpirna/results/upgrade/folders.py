@@ -16,14 +16,28 @@ from mpirna.formats.secrets import lines_without_secrets, safe_address, values_w
 from mpirna.formats.state.journal import Journal, JournalWriter
 from mpirna.formats.state.markers import Marker, digest_of
 from mpirna.formats.state.run_record import Run
+from mpirna.report.methods import listed, methods_of
 from mpirna.results import names
 from mpirna.tools.plugins import installed
 
-_NOTED_TABLES = ("tpm.csv", "genes.csv", "samples.csv", names.VARIANT_TABLE, names.IDENTITY_TABLE)
+_NOTED_TABLES = ("tpm.csv", "genes.csv", "samples.csv", "variants.tsv", "identity.csv")
 """Users could have files of their own by these names, so those that were ours have a note."""
 _COUNT_TABLES = ("counts.csv", "counts.h5ad", "counts.summary")
 _PLACES_OF_RESULTS = ("*", "logs/*", "logs/star/*", "cellsnp/*", "multiqc/*", "samples/*/*", "samples/*/*/*")
 _TOOLS = ("gatk", "fastp", "preprocess", "region-step", "bcftools")
+_BAM = ("bam", "bam.bai", "bam.csi")
+_VCF = ("vcf.gz", "vcf.gz.tbi", "vcf.gz.csi")
+_MATRIX = ("matrix.mtx.gz", "features.tsv.gz", "barcodes.tsv.gz")
+_SUFFIXES = {
+    "call": (
+        *("pass1.SJ.out.tab", "SJ.out.tab", "Log.final.out", "duplicates.txt", "recal.table"),
+        *("variants.tsv", "ase.tsv", "ase_genes.tsv"),
+        *(prefix + suffix for prefix in ("", "recalibrated.") for suffix in _BAM),
+        *(prefix + suffix for prefix in ("", "g.") for suffix in _VCF),
+    ),
+    "count": (*_BAM, *(f"{folder}/{name}" for folder in ("raw", "filtered") for name in _MATRIX), *cellsnp.FILES),
+}
+"""The results that each command could give a sample."""
 
 
 def recorded_run(out: Path) -> Run:
@@ -33,18 +47,31 @@ def recorded_run(out: Path) -> Run:
     return {}
 
 
-def results_on_disk(out: Path, command: str, suffixes: Collection[str]) -> list[str]:
+def methods_of_run(run: Run, report: Path) -> str:
+    """Return the paragraph of methods. Where run.json lacks it, the run's own report has it, if that is still there."""
+    if "methods" in run:
+        return str(run["methods"])
+    page = report.read_text(encoding="utf-8", errors="replace") if report.is_file() else ""
+    paragraph = re.search(r'<p class="methods">(.*?)</p>', page, re.DOTALL)
+    if paragraph:
+        return html.unescape(paragraph[1])
+    tools = [f"{tool} {version}" for tool, version in run["tools"].items()]
+    sentences = [f"It ran {listed(tools)}, with the options that run.json lists."] if tools else []
+    if run["options"].get("calling") == "fast" and not run["options"]["stop_after"]:
+        sentences.append("Variants were called around candidate sites and at a depth thinned to about 200.")
+    return methods_of(run["options"], sentences, run["mpirna"])
+
+
+def results_on_disk(out: Path, command: str) -> list[str]:
     """Return the names of the files that mpirna wrote in a folder without a ledger."""
     files = (path for pattern in _PLACES_OF_RESULTS for path in out.glob(pattern) if path.is_file())
     present = (str(path.relative_to(out)) for path in files)
     others = [name for name in _NOTED_TABLES if _differs_from_its_note(out, name)]
-    ours = results_without_ledger(present, command, suffixes, recorded_run(out), out / ".mpirna")
+    ours = results_without_ledger(present, command, recorded_run(out), out / ".mpirna")
     return [name for name in ours if name not in others]
 
 
-def results_without_ledger(
-    present: Iterable[str], command: str, suffixes: Collection[str], run: Run, state: Path
-) -> list[str]:
+def results_without_ledger(present: Iterable[str], command: str, run: Run, state: Path) -> list[str]:
     """Return those of the `present` names that mpirna wrote, as far as its record of the run and its state tell."""
     markers = {path.stem for path in _marker_files(state)}
     if not (run or markers or (state / "counts").exists()):
@@ -54,15 +81,15 @@ def results_without_ledger(
     ours.update(map(names.tool_log_name, [*_TOOLS, *installed("aligner"), *installed("counter")]))
     ours.update(name for name in _NOTED_TABLES if (state / f"wrote-{name}").exists())
     if command == "count":
-        ours.update([*_COUNT_TABLES, names.CELL_SUMMARY, *cellsnp.FILES])
+        ours.update([*_COUNT_TABLES, "cells_mqc.json", *cellsnp.FILES])
     if "counts" in markers or options.get("gene_counts") or options.get("exon_counts"):
-        ours.update([*_COUNT_TABLES, names.EXON_TABLE])
+        ours.update([*_COUNT_TABLES, "exon_counts.csv"])
     if "cohort" in markers or options.get("joint"):
-        ours.update(names.COHORT_FILES)
+        ours.update(f"cohort.{suffix}" for suffix in _VCF)
 
     def is_ours(name: str) -> bool:
         if name.startswith("samples/"):
-            return any(name == names.result_name(name.split("/")[1], suffix) for suffix in suffixes)
+            return any(name == names.result_name(name.split("/")[1], suffix) for suffix in _SUFFIXES.get(command, ()))
         if name.startswith(f"{names.STAR_LOGS}/"):
             return command == "count" and name.endswith(".Log.final.out")
         return name in ours
@@ -132,6 +159,8 @@ def _clean_marker_file(path: Path, out: Path) -> None:
 def _clean_marker_journal(folder: Path) -> None:
     cleaned = {}
     for key, text in Journal(folder).items():
+        if not text:
+            continue
         marker = Marker.parse(text, folder)
         if values_without_secrets(marker.settings) != marker.settings:
             cleaned[key] = replace(marker, settings=values_without_secrets(marker.settings)).text()

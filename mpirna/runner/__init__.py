@@ -1,1 +1,0 @@
-"""What a stage is, which stages a rerun needs, and running them."""
