@@ -11,7 +11,7 @@ import numpy as np
 from mpirna.formats.bam import END_OF_FILE, as_blocks, unsorted_header, write_blocks
 from mpirna.formats.genome import Genome
 from mpirna.formats.vcf import site_of
-from mpirna.simulation.sample import Recipe, expressed_transcripts, fragments_of, spliced_and_not
+from mpirna.simulation.sample import SampleRecipe, expressed_transcripts, fragments_of, spliced_and_not
 from mpirna.simulation.sequencer import READ_LENGTH, read_with_errors
 
 PAIRS_IN_A_PART, DISTINCT_QUALITIES = 100_000, 200_000
@@ -21,7 +21,7 @@ _MATCH, _SKIP = 0, 3
 
 
 class Library:
-    def __init__(self, genome: Genome, gtf: Path, truth: Path, recipe: Recipe) -> None:
+    def __init__(self, genome: Genome, gtf: Path, truth: Path, recipe: SampleRecipe) -> None:
         rng = np.random.default_rng(recipe.seed)
         transcripts, weights = expressed_transcripts(genome, gtf, recipe, rng)
         unspliced = [np.arange(exons[0, 0], exons[-1, 1], dtype=np.uint32) for exons in transcripts]
@@ -103,7 +103,7 @@ _library: Library
 """The workers inherit it."""
 
 
-def write_alignments(genome: Genome, gtf: Path, truth: Path, recipe: Recipe, bam: Path) -> None:
+def write_alignments(genome: Genome, gtf: Path, truth: Path, recipe: SampleRecipe, bam: Path) -> None:
     global _library
     _library = Library(genome, gtf, truth, recipe)
     parts = [(number, bam.with_name(f"part{number}")) for number in range(recipe.pairs // PAIRS_IN_A_PART)]

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mpirna.formats.star_index import StarIndex
-from mpirna.formats.star_segment import GENOME_AT, MARGIN, Shape
-from mpirna.genomics.insertion import Patch, room_for, settled
-from mpirna.genomics.insertion.junction_list import MOTIFS
+from mpirna.formats.star.index import StarIndex
+from mpirna.formats.star.segment import GENOME_AT, MARGIN, Shape
 from mpirna.genomics.junctions import introns_in
+from mpirna.index.insertion import Patch, room_for, settled
+from mpirna.index.insertion.junction_list import MOTIFS
 from mpirna.tools.star import MOVES_FIRST_SUFFIX
 
 STAR, STEP = os.environ.get("MPIRNA_STAR", "STAR"), 1 << 26

@@ -13,16 +13,20 @@ from benchmarks import b2
 from benchmarks.b2_alignments import write_alignments
 from mpirna.formats.files import atomic
 from mpirna.formats.genome import Genome, write_genome
-from mpirna.simulation.sample import Recipe, SimulatedSample, simulate_sample
+from mpirna.simulation.sample import SampleRecipe, SimulatedSample, simulate_sample
 
 MPIRNA = [sys.executable, "-m", "mpirna"]
 RECIPES = {
-    "b1": Recipe(),
-    "deep-gene": Recipe(deep_share=0.3),
-    "deep-gene-x10": Recipe(pairs=10_000_000, deep_share=0.3),
-    "tenth-of-genes": Recipe(gene_share=0.1),
+    "b1": SampleRecipe(),
+    "deep-gene": SampleRecipe(deep_share=0.3),
+    "deep-gene-x10": SampleRecipe(pairs=10_000_000, deep_share=0.3),
+    "tenth-of-genes": SampleRecipe(gene_share=0.1),
 }
-B2_RECIPES = {"b2": Recipe(), "b2-x10": Recipe(pairs=10_000_000), "b2-aligned": Recipe(pairs=50_000_000)}
+B2_RECIPES = {
+    "b2": SampleRecipe(),
+    "b2-x10": SampleRecipe(pairs=10_000_000),
+    "b2-aligned": SampleRecipe(pairs=50_000_000),
+}
 B2_BYTES = {"b2": 25 * 10**9, "b2-x10": 30 * 10**9, "b2-aligned": 55 * 10**9}
 """Of free disk, for what is still to be made and one run."""
 NAMES = [*RECIPES, *B2_RECIPES, "gm12878", "airway"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-MOST_PROBLEMS_SHOWN = 50
+MAX_PROBLEMS_SHOWN = 50
 
 
 class MpirnaError(Exception):
@@ -56,8 +56,8 @@ class Problems(list[MpirnaError]):
 
 class SeveralErrors(MpirnaError):
     def __init__(self, problems: list[MpirnaError]) -> None:
-        lines = [f"{len(problems):,} problems:", *map(str, problems[:MOST_PROBLEMS_SHOWN])]
-        if hidden := problems[MOST_PROBLEMS_SHOWN:]:
+        lines = [f"{len(problems):,} problems:", *map(str, problems[:MAX_PROBLEMS_SHOWN])]
+        if hidden := problems[MAX_PROBLEMS_SHOWN:]:
             lines.append(f"and {len(hidden):,} more.")
         super().__init__("\n  - ".join(lines))
         self.problems, self.exit_status = problems, min(problem.exit_status for problem in problems)

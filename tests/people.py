@@ -100,7 +100,7 @@ class Population:
             "\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO", *(["FORMAT", *people] if people else [])])
         )
         for n, site in enumerate(self.sites):
-            snp = [*self.genome.place_of(site).split(":"), f"rs{n}", chr(self.genome.bases[site]), chr(self.alts[n])]
+            snp = [*self.genome.locus_of(site).split(":"), f"rs{n}", chr(self.genome.bases[site]), chr(self.alts[n])]
             genotypes = ["GT", *(f"{own[0, n]:d}|{own[1, n]:d}" for own in people.values())] if people else []
             lines.append("\t".join([*snp, ".", "PASS", ".", *genotypes]))
         (self.folder / name).write_text("\n".join(lines) + "\n")

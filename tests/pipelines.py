@@ -18,7 +18,7 @@ from xopen import xopen
 from benchmarks.concordance import Comparison
 from mpirna.formats.genome import write_genome
 from mpirna.report.trace import read_trace
-from mpirna.simulation.sample import Recipe, SimulatedSample, simulate_sample
+from mpirna.simulation.sample import SampleRecipe, SimulatedSample, simulate_sample
 from mpirna.simulation.toy_genome import write_toy_genome
 from tests.once import made_once, name_for
 
@@ -162,7 +162,7 @@ class Dataset:
 
         def simulate(_):
             write_toy_genome(fasta, work / "all.gtf", gtf, seed=5)
-            simulate_sample(write_genome(fasta, work / "clean.fa"), work / "all.gtf", Recipe(8000, 5), work)
+            simulate_sample(write_genome(fasta, work / "clean.fa"), work / "all.gtf", SampleRecipe(8000, 5), work)
             lines = gzip.decompress(sample.reads[1].read_bytes()).split(b"\n")
             for record in np.random.default_rng(5).choice(8000, 600):
                 lines[4 * record + 1], lines[4 * record + 3] = b"N" * 12, b"#" * 12

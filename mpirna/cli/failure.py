@@ -3,7 +3,7 @@
 import traceback
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.secrets import without_secrets
+from mpirna.formats.remote.secrets import without_secrets
 
 INTERRUPTED = 130
 

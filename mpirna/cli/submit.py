@@ -9,7 +9,7 @@ from pathlib import Path
 from mpirna.cli import call, count, index
 from mpirna.cli.parsing import parse, split_at_command
 from mpirna.formats.files import atomic
-from mpirna.formats.secrets import without_secrets
+from mpirna.formats.remote.secrets import without_secrets
 from mpirna.options.common import ReadOptions
 from mpirna.slurm.commands import slurm
 from mpirna.slurm.script import options_in

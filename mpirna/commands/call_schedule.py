@@ -7,12 +7,12 @@ from itertools import chain
 
 from mpirna.engine.plan import Plan
 from mpirna.engine.runner import GroupRun
-from mpirna.inputs.own_index import OwnIndex
+from mpirna.index.in_memory import InMemoryIndex
 from mpirna.runtime.teams import call_seconds
 from mpirna.stages.align import FirstPass, PoolJunctions, SecondPass
 from mpirna.stages.variants import CallShards, Gather
 
-MOST_WAITING_SAMPLES = 6
+MAX_WAITING_SAMPLES = 6
 
 
 def run_overlapping(plan: Plan) -> None:
@@ -43,7 +43,7 @@ def _in_teams(runs: Sequence[GroupRun], plan: Plan) -> Iterator[list[GroupRun]]:
         plan.setup.study.share_failures(job)
         plan.out.custodian.look_again()
         for run in runs if job.world.node.is_first else ():
-            plan.steps[run.number].place.look_again()
+            plan.steps[run.number].destination.look_again()
         job.world.node.barrier()
 
 
@@ -56,7 +56,7 @@ def _run_first_passes(plan: Plan, indexes: ExitStack) -> None:
             for run in runs:
                 if not run.until(FirstPass):
                     run.finish()
-        if not isinstance(plan.setup.index, OwnIndex):
+        if not isinstance(plan.setup.index, InMemoryIndex):
             indexes.close()
         good = [
             plan.steps[run.number].checkpoints[FirstPass] for run in lacking if run.number in plan.setup.study.samples
@@ -70,7 +70,7 @@ def _aligned(runs: Sequence[GroupRun], plan: Plan, indexes: ExitStack) -> Iterat
     roles, is_pooled = plan.setup.job.roles, PoolJunctions in plan.stages
     for run in runs:
         indexes.enter_context(roles.beside_index())
-        is_ours = isinstance(plan.setup.index, OwnIndex)
+        is_ours = isinstance(plan.setup.index, InMemoryIndex)
         if is_pooled or is_ours:
             indexes.enter_context(plan.stages[PoolJunctions].index if is_pooled else plan.setup.index)
         run.until(SecondPass)
@@ -87,7 +87,7 @@ def _call_behind(aligned: Iterator[GroupRun], runs: Sequence[GroupRun], plan: Pl
     for run in aligned:
         run.until_before(Gather)
         waiting.append(run)
-        while len(waiting) > MOST_WAITING_SAMPLES or sum(run.input_bytes for run in waiting) > room:
+        while len(waiting) > MAX_WAITING_SAMPLES or sum(run.input_bytes for run in waiting) > room:
             waiting.popleft().finish()
             plan.out.upload()
     for run in waiting:

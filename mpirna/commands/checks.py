@@ -7,7 +7,7 @@ import shutil
 
 from mpirna.errors import MpirnaError, Problems, UsageError
 from mpirna.formats.samples.sheet import SampleEntry
-from mpirna.formats.star_index import StarIndex
+from mpirna.formats.star.index import StarIndex
 from mpirna.genomics.genes import Genes
 from mpirna.inputs.entries import check_script, read_entries
 from mpirna.inputs.prepared import Prepared

@@ -10,7 +10,7 @@ from mpirna.engine.graph import Steps
 from mpirna.engine.plan import Command
 from mpirna.engine.stage import Stream
 from mpirna.inputs.sample import Sample
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.options.count import CountOptions
 from mpirna.results.tables import Facts
 from mpirna.runtime.job import Job
@@ -68,7 +68,7 @@ def run_count(options: CountOptions, job: Job) -> Counted:
     return run_command(COUNT, options, job, _sum_up) or Counted(0, 0, 0)
 
 
-def _sum_up(facts: Mapping[int, Facts], setup: Setup[CountOptions]) -> Counted:
+def _sum_up(facts: Mapping[int, Facts], setup: RunSetup[CountOptions]) -> Counted:
     out = setup.options.out
     reads = sum(found["counted_reads"] for found in facts.values())
     if setup.options.layout:

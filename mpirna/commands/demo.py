@@ -11,10 +11,10 @@ from mpirna.options.call import CallOptions
 from mpirna.options.count import CountOptions
 from mpirna.runtime.job import Job
 from mpirna.simulation.plate import SHEET, Plate, simulate_plate
-from mpirna.simulation.sample import Recipe, SimulatedSample, simulate_sample
+from mpirna.simulation.sample import SampleRecipe, SimulatedSample, simulate_sample
 from mpirna.simulation.toy_genome import write_toy_genome
 
-RECIPE = Recipe(pairs=30_000)
+RECIPE = SampleRecipe(pairs=30_000)
 PLATE = Plate(cells=24, mean_pairs=1000)
 _INPUTS = "inputs"
 _FASTA = "genome.fa"

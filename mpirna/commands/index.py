@@ -4,8 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.locations import check_is_folder_address, is_remote, upload
-from mpirna.formats.state.shelf import FOLDER
+from mpirna.formats.remote.locations import check_is_folder_address, is_remote, upload
+from mpirna.formats.state.cache import FOLDER
 from mpirna.inputs.prepared import Prepared
 from mpirna.inputs.reference import Reference, build_index, load_reference, read_gene_map, read_genes, read_introns
 from mpirna.inputs.sites import prepare_dbsnp, start_known_sites

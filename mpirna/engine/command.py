@@ -8,7 +8,7 @@ from mpirna.engine.graph import Kind
 from mpirna.engine.merging import Findings, Merging
 from mpirna.engine.plan import Command, Plan, remaining_in_words
 from mpirna.engine.stage import CohortStage, Stage
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.options.common import ReadOptions
 from mpirna.results import names
 from mpirna.results.announcement import Announcement
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 def run_command(
-    command: Command, options: ReadOptions, job: Job, sum_up: Callable[[Mapping[int, Facts], Setup[Any]], T]
+    command: Command, options: ReadOptions, job: Job, sum_up: Callable[[Mapping[int, Facts], RunSetup[Any]], T]
 ) -> T | None:
     """Run it on all ranks. Return what `sum_up` makes of the samples' facts on the first, or None after a dry run."""
     out = OutputFolder(options, command.name, _all_suffixes(), _all_merged_outputs(), job)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar, cast, overload
 from mpirna.engine.group import Group
 from mpirna.engine.stage import Stage
 from mpirna.formats.state.markers import Settings
-from mpirna.results.checkpoints import Checkpoint, Place, WhatIsLacking, lacks_nothing
+from mpirna.results.checkpoints import Checkpoint, Destination, WhatIsLacking, lacks_nothing
 
 Inputs = ParamSpec("Inputs")
 Result = TypeVar("Result", covariant=True)
@@ -83,7 +83,7 @@ class Steps:
 
     def with_checkpoints(
         self,
-        place: Place,
+        destination: Destination,
         common: Settings,
         settings_of: Callable[[Kind], Settings],
         check_of: Callable[[Kind], WhatIsLacking] = lambda kind: lacks_nothing,
@@ -95,8 +95,10 @@ class Steps:
             for earlier in inputs:
                 settings |= checkpoints[earlier].settings
             settings |= settings_of(kind)
-            checkpoints[kind] = Checkpoint(kind.name, kind.marker, settings, place, bool(kind.outputs), check_of(kind))
-        return SampleSteps(self, checkpoints, place)
+            checkpoints[kind] = Checkpoint(
+                kind.name, kind.marker, settings, destination, bool(kind.outputs), check_of(kind)
+            )
+        return SampleSteps(self, checkpoints, destination)
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class SampleSteps:
 
     graph: Steps
     checkpoints: dict[Kind, Checkpoint]
-    place: Place
+    destination: Destination
 
     @property
     def by_marker(self) -> dict[str, Checkpoint]:
@@ -166,4 +168,4 @@ class SampleSteps:
             return True
         # The store's own settings may have changed, as they do when only the duplicates are to be marked again.
         marker = self.checkpoints[store.kind].marker()
-        return bool(marker and marker.is_intact(self.place.out, reads_all=True))
+        return bool(marker and marker.is_intact(self.destination.out, reads_all=True))

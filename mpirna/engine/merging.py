@@ -33,7 +33,7 @@ class Merging:
         self._study = plan.setup.study
         self._out = plan.out
         self._checkpoints = plan.checkpoints_by_stage()
-        self._markers = plan.out.place_of_cohort().markers
+        self._markers = plan.out.destination_of_cohort().markers
 
     def finished_tables(self) -> list[str]:
         """Return the names of the tables if an earlier run has written them as this one would, or else nothing."""
@@ -75,7 +75,7 @@ class Merging:
             for number, found in self._plan.stages[kind].facts(checkpoints, facts).items():
                 facts[number].update(found)
         for number, found in facts.items():
-            upgrade.add_missing_facts(found, self._plan.steps[number].place)
+            upgrade.add_missing_facts(found, self._plan.steps[number].destination)
         return dict(facts)
 
     def _write_tables(self, facts: Mapping[int, Facts]) -> None:

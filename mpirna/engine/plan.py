@@ -13,7 +13,7 @@ from mpirna.errors import MpirnaError
 from mpirna.formats.state.marker_stores import MarkerJournal, MarkerStore
 from mpirna.formats.state.markers import Settings, digest_of
 from mpirna.inputs.sample import Sample
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.options.settings import file_settings, genome_settings
 from mpirna.results import names, upgrade
 from mpirna.results.announcement import work_in_words
@@ -28,7 +28,7 @@ class Command:
 
     name: str
     list_sample_stages: Callable[[Sample, Any, Steps], None]
-    check: Callable[[Any, OutputFolder, Any], Setup[Any]]
+    check: Callable[[Any, OutputFolder, Any], RunSetup[Any]]
     """It reads and checks the inputs, from the options, the output folder and the job."""
     plan_resources: Callable[[Any], None]
     """It shares out memory and checks scratch, from the setup."""
@@ -42,7 +42,7 @@ class Command:
 class Plan:
     """Making it checks every stage. `runs` then has the groups of samples that have work left. Collective."""
 
-    def __init__(self, command: Command, setup: Setup[Any], out: OutputFolder) -> None:
+    def __init__(self, command: Command, setup: RunSetup[Any], out: OutputFolder) -> None:
         self.command = command
         self.setup = setup
         self.out = out
@@ -92,9 +92,9 @@ class Plan:
             found = self._study.examine(find, self.setup.job)
         self.remaining |= found
         for number, remaining in found.items():
-            place = self.steps[number].place
-            place.outdated = _outdated_by(remaining)
-            place.unwanted = [suffix for suffix in self.out.suffixes if suffix not in self.wanted[number]]
+            destination = self.steps[number].destination
+            destination.outdated = _outdated_by(remaining)
+            destination.unwanted = [suffix for suffix in self.out.suffixes if suffix not in self.wanted[number]]
         self.runs = list(self._grouped())
 
     def run_cohort(self) -> None:
@@ -104,8 +104,8 @@ class Plan:
         if cohort.checkpoints and samples:
             self._world.once(lambda: upgrade.rename_cohort_journal(cohort.by_marker))
             remaining = self._world.once(cohort.remaining)
-            cohort.place.outdated = _outdated_by(remaining)
-            cohort.place.more_sources = self._world.once(self.sources)
+            cohort.destination.outdated = _outdated_by(remaining)
+            cohort.destination.more_sources = self._world.once(self.sources)
             steps = dict.fromkeys(self._study.samples, cohort)
             GroupRun("", samples, steps, remaining, self.stages, self._find_checkpoint).finish()
         # Their warnings are due even if no sample has needed what they read.
@@ -123,7 +123,7 @@ class Plan:
             settings = self.out.inputs.described(kind.option_settings(self.setup.options) | stage.of_all_samples())
             return settings | {"the samples": self._digest_of_samples(self._cohort_graph.sample_stages[kind])}
 
-        return self._cohort_graph.with_checkpoints(self.out.place_of_cohort(), {}, settings_of)
+        return self._cohort_graph.with_checkpoints(self.out.destination_of_cohort(), {}, settings_of)
 
     def checkpoints_by_stage(self, with_cohort: bool = True) -> dict[Kind, dict[int, Checkpoint]]:
         """Return each stage's checkpoints of the samples that have not failed, in the order of the stages."""
@@ -185,7 +185,7 @@ class Plan:
             return []
         cohort = self.cohort()
         finished = (kind for kind, checkpoint in cohort.checkpoints.items() if kind.outputs and checkpoint.holds())
-        return [cohort.place.name_of(suffix) for kind in finished for suffix in kind.outputs]
+        return [cohort.destination.name_of(suffix) for kind in finished for suffix in kind.outputs]
 
     def compact_markers(self) -> None:
         if self._journal:
@@ -222,7 +222,7 @@ class Plan:
 
         def steps_of(sample: Sample) -> SampleSteps:
             return self._graphs[sample.number].with_checkpoints(
-                self.out.place_of(sample, self._markers_of(sample)),
+                self.out.destination_of(sample, self._markers_of(sample)),
                 described(common | sample.identity),
                 lambda kind: described(by_options[kind] | self.stages[kind].also_depends_on(sample)),
                 lambda kind: partial(self.stages[kind].what_is_lacking, sample),

@@ -10,7 +10,7 @@ from mpirna.engine.group import Group
 from mpirna.engine.stage import Sink, Sinks, Stage
 from mpirna.errors import SampleFailedError
 from mpirna.inputs.sample import Sample
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.results.checkpoints import Checkpoint
 
 S = TypeVar("S", bound=Stage)
@@ -19,7 +19,7 @@ S = TypeVar("S", bound=Stage)
 class Stages:
     """It holds one object of each kind of stage. All ranks must first ask for a kind together."""
 
-    def __init__(self, setup: Setup[Any]) -> None:
+    def __init__(self, setup: RunSetup[Any]) -> None:
         self.setup = setup
         self.made: dict[Kind, Stage] = {}
 

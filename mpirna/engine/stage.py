@@ -10,7 +10,7 @@ from mpirna.formats.state.markers import Marker, Settings
 from mpirna.genomics.aligned_batch import AlignedBatch
 from mpirna.genomics.sums import Sums
 from mpirna.inputs.sample import Sample
-from mpirna.inputs.setup import CallSetup, Setup
+from mpirna.inputs.setup import CallSetup, RunSetup
 from mpirna.options.settings import flag_settings
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.results.tables import Facts, Tables
@@ -59,7 +59,7 @@ class Stage:
     gives_stream: ClassVar[bool] = False
     """Whether it hands on alignments that are not stored, so that a later stage cannot have them without it."""
 
-    def __init__(self, setup: Setup[Any]) -> None:
+    def __init__(self, setup: RunSetup[Any]) -> None:
         self._setup = setup
         self._study = setup.study
         self._genome = setup.genome

@@ -16,7 +16,7 @@ from mpirna.formats.files import line_blocks
 
 LONGEST_BAI_CONTIG = 2**29 - 1
 LONGEST_CONTIG = 2**31 - 2
-MOST_CONTIGS = 2_000_000
+MAX_CONTIGS = 2_000_000
 GENOME_SUFFIXES = (".fa", ".fa.fai", ".dict")
 
 _HEADER = re.compile(rb">([^\n]*)\n")
@@ -72,13 +72,13 @@ class Genome:
         sites: Ints = self.starts[contigs] + np.clip(positions, 0, self.lengths[contigs] - 1)
         return sites
 
-    def place_of(self, site: int) -> str:
+    def locus_of(self, site: int) -> str:
         """As users write it. A site between contigs counts as part of the one before."""
         contig = max(0, int(self.contigs_at(np.array([site]))[0]))
         return f"{self.names[contig]}:{np.clip(site - self.starts[contig] + 1, 1, self.lengths[contig])}"
 
     def span_of(self, sites: range) -> str:
-        return f"{self.place_of(sites.start)} to {self.place_of(sites.stop - 1)}"
+        return f"{self.locus_of(sites.start)} to {self.locus_of(sites.stop - 1)}"
 
     def contigs_at(self, sites: Ints) -> Ints:
         return np.searchsorted(self.starts, sites, side="right") - 1
@@ -158,8 +158,8 @@ def write_genome(source: Path, fasta: Path, extras: Sequence[Path] = (), keep_co
                 if bases is None:
                     if name in starts:
                         raise MpirnaError(f"{path}: two contigs are named {name}. Remove or rename one.")
-                    if len(starts) == MOST_CONTIGS:
-                        raise MpirnaError(f"{path}: it has over {MOST_CONTIGS:,} contigs. Leave out the shortest.")
+                    if len(starts) == MAX_CONTIGS:
+                        raise MpirnaError(f"{path}: it has over {MAX_CONTIGS:,} contigs. Leave out the shortest.")
                     out.write((f"\n>{name}\n" if starts else f">{name}\n").encode())
                     starts[name], lengths[name] = out.tell(), 0
                     own.append(name)

@@ -11,9 +11,9 @@ from xopen import xopen
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.files import BLOCK_BYTES
-from mpirna.formats.locations import is_remote
+from mpirna.formats.remote.locations import is_remote
 
-MOST_PIPES = 256
+MAX_PIPES = 256
 
 
 class PipeCopy(NamedTuple):

@@ -76,7 +76,7 @@ class Spill:
     def _blocks_in(self, stretch: memoryview) -> Iterator[tuple[memoryview, memoryview]]:
         while stretch:
             end = _LENGTH.size + _LENGTH.unpack_from(stretch)[0]
-            block, stretch = memoryview(zstd.unsqueeze(stretch[_LENGTH.size : end], self.path)), stretch[end:]
+            block, stretch = memoryview(zstd.decompress_checked(stretch[_LENGTH.size : end], self.path)), stretch[end:]
             rows_end = _LENGTH.size + _LENGTH.unpack_from(block)[0]
             yield block[_LENGTH.size : rows_end], block[rows_end:]
 
@@ -111,7 +111,7 @@ class SpillWriter:
         buckets, rows, starts = map(np.concatenate, zip(*self._waiting, strict=True))
         run = Items(buckets, rows, self._data[: self._filled], np.append(starts, self._filled))
         self._waiting, self._size, self._filled = [], 0, 0
-        sizes, squeeze = [0] * self._buckets, zstd.squeezer()
+        sizes, squeeze = [0] * self._buckets, zstd.compressor()
         # Numbers of up to 16 bits get a radix sort.
         order = np.argsort(buckets.astype(np.min_scalar_type(self._buckets)), kind="stable")
         with self._spill.path.open("ab", buffering=1 << 20) as file:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from mpirna.formats.star_log import mapping_log_text
+from mpirna.formats.star.log import mapping_log_text
 from mpirna.formats.tables import Column
 
 _FEATURECOUNTS_CAUSES = (

@@ -11,23 +11,23 @@ if sys.version_info >= (3, 14):
 else:
     from backports.zstd import CompressionParameter, ZstdCompressor, ZstdDecompressor, ZstdError, decompress
 
-__all__ = ["ZstdError", "decompress", "squeeze", "squeezer", "unsqueeze"]
+__all__ = ["ZstdError", "compress", "compressor", "decompress", "decompress_checked"]
 
 
-def squeeze(data: bytes) -> bytes:
+def compress(data: bytes) -> bytes:
     """Compress for scratch, where speed counts for more than size, and add a checksum."""
-    return squeezer()(data)
+    return compressor()(data)
 
 
-def squeezer() -> Callable[[bytes], bytes]:
-    """`squeeze` for many small blocks in one thread, since it sets up only once."""
+def compressor() -> Callable[[bytes], bytes]:
+    """`compress` for many small blocks in one thread, since it sets up only once."""
     compressor = ZstdCompressor(
         options={CompressionParameter.compression_level: 1, CompressionParameter.checksum_flag: 1}
     )
     return lambda data: compressor.compress(data, ZstdCompressor.FLUSH_FRAME)
 
 
-def unsqueeze(data: bytes | memoryview, source: object) -> bytes:
+def decompress_checked(data: bytes | memoryview, source: object) -> bytes:
     reader = ZstdDecompressor()
     with suppress(ZstdError):
         plain = reader.decompress(data)

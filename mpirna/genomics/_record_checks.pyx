@@ -13,7 +13,7 @@ import numpy as np
 cdef enum:
     HIGHEST_QUALITY = 93
     NO_QUALITY = 0xFF
-    MOST_ELEMENTS = 65000  # leaves room for the clips that splitting adds
+    MAX_ELEMENTS = 65000  # leaves room for the clips that splitting adds
 
 
 cdef const char* cigar_fault(const Record* record) noexcept nogil:
@@ -40,7 +40,7 @@ cdef const char* cigar_fault(const Record* record) noexcept nogil:
         total += element >> 4
     if not aligned:
         return "it is mapped, but its CIGAR aligns no base"
-    if total >= 1 << 28 or record.cigar_length > MOST_ELEMENTS:
+    if total >= 1 << 28 or record.cigar_length > MAX_ELEMENTS:
         return "its CIGAR is too long"
     if record.length and bases != record.length:
         return "its CIGAR does not match the length of its sequence"

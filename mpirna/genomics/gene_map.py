@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from mpirna.formats.annotation.parts import Parts
+from mpirna.formats.annotation.parts import GeneParts
 from mpirna.formats.arrays import Ints
 from mpirna.formats.genome import Genome
 from mpirna.genomics.intervals import merged, overlapping, whole
@@ -33,7 +33,7 @@ class GeneMap:
     @classmethod
     def read(cls, gtf: Path, genome: Genome, spike_ins: int, cds_genes: Collection[str] = ()) -> Self:
         """The genome's last so many contigs count as exons, and so do the CDS lines of the `cds_genes`."""
-        stand_ins = (Parts.read(gtf, [kind], genome, cds_genes) for kind in ("exon", "CDS", "gene"))
+        stand_ins = (GeneParts.read(gtf, [kind], genome, cds_genes) for kind in ("exon", "CDS", "gene"))
         if not (exons := next((own for own in stand_ins if len(own["start"])), None)):
             return cls.empty()
         edges, each = exons.edges("key"), np.column_stack([exons["start"], exons["end"]])
@@ -55,7 +55,7 @@ class GeneMap:
         return flags
 
 
-def _profiled(exons: Parts) -> Ints:
+def _profiled(exons: GeneParts) -> Ints:
     """A column for each exon, in order after an empty one: start, end, bases to its left, and the signed length."""
     edges, sizes = exons.edges("key"), exons["end"] - exons["start"]
     owners, totals = np.repeat(np.arange(len(edges) - 1), np.diff(edges)), np.append(0, np.cumsum(sizes))

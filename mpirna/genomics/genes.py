@@ -140,7 +140,7 @@ class Genes:
             pairs.append(np.column_stack([rows[exons, 0], places]))
         return _distinct(np.concatenate(pairs)).T
 
-    def places(self) -> list[tuple[int, int, str]]:
+    def spans(self) -> list[tuple[int, int, str]]:
         """Each gene's first base from one, its last, and its strand. Of several places, the one that is met first."""
         found: dict[int, tuple[int, int, str]] = {}
         for (contig, strand), rows in self.exons.items():

@@ -11,7 +11,7 @@ from mpirna.formats.arrays import Ints, Mask
 CONTIG, START, END, STRAND, MOTIF, ANNOTATED, UNIQUE, MULTIPLE, OVERHANG = range(9)
 
 # STAR's defaults, by motif class: non-canonical, GT/AG, GC/AG, AT/AC.
-FEWEST_READS = np.array([3, 1, 1, 1])
+MIN_READS = np.array([3, 1, 1, 1])
 SHORTEST_OVERHANG = np.array([30, 12, 12, 12])
 NEAREST_NEIGHBOUR = np.array([10, 0, 5, 10])
 # By the number of reads: none, one, two, three, more.
@@ -55,7 +55,7 @@ class Junctions:
         rows = self.rows
         motif_class, reads = (rows[:, MOTIF] + 1) // 2, rows[:, UNIQUE] + rows[:, MULTIPLE]
         supported: Mask = (rows[:, ANNOTATED] > 0) | (
-            (reads >= FEWEST_READS[motif_class])
+            (reads >= MIN_READS[motif_class])
             & (rows[:, OVERHANG] >= SHORTEST_OVERHANG[motif_class])
             & (rows[:, END] - rows[:, START] + 1 <= LONGEST_INTRON[np.minimum(reads, 4)])
         )

@@ -41,14 +41,14 @@ def telling_reads(reads: AlignedReads, genome: Genome, gene_map: GeneMap) -> dic
     }
 
 
-class Evidence(NamedTuple):
+class StrandEvidence(NamedTuple):
     """The numbers of a sample's telling reads."""
 
     forward: int
     reverse: int
 
     @classmethod
-    def among(cls, values: Mapping[str, Any]) -> "Evidence":
+    def among(cls, values: Mapping[str, Any]) -> "StrandEvidence":
         """Pick it from a sample's facts or sums."""
         return cls(*(int(np.sum(values.get(name, 0))) for name in (FORWARD_READS, REVERSE_READS)))
 
@@ -71,8 +71,8 @@ class Evidence(NamedTuple):
         """Whether more reads of the same library are unlikely to change what they look like."""
         variance = self.forward * self.reverse / max(self.forward + self.reverse, 1)
         margin = math.ceil(_STANDARD_DEVIATIONS * math.sqrt(variance))
-        more_forward = Evidence(self.forward + margin, self.reverse - margin)
-        more_reverse = Evidence(self.forward - margin, self.reverse + margin)
+        more_forward = StrandEvidence(self.forward + margin, self.reverse - margin)
+        more_reverse = StrandEvidence(self.forward - margin, self.reverse + margin)
         return more_forward.strandedness == more_reverse.strandedness == self.strandedness
 
 
@@ -89,7 +89,7 @@ class Given(NamedTuple):
         is_stranded = self.strandedness in ("forward", "reverse")
         return self.source == "sheet" and is_stranded and found not in (None, self.strandedness)
 
-    def possible_outcomes(self, evidence: Evidence) -> tuple[str, ...]:
+    def possible_outcomes(self, evidence: StrandEvidence) -> tuple[str, ...]:
         """Return each strandedness that `decide` can give the sample, whatever the other samples are."""
         found = evidence.strandedness
         if found and (self.strandedness == "auto" or self.is_contradicted_by(found)):
@@ -106,12 +106,12 @@ class Decision(NamedTuple):
     """Why the sample must fail. It is counted as its reads look all the same, so that going on takes no work."""
 
 
-def decide(given: Sequence[Given], evidence: Sequence[Evidence]) -> list[Decision]:
+def decide(given: Sequence[Given], evidence: Sequence[StrandEvidence]) -> list[Decision]:
     """Decide for all samples of a run. One with unclear evidence follows the others."""
     inferred = [reads.strandedness for reads in evidence]
     votes = Counter(filter(None, inferred)).most_common(2)
     has_winner = len(votes) == 1 or (len(votes) == 2 and votes[0][1] > votes[1][1])
-    pooled = Evidence(sum(reads.forward for reads in evidence), sum(reads.reverse for reads in evidence))
+    pooled = StrandEvidence(sum(reads.forward for reads in evidence), sum(reads.reverse for reads in evidence))
     consensus = votes[0][0] if has_winner else pooled.strandedness
 
     def decide_one(said: Given, found: str | None) -> Decision:

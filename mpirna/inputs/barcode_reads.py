@@ -10,11 +10,11 @@ from mpirna.formats.fastq import INSPECTED_READS, Lane, head_chunks
 from mpirna.genomics.molecules.barcode_list import BarcodeList
 from mpirna.options.chemistry import CHEMISTRIES, Layout
 
-LEAST_LISTED_SHARE = 0.3
+MIN_LISTED_SHARE = 0.3
 """A tenth of one 10x kit's barcodes are in another's list."""
 _LONGEST_INDEX_READ, _SHORTEST_BARCODE_READ, _LONGEST_BARCODE_READ = 12, 20, 32
-_GLANCED_READS, _FEWEST_TO_JUDGE = 200, 50
-_SHORTEST_BARCODE, _LEAST_RECURRING_SHARE = 12, 0.05
+_GLANCED_READS, _MIN_TO_JUDGE = 200, 50
+_SHORTEST_BARCODE, _MIN_RECURRING_SHARE = 12, 0.05
 _AFTER_UMI = (b"TTTTTTTT", b"TTTCTTAT")
 """The primer's poly-T, and the switch oligo of 5' kits."""
 
@@ -28,21 +28,21 @@ def check_barcode_reads(
     if not lane.is_paired:
         raise MpirnaError(f"{lane.files[0]}: a droplet library needs two files. Give R1 (barcodes), then R2 (cDNA).")
     mates, files = _first_reads(lane, INSPECTED_READS), (lane.files[0], lane.files[-1])
-    lengths, is_enough = list(map(_usual_length, mates)), len(mates[0]) >= _FEWEST_TO_JUDGE
+    lengths, is_enough = list(map(_usual_length, mates)), len(mates[0]) >= _MIN_TO_JUDGE
     for file, length, least in zip(files, lengths, (layout.bases, _SHORTEST_BARCODE_READ), strict=True):
         if length < least and length <= _LONGEST_INDEX_READ:
             raise MpirnaError(f"{file}: its reads have {length} bases, like an index read (I1, I2). Give R1 and R2.")
     matched, share, is_swapped = "", 1.0, layout.bases <= lengths[1] <= _LONGEST_BARCODE_READ < lengths[0]
     if listed:
         share, other_share = (_listed_share(reads, layout, listed) for reads in mates)
-        is_swapped = share < LEAST_LISTED_SHARE <= other_share
+        is_swapped = share < MIN_LISTED_SHARE <= other_share
         matched = f" {share:.0%} of its first {len(mates[0]):,} reads have a listed barcode"
         matched += f", but {other_share:.0%} of {files[1]}'s." if is_swapped else "."
     if is_swapped:
         raise MpirnaError(f"{files[0]}: the files look swapped.{matched} Give the barcode reads first.")
     if misfit := _misfit(mates[0], lengths[0], layout, chemistry if is_enough else None):
         raise MpirnaError(f"{files[0]}: {misfit[0]}.{matched} {misfit[1]}.")
-    if share < LEAST_LISTED_SHARE and is_enough:
+    if share < MIN_LISTED_SHARE and is_enough:
         raise MpirnaError(f"{files[0]}: only{matched} Give the --whitelist and the --chemistry of this library's kit.")
     if lengths[1] < shortest_cdna:
         raise MpirnaError(
@@ -57,7 +57,7 @@ def refuse_barcode_reads(lane: Lane, fix: str) -> None:
         is_short = len(set(map(len, reads))) == 1 and _SHORTEST_BARCODE_READ <= len(reads[0]) <= _LONGEST_BARCODE_READ
         if is_short or any(_share_with(reads, at, *_AFTER_UMI) > 0.5 for at in (20, 26, 28)):
             share = _recurring_share(_first_reads(lane, INSPECTED_READS)[mate])
-            if share >= _LEAST_RECURRING_SHARE:
+            if share >= _MIN_RECURRING_SHARE:
                 raise MpirnaError(
                     f"{lane.files[min(mate, len(lane.files) - 1)]}: these look like the barcode reads of a droplet "
                     f"library: {share:.0%} of the first start as another does, but go on differently. "
@@ -76,7 +76,7 @@ def _usual_length(reads: Mate) -> int:
 
 def _listed_share(reads: Mate, layout: Layout, listed: BarcodeList) -> float:
     codes = barcodes.of_lines(b"".join(read[layout.barcode.start : layout.barcode.stop] + b"\n" for read in reads))
-    return float((listed.places_of(codes) >= 0).mean())
+    return float((listed.indices_of(codes) >= 0).mean())
 
 
 def _share_with(reads: Mate, at: int, *texts: bytes) -> float:

@@ -6,8 +6,8 @@ from typing import Any, cast
 
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.files import unreadable
-from mpirna.formats.locations import check_is_folder_address, is_remote
-from mpirna.formats.pipes import MOST_PIPES, is_pipe
+from mpirna.formats.pipes import MAX_PIPES, is_pipe
+from mpirna.formats.remote.locations import check_is_folder_address, is_remote
 from mpirna.formats.samples.names import key_of
 from mpirna.formats.samples.sheet import LaneEntry, SampleEntry, read_sample_sheet
 from mpirna.formats.state.marker_stores import MarkerFiles
@@ -33,8 +33,8 @@ def read_entries(options: ReadOptions, problems: Problems, takes_pipes: bool = F
             _recall_archived(entry, options.local_out)
     archived = {file for entry in entries for file in entry.archived}
     pipes = {file for entry in entries for file in entry.files if takes_pipes and is_pipe(file)}
-    if len(pipes) > MOST_PIPES:
-        problems.append(MpirnaError(f"{options.samples}: it names over {MOST_PIPES} pipes. Save their reads to files."))
+    if len(pipes) > MAX_PIPES:
+        problems.append(MpirnaError(f"{options.samples}: it names over {MAX_PIPES} pipes. Save their reads to files."))
     for path in input_files(options, entries):
         # Opening and closing a pipe would end its writer.
         if path not in pipes and path not in archived:

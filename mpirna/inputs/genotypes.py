@@ -8,7 +8,7 @@ from mpirna.formats.contigs import RULE_VERSION
 from mpirna.formats.files import identity_of
 from mpirna.formats.samples.sheet import SampleEntry
 from mpirna.formats.sites.snps import Genotypes, read_snps, samples_in
-from mpirna.formats.state.shelf import Recipe
+from mpirna.formats.state.cache import Recipe
 from mpirna.inputs.prepared import Prepared
 from mpirna.inputs.reference import Reference
 from mpirna.inputs.study import Study

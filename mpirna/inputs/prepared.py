@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from mpirna.formats.locations import is_remote
-from mpirna.formats.state.shelf import FOLDER, Entry, Recipe, Shelf, intact_entry
+from mpirna.formats.remote.locations import is_remote
+from mpirna.formats.state.cache import FOLDER, Cache, Entry, Recipe, intact_entry
 from mpirna.options.common import ReadOptions
 from mpirna.runtime.job import Job
 
@@ -18,9 +18,9 @@ class Prepared:
         """What is in none of the `folders` goes into its `own`, which the `flag` chooses, or else to scratch."""
         self._job, scratch = job, job.rank_scratch / FOLDER
         (scratch / "workshop").mkdir(parents=True)
-        self.shelf = Shelf(folders, scratch, scratch / "workshop")
+        self.cache = Cache(folders, scratch, scratch / "workshop")
         if own and job.world.is_first:
-            self.shelf = Shelf(folders, own, job.temporary_folder(own, ".partial.", flag))
+            self.cache = Cache(folders, own, job.temporary_folder(own, ".partial.", flag))
 
     @classmethod
     def for_run(cls, options: ReadOptions, job: Job) -> Self:
@@ -40,12 +40,12 @@ class Prepared:
     def start(self, recipe: Recipe) -> Callable[[], Entry]:
         """As `get`, but on the side. Returns what waits for it."""
         world, entries = self._job.world, list[Entry]()
-        making = world.monitor.in_background(lambda: self.shelf.get(recipe) if world.is_first else None)
+        making = world.monitor.in_background(lambda: self.cache.get(recipe) if world.is_first else None)
 
         def on_this_node(first: Entry) -> Entry:
             if world.is_first:
                 return first
-            return world.wait_for(lambda: intact_entry(first.folder, recipe) or self.shelf.get(recipe))
+            return world.wait_for(lambda: intact_entry(first.folder, recipe) or self.cache.get(recipe))
 
         def wait() -> Entry:
             if not entries:

@@ -12,16 +12,16 @@ import numpy as np
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.annotation import check_annotation, genes_with_only_cds, write_exon_lines
-from mpirna.formats.annotation.parts import Parts
+from mpirna.formats.annotation.parts import GeneParts
 from mpirna.formats.arrays import Ints
 from mpirna.formats.contigs import RULE_VERSION
 from mpirna.formats.files import refreshed
 from mpirna.formats.genome import GENOME_SUFFIXES, Genome, contig_names, write_genome
-from mpirna.formats.locations import download_folder, is_remote
 from mpirna.formats.locks import may_go_on
-from mpirna.formats.star_index import StarIndex
+from mpirna.formats.remote.locations import download_folder, is_remote
+from mpirna.formats.star.index import StarIndex
+from mpirna.formats.state.cache import Entry, Recipe
 from mpirna.formats.state.markers import Settings
-from mpirna.formats.state.shelf import Entry, Recipe
 from mpirna.genomics.gene_map import GeneMap
 from mpirna.genomics.genes import Genes
 from mpirna.inputs.prepared import Prepared
@@ -102,7 +102,7 @@ def link_genome(fasta: Path, link: Path) -> Path:
 def read_genes(gtf: Path, counter: BaseCounter | type[BaseCounter], prepared: Prepared) -> Genes:
     """For the first rank."""
     falls_back = counter.falls_back_on_cds and list(counter.feature_types) == ["exon"]
-    cds_genes = _cds_genes_in(prepared.shelf.get(_cds_recipe(gtf))) if falls_back else frozenset()
+    cds_genes = _cds_genes_in(prepared.cache.get(_cds_recipe(gtf))) if falls_back else frozenset()
 
     def make(folder: Path) -> list[str]:
         genes = Genes.read(gtf, counter.feature_types, counter.attribute, cds_genes)
@@ -110,7 +110,7 @@ def read_genes(gtf: Path, counter: BaseCounter | type[BaseCounter], prepared: Pr
         return genes.warnings
 
     settings = [counter.feature_types, counter.attribute, GENES_VERSION, *(["CDS"] if cds_genes else [])]
-    entry = prepared.shelf.get(Recipe("genes", [gtf], settings, make))
+    entry = prepared.cache.get(Recipe("genes", [gtf], settings, make))
     stand_ins = f"{gtf}: {len(cds_genes):,} gene(s) have no exon line, and are counted in their CDS lines."
     return Genes.load(entry.folder, [*entry.warnings, stand_ins] if cds_genes else entry.warnings)
 
@@ -137,7 +137,7 @@ def read_introns(reference: Reference, prepared: Prepared) -> Ints:
     assert gtf
 
     def make(folder: Path) -> list[str]:
-        np.save(folder / "introns.npy", Parts.read(gtf, ["exon"], reference.genome).introns(reference.genome))
+        np.save(folder / "introns.npy", GeneParts.read(gtf, ["exon"], reference.genome).introns(reference.genome))
         return []
 
     folder = prepared.get(Recipe("introns", [gtf], reference.digest, make)).folder
@@ -221,7 +221,7 @@ def _cached_index(
 ) -> Path | None:
     cache = options.index_cache or options.local_out / "index"
     key = hashlib.sha256(" ".join([str(CACHE_FORMAT_VERSION), aligner.index_version, *reference.spike_ins]).encode())
-    key.update(bytes.fromhex(reference.digest + (prepared.shelf.digest(reference.gtf) if reference.gtf else "")))
+    key.update(bytes.fromhex(reference.digest + (prepared.cache.digest(reference.gtf) if reference.gtf else "")))
     if isinstance(aligner, Star):
         key.update(_what_is_built_otherwise(reference).encode())
     folder = cache / f"{aligner.setup.name}-{key.hexdigest()[:16]}"

@@ -12,17 +12,17 @@ from mpirna.errors import MpirnaError, UsageError
 from mpirna.formats.arrays import Ints
 from mpirna.formats.barcodes import read_barcode_list
 from mpirna.formats.sites.known_sites import KnownSites
-from mpirna.formats.star_index import StarIndex
+from mpirna.formats.star.index import StarIndex
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.calling.selection import Selection, choose_selection
 from mpirna.genomics.calling.shards import Requested
 from mpirna.genomics.gene_map import GeneMap
 from mpirna.genomics.molecules.barcode_list import BarcodeList
+from mpirna.index.in_memory import InMemoryIndex, why_not_ours
+from mpirna.index.shared import SharedIndex
 from mpirna.inputs.genotypes import GivenGenotypes
-from mpirna.inputs.own_index import OwnIndex, why_not_ours
 from mpirna.inputs.prepared import Prepared
 from mpirna.inputs.reference import find_index, index_bytes, load_reference, read_gene_map
-from mpirna.inputs.shared_index import SharedIndex
 from mpirna.inputs.sites import editing_sites, prepare_dbsnp, requested_sites, start_known_sites, tried_dbsnp
 from mpirna.inputs.study import Study
 from mpirna.options.call import CallOptions
@@ -41,7 +41,7 @@ from mpirna.tools.star import Star
 Options = TypeVar("Options", bound=ReadOptions)
 
 
-class Setup(Generic[Options]):
+class RunSetup(Generic[Options]):
     """Each part is found and checked when a stage first asks for it, which all ranks must do together."""
 
     def __init__(self, options: Options, study: Study, prepared: Prepared, job: Job) -> None:
@@ -124,7 +124,7 @@ class Setup(Generic[Options]):
     def index(self) -> SharedIndex:
         assert self.index_folder, "only a run that aligns may ask for it"
         if isinstance(self.aligner, Star) and not self.why_star_loads:
-            return OwnIndex(self.index_folder, self.aligner, self._spare_junctions, self.job)
+            return InMemoryIndex(self.index_folder, self.aligner, self._spare_junctions, self.job)
         return SharedIndex(self.index_folder, self.options.gtf, self.aligner, self.job)
 
     @cached_property
@@ -156,7 +156,7 @@ class Setup(Generic[Options]):
         return gatk
 
 
-class CountSetup(Setup[CountOptions]):
+class CountSetup(RunSetup[CountOptions]):
     @cached_property
     def cell_genes(self) -> Ints:
         """The numbers of the genes that have a row in a droplet library's matrices."""
@@ -183,7 +183,7 @@ class CountSetup(Setup[CountOptions]):
         return BarcodeList(*(np.asarray(np.load(file, mmap_mode="r")) for file in files))
 
 
-class CallSetup(Setup[CallOptions]):
+class CallSetup(RunSetup[CallOptions]):
     @cached_property
     def why_star_loads(self) -> str:
         if self.options.insertion == "star":

@@ -13,7 +13,7 @@ from mpirna.formats.genome import Genome
 from mpirna.formats.sites import dbsnp
 from mpirna.formats.sites.bed import Bed, read_bed
 from mpirna.formats.sites.known_sites import KnownSites, is_vcf, read_known_sites, starts_well
-from mpirna.formats.state.shelf import Recipe
+from mpirna.formats.state.cache import Recipe
 from mpirna.genomics import intervals
 from mpirna.genomics.calling.shards import Requested
 from mpirna.inputs.prepared import Prepared
@@ -94,7 +94,7 @@ def prepare_dbsnp(path: Path, reference: Reference, prepared: Prepared, job: Job
     _warn(world.once(lambda: dbsnp.check_header(path, genome)), job)
     # BGZF has checksums of its own.
     recipe = Recipe("dbsnp", [path], [reference.digest, has_index], make, is_read_in_full=genome.needs_csi)
-    if has_index and not world.once(lambda: prepared.shelf.find(recipe)):
+    if has_index and not world.once(lambda: prepared.cache.find(recipe)):
         own = job.traced("check", lambda: dbsnp.survey(path, genome, world.rank, world.size))()
         found = world.combine(own, operator.add)
     return prepared.get(recipe).folder

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from mpirna.errors import MpirnaError, Problems, SampleFailedError
+from mpirna.formats.remote.secrets import without_secrets
 from mpirna.formats.samples.sheet import SampleEntry
-from mpirna.formats.secrets import without_secrets
 from mpirna.genomics.genes import Genes
 from mpirna.inputs.piped import with_pipes_copied
 from mpirna.inputs.sample import Sample

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.bam.alignment_file import AlignmentFile, first_alignments
-from mpirna.formats.barcodes import MOST_BASES
+from mpirna.formats.barcodes import MAX_BASES
 from mpirna.formats.fastq import GLANCED_READS, Lane, head_chunks
 from mpirna.formats.samples.sheet import SampleEntry
 from mpirna.genomics.molecules import umi_search
 from mpirna.genomics.molecules.bulk import without_umi
-from mpirna.genomics.molecules.umi_search import Glimpse
+from mpirna.genomics.molecules.umi_search import UmiOfRead
 from mpirna.inputs.sample import DROPS_MATE_NUMBERS, Sample, Umis
 from mpirna.inputs.study import Study
 from mpirna.options.common import ReadOptions
@@ -38,8 +38,8 @@ class _FirstReads(NamedTuple):
     """What --umi-pattern takes from them."""
     tags: Sequence[str] = ()
 
-    def glimpses(self, values: Sequence[str]) -> list[Glimpse]:
-        return list(map(Glimpse, values, self.fragments))
+    def with_umis(self, values: Sequence[str]) -> list[UmiOfRead]:
+        return list(map(UmiOfRead, values, self.fragments))
 
 
 def settle_umis(study: Study, options: ReadOptions, job: Job) -> None:
@@ -118,7 +118,7 @@ def _as_found(lanes: Sequence[_FirstReads]) -> Umis | None:
         # A first line is searched only where that of the first read gives a reason.
         if lane.titles and umi_search.umi_elsewhere(lane.titles[0]):
             values = list(map(umi_search.umi_elsewhere, lane.titles))
-            if _are_filled(values) and umi_search.sharing(lane.glimpses(values)) <= umi_search.MAX_SHARING_OF_UMIS:
+            if _are_filled(values) and umi_search.sharing(lane.with_umis(values)) <= umi_search.MAX_SHARING_OF_UMIS:
                 raise MpirnaError(
                     f"{lane.file}: its reads have UMIs, such as {values[0]} in '{lane.titles[0]}', but not at the end "
                     f"of their names. Move them there, as in NAME:{values[0]}. {_NO_UMIS}"
@@ -128,7 +128,7 @@ def _as_found(lanes: Sequence[_FirstReads]) -> Umis | None:
 
 def _all_have_umis(lanes: Sequence[_FirstReads], values: Sequence[Sequence[str]], flag: str) -> bool:
     """Tell whether these values, a list for each lane, are UMIs. What cannot be told is refused."""
-    filled = [lane.glimpses(found) for lane, found in zip(lanes, values, strict=True) if _are_filled(found)]
+    filled = [lane.with_umis(found) for lane, found in zip(lanes, values, strict=True) if _are_filled(found)]
     if not filled:
         return False
     # Each lane may have an index of its own, so the largest speaks for all.
@@ -158,12 +158,12 @@ def _have_two_halves(lanes: Sequence[_FirstReads]) -> bool:
 
 
 def _check_first(lane: _FirstReads, values: Sequence[str]) -> None:
-    if not 0 < len(values[0]) <= MOST_BASES:
+    if not 0 < len(values[0]) <= MAX_BASES:
         raise MpirnaError(f"{lane.file}: {without_umi(lane.names[0], None)}")
 
 
 def _check_variety(lane: _FirstReads, values: Sequence[str], flag: str) -> None:
-    glimpses = lane.glimpses(values)
+    glimpses = lane.with_umis(values)
     if len(set(glimpses)) >= MIN_READS_TO_REFUSE and umi_search.sharing(glimpses) > umi_search.MIN_SHARING_OF_INDEXES:
         common = umi_search.commonest(glimpses)
         raise MpirnaError(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from mpirna.errors import UsageError
-from mpirna.formats.locations import location
+from mpirna.formats.remote.locations import location
 from mpirna.options.common import ReadOptions
 from mpirna.options.flags import arguments_for, flag, one_file, positive, spelled, switch, threshold
 from mpirna.options.ploidy import Ploidy

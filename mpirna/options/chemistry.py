@@ -5,7 +5,7 @@ from argparse import ArgumentTypeError
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from mpirna.formats.barcodes import MOST_BASES
+from mpirna.formats.barcodes import MAX_BASES
 
 LONGEST_DROPLET_UMI = 16
 """STARsolo's limit."""
@@ -50,8 +50,8 @@ def barcode_layout(text: str) -> str:
     if not (re.fullmatch(r"([CUX]\d{1,3})+", text) and text.count("C") == text.count("U") == 1):
         raise ArgumentTypeError(f"{text!r} is not like C16U12: one C (barcode), one U (UMI) and any X, with lengths")
     layout = Layout.of(text)
-    if not (0 < len(layout.barcode) <= MOST_BASES and 0 < len(layout.umi) <= LONGEST_DROPLET_UMI):
-        raise ArgumentTypeError(f"a barcode can have 1 to {MOST_BASES} bases, and a UMI 1 to {LONGEST_DROPLET_UMI}")
+    if not (0 < len(layout.barcode) <= MAX_BASES and 0 < len(layout.umi) <= LONGEST_DROPLET_UMI):
+        raise ArgumentTypeError(f"a barcode can have 1 to {MAX_BASES} bases, and a UMI 1 to {LONGEST_DROPLET_UMI}")
     return text
 
 

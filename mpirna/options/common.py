@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from mpirna.errors import UsageError
-from mpirna.formats.barcodes import MOST_BASES
+from mpirna.formats.barcodes import MAX_BASES
 from mpirna.formats.fastq import LARGEST_CHUNK_READS
-from mpirna.formats.locations import is_remote, location
+from mpirna.formats.remote.locations import is_remote, location
 from mpirna.formats.samples.names import check_sample_flag, name_from_files
 from mpirna.formats.samples.sheet import STRANDEDNESS
 from mpirna.formats.state.markers import digest_of
@@ -116,8 +116,8 @@ class ReadOptions(GenomeOptions):
             )
         if self.has_umis and (reason := self.why_umis_cannot_serve()):
             raise UsageError(reason)
-        if "".join(self.umi_patterns).count("N") > MOST_BASES:
-            raise UsageError(f"--umi-pattern: a read or pair can have {MOST_BASES} bases of UMI. Turn the others to S.")
+        if "".join(self.umi_patterns).count("N") > MAX_BASES:
+            raise UsageError(f"--umi-pattern: a read or pair can have {MAX_BASES} bases of UMI. Turn the others to S.")
         if self.work_dir and not is_remote(self.out):
             raise UsageError("--work-dir is for --out s3://. Leave it out.")
         for name in ("scratch", "index_cache", "work_dir", "preprocess", "region_step"):

@@ -5,7 +5,7 @@ from dataclasses import MISSING, dataclass
 from pathlib import Path
 
 from mpirna.errors import UsageError
-from mpirna.formats.locations import location
+from mpirna.formats.remote.locations import location
 from mpirna.options.chemistry import CHEMISTRIES, Layout, barcode_layout
 from mpirna.options.common import UMI_FLAGS, ReadOptions
 from mpirna.options.flags import flag, one_file, spelled, switch

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from mpirna.formats.files import identity_of
-from mpirna.formats.locations import is_remote
-from mpirna.formats.secrets import without_secrets
+from mpirna.formats.remote.locations import is_remote
+from mpirna.formats.remote.secrets import without_secrets
 from mpirna.formats.state.markers import Settings
 from mpirna.options.common import UMI_FLAGS, GenomeOptions, ReadOptions
 from mpirna.options.flags import spelled

@@ -125,7 +125,7 @@ class _Post:
             self._waiting[node] = []
             self._sent[self._peers[node]] += 1
             # It counts as sent only once the peer takes it, so that no rank is flooded.
-            self._sending.append(self._world.comm.issend(zstd.squeeze(pickle.dumps(parts)), self._peers[node], BLOCK))
+            self._sending.append(self._world.comm.issend(zstd.compress(pickle.dumps(parts)), self._peers[node], BLOCK))
             self._wait_for_room()
 
     def _wait_for_room(self) -> None:
@@ -137,7 +137,7 @@ class _Post:
         while self._arriving and (answer := self._arriving[0].test())[0]:
             self._arriving.popleft()
             self._received += 1
-            for part in pickle.loads(zstd.unsqueeze(answer[1] or b"", "a shuffle's message")):
+            for part in pickle.loads(zstd.decompress_checked(answer[1] or b"", "a shuffle's message")):
                 self._writer.add(part)
         self._sending = deque(request for request in self._sending if not request.Test())
         return bool(self._sending or self._arriving)

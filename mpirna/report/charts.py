@@ -11,7 +11,7 @@ from mpirna.formats.arrays import Floats, Mask
 
 # Okabe and Ito's, which the colour-blind can tell apart.
 BLUE, SKY, ORANGE, GREEN, PINK, RED, GREY = "#0072b2", "#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#aab1b9"
-MOST_LABELS, MOST_COLUMNS, LONGEST_LABEL = 24, 1000, 15
+MAX_LABELS, MAX_COLUMNS, LONGEST_LABEL = 24, 1000, 15
 _LETTERS_ACROSS = 54
 
 
@@ -67,9 +67,9 @@ def columns(
     """Each layer has a height and a colour for every label, and lies on the layers before it."""
     heights = np.nan_to_num([values for values, _ in layers.values()])
     top, y_ticks = linear_axis(heights.sum(axis=0).max(), style)
-    shown = np.unique(np.linspace(0, len(labels) - 1, MOST_COLUMNS).round().astype(int)).tolist()
+    shown = np.unique(np.linspace(0, len(labels) - 1, MAX_COLUMNS).round().astype(int)).tolist()
     room, bottoms = 1 / len(shown), heights.cumsum(axis=0) - heights
-    width = room if len(shown) > 4 * MOST_LABELS else min(0.8 * room, 0.16)
+    width = room if len(shown) > 4 * MAX_LABELS else min(0.8 * room, 0.16)
     marks = [
         Mark(
             (place + 0.5) * room - width / 2,
@@ -83,7 +83,7 @@ def columns(
         for place, n in enumerate(shown)
         if heights[layer, n]
     ]
-    x_ticks = [((n + 0.5) * room, short(label)) for n, label in enumerate(labels) if len(labels) <= MOST_LABELS]
+    x_ticks = [((n + 0.5) * room, short(label)) for n, label in enumerate(labels) if len(labels) <= MAX_LABELS]
     legend = {name: colours[0] for name, (_, colours) in layers.items() if len(layers) > 1}
     return Chart(title, marks, x_ticks, y_ticks, x_title, legend)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mpirna.genomics.calling.calls import DEPTH_EDGES, QUALITY_EDGES, Calls
-from mpirna.report.charts import BLUE, GREY, MOST_LABELS, ORANGE, RED, SKY, Chart, columns, rank_plot, scatter
+from mpirna.report.charts import BLUE, GREY, MAX_LABELS, ORANGE, RED, SKY, Chart, columns, rank_plot, scatter
 from mpirna.report.samples import CELL_METRICS, COUNT, METRICS, SHARE, Samples
 
 _FATES = {
@@ -40,7 +40,7 @@ def variant_charts(samples: Samples, calls: Calls) -> Iterator[Chart]:
 def gene_charts(samples: Samples) -> Iterator[Chart]:
     reads = samples.column("input_reads")
     for key in ("genes_detected", "mito_share", "spike_in_share"):
-        if samples.has(key) and len(samples.names) > MOST_LABELS:
+        if samples.has(key) and len(samples.names) > MAX_LABELS:
             title, style = METRICS[key].title, METRICS[key].scale.style
             yield scatter(title, samples.names, reads, samples.column(key), samples.is_flagged, style)
         else:
@@ -51,7 +51,7 @@ def gene_charts(samples: Samples) -> Iterator[Chart]:
 def cell_charts(samples: Samples, libraries: Mapping[str, Mapping[str, Any]]) -> Iterator[Chart]:
     """`libraries` are run.json's samples. Of many, the flagged ones' rank plots come first, and most are left out."""
     ranks = [libraries.get(name, {}).get("barcode_ranks") for name in samples.names]
-    for n in [n for n in np.argsort(~samples.is_flagged, kind="stable").tolist() if ranks[n]][:MOST_LABELS]:
+    for n in [n for n in np.argsort(~samples.is_flagged, kind="stable").tolist() if ranks[n]][:MAX_LABELS]:
         yield rank_plot(f"Molecules in {samples.names[n]}", ranks[n] or [], samples.column("cells")[n])
     yield from by_sample(samples, *CELL_METRICS)
 
@@ -89,7 +89,7 @@ def _ordered(samples: Samples, key: str) -> tuple[list[int], list[str], str]:
     """The samples' places and names, and the axis's title. Those too many to label are sorted."""
     values = samples.column(key)
     order, x_title = np.flatnonzero(~np.isnan(values)).tolist(), ""
-    if len(order) > MOST_LABELS:
+    if len(order) > MAX_LABELS:
         order, x_title = sorted(order, key=lambda n: -values[n]), f"{len(order):,} samples, from highest to lowest"
     return order, [samples.names[n] for n in order], x_title
 

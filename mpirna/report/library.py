@@ -12,7 +12,7 @@ from mpirna.report.curves import CURVES, LETTERS, Curve
 from mpirna.report.figures import by_sample, stacked
 from mpirna.report.samples import Samples
 
-MOST_LINES, MOST_IN_A_MAP = 40, 400
+MAX_LINES, MAX_IN_A_MAP = 40, 400
 _COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, "#1d2730")
 _LETTER_COLOURS = (GREEN, BLUE, ORANGE, PINK, GREY)
 _ORIGINS = {
@@ -50,8 +50,8 @@ def _of_samples(curve: Curve, rows: Floats, names: Sequence[str], flagged: set[s
         legend = {short(names[n]): colour for n, colour in colours.items() if len(known) > 1}
     else:
         plain, marked = ([n for n in known if (names[n] in flagged) == side] for side in (False, True))
-        colours = dict.fromkeys(plain[:: len(plain) // MOST_LINES + 1], BLUE)
-        colours |= dict.fromkeys(marked[:: 2 * len(marked) // MOST_LINES + 1], RED)
+        colours = dict.fromkeys(plain[:: len(plain) // MAX_LINES + 1], BLUE)
+        colours |= dict.fromkeys(marked[:: 2 * len(marked) // MAX_LINES + 1], RED)
         legend = {"Flagged": RED} if marked else {}
     part = f"; {len(colours)} of {len(known):,} samples" if len(colours) < len(known) else ""
     lines = [_line(curve, rows[n], colour, names[n]) for n, colour in colours.items()]
@@ -84,7 +84,7 @@ def script_data(store: QcStore) -> dict[str, object]:
         maps["correlation"] = _heat_map(relations["correlated"], relations["correlations"], min(low, 0.99))
     if "identity" in relations:
         same = (relations["identity"] == 1) | np.eye(len(relations["identity"]), dtype=bool)
-        order = np.argsort(same.argmax(axis=1), kind="stable")[:MOST_IN_A_MAP]
+        order = np.argsort(same.argmax(axis=1), kind="stable")[:MAX_IN_A_MAP]
         verdicts = np.where(same, 1, relations["identity"])[np.ix_(order, order)]
         maps["identity"] = _heat_map(relations["identified"][order], verdicts, 0)
     dots = np.flatnonzero(~np.isnan(relations.get("components", np.empty((0, 2)))[:, 0])).tolist()

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mpirna.formats.files import atomic
 from mpirna.formats.qc_store import QcStore
-from mpirna.formats.state.run_record import Run
+from mpirna.formats.state.run_record import RunRecord
 from mpirna.formats.tables import read_qc_csv
 from mpirna.genomics.calling.calls import Calls
 from mpirna.report import samples as rules
@@ -21,7 +21,7 @@ from mpirna.report.trace import StoredTasks
 _CELL_HEADLINES = ("cells", "valid_barcode_share", "saturation", "reads_in_cells_share")
 
 
-def write_report(run: Run, qc: Path, tasks: StoredTasks, path: Path) -> None:
+def write_report(run: RunRecord, qc: Path, tasks: StoredTasks, path: Path) -> None:
     warnings = run.get("warnings", [])
     samples, store = Samples(read_qc_csv(qc), warnings), QcStore.read(qc.with_suffix(".h5"))
     calls = sum((Calls(**own["calls"]) for own in run["samples"].values() if "calls" in own), Calls())
@@ -52,7 +52,7 @@ def write_report(run: Run, qc: Path, tasks: StoredTasks, path: Path) -> None:
         file.writelines(page)
 
 
-def _headline(run: Run, samples: Samples, calls: Calls) -> dict[str, str]:
+def _headline(run: RunRecord, samples: Samples, calls: Calls) -> dict[str, str]:
     figures = {"Samples": f"{len(samples.names):,}", "Flagged": f"{samples.is_flagged.sum():,}"}
     figures["Reads or pairs"] = f"{np.nansum(samples.column('input_reads')):,.0f}"
     for key in ("unique_share", "duplicate_share", "genes_detected", "mito_share", *_CELL_HEADLINES):

@@ -10,7 +10,7 @@ import numpy as np
 
 from mpirna.formats.arrays import Floats, Mask
 
-FEWEST_TO_COMPARE = 5
+MIN_TO_COMPARE = 5
 OUTLIER_DEVIATIONS = 4
 LOWEST_UNIQUE_SHARE = 0.5
 _DEVIATION_OF_NORMAL_MAD = 1.4826
@@ -170,7 +170,7 @@ def _strandedness(row: Mapping[str, str]) -> str:
 
 def _directions(values: Floats, metric: Metric) -> Floats:
     """LOW or HIGH for a sample that lies far from the median in a worrying way, and 0 for the others."""
-    if np.count_nonzero(~np.isnan(values)) < FEWEST_TO_COMPARE:
+    if np.count_nonzero(~np.isnan(values)) < MIN_TO_COMPARE:
         return np.zeros(len(values))
     scaled = np.log1p(values) if metric.scale.is_logarithmic else values
     distances = scaled - np.nanmedian(scaled)

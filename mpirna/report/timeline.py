@@ -11,7 +11,7 @@ from mpirna.report.charts import BLUE, GREEN, GREY, ORANGE, PINK, SKY, Chart, Ma
 from mpirna.report.overlap import with_own_seconds
 from mpirna.report.trace import Task
 
-SLICES, MOST_ROWS, MOST_LABELLED_ROWS, SLOWEST_SHOWN = 600, 64, 12, 10
+SLICES, MAX_ROWS, MAX_LABELLED_ROWS, SLOWEST_SHOWN = 600, 64, 12, 10
 GROUPS = {
     "Checks, indexes and tables": (GREY, ""),
     "First pass or reads": (SKY, "pass 1, align first reads, glimpse alignments"),
@@ -35,7 +35,7 @@ def timeline(tasks: Iterable[Task], ranks: int) -> Chart:
     end = max((task.end for task in tasks), default=1)
     unit = next((name for name, seconds in _UNITS.items() if end > 3 * seconds), "Seconds")
     top, x_ticks = linear_axis(end / _UNITS[unit], "g")
-    shown = np.unique(np.linspace(0, ranks - 1, MOST_ROWS).round().astype(int)).tolist()
+    shown = np.unique(np.linspace(0, ranks - 1, MAX_ROWS).round().astype(int)).tolist()
     filled = {rank: np.zeros((len(GROUPS), SLICES)) for rank in shown}
     for task in (task for task in tasks if task.rank in filled):
         start, stop = (SLICES * seconds / (top * _UNITS[unit]) for seconds in (task.start, task.end))
@@ -55,7 +55,7 @@ def timeline(tasks: Iterable[Task], ranks: int) -> Chart:
     y_ticks = [(1 - (place + 0.5) * row, f"Rank {rank}") for place, rank in enumerate(shown)]
     legend = {name: colour for name, (colour, _) in GROUPS.items() if any(mark.colour == colour for mark in marks)}
     title = "What each rank did" if len(shown) == ranks else f"What {len(shown)} of the {ranks:,} ranks did"
-    return Chart(title, marks, x_ticks, y_ticks[:: -(-len(shown) // MOST_LABELLED_ROWS)], unit, legend)
+    return Chart(title, marks, x_ticks, y_ticks[:: -(-len(shown) // MAX_LABELLED_ROWS)], unit, legend)
 
 
 def stage_seconds(tasks: Iterable[Task]) -> list[tuple[str, int, float, float]]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.report.progress import some_names
 from mpirna.results import upgrade
 from mpirna.results.checkpoints import Checkpoint
@@ -65,7 +65,7 @@ class Announcement:
         for fate, names in files.items():
             self._fates[fate, ", ".join(dict.fromkeys(names))] = []
 
-    def tell(self, setup: Setup[Any]) -> None:
+    def tell(self, setup: RunSetup[Any]) -> None:
         lines = [f"{some_names(samples)}: {work}" for work, samples in self._work.items()]
         moves = list[str]()
         for (fate, files), samples in self._fates.items():
@@ -91,7 +91,7 @@ class Announcement:
         return _KEEPS_OLD if custodian.would_be_kept(name, new_sources) else _REPLACES
 
 
-def _dry_run_lines(work: Sequence[str], setup: Setup[Any]) -> Iterator[str]:
+def _dry_run_lines(work: Sequence[str], setup: RunSetup[Any]) -> Iterator[str]:
     samples, job = setup.study.samples.values(), setup.job
     yield f"Samples: {len(samples):,}, with {gib(sum(sample.input_bytes for sample in samples))} of input"
     yield from (f"  {line}" for line in work)

@@ -26,7 +26,7 @@ def lacks_nothing(marker: Marker) -> str:
 
 
 @dataclass
-class Place:
+class Destination:
     """Where the files of one sample go, or those of the cohort."""
 
     name: str
@@ -84,7 +84,7 @@ class Checkpoint:
     key: str
     """The marker's name."""
     settings: Settings
-    place: Place
+    destination: Destination
     has_results: bool = False
     what_is_lacking: WhatIsLacking = lacks_nothing
 
@@ -96,16 +96,16 @@ class Checkpoint:
     @property
     def journal(self) -> Path:
         """The folder for the stage's finished parts, which is another for other settings."""
-        return self.place.state / f"{self.key}-{digest_of(self.settings)}"
+        return self.destination.state / f"{self.key}-{digest_of(self.settings)}"
 
     @property
     def sources(self) -> set[str]:
         """A digest for each input file that the stage's results are made from."""
-        return sources_in(self.settings).union(self.place.more_sources)
+        return sources_in(self.settings).union(self.destination.more_sources)
 
     def marker(self) -> Marker | None:
         """Return the stored marker, even if its settings differ from this run's."""
-        return self.place.markers.read(self.key)
+        return self.destination.markers.read(self.key)
 
     def changes(self, marker: Marker) -> list[str]:
         """Return the names of what differs between this run and the one that wrote the marker."""
@@ -114,12 +114,12 @@ class Checkpoint:
     def holds(self, reads_all: bool = False) -> bool:
         """Whether the stage is finished with these settings. Files that work will be built on are read in full."""
         marker = self.marker()
-        return bool(marker and not self.changes(marker) and marker.is_intact(self.place.out, reads_all))
+        return bool(marker and not self.changes(marker) and marker.is_intact(self.destination.out, reads_all))
 
     def require(self, reads_all: bool = True) -> Marker:
         """The marker of a stage that was found or made whole earlier in this run."""
         if not (self.holds(reads_all) and (marker := self.marker())):
-            raise LostWorkError(f"{self.place.name}: what {self.stage} gave has changed during the run")
+            raise LostWorkError(f"{self.destination.name}: what {self.stage} gave has changed during the run")
         return marker
 
     def read(self, file: Path) -> bytes:
@@ -130,15 +130,17 @@ class Checkpoint:
 
     def arrays(self) -> Mapping[str, Ints]:
         """Return the arrays that were saved with the finished stage."""
-        return unpacked(self.require().payload if self.place.markers.keeps_payloads else self.read(self._array_file))
+        return unpacked(
+            self.require().payload if self.destination.markers.keeps_payloads else self.read(self._array_file)
+        )
 
     @property
     def _array_file(self) -> Path:
-        return self.place.state / f"{self.key}.npz"
+        return self.destination.state / f"{self.key}.npz"
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         """`save_alone`, called by all ranks."""
-        self.place.on_first_rank(partial(self.save_alone, *args, **kwargs))
+        self.destination.on_first_rank(partial(self.save_alone, *args, **kwargs))
 
     def save_alone(
         self,
@@ -153,28 +155,34 @@ class Checkpoint:
         `facts` are for qc.csv and run.json. `kept` are files for a rerun, with their bytes unless they are there.
         `arrays` are for the merged outputs.
         """
-        place = self.place
+        destination = self.destination
         texts = texts or {}
         suffixes = [*texts, *staged]
         payload = b"" if arrays is None else packed(arrays)
-        if payload and not place.markers.keeps_payloads:
+        if payload and not destination.markers.keeps_payloads:
             kept = {**(kept or {}), self._array_file: payload}
             payload = b""
         for suffix, text in texts.items():
-            place.staged(suffix).write_text(text, encoding="utf-8")
-        if missing := [suffix for suffix in staged if not refreshed(place.staged(suffix)).exists()]:
-            raise LostWorkError(f"{place.name}: its new {missing[0]} is gone")
+            destination.staged(suffix).write_text(text, encoding="utf-8")
+        if missing := [suffix for suffix in staged if not refreshed(destination.staged(suffix)).exists()]:
+            raise LostWorkError(f"{destination.name}: its new {missing[0]} is gone")
         if self.has_results:
-            place.set_outdated_aside()
-        place.markers.remove(self.key)
+            destination.set_outdated_aside()
+        destination.markers.remove(self.key)
         for file, content in (kept or {}).items():
             if content is not None:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 with atomic(file) as partial_file:
                     partial_file.write_bytes(content)
-        results = {place.name_of(suffix): place.staged(suffix) for suffix in suffixes}
-        known = {place.name_of(suffix): place.checksums.pop(suffix) for suffix in staged if suffix in place.checksums}
-        checksums = place.custodian.publish(results, self.sources, known) if results else {}
-        files = [*map(place.result, suffixes), *(kept or {})]
-        known_files = {place.out / name: checksum for name, checksum in checksums.items()}
-        place.markers.write(self.key, Marker.of(self.settings, files, place.out, facts, payload, known_files))
+        results = {destination.name_of(suffix): destination.staged(suffix) for suffix in suffixes}
+        known = {
+            destination.name_of(suffix): destination.checksums.pop(suffix)
+            for suffix in staged
+            if suffix in destination.checksums
+        }
+        checksums = destination.custodian.publish(results, self.sources, known) if results else {}
+        files = [*map(destination.result, suffixes), *(kept or {})]
+        known_files = {destination.out / name: checksum for name, checksum in checksums.items()}
+        destination.markers.write(
+            self.key, Marker.of(self.settings, files, destination.out, facts, payload, known_files)
+        )

@@ -50,7 +50,7 @@ def _write_descriptions(matrix: CountMatrix, tables: Tables) -> None:
     """Write the tables of the matrix's rows and columns, and its transcripts per million."""
     genes = tables.study.genes
     lengths = genes.exon_lengths()
-    columns = genes.ids, genes.names, genes.biotypes, genes.contigs, genes.places(), lengths.tolist()
+    columns = genes.ids, genes.names, genes.biotypes, genes.contigs, genes.spans(), lengths.tolist()
     rows = ((*labels, *span, length) for *labels, span, length in zip(*columns, strict=True))
     header = ("gene_id", "name", "biotype", "contig", "start", "end", "strand", "length")
     write_table(tables.out.staged("genes.csv"), header, rows)

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple, Self
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.files import atomic, fingerprint_of, identity_of
-from mpirna.formats.locations import is_remote, remote_fingerprint
+from mpirna.formats.remote.locations import is_remote, remote_fingerprint
 from mpirna.formats.state.markers import Settings, digest_of
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.results.names import INDEX_ENDINGS
 
 FORMAT_VERSION = 1
@@ -51,7 +51,7 @@ class KnownInputs:
     """By key, the fingerprints that are not the first."""
 
     @classmethod
-    def find(cls, setup: Setup[Any], record: Path) -> Self:
+    def find(cls, setup: RunSetup[Any], record: Path) -> Self:
         """Look at all inputs, and note them in the `record` unless this is a dry run. Collective."""
         options = setup.options
         world = setup.job.world
@@ -68,7 +68,7 @@ class KnownInputs:
 
         def look_at_options() -> list[_Look]:
             # The reference's files were read in full to find their prepared forms.
-            reference = [look(path, setup.prepared.shelf.digest) for path in options.reference_files()]
+            reference = [look(path, setup.prepared.cache.digest) for path in options.reference_files()]
             others = [*options.other_files(), *options.files_for_tools(), *filter(None, [options.samples])]
             return reference + [look(path, lambda file: fingerprint_of(file, MAX_WHOLE_LIST_BYTES)) for path in others]
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mpirna.formats.files import atomic
-from mpirna.formats.locations import move_object, upload
+from mpirna.formats.remote.locations import move_object, upload
 from mpirna.formats.state.uploads import read_uploads, uploads_text
 from mpirna.report.progress import some_names
 from mpirna.results import upgrade

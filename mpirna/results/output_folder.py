@@ -10,16 +10,16 @@ from typing import Any
 
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.files import atomic, refreshed
-from mpirna.formats.locations import check_is_folder_address, is_remote
+from mpirna.formats.remote.locations import check_is_folder_address, is_remote
 from mpirna.formats.state.journal import Journal
 from mpirna.formats.state.ledger import Ledger, Written
 from mpirna.formats.state.marker_stores import MarkerFiles, MarkerStore
 from mpirna.inputs.sample import Sample
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.options.common import ReadOptions
 from mpirna.report.progress import some_names
 from mpirna.results import known_inputs, upgrade
-from mpirna.results.checkpoints import Place
+from mpirna.results.checkpoints import Destination
 from mpirna.results.custodian import LEDGER, SET_ASIDE, Custodian
 from mpirna.results.known_inputs import KnownInputs
 from mpirna.results.lease import Lease
@@ -70,7 +70,7 @@ class OutputFolder:
             raise MpirnaError(f"{self.path}: not every node can see this folder. Put {flag} on a shared file system.")
         job.progress.log_to(self.path / "logs" / "mpirna.log")
 
-    def learn_inputs(self, setup: Setup[Any]) -> None:
+    def learn_inputs(self, setup: RunSetup[Any]) -> None:
         """Find the inputs that lie in the folder, and those that were replaced since the last run. Collective."""
         self.inputs = KnownInputs.find(setup, self.state / known_inputs.RECORD)
         self.custodian.inputs = self.inputs.names_in_out
@@ -88,13 +88,13 @@ class OutputFolder:
 
         self._job.world.once(check)
 
-    def place_of(self, sample: Sample, markers: MarkerStore | None = None) -> Place:
+    def destination_of(self, sample: Sample, markers: MarkerStore | None = None) -> Destination:
         state = self.state / "samples" / sample.key
         results = self.path / "samples" / sample.name / sample.name
-        return self._place(sample.name, markers, state, results, self.staging / str(sample.number))
+        return self._destination(sample.name, markers, state, results, self.staging / str(sample.number))
 
-    def place_of_cohort(self) -> Place:
-        return self._place("the cohort", None, self.state, self.path / "cohort", self.staging / "cohort")
+    def destination_of_cohort(self) -> Destination:
+        return self._destination("the cohort", None, self.state, self.path / "cohort", self.staging / "cohort")
 
     def clear_stale(self) -> None:
         self.custodian.set_aside(self.stale)
@@ -159,10 +159,14 @@ class OutputFolder:
             if os.path.lexists(self.path / folder) and not (self.path / folder).is_dir():
                 yield f"{self._options.local_out / folder}: not a folder, and mpirna needs one by this name. {fix}"
 
-    def _place(self, name: str, markers: MarkerStore | None, state: Path, results: Path, staging: Path) -> Place:
+    def _destination(
+        self, name: str, markers: MarkerStore | None, state: Path, results: Path, staging: Path
+    ) -> Destination:
         markers = markers or (MarkerStore() if self.ignores_checkpoints else MarkerFiles(state))
         on_first_rank = self._job.world.once
-        return Place(name, self.path, markers, state, results, staging, on_first_rank, self.clear_stale, self.custodian)
+        return Destination(
+            name, self.path, markers, state, results, staging, on_first_rank, self.clear_stale, self.custodian
+        )
 
     def _check(self) -> None:
         signs = refreshed(self.state / "command"), self._given / "run.json"

@@ -10,10 +10,10 @@ from mpirna.report.samples import LOWEST_UNIQUE_SHARE
 from mpirna.results.tables import Facts
 from mpirna.runtime.job import Job
 
-MOST_RRNA, MOST_ADAPTORS, MOST_BIAS, LEAST_Q30, MOST_CONTAMINATION = 0.1, 0.1, 2.5, 0.7, 0.03
-MOST_INTERGENIC, MOST_MORE_INTERGENIC = 0.3, 0.1
+MAX_RRNA, MAX_ADAPTORS, MAX_BIAS, MIN_Q30, MAX_CONTAMINATION = 0.1, 0.1, 2.5, 0.7, 0.03
+MAX_INTERGENIC, MAX_MORE_INTERGENIC = 0.3, 0.1
 """The second is beside the run's usual share, since that depends on the annotation."""
-MOST_DROPPED, FEWEST_READS = 0.3, 200
+MAX_DROPPED, MIN_READS = 0.3, 200
 
 
 def with_problems(facts: Mapping[int, Facts], study: Study, job: Job) -> dict[int, Facts]:
@@ -21,7 +21,7 @@ def with_problems(facts: Mapping[int, Facts], study: Study, job: Job) -> dict[in
     samples, found = defaultdict[str, list[int]](list), dict(facts)
     usual = median_low([own["intergenic_share"] for own in facts.values() if "intergenic_share" in own] or [0])
     for number in study.samples:
-        problems = list(_problems(facts[number], min(MOST_INTERGENIC, 2 * usual + MOST_MORE_INTERGENIC)))
+        problems = list(_problems(facts[number], min(MAX_INTERGENIC, 2 * usual + MAX_MORE_INTERGENIC)))
         text = "; ".join(f"{sign}, which suggests {cause}" for sign, cause in problems)
         found[number] = {**facts[number], "problems": text}
         for _, cause in problems:
@@ -42,14 +42,14 @@ def _problems(facts: Facts, most_intergenic: float) -> Iterator[tuple[str, str]]
         yield f"it {doubt.replace(';', ',')}", "a swap or a wrong label"
     if facts.get("genotypes_verdict") == DIFFERENT:
         yield "its reads do not fit its genotypes", "a swap or a wrong label"
-    if figure("contamination") >= MOST_CONTAMINATION:
+    if figure("contamination") >= MAX_CONTAMINATION:
         yield f"about {figure('contamination'):.0%} of its reads have another's alleles", "contamination"
-    if figure("input_reads") < FEWEST_READS:
+    if figure("input_reads") < MIN_READS:
         return
     aligned = figure("input_reads") - figure("dropped_reads")
-    if (dropped := figure("dropped_reads") / figure("input_reads")) >= MOST_DROPPED:
+    if (dropped := figure("dropped_reads") / figure("input_reads")) >= MAX_DROPPED:
         yield f"{dropped:.0%} of reads were dropped before alignment", "adaptor dimers, or too strict a filter"
-    if figure("uniquely_mapped") < LOWEST_UNIQUE_SHARE * aligned and figure("rrna_share") < MOST_RRNA:
+    if figure("uniquely_mapped") < LOWEST_UNIQUE_SHARE * aligned and figure("rrna_share") < MAX_RRNA:
         yield (
             f"only {figure('uniquely_mapped') / aligned:.0%} of reads map uniquely",
             "foreign, short or repetitive RNA",
@@ -57,13 +57,13 @@ def _problems(facts: Facts, most_intergenic: float) -> Iterator[tuple[str, str]]
     # Many annotations have no genes on the organelles.
     if figure("intergenic_share") - figure("mito_share") - figure("plastid_share") >= most_intergenic:
         yield f"{figure('intergenic_share'):.0%} of reads lie between genes", "DNA"
-    if figure("three_prime_bias") >= MOST_BIAS and not is_droplets:
+    if figure("three_prime_bias") >= MAX_BIAS and not is_droplets:
         yield f"genes are covered {figure('three_prime_bias'):.1f} times as deeply at the 3' end", "degraded RNA"
-    if figure("rrna_share") >= MOST_RRNA:
+    if figure("rrna_share") >= MAX_RRNA:
         yield f"{figure('rrna_share'):.0%} of reads are rRNA", "that its removal failed"
-    if figure("adaptor_share") >= MOST_ADAPTORS and "trim_passed_reads" not in facts and not is_droplets:
+    if figure("adaptor_share") >= MAX_ADAPTORS and "trim_passed_reads" not in facts and not is_droplets:
         yield f"{figure('adaptor_share'):.0%} of reads run into an adaptor", "read-through that --trim would remove"
-    if facts.get("q30_share", 1) < LEAST_Q30:
+    if facts.get("q30_share", 1) < MIN_Q30:
         yield f"only {figure('q30_share'):.0%} of bases reach quality 30", "a poor sequencing run"
     used, inferred = facts.get("strandedness"), facts.get("inferred_strandedness", "unclear")
     if used and inferred not in (used, "unclear"):

@@ -8,11 +8,11 @@ from typing import Any
 
 from mpirna import __version__
 from mpirna.formats.files import BLOCK_BYTES, refreshed
-from mpirna.formats.secrets import lines_without_secrets, values_without_secrets
+from mpirna.formats.remote.secrets import lines_without_secrets, values_without_secrets
 from mpirna.formats.state.journal import Journal
 from mpirna.formats.state.run_record import FORMAT_VERSION
 from mpirna.inputs.entries import input_files
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.inputs.study import Study
 from mpirna.options.common import ReadOptions
 from mpirna.parallel.world import library_version
@@ -24,7 +24,7 @@ from mpirna.runtime.job import Job
 
 
 def write_run_files(
-    samples: Mapping[str, Mapping[str, object]], methods: str, setup: Setup[Any], out: OutputFolder
+    samples: Mapping[str, Mapping[str, object]], methods: str, setup: RunSetup[Any], out: OutputFolder
 ) -> None:
     """Write them, with run.json last. Only the first rank's `samples` and `methods` count. Collective."""
     options, study, job, world = setup.options, setup.study, setup.job, setup.job.world

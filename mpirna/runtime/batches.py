@@ -66,14 +66,14 @@ class BatchWriter:
 
     def put(self, batch: bytes) -> None:
         file = self._folder / f"{next(self._numbers)}.{self._job.world.node.rank}"
-        self._sizes[file] = file.write_bytes(zstd.squeeze(batch))
+        self._sizes[file] = file.write_bytes(zstd.compress(batch))
 
     def take_all(self, decode: Callable[[bytes], T]) -> Batches[T]:
         """What the node's ranks have put since the last time, the largest first. Collective."""
         # From the writers' own lists, since a listing of the folder would not miss a file that was lost.
         sizes, self._sizes = self._job.world.node.combine(self._sizes, operator.or_), {}
         files = sorted(sizes, key=lambda file: -sizes[file])
-        return Batches(files, lambda file: [decode(zstd.unsqueeze(file.read_bytes(), file))], self._job)
+        return Batches(files, lambda file: [decode(zstd.decompress_checked(file.read_bytes(), file))], self._job)
 
 
 def shuffle_rows(job: Job, folder: Path | str, batches: Iterable[tuple[Ints, Rows | Ints]], count: int) -> Buckets:

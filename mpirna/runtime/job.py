@@ -25,7 +25,7 @@ from mpirna.tools.node.machine import scratch_base
 
 T = TypeVar("T")
 
-FEWEST_FREE_BYTES = 4 << 20
+MIN_FREE_BYTES = 4 << 20
 SECONDS_BETWEEN_LOOKS = 0.1
 
 
@@ -150,7 +150,7 @@ class Job:
 
     def _check_room(self) -> None:
         """STAR and GATK can lose what they write to a full disk, and still report success."""
-        if shutil.disk_usage(self.node_scratch.parent).free < FEWEST_FREE_BYTES:
+        if shutil.disk_usage(self.node_scratch.parent).free < MIN_FREE_BYTES:
             raise self._full(self.node_scratch.parent)
 
     def _name_full_disk(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -159,7 +159,7 @@ class Job:
             usage = {folder: shutil.disk_usage(folder) for folder in self._disks if folder.exists()}
             free = {folder: own.free for folder, own in usage.items() if own.total}
             is_told = any(getattr(cause, "errno", 0) == errno.ENOSPC for cause in (error, error.__cause__))
-            if free and (is_told or min(free.values()) < FEWEST_FREE_BYTES):
+            if free and (is_told or min(free.values()) < MIN_FREE_BYTES):
                 raise self._full(min(free, key=free.__getitem__)) from error
 
     def _full(self, folder: Path) -> MpirnaError:

@@ -12,9 +12,9 @@ WORKING_RANK_BYTES = int(0.7 * GIB)
 """With its aligner's own buffers."""
 JVM_BYTES = int(2.4 * GIB)
 """With its heap full."""
-JUNCTION_BYTES, MOST_TABLE_BYTES, TABLE_SHARE = 9000, 1_600_000_000, 0.2
+JUNCTION_BYTES, MAX_TABLE_BYTES, TABLE_SHARE = 9000, 1_600_000_000, 0.2
 """Inserting takes so much for each junction, and a copy of the index's table of prefixes."""
-MOST_NEW_JUNCTIONS, INPUT_BYTES_PER_JUNCTION, INDEX_BYTES_PER_JUNCTION = 250_000, 2000, 20_000
+MAX_NEW_JUNCTIONS, INPUT_BYTES_PER_JUNCTION, INDEX_BYTES_PER_JUNCTION = 250_000, 2000, 20_000
 POOLED_TIMES = 4
 STAR_BYTES_PER_BASE, OTHER_BYTES_PER_BASE = 9.5, 2.5
 SCRATCH_PER_INPUT_BYTE = 3
@@ -34,8 +34,8 @@ def estimated_index_bytes(aligner: str, bases: int) -> int:
 def insertion_bytes(index: int, sample_bytes: Sequence[int], is_pooled: bool, known_junctions: int = 0) -> int:
     """STAR's own insertion also takes room for the junctions that the index has already."""
     reads, times = (sum(sample_bytes), POOLED_TIMES) if is_pooled else (max(sample_bytes, default=0), 1)
-    new = min(reads // INPUT_BYTES_PER_JUNCTION, times * min(MOST_NEW_JUNCTIONS, index // INDEX_BYTES_PER_JUNCTION))
-    return JUNCTION_BYTES * (new + known_junctions) + min(MOST_TABLE_BYTES, int(TABLE_SHARE * index))
+    new = min(reads // INPUT_BYTES_PER_JUNCTION, times * min(MAX_NEW_JUNCTIONS, index // INDEX_BYTES_PER_JUNCTION))
+    return JUNCTION_BYTES * (new + known_junctions) + min(MAX_TABLE_BYTES, int(TABLE_SHARE * index))
 
 
 @dataclass(frozen=True)

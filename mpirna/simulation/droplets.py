@@ -10,7 +10,7 @@ from mpirna.formats.annotation import read_exons
 from mpirna.formats.arrays import Bytes, Ints
 from mpirna.formats.genome import Genome
 from mpirna.simulation.individual import build_haplotype, plant_variants, random_bases, write_variants
-from mpirna.simulation.sample import Recipe, expressed_transcripts, molecules_of, spliced_and_not
+from mpirna.simulation.sample import SampleRecipe, expressed_transcripts, molecules_of, spliced_and_not
 from mpirna.simulation.sequencer import BATCH, COMPLEMENT, digits, read_with_errors, repeated
 
 CDNA_LENGTH, READS_PER_MOLECULE = 91, 2
@@ -72,7 +72,7 @@ def _molecules(
     genome: Genome, gtf: Path, recipe: Droplets, rng: np.random.Generator, folder: Path
 ) -> tuple[Bytes, Ints, Ints, Ints]:
     """All RNA, and for each captured molecule its droplet, where its read starts, and whether its gene is on minus."""
-    transcripts, weights = expressed_transcripts(genome, gtf, Recipe(), rng)
+    transcripts, weights = expressed_transcripts(genome, gtf, SampleRecipe(), rng)
     donors = [plant_variants(genome, rng) for _ in range(2)]
     either = sorted((variant for own in donors for variant in own), key=lambda variant: variant.site)
     write_variants(folder / "donors.vcf.gz", genome, either, ["."] * len(either))

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpirna.formats.genome import Genome
 from mpirna.simulation.individual import build_haplotype
-from mpirna.simulation.sample import Recipe, expressed_transcripts, fragments_of, molecules_of, spliced_and_not
+from mpirna.simulation.sample import SampleRecipe, expressed_transcripts, fragments_of, molecules_of, spliced_and_not
 from mpirna.simulation.sequencer import sequence_fragments
 
 CELL_TO_CELL_SIGMA = 1.0
@@ -26,7 +26,7 @@ class Plate:
 def simulate_plate(genome: Genome, gtf: Path, plate: Plate, folder: Path) -> Path:
     """Unstranded pairs. Returns the sheet."""
     rng = np.random.default_rng(plate.seed)
-    transcripts, weights = expressed_transcripts(genome, gtf, Recipe(), rng)
+    transcripts, weights = expressed_transcripts(genome, gtf, SampleRecipe(), rng)
     pool, molecules = molecules_of([build_haplotype(genome, [], 0)], transcripts)
     sizes = rng.lognormal(0, plate.size_sigma, plate.cells)
     rows = ["sample,fastq_1,fastq_2"]

@@ -23,7 +23,7 @@ SHORTEST_TRANSCRIPT = 150
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SampleRecipe:
     pairs: int = 1_000_000
     seed: int = 1
     gene_share: float = 1.0
@@ -44,7 +44,7 @@ class SimulatedSample:
         return cls(reads, folder / "truth.vcf.gz", folder / "known.vcf.gz")
 
 
-def simulate_sample(genome: Genome, gtf: Path, recipe: Recipe, folder: Path) -> SimulatedSample:
+def simulate_sample(genome: Genome, gtf: Path, recipe: SampleRecipe, folder: Path) -> SimulatedSample:
     rng = np.random.default_rng(recipe.seed)
     sample = SimulatedSample.at(folder)
     variants = plant_variants(genome, rng)
@@ -64,7 +64,7 @@ def simulate_sample(genome: Genome, gtf: Path, recipe: Recipe, folder: Path) -> 
 
 
 def expressed_transcripts(
-    genome: Genome, gtf: Path, recipe: Recipe, rng: np.random.Generator
+    genome: Genome, gtf: Path, recipe: SampleRecipe, rng: np.random.Generator
 ) -> tuple[list[Ints], Floats]:
     """Each transcript's exons as rows of sites, and its share of the reads."""
     starts = dict(zip(genome.names, genome.starts.tolist(), strict=True))

@@ -14,8 +14,8 @@ BUILD_CORE_SECONDS_PER_BASE = 8e-6
 SERIAL_SECONDS_PER_INDEX_BYTE = 2e-8
 """For each sample of `call`: inserting junctions and loading both indexes, should STAR have to do that."""
 WANTED_HOURS = 4
-FEWEST_SECONDS_PER_RANK = 30
-MOST_USEFUL_CORES = {"one sample": 160, "cohort": 800, "count": 800}
+MIN_SECONDS_PER_RANK = 30
+MAX_USEFUL_CORES = {"one sample": 160, "cohort": 800, "count": 800}
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ class Size:
 def size_of_run(work: Work, node: NodeKind, nodes: int | None) -> Size:
     is_call, is_batch = work.kind != "count", len(work.sample_bytes) > 1
     core_seconds = sum(work.sample_bytes) * CORE_SECONDS_PER_BYTE[work.kind]
-    useful = MOST_USEFUL_CORES["count" if not is_call else "cohort" if is_batch else "one sample"]
+    useful = MAX_USEFUL_CORES["count" if not is_call else "cohort" if is_batch else "one sample"]
     nodes = nodes or max(1, min(math.ceil(core_seconds / 3600 / WANTED_HOURS / node.cores), useful // node.cores))
-    tasks = max(1, min(node.cores // work.threads, max(2, math.ceil(core_seconds / FEWEST_SECONDS_PER_RANK / nodes))))
+    tasks = max(1, min(node.cores // work.threads, max(2, math.ceil(core_seconds / MIN_SECONDS_PER_RANK / nodes))))
     insertion = insertion_bytes(work.index_bytes, work.sample_bytes, work.is_pooled) if is_call else 0
     needs = Needs(work.index_bytes, tasks, work.has_jvms, is_call, insertion=insertion)
     _check_memory(needs.least, node)

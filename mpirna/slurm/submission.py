@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mpirna.errors import Problems
-from mpirna.formats.locations import check_is_folder_address, is_remote, with_secrets
+from mpirna.formats.remote.locations import check_is_folder_address, is_remote, with_secrets
 from mpirna.formats.samples.sheet import SampleEntry
 from mpirna.formats.state.markers import digest_of
 from mpirna.inputs.entries import read_entries

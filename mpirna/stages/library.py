@@ -11,7 +11,7 @@ from mpirna.genomics.library.figures import library_figures
 from mpirna.genomics.library.sums import AlignmentSums, of_records
 from mpirna.genomics.organelles import mito_contigs, plastid_contigs
 from mpirna.inputs.sample import Sample
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.options.common import ReadOptions
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.results.tables import Facts
@@ -44,7 +44,7 @@ class LibraryQc(SummingSink):
     def depends_on(options: ReadOptions) -> tuple[object, ...]:
         return options.gtf, options.mito_contigs
 
-    def __init__(self, setup: Setup[Any]) -> None:
+    def __init__(self, setup: RunSetup[Any]) -> None:
         super().__init__(setup)
         contigs = {
             "mito": mito_contigs(setup.genome.names, setup.options.mito_contigs),

@@ -88,7 +88,7 @@ def members_of(group: Group) -> list[Member]:
     members = []
     for sample in group.samples:
         gathered = group.find_checkpoint(sample, CALLS_MARKER)
-        gvcf = gathered.place.result("g.vcf.gz") if gathered else sample.gvcf
+        gvcf = gathered.destination.result("g.vcf.gz") if gathered else sample.gvcf
         assert gvcf, "a sample is either called or given as a gVCF"
         members.append(Member(sample.name, sample.number, gvcf, gathered))
     return members

@@ -17,7 +17,7 @@ from mpirna.formats.fastq._umis import drop_mate_numbers, take_umis
 from mpirna.formats.fastq.mates import rewritten_reads
 from mpirna.genomics.library.sums import ADAPTORS, of_fastq
 from mpirna.genomics.sums import Sums
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.parallel.ranks import do_nothing
 from mpirna.parallel.scatter import Scatter
 from mpirna.report.methods import file_names
@@ -25,7 +25,7 @@ from mpirna.runtime.job import Job
 from mpirna.tools.fastp import Fastp
 
 Arriving = Iterator[tuple[Chunk, Reads]]
-FEWEST_ADAPTOR_HITS = 3
+MIN_ADAPTOR_HITS = 3
 """Fewer may be chance, and the commonest kit's is then taken."""
 
 
@@ -73,7 +73,7 @@ def _commonest_adaptors(lane: Lane) -> list[int]:
         for chunk in head_chunks([lane], INSPECTED_READS):
             sums.add(0, of_fastq(chunk.checked(stamped=False).mates))
     found = (sums.of(0).get(f"adaptors {mate + 1}", np.zeros(1)) for mate in range(1 + lane.is_paired))
-    return [int(hits.argmax()) if hits.max() >= FEWEST_ADAPTOR_HITS else 0 for hits in found]
+    return [int(hits.argmax()) if hits.max() >= MIN_ADAPTOR_HITS else 0 for hits in found]
 
 
 class UserScript:
@@ -93,7 +93,7 @@ class UserScript:
 
 
 class ReadScatter:
-    def __init__(self, setup: Setup[Any], goes_past_faults: bool) -> None:
+    def __init__(self, setup: RunSetup[Any], goes_past_faults: bool) -> None:
         options, self._job, self._goes_past_faults = setup.options, setup.job, goes_past_faults
         self.steps: list[ReadStep] = [TakeUmis(options.umi_patterns)] if options.takes_umis else []
         self.steps += [Trim(setup.fastp(), self._tally)] if options.trim else []
@@ -160,13 +160,13 @@ class ReadScatter:
                     mates = step.rewrite(mates, chunk.lane)
                 return rewritten_reads(chunk, given, mates)
             except MpirnaError as error:
-                raise MpirnaError(f"{step.label}, from {chunk.place_of(0)}: {error}") from error
+                raise MpirnaError(f"{step.label}, from {chunk.record_in_words(0)}: {error}") from error
 
     def _tally(self, lane: Lane, sums: Mapping[str, ArrayLike]) -> None:
         self.sums.add(self._owners[lane.files], sums)
 
 
-def alignment_methods(setup: Setup[Any], passes: str = "") -> str:
+def alignment_methods(setup: RunSetup[Any], passes: str = "") -> str:
     """Return the sentences of methods for all that happens to FASTQ reads, up to and with their alignment."""
     options = setup.options
     sentences = []

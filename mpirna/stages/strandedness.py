@@ -9,10 +9,10 @@ from mpirna.engine.stage import Sink
 from mpirna.formats.arrays import Ints
 from mpirna.formats.state.markers import Marker
 from mpirna.genomics.aligned_batch import AlignedBatch
-from mpirna.genomics.strandedness import STRANDS, Decision, Evidence, Given, decide, telling_reads
+from mpirna.genomics.strandedness import STRANDS, Decision, Given, StrandEvidence, decide, telling_reads
 from mpirna.genomics.sums import total_in
 from mpirna.inputs.sample import Sample
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.options.count import CountOptions
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.results.tables import Facts
@@ -23,7 +23,7 @@ BY_STRANDEDNESS = "by strandedness"
 _ALL_READS = "reads for the tool"
 
 
-def given_strandedness(number: int, setup: Setup[Any]) -> Given:
+def given_strandedness(number: int, setup: RunSetup[Any]) -> Given:
     """Return what the chemistry, the flag or the sheet says of a sample."""
     options = setup.options
     if isinstance(options, CountOptions) and options.implied_strandedness:
@@ -33,13 +33,13 @@ def given_strandedness(number: int, setup: Setup[Any]) -> Given:
     return Given(setup.study.entries[number].strandedness, "sheet")
 
 
-def decisions_for(facts: Mapping[int, Facts], setup: Setup[Any]) -> dict[int, Decision]:
+def decisions_for(facts: Mapping[int, Facts], setup: RunSetup[Any]) -> dict[int, Decision]:
     """Decide for these samples together, from the evidence among their facts."""
     given = [given_strandedness(number, setup) for number in facts]
-    return dict(zip(facts, decide(given, list(map(Evidence.among, facts.values()))), strict=True))
+    return dict(zip(facts, decide(given, list(map(StrandEvidence.among, facts.values()))), strict=True))
 
 
-def warn_of_doubts(decisions: Mapping[int, Decision], setup: Setup[Any]) -> None:
+def warn_of_doubts(decisions: Mapping[int, Decision], setup: RunSetup[Any]) -> None:
     samples_by_doubt = defaultdict[str, list[int]](list)
     for number, decision in decisions.items():
         if decision.doubt:
@@ -64,7 +64,7 @@ class StrandedSink(Sink):
 
     _is_quick = False
 
-    def __init__(self, setup: Setup[Any]) -> None:
+    def __init__(self, setup: RunSetup[Any]) -> None:
         super().__init__(setup)
         self._gene_map = setup.gene_map
         self._decisions: Mapping[int, Decision] = {}
@@ -80,7 +80,7 @@ class StrandedSink(Sink):
         return False
 
     def what_is_lacking(self, sample: Sample, marker: Marker) -> str:
-        outcomes = given_strandedness(sample.number, self._setup).possible_outcomes(Evidence.among(marker.facts))
+        outcomes = given_strandedness(sample.number, self._setup).possible_outcomes(StrandEvidence.among(marker.facts))
         if sample.number in self._decisions:
             outcomes = (self._decisions[sample.number].strandedness,)
         return "" if marker.facts[BY_STRANDEDNESS].keys() & outcomes else "the strandedness"
@@ -88,9 +88,9 @@ class StrandedSink(Sink):
     def start(self, group: Group) -> None:
         super().start(group)
 
-        def find_evidence() -> dict[int, Evidence]:
+        def find_evidence() -> dict[int, StrandEvidence]:
             markers = {number: _current_marker(checkpoint) for number, checkpoint in group.checkpoints.items()}
-            return {number: Evidence.among(marker.facts) for number, marker in markers.items() if marker}
+            return {number: StrandEvidence.among(marker.facts) for number, marker in markers.items() if marker}
 
         self._known_evidence = {} if self._is_quick else self._job.world.once(find_evidence)
 
@@ -100,7 +100,7 @@ class StrandedSink(Sink):
     def _strands_to_run(self, number: int) -> tuple[str, ...]:
         """Return each strandedness with which the tool is to see the sample's next reads."""
         given = given_strandedness(number, self._setup)
-        seen_here = Evidence.among(self._sums.of(number))
+        seen_here = StrandEvidence.among(self._sums.of(number))
         if self._is_quick:
             return STRANDS
         if number in self._known_evidence:
@@ -118,7 +118,7 @@ class StrandedSink(Sink):
         needed = (
             STRANDS
             if self._is_quick
-            else given_strandedness(number, self._setup).possible_outcomes(Evidence.among(sums))
+            else given_strandedness(number, self._setup).possible_outcomes(StrandEvidence.among(sums))
         )
         return [
             strand for strand in needed if total_in(sums, f"{_ALL_READS} as {strand}") == total_in(sums, _ALL_READS)

@@ -30,7 +30,7 @@ class StreamSource(Stage):
 
     def _feed_from_bams(self, group: Group, sinks: Sinks) -> None:
         for sample in group.samples:
-            bam = group.checkpoints[sample.number].place.result("bam")
+            bam = group.checkpoints[sample.number].destination.result("bam")
             for records in records_in(bam, sinks.task, self._job):
                 sinks.add(AlignedBatch.of_sample(sample.number, records))
 

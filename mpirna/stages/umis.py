@@ -12,7 +12,7 @@ from mpirna.genomics.molecules import bulk, spread
 from mpirna.genomics.preparation.duplicates import Duplicates, library_numbers
 from mpirna.genomics.record_checks import group_numbers
 from mpirna.inputs.sample import Sample
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.options.common import ReadOptions
 from mpirna.runtime.batches import each_bucket, shuffle_rows
 
@@ -31,7 +31,7 @@ def umi_settings(sample: Sample, options: ReadOptions) -> Settings:
 
 
 def find_umi_duplicates(
-    batches: Iterable[tuple[int, Records, int]], reads: int, found: Duplicates, setup: Setup[Any]
+    batches: Iterable[tuple[int, Records, int]], reads: int, found: Duplicates, setup: RunSetup[Any]
 ) -> None:
     """Add this rank's share to `found`. A read without a UMI fails its sample. Collective.
 

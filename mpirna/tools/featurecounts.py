@@ -10,7 +10,7 @@ from mpirna.tools.counter import Counter, CounterCall, Counts
 from mpirna.tools.plugins import CHUNK_DEPENDENT, OWNED, Setup
 
 _STRANDS = {"unstranded": "0", "forward": "1", "reverse": "2"}
-_COLUMNS_BEFORE_COUNTS, _MOST_COLUMNS = 6, 64
+_COLUMNS_BEFORE_COUNTS, _MAX_COLUMNS = 6, 64
 
 
 class FeatureCounts(Counter):
@@ -37,7 +37,7 @@ class FeatureCounts(Counter):
 
     def count_as_each(self, call: CounterCall, strands: Sequence[str]) -> list[Counts]:
         """One run loads the annotation once. But it holds a number for every exon and file."""
-        if len(call.bams) * len(strands) > _MOST_COLUMNS:
+        if len(call.bams) * len(strands) > _MAX_COLUMNS:
             return super().count_as_each(call, strands)
         return self._count(call, strands)
 

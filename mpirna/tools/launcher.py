@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.secrets import without_secrets
+from mpirna.formats.remote.secrets import without_secrets
 from mpirna.tools.node import shared_memory
 from mpirna.tools.node.leftovers import clean_up_after_killed_jobs, records_folder
 

@@ -19,7 +19,7 @@ from mpirna.formats.bam import read_bam
 from mpirna.formats.fastq import Reads
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
-from mpirna.formats.star_index import StarIndex
+from mpirna.formats.star.index import StarIndex
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.tools.aligner import Aligner, AlignerCall
 from mpirna.tools.launcher import Child, Launcher, Waiting, Word

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mpirna.formats.star_index import StarIndex
+from mpirna.formats.star.index import StarIndex
 from mpirna.tools.counter import AlignerCounter, Counts
 
 _TOTALS = ("n_unmapped", "n_multimapping", "n_nofeature", "n_ambiguous")

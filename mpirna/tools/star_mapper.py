@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from mpirna.tools.launcher import ToolError, Word
-from mpirna.tools.node.segment import preload_in
+from mpirna.tools.node.preload import preload_in
 from mpirna.tools.plugins import Setup
 
 PIPE_BYTES = 1 << 19

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-_LEAST_SCORE = 30
-_AS_CELL_RANGER = {"--clipAdapterType": "CellRanger4", "--outFilterScoreMin": str(_LEAST_SCORE)}
+_MIN_SCORE = 30
+_AS_CELL_RANGER = {"--clipAdapterType": "CellRanger4", "--outFilterScoreMin": str(_MIN_SCORE)}
 
 
 def shortest_cdna(given: Sequence[str]) -> int:
     """No shorter read can reach the score that an alignment needs, unless the `given` arguments set another."""
-    return 0 if _is_set("--outFilterScoreMin", given) else _LEAST_SCORE
+    return 0 if _is_set("--outFilterScoreMin", given) else _MIN_SCORE
 
 
 def _is_set(option: str, given: Sequence[str]) -> bool:

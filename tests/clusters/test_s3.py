@@ -114,7 +114,7 @@ def test_a_public_object_needs_no_credentials(s3, tmp_path):
     program = """
 import pickle, sys
 from mpirna.formats.files import identity_of, line_blocks
-from mpirna.formats.locations import location
+from mpirna.formats.remote.locations import location
 for path in pickle.loads(pickle.dumps([location(word) for word in sys.argv[1:]])):
     print(*line_blocks(path), identity_of(path)["bytes"])"""
     variables = os.environ | {name: value for name, value in s3.variables.items() if "ACCESS_KEY" not in name}

@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from mpirna.formats.locations import location
-from mpirna.formats.secrets import without_secrets
+from mpirna.formats.remote.locations import location
+from mpirna.formats.remote.secrets import without_secrets
 from mpirna.formats.state.journal import Journal
 from tests.clusters.web import Web
 from tests.pipelines import Output, mpirna, part, refusal, run_stock, script, thorough, vcf_records

@@ -6,10 +6,10 @@ from contextlib import closing
 import pytest
 
 from mpirna.errors import MpirnaError, Problems
-from mpirna.formats import web
 from mpirna.formats.fastq.lanes import inspect_lanes
 from mpirna.formats.files import identity_of, open_input
-from mpirna.formats.locations import location, with_secrets
+from mpirna.formats.remote import web
+from mpirna.formats.remote.locations import location, with_secrets
 from mpirna.formats.samples.sheet import read_sample_sheet
 from tests.clusters.results import SMALL_STEPS, results_in
 from tests.clusters.web import Web
@@ -57,7 +57,7 @@ def test_a_failure_is_named(server, faults, cause):
 
 
 def test_what_cannot_be_trusted_is_refused(server, monkeypatch):
-    monkeypatch.setattr(web, "MOST_SKIPPED_BYTES", 10)
+    monkeypatch.setattr(web, "MAX_SKIPPED_BYTES", 10)
     server.sends_parts = False
     with location(address := server.put("a", CONTENT)).open("rb") as file, pytest.raises(MpirnaError, match="a part"):
         file.seek(11)

@@ -83,7 +83,7 @@ def test_every_form_of_reads_in_a_spreadsheets_sheet_gives_the_clean_counts(plat
         "-bgzip": bgzip,
         "=bzip2": lambda records, _: bz2.compress(text_of(records)),
         "'xz'": lambda records, _: lzma.compress(text_of(records)),
-        '"zstd" é': lambda records, _: zstd.squeeze(text_of(records)),
+        '"zstd" é': lambda records, _: zstd.compress(text_of(records)),
         "slash": lambda records, mate: renamed(records, "r{n}#0/{mate}", mate),
         "Casava": lambda records, mate: renamed(records, "M:1:F:1:1:{n}:7 {mate}:N:0:ACGT", mate),
         "SRA": lambda records, mate: renamed(records, "SRR1.{n}.{mate} {n} length=101", mate),

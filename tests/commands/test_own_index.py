@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from mpirna.tools.node.segment import HUGE_PAGE
+from mpirna.index.segment import HUGE_PAGE
 from tests.pipelines import Output, bam_records, command, mpirna, refusal, script
 
 

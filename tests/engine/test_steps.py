@@ -14,7 +14,7 @@ from mpirna.formats.state.marker_stores import MarkerFiles
 from mpirna.options.call import CallOptions
 from mpirna.options.ploidy import Ploidy
 from mpirna.results.announcement import work_in_words
-from mpirna.results.checkpoints import Place
+from mpirna.results.checkpoints import Destination
 from mpirna.results.custodian import Custodian
 from mpirna.stages.variants import Gather
 from tests.damage import DAMAGES
@@ -37,12 +37,12 @@ class Folder:
         call_sample(SimpleNamespace(lanes=[1] if has_fastq else [], gvcf=None), options, steps)
         state, results, staging = (self.path / name for name in ("state", "samples/S/S", "staged"))
         folders = self.path, MarkerFiles(state), state, results, staging
-        place = Place("S", *folders, lambda work: work(), self._clear, Custodian(self.path))
-        self.steps = steps.with_checkpoints(place, {}, lambda kind: kind.option_settings(options))
+        destination = Destination("S", *folders, lambda work: work(), self._clear, Custodian(self.path))
+        self.steps = steps.with_checkpoints(destination, {}, lambda kind: kind.option_settings(options))
         self.remaining = [kind for kind in self.steps.remaining(read_later) if kind.marker]
-        place.outdated = {kind.marker: kind.outputs for kind in self.remaining if kind.outputs}
+        destination.outdated = {kind.marker: kind.outputs for kind in self.remaining if kind.outputs}
         suffixes = {suffix for kind in SampleStage.kinds() for suffix in kind.outputs}
-        place.unwanted = suffixes.difference(*(kind.outputs for kind in steps.inputs))
+        destination.unwanted = suffixes.difference(*(kind.outputs for kind in steps.inputs))
         return [kind.name for kind in self.remaining]
 
     def run(self, stages=None, **flags):

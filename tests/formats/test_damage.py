@@ -12,7 +12,7 @@ from mpirna.errors import LostWorkError, MpirnaError
 from mpirna.formats import zstd
 from mpirna.formats.bam import as_blocks, read_bam, sorted_header, unsorted_header
 from mpirna.formats.bam.growing import GrowingBam
-from mpirna.formats.bam.parted import Layout, Seal, write_part
+from mpirna.formats.bam.parted import FileLayout, Seal, write_part
 from mpirna.formats.genome import write_genome
 from mpirna.formats.state.call_journal import CallJournal, CallWriter, Found
 from mpirna.formats.state.journal import Journal
@@ -67,15 +67,15 @@ def test_a_bit_that_flips_by_itself_is_noticed_when_the_file_is_needed(tmp_path)
 
 def test_a_block_on_scratch_with_any_bit_flipped_is_refused_or_the_same():
     data = random.Random(1).randbytes(200)
-    squeezed, refused = zstd.squeeze(data), 0
+    squeezed, refused = zstd.compress(data), 0
     for bit in range(8 * len(squeezed)):
         try:
-            assert zstd.unsqueeze(flipped(squeezed, bit), "block") == data
+            assert zstd.decompress_checked(flipped(squeezed, bit), "block") == data
         except LostWorkError:
             refused += 1
     assert refused >= 8 * len(data)
     with pytest.raises(LostWorkError):
-        zstd.unsqueeze(b"", "block")
+        zstd.decompress_checked(b"", "block")
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
@@ -102,7 +102,7 @@ def test_a_bam_is_joined_only_from_whole_parts(genome, tmp_path, damage, which):
     with pysam.AlignmentFile(tmp_path / "one.bam", "wb", header=read.header) as out:
         out.write(read)
     records = next(read_bam(tmp_path / "one.bam"))
-    layout = Layout(bam, Seal.of(header), [write_part(part, records)[0] for part in parts])
+    layout = FileLayout(bam, Seal.of(header), [write_part(part, records)[0] for part in parts])
     layout.create(header)
     layout.place(1 - which, parts[1 - which])
     if damage:

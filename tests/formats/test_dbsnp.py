@@ -61,5 +61,5 @@ def test_ranks_share_the_pieces_and_miss_no_line(genome, tmp_path, monkeypatch):
     noise = random.Random(0).randbytes
     vcf = packed(tmp_path, *(record(info=noise(5000).hex(), contig=f"c{n}") for n in range(2500)))
     shares = [dbsnp.survey(vcf, genome, share, 3) for share in range(3)]
-    assert set(sum(shares, dbsnp.Survey()).contigs) == {f"c{n}" for n in range(2500)}
+    assert set(sum(shares, dbsnp.DbsnpSummary()).contigs) == {f"c{n}" for n in range(2500)}
     assert all(len(share.contigs) < 2500 for share in shares)

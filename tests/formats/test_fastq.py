@@ -45,7 +45,7 @@ def read(folder, *contents, chunk_reads=1, quality_offset=None):
         pytest.param(gzip.compress(CLEAN[:7]) + gzip.compress(CLEAN[7:]), id="two gzip members"),
         pytest.param(bz2.compress(CLEAN), id="bzip2"),
         pytest.param(lzma.compress(CLEAN), id="xz"),
-        pytest.param(zstd.squeeze(CLEAN), id="zstd"),
+        pytest.param(zstd.compress(CLEAN), id="zstd"),
     ],
 )
 def test_ordinary_variants_give_the_clean_reads(tmp_path, content):

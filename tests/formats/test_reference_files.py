@@ -87,8 +87,7 @@ def test_bad_annotation(tmp_path, content, message):
 
 
 @pytest.mark.parametrize(
-    ("limit", "message"),
-    [("genome.MOST_CONTIGS", "over 1 contigs"), ("genome.LONGEST_CONTIG", "chr1 has over 1 bases")],
+    ("limit", "message"), [("genome.MAX_CONTIGS", "over 1 contigs"), ("genome.LONGEST_CONTIG", "chr1 has over 1 bases")]
 )
 def test_a_genome_beyond_a_limit(tmp_path, monkeypatch, limit, message):
     monkeypatch.setattr(f"mpirna.formats.{limit}", 1)

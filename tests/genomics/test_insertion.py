@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.insertion import STAR, differences, made_up_junctions
-from mpirna.formats.star_index import StarIndex
-from mpirna.formats.star_segment import Shape
+from mpirna.formats.star.index import StarIndex
+from mpirna.formats.star.segment import Shape
 from tests.pipelines import mpirna, run_stock, thorough
 
 

@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from mpirna.genomics.strandedness import STRANDS, Evidence, Given, decide
+from mpirna.genomics.strandedness import STRANDS, Given, StrandEvidence, decide
 
 
 def decided(*evidence, given=None):
     return decide(
-        [Given(said, "sheet") for said in given or ["auto"] * len(evidence)], [Evidence(*row) for row in evidence]
+        [Given(said, "sheet") for said in given or ["auto"] * len(evidence)], [StrandEvidence(*row) for row in evidence]
     )
 
 
@@ -16,7 +16,7 @@ def decided(*evidence, given=None):
     [(99, 0, None), (80, 20, "forward"), (5, 95, "reverse"), (60, 40, "unstranded"), (720, 280, None)],
 )
 def test_inference(forward, reverse, found):
-    assert Evidence(forward, reverse).strandedness == found
+    assert StrandEvidence(forward, reverse).strandedness == found
 
 
 def test_a_cell_with_little_evidence_takes_the_consensus_and_one_that_disagrees_is_doubted():
@@ -48,7 +48,7 @@ def test_a_sheet_may_not_lose_reads_but_the_flag_may():
     assert opposite.contradiction.startswith("the sheet says forward, but the reads are reverse")
     assert halving.contradiction.startswith("the sheet says forward, but the reads are unstranded")
     assert (unstranded.strandedness, unstranded.contradiction) == ("unstranded", "")
-    (insisted,) = decide([Given("forward", "flag")], [Evidence(0, 500)])
+    (insisted,) = decide([Given("forward", "flag")], [StrandEvidence(0, 500)])
     assert insisted == ("forward", "flag", "counted as forward, as the flag says, but the reads look reverse", "")
 
 
@@ -56,7 +56,7 @@ def test_every_decision_is_among_the_outcomes_that_a_sample_alone_foresees():
     rng = random.Random(1)
     for _ in range(2000):
         given = [Given(rng.choice(["auto", *STRANDS]), rng.choice(["sheet", "flag"])) for _ in range(3)]
-        evidence = [Evidence(rng.randrange(200), rng.randrange(200)) for _ in given]
+        evidence = [StrandEvidence(rng.randrange(200), rng.randrange(200)) for _ in given]
         for said, reads, decision in zip(given, evidence, decide(given, evidence), strict=True):
             assert decision.strandedness in said.possible_outcomes(reads)
 
@@ -65,4 +65,4 @@ def test_every_decision_is_among_the_outcomes_that_a_sample_alone_foresees():
     ("forward", "reverse", "is_settled"), [(990, 10, True), (82, 18, False), (500, 500, True), (640, 360, False)]
 )
 def test_evidence_near_a_threshold_is_not_settled(forward, reverse, is_settled):
-    assert Evidence(forward, reverse).is_settled == is_settled
+    assert StrandEvidence(forward, reverse).is_settled == is_settled

@@ -15,7 +15,7 @@ from mpirna.formats.arrays import Ints
 from mpirna.formats.contigs import check_contigs
 from mpirna.formats.genome import Genome
 
-_MOST_LINES_OUTSIDE = 0.05
+_MAX_LINES_OUTSIDE = 0.05
 _CONTIGS_OF_ANOTHER_BUILD, _THEIR_SHARE_OF_LINES = 3, 0.1
 
 
@@ -114,7 +114,7 @@ class _Fit:
         """Builds differ little in length: few lines lie outside, but they do on several chromosomes."""
         total, on_those = self.lines.total(), sum(self.lines[contig] for contig in self.outside)
         is_widespread = len(self.outside) >= _CONTIGS_OF_ANOTHER_BUILD and on_those > _THEIR_SHARE_OF_LINES * total
-        return is_widespread or self.outside.total() > _MOST_LINES_OUTSIDE * total or 2 * self.too_long > total
+        return is_widespread or self.outside.total() > _MAX_LINES_OUTSIDE * total or 2 * self.too_long > total
 
 
 def check_annotation(gtf: Path, genome: Genome) -> list[str]:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from mpirna.formats.annotation.parts import Parts
+from mpirna.formats.annotation.parts import GeneParts
 from mpirna.formats.arrays import Ints
 from mpirna.formats.genome import Genome
 
@@ -32,7 +32,7 @@ class _Part(NamedTuple):
 
 def write_for_csq(gtf: Path, genome: Genome, folder: Path) -> list[str]:
     """With the place of each gene's lines, so that a run need load only some. Returns warnings."""
-    parts = Parts.read(gtf, ["gene", "exon", "CDS", "stop_codon"], genome)
+    parts = GeneParts.read(gtf, ["gene", "exon", "CDS", "stop_codon"], genome)
     own_lines = parts.take(parts.have("kind", "gene"))
     names = dict(zip(own_lines["gene"].tolist(), own_lines["name"].tolist(), strict=True))
     parts = parts.take(~parts.have("kind", "gene"))
@@ -60,7 +60,7 @@ def write_genes_near(sites: Ints, folder: Path, out: Path) -> int:
     return len(genes)
 
 
-def _gene_lines(parts: Parts, edges: Sequence[int], names: dict[int, int], genome: Genome) -> Iterator[str]:
+def _gene_lines(parts: GeneParts, edges: Sequence[int], names: dict[int, int], genome: Genome) -> Iterator[str]:
     """`edges` are those of its transcripts."""
 
     def text(column: str, row: int) -> str:

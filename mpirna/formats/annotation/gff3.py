@@ -7,7 +7,7 @@ from urllib.parse import unquote
 _FIRST_ATTRIBUTE = re.compile(r'[^\s";=]+=')
 _ATTRIBUTE = re.compile(r'(?:^|;) *([^\s;=]+)=("[^"]*"(?= *(?:;|$))|[^;]*)')
 NEVER_PARENTS = {"exon", "CDS", "five_prime_UTR", "three_prime_UTR", "start_codon", "stop_codon"}
-_MOST_GENERATIONS = 8
+_MAX_GENERATIONS = 8
 _KIND = "="
 """Among attributes, a name for the feature type that none of them can have."""
 _UNFIT_FOR_GTF = {ord(letter): f"%{ord(letter):02X}" for letter in '"\t\r\n'}
@@ -40,7 +40,7 @@ class Hierarchy:
     def _from_ancestors(self, parent: str) -> str:
         if parent != self._last_parent:
             transcript = gene = self._feature(parent)
-            for _ in range(_MOST_GENERATIONS):
+            for _ in range(_MAX_GENERATIONS):
                 if gene.get("Parent"):
                     gene = self._feature(gene["Parent"].partition(",")[0])
             self._last_parent, self._inherited = parent, _gtf_text(_standard(transcript, gene))

@@ -21,7 +21,7 @@ _ATTRIBUTES = {
 
 
 @dataclass(frozen=True)
-class Parts:
+class GeneParts:
     """Those that lie on the genome, by gene, transcript and start."""
 
     columns: dict[str, Ints]

@@ -20,7 +20,7 @@ from mpirna.formats.bam import END_OF_FILE
 from mpirna.formats.fastq import GLANCED_READS
 from mpirna.formats.fastq.qualities import QualityRange, telling_ranges
 from mpirna.formats.genome import Genome, contig_mismatch
-from mpirna.formats.locations import is_remote
+from mpirna.formats.remote.locations import is_remote
 
 ALREADY_SPLIT = "its reads were already split at introns. Give the file from before SplitNCigarReads."
 NOTED_TAGS = ("RX", "CB", "CR")
@@ -58,7 +58,7 @@ class AlignmentFile:
             if not file.nreferences and next(file.fetch(until_eof=True), None):
                 raise MpirnaError(f"{path}: its reads are not aligned. Convert it with 'samtools fastq'.")
             is_cram, contig_count = file.is_cram, file.nreferences
-            contigs = zstd.squeeze(json.dumps([file.references, file.lengths]).encode())
+            contigs = zstd.compress(json.dumps([file.references, file.lengths]).encode())
         if any("SplitNCigarReads" in f"{line.get('ID')} {line.get('PN')}" for line in header.get("PG", [])):
             raise MpirnaError(f"{path}: {ALREADY_SPLIT}")
         groups = header.get("RG", [])

@@ -37,7 +37,7 @@ def write_part(path: Path, records: Records) -> tuple[Seal, Ints]:
     return Seal.of(blocks.getbuffer()), np.append(starts[numbers] << 16 | within, starts[-1] << 16)
 
 
-class Layout:
+class FileLayout:
     def __init__(self, bam: Path, header: Seal, parts: Sequence[Seal]) -> None:
         self._bam, self._seals = bam, [header, *parts, Seal.of(END_OF_FILE)]
         *self.offsets, self._last, self._size = accumulate(seal.size for seal in self._seals)

@@ -11,9 +11,9 @@ from mpirna.formats.files import line_blocks
 
 __all__ = ["neighbours", "of_lines", "of_names", "of_tags"]
 
-MOST_BASES = 21
-MOST_LISTED = 50_000_000
-_MOST_TITLE_LINES = 10
+MAX_BASES = 21
+MAX_LISTED = 50_000_000
+_MAX_TITLE_LINES = 10
 _LETTERS = np.frombuffer(b"-ACGTN", np.uint8)
 
 
@@ -22,11 +22,11 @@ def all_of(digit: int, bases: int) -> int:
 
 
 def lengths_of(codes: Ints) -> Ints:
-    return np.searchsorted(8 ** np.arange(MOST_BASES), codes, side="right")
+    return np.searchsorted(8 ** np.arange(MAX_BASES), codes, side="right")
 
 
 def has_n(codes: Ints) -> Mask:
-    found: Mask = codes & codes >> 2 & all_of(1, MOST_BASES) != 0
+    found: Mask = codes & codes >> 2 & all_of(1, MAX_BASES) != 0
     return found
 
 
@@ -45,7 +45,7 @@ def read_barcode_list(path: Path, bases: int) -> Ints:
         codes = of_lines(block)
         is_good = (lengths_of(codes) == bases) & ~has_n(codes)
         is_bad = ~is_good & (codes != -1)
-        titles = 0 if lines else min(int(np.argmax(codes > 0)), _MOST_TITLE_LINES)
+        titles = 0 if lines else min(int(np.argmax(codes > 0)), _MAX_TITLE_LINES)
         for line in (titles + np.flatnonzero(is_bad[titles:])[:1]).tolist():
             found = block.split(b"\n")[line][:40].decode(errors="replace").strip()
             raise MpirnaError(
@@ -54,8 +54,8 @@ def read_barcode_list(path: Path, bases: int) -> Ints:
             )
         parts.append(codes[is_good])
         lines, listed = lines + len(codes), listed + len(parts[-1])
-        if listed > MOST_LISTED:
-            raise MpirnaError(f"{path}: it lists over {MOST_LISTED:,} barcodes. Give the kit's own list.")
+        if listed > MAX_LISTED:
+            raise MpirnaError(f"{path}: it lists over {MAX_LISTED:,} barcodes. Give the kit's own list.")
     if not listed:
         raise MpirnaError(f"{path}: it lists no barcode. Give a file with one on each line.")
     codes = np.sort(np.concatenate(parts))

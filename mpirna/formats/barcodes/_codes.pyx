@@ -9,7 +9,7 @@ from mpirna.formats.columns cimport find
 import numpy as np
 
 cdef enum:
-    MOST_BASES = 21
+    MAX_BASES = 21
     HIGHEST_DIGIT = 5
 
 cdef uint8_t[256] DIGITS = bytes(b"ACGTN".find(bytes([letter]).upper()) + 1 for letter in range(256))
@@ -24,7 +24,7 @@ cdef inline int64_t code_of(const char* text, const char* stop) noexcept nogil:
         stop -= 2
     while text < stop:
         if text[0] not in b"+-_" and not (starts_part and text[0] == b"r"):
-            if not DIGITS[<uint8_t>text[0]] or bases == MOST_BASES:
+            if not DIGITS[<uint8_t>text[0]] or bases == MAX_BASES:
                 return 0
             code, bases = code << 3 | DIGITS[<uint8_t>text[0]], bases + 1
         starts_part = text[0] in b"+-_"
@@ -110,7 +110,7 @@ def neighbours(const int64_t[::1] codes, const int64_t[::1] edges):
     for stretch in range(edges.shape[0] - 1):
         stop = edges[stretch + 1]
         for i in range(edges[stretch], stop - 1):
-            if count + MOST_BASES * HIGHEST_DIGIT > pairs.shape[0]:
+            if count + MAX_BASES * HIGHEST_DIGIT > pairs.shape[0]:
                 pairs = np.concatenate([pairs, pairs])
             rest, shift = codes[i], 0
             while rest:

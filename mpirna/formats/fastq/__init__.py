@@ -17,7 +17,7 @@ from mpirna.formats.records import ORDINAL_BITS, Records
 GLANCED_READS, INSPECTED_READS = 1000, 10_000
 LONGEST_LINE = 1 << 20
 LARGEST_CHUNK_READS = 1_000_000
-MOST_LANES = 1 << 16
+MAX_LANES = 1 << 16
 """As many as a stamp has room for."""
 
 
@@ -74,9 +74,9 @@ class Chunk:
             )
         except _fastq.BadRecord as error:
             mate, index, problem = error.args
-            raise MpirnaError(f"{self.place_of(index, mate)}: {problem}") from None
+            raise MpirnaError(f"{self.record_in_words(index, mate)}: {problem}") from None
 
-    def place_of(self, index: int, mate: int = 0) -> str:
+    def record_in_words(self, index: int, mate: int = 0) -> str:
         files, before = self.lane.files, self.first_record + index
         file, record = (files[0], 2 * before + mate) if self.lane.is_interleaved else (files[mate], before)
         return f"{file}, record {record + 1:,}"

@@ -6,7 +6,7 @@ from libc.string cimport memcpy, strcspn
 from mpirna.formats.columns cimport find
 
 cdef enum:
-    MOST_ADDED = 32  # to a name
+    MAX_ADDED = 32  # to a name
 
 cdef struct Mate:
     const char* header
@@ -56,7 +56,7 @@ def take_umis(list fastqs, list patterns):
     cdef Mate* own
     cdef int mate, count = len(fastqs)
     cdef bint fits
-    room = sum(map(len, fastqs)) + fastqs[0].count(b"\n") // 4 * MOST_ADDED + 1
+    room = sum(map(len, fastqs)) + fastqs[0].count(b"\n") // 4 * MAX_ADDED + 1
     outputs = [bytearray(room) for _ in fastqs]
     for mate in range(count):
         own = &mates[mate]

@@ -17,7 +17,7 @@ from mpirna.formats.fastq.qualities import QualityRange, telling_ranges
 
 _LOWEST_SOLEXA, _USUAL_HIGHEST = b";K"
 """A quality below the first proves Phred+33, whose short reads stop near the second."""
-_NAMES_FOR_LAYOUT, _FEWEST_NAMES = 200, 20
+_NAMES_FOR_LAYOUT, _MIN_NAMES = 200, 20
 
 
 def inspect_lanes(files: Sequence[Sequence[Path]], first_group: int, quality_offset: int | None) -> list[Lane]:
@@ -48,7 +48,7 @@ def _interleaving(files: Sequence[Sequence[Path]], names: Sequence[list[bytes]])
     has_pairs = has_pairs or _come_in_twos([name for own in lone for name in own])
 
     def is_interleaved(own: list[bytes]) -> bool:
-        if len(own) >= _FEWEST_NAMES:
+        if len(own) >= _MIN_NAMES:
             return _come_in_twos(own)
         return has_pairs and any(are_mates_names(*two) for two in pairwise(own))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-_FEWEST_READS = 200
+_MIN_READS = 200
 """So many show a lane's range."""
 
 
@@ -17,7 +17,7 @@ class QualityRange(NamedTuple):
     @classmethod
     def of(cls, qualities: bytes, reads: int) -> Self:
         values = np.frombuffer(qualities, np.uint8)
-        return cls(int(values.min(initial=255)), int(values.max(initial=0)), reads < _FEWEST_READS)
+        return cls(int(values.min(initial=255)), int(values.max(initial=0)), reads < _MIN_READS)
 
 
 def telling_ranges(lanes: Sequence[QualityRange], proof: int, usual_highest: int) -> list[QualityRange]:

@@ -13,7 +13,7 @@ from mpirna.formats.bam import END_OF_FILE
 from mpirna.formats.files import line_blocks
 from mpirna.formats.genome import Genome, contig_mismatch
 from mpirna.formats.gvcf import _gvcf
-from mpirna.formats.locations import is_remote
+from mpirna.formats.remote.locations import is_remote
 from mpirna.formats.sites.known_sites import check_declared_lengths, declared_lengths
 from mpirna.formats.vcf import header_of, open_indexed, records_overlapping
 
@@ -45,7 +45,7 @@ class GvcfRecords:
         theirs, ours = self.bases[self.block_ends == 0], genome.bases[np.minimum(sites, genome.size)]
         if len(wrong := sites[(theirs != ours) & np.isin(theirs, list(b"ACGT")) & (ours != ord("N"))]):
             raise MpirnaError(
-                f"{path}: its REF at {genome.place_of(int(wrong[0]))} is not the genome's base. "
+                f"{path}: its REF at {genome.locus_of(int(wrong[0]))} is not the genome's base. "
                 "Use a gVCF that was made for this genome."
             )
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from mpirna.errors import MpirnaError, Problems
-from mpirna.formats.fastq import MOST_LANES
+from mpirna.formats.fastq import MAX_LANES
 from mpirna.formats.files import identity_of, unreadable
-from mpirna.formats.locations import is_remote, location
 from mpirna.formats.pipes import PipeCopy
+from mpirna.formats.remote.locations import is_remote, location
+from mpirna.formats.remote.secrets import without_secrets
 from mpirna.formats.samples.names import name_from_files, name_problem
-from mpirna.formats.secrets import without_secrets
 
 STRANDEDNESS = ("auto", "unstranded", "forward", "reverse")
 LARGEST_SHEET_BYTES = 64 << 20
@@ -93,8 +93,8 @@ def read_sample_sheet(path: Path, problems: Problems) -> list[SampleEntry]:
         rows = list(_sheet_rows(path, text) or _manifest_rows(path, text))
     except csv.Error as error:
         raise MpirnaError(f"{path}: {error}. Check its quotation marks.") from error
-    if not 0 < len(rows) <= MOST_LANES:
-        raise MpirnaError(f"{path}: it has {len(rows):,} rows, and a run takes 1 to {MOST_LANES:,}. {_SHAPE}")
+    if not 0 < len(rows) <= MAX_LANES:
+        raise MpirnaError(f"{path}: it has {len(rows):,} rows, and a run takes 1 to {MAX_LANES:,}. {_SHAPE}")
     for line, row in rows:
         with problems.noting(f"{path}, line {line:,}: "):
             files = _files_of(row, path.parent)

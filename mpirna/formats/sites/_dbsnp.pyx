@@ -6,7 +6,7 @@ from mpirna.formats.columns cimport find
 
 cdef enum:
     CHROM, POS, ID, REF, ALT, QUAL, FILTER, INFO, COLUMNS
-    MOST_ALLELES = 16
+    MAX_ALLELES = 16
 
 
 cdef inline bint are_digits(const char* start, const char* stop) noexcept nogil:
@@ -17,12 +17,12 @@ cdef inline bint are_digits(const char* start, const char* stop) noexcept nogil:
 
 cdef bint are_plain_alleles(const char* start, const char* ref_end, const char* stop) noexcept nogil:
     """REF and then ALT: all of A, C, G, T and N, and no two the same."""
-    cdef const char* starts[MOST_ALLELES]
-    cdef Py_ssize_t sizes[MOST_ALLELES]
+    cdef const char* starts[MAX_ALLELES]
+    cdef Py_ssize_t sizes[MAX_ALLELES]
     cdef const char* end = ref_end
     cdef int count = 0, other
     while start <= stop:
-        if count == MOST_ALLELES or start == end:
+        if count == MAX_ALLELES or start == end:
             return False
         starts[count], sizes[count] = start, end - start
         for other in range(count):

@@ -49,7 +49,7 @@ THOUSANDS_SETTING = {"the reading of numbers like 1,200,000": "as one number"}
 """With it, a result for which mpirna 0.1 took such a number for several columns is made again."""
 _NOT_A_ROW = re.compile(rb"[\s,;]*($|#|track\b|browser\b)")
 _LONGEST_LINE = 1 << 20
-_MOST_TITLE_LINES = 2
+_MAX_TITLE_LINES = 2
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def read_bed(path: Path, genome: Genome) -> Bed:
             if not row:
                 titles += 1
                 is_data = rows or re.split(rb"[\s,;:]", line.strip())[0] in lengths
-                if is_data or titles > _MOST_TITLE_LINES or line.startswith(b"@"):
+                if is_data or titles > _MAX_TITLE_LINES or line.startswith(b"@"):
                     raise MpirnaError(
                         f"{path}, line {number:,}: not a contig, a start and an end. Give BED, which counts from "
                         "zero: chr1:101-200 is the line 'chr1 100 200'."

@@ -16,7 +16,7 @@ from mpirna.formats.bam import BLOCK_START
 from mpirna.formats.contigs import check_contigs, contigs_in
 from mpirna.formats.files import BLOCK_BYTES, INFLATE_ERROR, line_blocks, unreadable
 from mpirna.formats.genome import Genome
-from mpirna.formats.locations import is_remote
+from mpirna.formats.remote.locations import is_remote
 from mpirna.formats.sites._dbsnp import unusual_lines
 from mpirna.formats.sites.known_sites import check_declared_lengths, declared_lengths, is_vcf
 from mpirna.formats.vcf import write_compressed
@@ -33,13 +33,13 @@ _QUALITY = re.compile(rb"\.|[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
-class Survey:
+class DbsnpSummary:
     contigs: Counter[str] = field(default_factory=Counter)
     """Roughly how many records each has."""
     needs_mending: bool = False
 
-    def __add__(self, other: "Survey") -> "Survey":
-        return Survey(self.contigs + other.contigs, self.needs_mending or other.needs_mending)
+    def __add__(self, other: "DbsnpSummary") -> "DbsnpSummary":
+        return DbsnpSummary(self.contigs + other.contigs, self.needs_mending or other.needs_mending)
 
 
 def check_header(vcf: Path, genome: Genome) -> list[str]:
@@ -59,7 +59,7 @@ def has_usable_index(vcf: Path, genome: Genome) -> bool:
     return not is_remote(vcf) and Path(f"{vcf}.tbi").is_file() and not genome.needs_csi
 
 
-def survey(vcf: Path, genome: Genome, share: int = 0, shares: int = 1) -> Survey:
+def survey(vcf: Path, genome: Genome, share: int = 0, shares: int = 1) -> DbsnpSummary:
     """Of one share of a bgzip file's pieces. GATK reads no record of a contig that the genome lacks."""
     contigs, needs_mending, has_samples = Counter[str](), False, _has_samples(header_of(vcf))
     for start in range(0, vcf.stat().st_size, MESSAGE_BYTES)[share::shares]:
@@ -68,7 +68,7 @@ def survey(vcf: Path, genome: Genome, share: int = 0, shares: int = 1) -> Survey
             lines = (block[first:last].removesuffix(b"\r") for first, last in unusual_lines(block, has_samples))
             used = (line for line in lines if line.partition(b"\t")[0] in genome.start_of)
             needs_mending = needs_mending or any(not _is_record(line) or _mended(line) != line for line in used)
-    return Survey(contigs, needs_mending)
+    return DbsnpSummary(contigs, needs_mending)
 
 
 def _blocks_of_piece(vcf: Path, start: int) -> Iterator[bytes]:

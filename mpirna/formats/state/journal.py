@@ -46,7 +46,7 @@ class Journal(Mapping[str, bytes]):
         path, at, size = self._places[name]
         with path.open("rb") as file:
             file.seek(at)
-            return zstd.unsqueeze(file.read(size), path)
+            return zstd.decompress_checked(file.read(size), path)
 
     def __contains__(self, name: object) -> bool:
         return name in self._places
@@ -72,7 +72,7 @@ class Journal(Mapping[str, bytes]):
 
 
 def _framed(name: str, value: bytes) -> bytes:
-    body = name.encode() + zstd.squeeze(value)
+    body = name.encode() + zstd.compress(value)
     return _HEAD.pack(len(name.encode()), len(body) - len(name.encode()), zlib.crc32(body)) + body
 
 

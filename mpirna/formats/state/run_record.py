@@ -7,12 +7,12 @@ from typing import Any
 from mpirna.errors import MpirnaError
 
 FORMAT_VERSION = 1
-Run = dict[str, Any]
+RunRecord = dict[str, Any]
 
 
-def read_run(path: Path) -> Run:
+def read_run(path: Path) -> RunRecord:
     try:
-        run: Run = json.loads(path.read_bytes())
+        run: RunRecord = json.loads(path.read_bytes())
         version = int(run["format_version"])
     except (FileNotFoundError, NotADirectoryError) as error:
         raise MpirnaError(f"{path} is missing. Name the --out folder of a run that has ended.") from error

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mpirna.formats.arrays import Floats, Ints, Mask
 
-FEWEST_SITES, CLEAR_LOD = 20, 3
+MIN_SITES, CLEAR_LOD = 20, 3
 SAME, DIFFERENT, UNDECIDED = "same", "different", "undecided"
 _DEEPEST, _ERROR = 100, 0.002
 """More fragments count as so many, since their errors are not independent."""
@@ -22,7 +22,7 @@ _DIFFERING = np.array([[0, 0.3, 0.05], [0.3, 0, 0.15], [0.05, 0.15, 0]])
 """How likely two genotypes are, at a site where one of them has ALT."""
 _DIFFERING_IF_SAME, _DIFFERING_IF_SIBLINGS = 0.02, 0.4
 _CONTAMINATIONS = np.concatenate([np.arange(0, 20, 1), np.arange(20, 100, 5), np.arange(100, 401, 10)]) / 1000
-_DEEP_ENOUGH, _MOST_FOR_CONTAMINATION, _WORTH_REFINING, _ROUNDS = 10, 3000, 0.01, 30
+_DEEP_ENOUGH, _MAX_FOR_CONTAMINATION, _WORTH_REFINING, _ROUNDS = 10, 3000, 0.01, 30
 
 
 class Evidence(NamedTuple):
@@ -87,7 +87,7 @@ def against_genotypes(counts: Ints, alts: Ints, contamination: float) -> str:
 
 
 def verdict_of(sites: float, lod: float) -> str:
-    return UNDECIDED if sites < FEWEST_SITES or abs(lod) < CLEAR_LOD else SAME if lod > 0 else DIFFERENT
+    return UNDECIDED if sites < MIN_SITES or abs(lod) < CLEAR_LOD else SAME if lod > 0 else DIFFERENT
 
 
 def misfits(individuals: Sequence[str], verdicts: Sequence[Sequence[str]]) -> dict[int, tuple[list[int], list[int]]]:
@@ -121,13 +121,13 @@ def _genotype_shares(frequencies: Floats) -> Floats:
 
 def _deep_sites(counts: Ints) -> Ints:
     deep = np.flatnonzero(counts.sum(axis=1) >= _DEEP_ENOUGH)
-    return deep[:: len(deep) // _MOST_FOR_CONTAMINATION + 1]
+    return deep[:: len(deep) // _MAX_FOR_CONTAMINATION + 1]
 
 
 def _rough_contamination(counts: Ints, frequencies: Floats) -> float | None:
     """The likeliest share of fragments from another individual of this population."""
     counts, frequencies = counts[deep := _deep_sites(counts)], frequencies[deep]
-    if (counts.min(axis=1) < 0.3 * counts.sum(axis=1)).sum() < FEWEST_SITES:
+    if (counts.min(axis=1) < 0.3 * counts.sum(axis=1)).sum() < MIN_SITES:
         return None
     sites, priors = _Sites(counts), _genotype_shares(frequencies)
     return float(max(_CONTAMINATIONS, key=lambda share: np.log((sites.of(priors, share) * priors).sum(axis=1)).sum()))

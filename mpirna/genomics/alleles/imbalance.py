@@ -5,9 +5,9 @@ from scipy import special  # scipy.stats would take over a second to import.
 
 from mpirna.formats.arrays import Floats, Ints
 
-FEWEST_FRAGMENTS = 10
+MIN_FRAGMENTS = 10
 """With fewer there is no false discovery rate, so that tests without power cost the others none."""
-USUAL_DISPERSION, FEWEST_FOR_DISPERSION = 0.01, 20
+USUAL_DISPERSION, MIN_FOR_DISPERSION = 0.01, 20
 _DISPERSIONS = (0.001, 0.002, 0.004, 0.007, 0.01, 0.015, 0.025, 0.04, 0.07, 0.1)
 _TYPICAL_SHARES = np.array([0.5, 0.7, 0.8, 0.9, 0.98])
 _SHARES = np.arange(50, 100) / 100
@@ -16,8 +16,8 @@ _ROUNDS = 100
 
 def dispersion_of(first: Ints, second: Ints) -> float:
     """The correlation among a balanced site's fragments, fitted together with how many sites are out of balance."""
-    is_deep = first + second >= FEWEST_FRAGMENTS
-    if is_deep.sum() < FEWEST_FOR_DISPERSION:
+    is_deep = first + second >= MIN_FRAGMENTS
+    if is_deep.sum() < MIN_FOR_DISPERSION:
         return USUAL_DISPERSION
     pairs, times = np.unique(np.sort([first[is_deep], second[is_deep]], axis=0), axis=1, return_counts=True)
 
@@ -56,7 +56,7 @@ def gene_tests(genes: Ints, first: Ints, second: Ints, dispersion: float) -> tup
 
 def false_discovery_rates(p_values: Floats, fragments: Ints) -> Floats:
     """Benjamini and Hochberg's. NaN where the fragments are too few."""
-    rates, tested = np.full(len(p_values), np.nan), np.flatnonzero(fragments >= FEWEST_FRAGMENTS)
+    rates, tested = np.full(len(p_values), np.nan), np.flatnonzero(fragments >= MIN_FRAGMENTS)
     falling = tested[np.argsort(-p_values[tested])]
     rates[falling] = np.minimum.accumulate(p_values[falling] * len(tested) / np.arange(len(tested), 0, -1))
     return rates

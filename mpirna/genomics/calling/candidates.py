@@ -11,7 +11,7 @@ from mpirna.genomics.calling.activity import REACH, Activity
 
 LOWEST_QUALITY = 10
 """HaplotypeCaller's assembler ignores worse bases."""
-FEWEST_READS = 2
+MIN_READS = 2
 """The assembler prunes a path that fewer reads take."""
 LOWEST_SNP_SHARE = 0.05
 """Each reference read halves a heterozygote's odds, so one Q45 base outweighs 16 of them at the most."""
@@ -41,7 +41,7 @@ def _candidate_sites(reads: Ints, sites: Ints, alleles: Ints, activity: Activity
     keys, support = np.unique(sites << 8 | alleles, return_counts=True)
     lowest_share = np.where(keys & 255 == _evidence.INDEL, LOWEST_INDEL_SHARE, LOWEST_SNP_SHARE)
     frequent = support >= lowest_share * activity.depth_at(keys >> 8)
-    shared = keys[frequent & (support >= FEWEST_READS)] >> 8
+    shared = keys[frequent & (support >= MIN_READS)] >> 8
 
     # An indel that one read shows may be in another too, aligned there as mismatches.
     order = np.argsort(sites, kind="stable")

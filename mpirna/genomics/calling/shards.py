@@ -87,7 +87,7 @@ class Shards:
         return pieces.take(which), first[which] + np.arange(len(which)) - (np.cumsum(copies) - copies)[which]
 
 
-def deepest_place(pieces: Records, genome: Genome) -> str:
+def deepest_locus(pieces: Records, genome: Genome) -> str:
     """As users write it: the few kilobases in which most of them start."""
     heads = pieces.heads()
     windows, counts = np.unique(heads["contig"].astype(np.int64) << 32 | heads["position"] >> 12, return_counts=True)

@@ -13,7 +13,7 @@ from mpirna.formats.columns cimport find
 import numpy as np
 
 cdef enum:
-    MOST_CYCLES = 650
+    MAX_CYCLES = 650
     N = 4
     QUALITY = 5
     SEED = 12  # An adaptor is known by so many of its first bases.
@@ -42,8 +42,8 @@ cdef class ReadTally:
     cdef uint8_t sieve[SIEVE]
 
     def __init__(self, adaptors):
-        self.cycles, self.gc = np.zeros((MOST_CYCLES, QUALITY + 1), np.int64), np.zeros(101, np.int64)
-        self.adaptor_starts, self.adaptors = np.zeros(MOST_CYCLES, np.int64), np.zeros(len(adaptors), np.int64)
+        self.cycles, self.gc = np.zeros((MAX_CYCLES, QUALITY + 1), np.int64), np.zeros(101, np.int64)
+        self.adaptor_starts, self.adaptors = np.zeros(MAX_CYCLES, np.int64), np.zeros(len(adaptors), np.int64)
         self.seeds = np.array([int(own[:SEED].translate(str.maketrans("ACGT", "0123")), 4) for own in adaptors])
         for seed in self.seeds:
             self.sieve[seed % SIEVE] = True
@@ -58,18 +58,18 @@ cdef class ReadTally:
             while line < stop:
                 bases = find(line, stop, b"\n") + 1
                 length = find(bases, stop, b"\n") - bases
-                self.add(<const uint8_t*>bases, <const uint8_t*>bases + length + 3, min(length, MOST_CYCLES), 33)
+                self.add(<const uint8_t*>bases, <const uint8_t*>bases + length + 3, min(length, MAX_CYCLES), 33)
                 line = bases + 2 * length + 4
 
     def add_records(self, const uint8_t[::1] data, const int64_t[::1] starts):
-        cdef uint8_t bases[MOST_CYCLES]
-        cdef uint8_t qualities[MOST_CYCLES]
+        cdef uint8_t bases[MAX_CYCLES]
+        cdef uint8_t qualities[MAX_CYCLES]
         cdef const Record* record
         cdef int64_t i, j, at, length
         with nogil:
             for i in range(starts.shape[0]):
                 record = <const Record*>&data[starts[i]]
-                length = min(record.length, MOST_CYCLES)
+                length = min(record.length, MAX_CYCLES)
                 for j in range(length):
                     at = record.length - 1 - j if record.flag & REVERSE else j
                     bases[j], qualities[j] = base_at(bases_of(record), at), qualities_of(record)[at]

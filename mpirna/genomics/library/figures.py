@@ -8,11 +8,11 @@ import numpy as np
 
 from mpirna.formats.arrays import Floats, Ints
 from mpirna.genomics.library.sums import ADAPTORS, INSERT_EDGES
-from mpirna.genomics.strandedness import FORWARD_READS, Evidence
+from mpirna.genomics.strandedness import FORWARD_READS, StrandEvidence
 from mpirna.genomics.sums import total_in
 
 INSERT_STEP, GC_STEP = 10, 5
-FEWEST_COVERING = 2000
+MIN_COVERING = 2000
 """Reads times the points that they cover, for a 3' bias."""
 _CURVE = "curve "
 
@@ -65,10 +65,10 @@ def _describe_alignments(sums: Mapping[str, Ints], figures: dict[str, object], c
     if bases.any():
         names = ("exonic_share", "intronic_share", "intergenic_share", "rrna_share")
         figures |= dict(zip(names, (bases / bases[:3].sum()).tolist(), strict=False))
-    if coverage.sum() >= FEWEST_COVERING:
+    if coverage.sum() >= MIN_COVERING:
         curves["coverage"] = coverage / coverage.mean()
         figures["three_prime_bias"] = (coverage[60:90].sum() + 1) / (coverage[10:40].sum() + 1)
-    evidence = Evidence.among(sums)
+    evidence = StrandEvidence.among(sums)
     if FORWARD_READS in sums:
         figures |= evidence.facts()
     if any(evidence):

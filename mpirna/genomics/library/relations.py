@@ -5,14 +5,14 @@ import numpy as np
 from mpirna.formats.arrays import Floats, Ints
 from mpirna.formats.tables import CountMatrix
 
-VARIED_GENES, EXPRESSED_GENES, MOST_CORRELATED = 500, 2000, 400
+VARIED_GENES, EXPRESSED_GENES, MAX_CORRELATED = 500, 2000, 400
 
 
 def relations_of(matrix: CountMatrix) -> dict[str, Floats]:
     """From log2(1 + counts), scaled to the median library. Nothing, unless two samples have counts.
 
     `components` has two for each sample, `explained` their shares of the variance, and `correlations` those among
-    the samples whose places are in `correlated`: at most MOST_CORRELATED, with like ones side by side.
+    the samples whose places are in `correlated`: at most MAX_CORRELATED, with like ones side by side.
     """
     owners, samples = matrix.owners(), len(matrix.sample_names)
     totals = np.bincount(owners, matrix.counts, samples)
@@ -38,7 +38,7 @@ def relations_of(matrix: CountMatrix) -> dict[str, Floats]:
     angles = np.arctan2(scores[:, 1], scores[:, 0])
     order = np.argsort(angles, kind="stable")
     order = counted[np.roll(order, -np.diff(angles[order], prepend=angles.max() - 2 * np.pi).argmax())]
-    order = order[np.unique(np.linspace(0, len(order) - 1, MOST_CORRELATED).round().astype(int))]
+    order = order[np.unique(np.linspace(0, len(order) - 1, MAX_CORRELATED).round().astype(int))]
     with np.errstate(invalid="ignore", divide="ignore"):
         expressed = table(means, EXPRESSED_GENES, order)
         correlations = np.corrcoef(expressed) if expressed.shape[1] > 1 else np.full((len(order),) * 2, np.nan)

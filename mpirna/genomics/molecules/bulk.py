@@ -43,7 +43,7 @@ def described(records: Records, libraries: Ints, tag: str | None, has_two_halves
 def without_umi(name: str, tag: str | None) -> MpirnaError:
     problem = f"it has no tag {tag} with" if tag else "its name does not end in _ or : and"
     return MpirnaError(
-        f"read {name}: {problem} a UMI of up to {barcodes.MOST_BASES} bases. "
+        f"read {name}: {problem} a UMI of up to {barcodes.MAX_BASES} bases. "
         "Say where the UMIs are with --umi-pattern, --umi-in-name or --umi-tag, or give --no-umis."
     )
 

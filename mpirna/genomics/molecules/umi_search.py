@@ -20,7 +20,7 @@ _ELSEWHERE = re.compile(rf"(?:RX:Z:|(?::\d+){{4}}[:_])({_BASES})(?![A-Za-z0-9])"
 """SAM's tag, or the field after Illumina's lane, tile, x and y."""
 
 
-class Glimpse(NamedTuple):
+class UmiOfRead(NamedTuple):
     """One read."""
 
     value: str
@@ -29,14 +29,14 @@ class Glimpse(NamedTuple):
     """Its bases or its position, which copies of one molecule share."""
 
 
-def sharing(glimpses: Sequence[Glimpse]) -> float:
+def sharing(glimpses: Sequence[UmiOfRead]) -> float:
     """Return the chance that two reads of different molecules have the same value."""
     counts = Counter(glimpse.value for glimpse in set(glimpses) if glimpse.value)
     pairs = counts.total() * (counts.total() - 1)
     return sum(count * (count - 1) for count in counts.values()) / pairs if pairs else 0.0
 
 
-def commonest(glimpses: Sequence[Glimpse]) -> str:
+def commonest(glimpses: Sequence[UmiOfRead]) -> str:
     return Counter(glimpse.value for glimpse in glimpses).most_common(1)[0][0]
 
 
@@ -54,7 +54,7 @@ def have_two_halves(names: Sequence[str], fragments: Sequence[object]) -> bool:
     """Tell whether the names end in a half from each mate, as fastp writes them, and not in an index and a UMI."""
     matches = [(_TWO_HALVES.search(name), fragment) for name, fragment in zip(names, fragments, strict=True)]
     first_halves = [
-        Glimpse(found[2], fragment)
+        UmiOfRead(found[2], fragment)
         for found, fragment in matches
         if found and (found[1] == ":" or len(found[2]) == len(found[3]))
     ]

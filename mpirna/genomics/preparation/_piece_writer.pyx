@@ -7,7 +7,7 @@ from libc.string cimport memcmp, memcpy, strlen
 from mpirna.formats.bam_layout cimport (
     REVERSE, SUPPLEMENTARY, Record, after_tag, bases_of, cigar_of, end_of, tags_of,
 )
-from mpirna.genomics.preparation.alignment cimport MOST_ELEMENTS, Alignment, end_position, unload
+from mpirna.genomics.preparation.alignment cimport MAX_ELEMENTS, Alignment, end_position, unload
 
 import numpy as np
 
@@ -37,7 +37,7 @@ cdef class PieceWriter:
         self.joined_names = b"".join(encoded)
         self.names = self.joined_names
         self.name_starts = np.cumsum([0, *map(len, encoded)])
-        self.elements = np.empty(MOST_ELEMENTS + 4, np.uint32)
+        self.elements = np.empty(MAX_ELEMENTS + 4, np.uint32)
         self.out = self.array = np.empty(capacity, np.uint8)
 
     def written(self):

@@ -13,7 +13,7 @@ from mpirna.formats.bam_layout cimport (
 )
 from mpirna.formats.sites.site_bits cimport JOINED, marks_at
 from mpirna.genomics.preparation.alignment cimport (
-    MOST_ELEMENTS, Alignment, clip_before, clip_from, end_position, load, tidy, unclipped_bases,
+    MAX_ELEMENTS, Alignment, clip_before, clip_from, end_position, load, tidy, unclipped_bases,
 )
 
 import numpy as np
@@ -147,7 +147,7 @@ def count_errors(
 ):
     """The last axis of `counts` is the verdict: correct or wrong."""
     cdef uint8_t[:, ::1] scratch = np.empty((3, longest_read + 1), np.uint8)
-    cdef uint32_t[::1] memory = np.empty(MOST_ELEMENTS, np.uint32)
+    cdef uint32_t[::1] memory = np.empty(MAX_ELEMENTS, np.uint32)
     cdef Covariates covariates = Covariates(&scratch[0, 0], &scratch[1, 0], 0, 0)
     cdef uint8_t* verdicts = &scratch[2, 0]
     cdef const Record* record

@@ -10,7 +10,7 @@ from mpirna.formats.bam_layout cimport (
 )
 from mpirna.genomics.preparation._piece_writer cimport Family, PieceWriter
 from mpirna.genomics.preparation.alignment cimport (
-    MOST_ELEMENTS, Alignment, append, begin, clip_before, clip_from, element_of, load,
+    MAX_ELEMENTS, Alignment, append, begin, clip_before, clip_from, element_of, load,
 )
 from mpirna.genomics.preparation.overhangs cimport Intron, IntronIndex, Read, SortedSites, clip_overhangs
 
@@ -93,7 +93,7 @@ cdef bint parse_cigar(const char* text, Alignment* alignment, uint32_t* memory) 
             length = 10 * length + text[0] - 48
         else:
             operation = strchr(operations, text[0])
-            if operation == NULL or alignment.count == MOST_ELEMENTS:
+            if operation == NULL or alignment.count == MAX_ELEMENTS:
                 return False
             append(alignment, element_of(length, operation - operations))
             total, length = total + length, 0
@@ -119,13 +119,13 @@ cdef class Splitter:
     def __init__(self, records, introns, genome):
         cdef const int64_t[:, ::1] rows = introns.rows, keys = introns.keys, bins = introns.before_bin
         cdef const uint8_t[::1] bases = genome.bases
-        cdef uint8_t[::1] pieces = np.empty(MOST_ELEMENTS * sizeof(Alignment), np.uint8)
+        cdef uint8_t[::1] pieces = np.empty(MAX_ELEMENTS * sizeof(Alignment), np.uint8)
         cdef SortedSites starts = SortedSites(&keys[0, 0], &bins[0, 0], bins.shape[1] - 2, introns.bin_bits)
         cdef SortedSites stops = SortedSites(&keys[1, 0], &bins[1, 0], starts.last_bin, starts.bin_bits)
         self.kept_alive = introns, bases, pieces
         self.index = IntronIndex(rows.shape[0], <const Intron*>&rows[0, 0], starts, stops, &keys[2, 0], &bases[0])
         self.pieces = <Alignment*>&pieces[0]
-        self.memory = np.empty((3, 2 * MOST_ELEMENTS), np.uint32)
+        self.memory = np.empty((3, 2 * MAX_ELEMENTS), np.uint32)
         self.data, self.starts, self.ordinals = records.data, records.offsets[:len(records)], records.ordinals
         self.templates, self.contig_starts = records.templates, genome.starts
         self.moved, self.moved_from = np.empty((2, len(records)), np.int64)
@@ -166,7 +166,7 @@ cdef class Splitter:
         if not can_split(self.record(i)):
             return 0
         load(&whole, self.record(i), &self.memory[0, 0])
-        count = cut(&whole, self.pieces, MOST_ELEMENTS, &self.memory[1, 0])
+        count = cut(&whole, self.pieces, MAX_ELEMENTS, &self.memory[1, 0])
         if count == 0:
             self.pieces[0] = whole
             return self.clip(i, self.pieces)

@@ -6,7 +6,7 @@ from mpirna.formats.bam_layout cimport (
 )
 
 cdef enum:
-    MOST_ELEMENTS = 65536
+    MAX_ELEMENTS = 65536
 
 cdef struct Alignment:
     int64_t position

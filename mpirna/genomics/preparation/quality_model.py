@@ -13,7 +13,7 @@ QUANTIZING_LEVELS = 16
 _CANDIDATES = np.arange(1, 61)
 _PRIOR_DEVIATION = 0.5
 _FURTHEST_FROM_PRIOR = 40
-_MOST_TRIALS = 2**31 - 2
+_MAX_TRIALS = 2**31 - 2
 _HIGHEST_UNINTERESTING_QUALITY = 6
 
 
@@ -25,8 +25,8 @@ def empirical_qualities(observations: Ints, errors: Ints, priors: Floats | Ints)
     """The most probable whole quality of each cell, under a binomial likelihood and a normal prior."""
     trials, failures = observations + 2.0, errors + 1.0
     # GATK scales larger counts down to fit 32 bits.
-    failures = np.where(trials > _MOST_TRIALS, np.floor(failures * (_MOST_TRIALS / trials) + 0.5), failures)
-    trials = np.minimum(trials, _MOST_TRIALS)
+    failures = np.where(trials > _MAX_TRIALS, np.floor(failures * (_MAX_TRIALS / trials) + 0.5), failures)
+    trials = np.minimum(trials, _MAX_TRIALS)
     best, best_score = np.zeros(len(trials), np.int64), np.full(len(trials), -np.inf)
     for quality in _CANDIDATES.tolist():
         distance = np.minimum(np.abs(np.trunc(quality - priors)), _FURTHEST_FROM_PRIOR)

@@ -11,7 +11,7 @@ from mpirna.formats.state.marker_stores import MarkerJournal
 from mpirna.formats.state.markers import Marker, Settings
 from mpirna.genomics.junctions import novel_junctions
 from mpirna.genomics.strandedness import STRANDS
-from mpirna.results.checkpoints import Checkpoint, Place
+from mpirna.results.checkpoints import Checkpoint, Destination
 
 
 def reasons_for_redoing(checkpoints: Sequence[Checkpoint]) -> dict[str, str]:
@@ -26,10 +26,10 @@ def reasons_for_redoing(checkpoints: Sequence[Checkpoint]) -> dict[str, str]:
     return reasons
 
 
-def add_missing_facts(facts: dict[str, Any], place: Place) -> None:
+def add_missing_facts(facts: dict[str, Any], destination: Destination) -> None:
     """A marker of version 1 does not say how many junctions were new."""
     if "junctions" in facts and "novel_junctions" not in facts:
-        facts["novel_junctions"] = novel_junctions(place.result("pass1.SJ.out.tab").read_text())
+        facts["novel_junctions"] = novel_junctions(destination.result("pass1.SJ.out.tab").read_text())
 
 
 def rename_cohort_journal(checkpoints: Mapping[str, Checkpoint]) -> None:

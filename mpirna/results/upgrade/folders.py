@@ -12,10 +12,10 @@ from pathlib import Path, PurePath
 
 from mpirna.formats import cellsnp
 from mpirna.formats.files import BLOCK_BYTES, atomic
-from mpirna.formats.secrets import lines_without_secrets, safe_address, values_without_secrets, without_secrets
+from mpirna.formats.remote.secrets import lines_without_secrets, safe_address, values_without_secrets, without_secrets
 from mpirna.formats.state.journal import Journal, JournalWriter
 from mpirna.formats.state.markers import Marker, digest_of
-from mpirna.formats.state.run_record import Run
+from mpirna.formats.state.run_record import RunRecord
 from mpirna.report.methods import listed, methods_of
 from mpirna.results import names
 from mpirna.tools.plugins import installed
@@ -40,14 +40,14 @@ _SUFFIXES = {
 """The results that each command could give a sample."""
 
 
-def recorded_run(out: Path) -> Run:
+def recorded_run(out: Path) -> RunRecord:
     """Return the folder's run.json, or nothing if it has none that can be read."""
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads((out / "run.json").read_bytes()))
     return {}
 
 
-def methods_of_run(run: Run, report: Path) -> str:
+def methods_of_run(run: RunRecord, report: Path) -> str:
     """Return the paragraph of methods. Where run.json lacks it, the run's own report has it, if that is still there."""
     if "methods" in run:
         return str(run["methods"])
@@ -71,7 +71,7 @@ def results_on_disk(out: Path, command: str) -> list[str]:
     return [name for name in ours if name not in others]
 
 
-def results_without_ledger(present: Iterable[str], command: str, run: Run, state: Path) -> list[str]:
+def results_without_ledger(present: Iterable[str], command: str, run: RunRecord, state: Path) -> list[str]:
     """Return those of the `present` names that mpirna wrote, as far as its record of the run and its state tell."""
     markers = {path.stem for path in _marker_files(state)}
     if not (run or markers or (state / "counts").exists()):
@@ -118,7 +118,7 @@ def may_hold_secrets(name: str) -> bool:
     return name in ("run.json", "report.html", names.QC_TABLE, "samples.csv") or name.endswith(".log")
 
 
-def remove_secrets_from(path: Path, run: Run) -> None:
+def remove_secrets_from(path: Path, run: RunRecord) -> None:
     """Clean a file of this `run`. A file without secrets keeps its time."""
     if path.name == "report.html":
         _clean_names_in_report(path, run)
@@ -170,7 +170,7 @@ def _clean_marker_journal(folder: Path) -> None:
     Journal(folder).compact()
 
 
-def _clean_names_in_report(path: Path, run: Run) -> None:
+def _clean_names_in_report(path: Path, run: RunRecord) -> None:
     """Its methods name a file by all that follows the last slash of its address, and so by a part of the query."""
     values = (value if isinstance(value, list) else [value] for value in run.get("options", {}).values())
     addresses = [value for value in chain.from_iterable(values) if isinstance(value, str) and "://" in value]

@@ -76,7 +76,7 @@ class AlignmentStage(SampleStage):
     def restore(self, sample: Sample, checkpoint: Checkpoint) -> Alignments:
         """From the sample's own BAM, whose `checkpoint` this is."""
         world, span_bytes = self._job.world, self._job.limits.span_bytes
-        reopened = world.once(lambda: sample.from_own_bam(checkpoint.place.result("bam"), span_bytes))
+        reopened = world.once(lambda: sample.from_own_bam(checkpoint.destination.result("bam"), span_bytes))
         keeper = self._imported(reopened)
         alignments, _ = self._gathered(sample, keeper)
         marker, is_marked = world.once(lambda: (checkpoint.marker(), checkpoint.holds()))

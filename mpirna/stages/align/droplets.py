@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import cast
 
 from mpirna.formats.fastq import Reads, head_chunks
-from mpirna.genomics.strandedness import Evidence, telling_reads
+from mpirna.genomics.strandedness import StrandEvidence, telling_reads
 from mpirna.genomics.sums import Sums
 from mpirna.inputs.sample import Sample
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.options.count import CountOptions
 from mpirna.parallel.ranks import do_nothing
 from mpirna.stages.align.one_pass import Align
@@ -22,7 +22,7 @@ class AlignDroplets(Align):
         tagging = options.chemistry, options.barcode_layout, options.introns, options.strandedness
         return *Align.depends_on(options), *tagging
 
-    def __init__(self, setup: Setup[CountOptions]) -> None:
+    def __init__(self, setup: RunSetup[CountOptions]) -> None:
         super().__init__(setup)
         options = setup.options
         layout = options.layout
@@ -45,10 +45,10 @@ class AlignDroplets(Align):
         for batch in self._align_samples("align first reads", samples, head_chunks, do_nothing):
             sums.add_by_read(batch.samples, telling_reads(batch.reads, self._genome, gene_map))
         total = self._job.world.combine(sums, Sums.merge)
-        misfits = {number: self._misfit(Evidence.among(total.of(number))) for number in self._study.samples}
+        misfits = {number: self._misfit(StrandEvidence.among(total.of(number))) for number in self._study.samples}
         self._study.fail_all({number: cause for number, cause in misfits.items() if cause})
 
-    def _misfit(self, evidence: Evidence) -> str:
+    def _misfit(self, evidence: StrandEvidence) -> str:
         found = evidence.strandedness
         if found in (None, "unstranded", self._implied):
             return ""

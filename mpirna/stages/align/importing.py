@@ -20,7 +20,7 @@ from mpirna.formats.records import ORDINAL_BITS, PAIRED, Records
 from mpirna.genomics.templates import adopted, in_batches, name_buckets, with_mates_joined
 from mpirna.inputs.reference import clean_genome, link_genome
 from mpirna.inputs.sample import AlignedLane, Sample
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.options.count import CountOptions
 from mpirna.runtime.batches import each_bucket, records_in, shuffle_records
 
@@ -43,7 +43,7 @@ class _Seen(NamedTuple):
 
 
 class Importer:
-    def __init__(self, setup: Setup[Any], is_counted: bool) -> None:
+    def __init__(self, setup: RunSetup[Any], is_counted: bool) -> None:
         """Fails the samples that were aligned to another reference."""
         study, genome, options, job = setup.study, setup.genome, setup.options, setup.job
         self._study, self._genome, self._is_counted, self._job = study, genome, is_counted, job

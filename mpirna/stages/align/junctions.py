@@ -1,55 +1,21 @@
 """The second pass's index: junctions go into the first where it lies, or STAR writes a new one on the first rank."""
 
 import hashlib
-import shutil
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import cast
 
 from mpirna.engine.stage import SampleStage
-from mpirna.formats.star_index import StarIndex
+from mpirna.formats.star.index import StarIndex
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.junctions import introns_in
-from mpirna.inputs.own_index import INSERT_TASK, OwnIndex, PatchedIndex
+from mpirna.index.in_memory import INSERT_TASK, InMemoryIndex, PatchedIndex
+from mpirna.index.rebuilt import RebuiltIndex
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
-from mpirna.inputs.shared_index import SharedIndex
-from mpirna.parallel.broadcast import broadcast_folder
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.stages.align.two_pass import FirstPass, FoundJunctions, SecondIndex
 from mpirna.tools.star import Star
-
-
-class RebuiltIndex(SharedIndex):
-    """`--insertion star`. Its files go to every node's scratch, and from there into memory."""
-
-    def __init__(self, table: Callable[[], str], setup: CallSetup) -> None:
-        assert setup.index_folder
-        self._table, self._first, self._star = table, StarIndex(setup.index_folder), cast(Star, setup.aligner)
-        super().__init__(setup.job.node_scratch / "second-pass", None, self._star, setup.job)
-
-    def __enter__(self) -> Path:
-        job = self._job
-        if not self._open_blocks:
-            job.world.once(job.traced(INSERT_TASK, self._write))
-            job.traced("send index", lambda: broadcast_folder(job.world, self.folder))()
-        return super().__enter__()
-
-    def _write(self) -> None:
-        world, file = self._job.world, self._job.rank_scratch / "inserted.SJ.out.tab"
-        file.write_text(self._table())
-        self._job.trace.count(self._first.memory_bytes)
-        world.wait_through(self._star.insert_junctions(self._first, file, self.folder, world.node.cores))
-
-    def _load(self) -> None:
-        super()._load()
-        if self._star.is_shared:
-            self._job.world.node.once(StarIndex(self.folder).drop_large_files)
-
-    def _unload(self) -> None:
-        super()._unload()
-        self._job.world.node.once(lambda: shutil.rmtree(self.folder))
 
 
 class InsertJunctions(SampleStage):
@@ -65,8 +31,8 @@ class InsertJunctions(SampleStage):
         return self._index_with(first.table)
 
     def _index_with(self, table: Callable[[], str]) -> SecondIndex:
-        if not isinstance(first := self._setup.index, OwnIndex):
-            return RebuiltIndex(table, self._setup)
+        if not isinstance(first := self._setup.index, InMemoryIndex):
+            return RebuiltIndex(table, first.folder, cast(Star, self._setup.aligner), self._job)
         starts = dict(zip(self._genome.names, StarIndex(first.folder).contig_starts, strict=True))
         return PatchedIndex(first, lambda: introns_in(table(), starts))
 

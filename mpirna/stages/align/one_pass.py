@@ -22,7 +22,7 @@ from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.library.figures import library_figures
 from mpirna.genomics.sums import total_in, totals_in
 from mpirna.inputs.sample import Sample, read_groups
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.options.count import CountOptions
 from mpirna.options.settings import argument_settings
 from mpirna.parallel.placement import assign_nodes
@@ -52,7 +52,7 @@ class Align(FirstStage):
         before = options.umi_pattern, options.umi_pattern2, options.trim, options.fastp_args, options.preprocess
         return options.aligner, options.max_intron, *before
 
-    def __init__(self, setup: Setup[CountOptions]) -> None:
+    def __init__(self, setup: RunSetup[CountOptions]) -> None:
         super().__init__(setup)
         self._aligner = setup.aligner
         self._prefix = f"{setup.options.aligner}_"

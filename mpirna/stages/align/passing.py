@@ -10,7 +10,7 @@ from mpirna.formats.arrays import Ints
 from mpirna.genomics.aligned_batch import AlignedBatch
 from mpirna.genomics.sums import Sums, total_in
 from mpirna.inputs.sample import Sample
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.options.count import CountOptions
 from mpirna.results.tables import Facts
 from mpirna.stages.align.alignments import MAPPING_COLUMNS, given_as_alignments
@@ -55,7 +55,7 @@ class PassAlignments(FirstStage):
     task = "read alignments"
     share = 5
 
-    def __init__(self, setup: Setup[CountOptions]) -> None:
+    def __init__(self, setup: RunSetup[CountOptions]) -> None:
         super().__init__(setup)
         self._importer = Importer(setup, is_counted=True)
 

@@ -15,17 +15,17 @@ from mpirna.errors import MpirnaError, check_balance
 from mpirna.formats.fastq import Reads
 from mpirna.formats.fastq.apart import LanesApart
 from mpirna.formats.records import Records
-from mpirna.formats.star_index import StarIndex
-from mpirna.formats.star_log import StarCounts, UniqueBases
+from mpirna.formats.star.index import StarIndex
+from mpirna.formats.star.log import StarCounts, UniqueBases
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.alignments import unique_bases_of
 from mpirna.genomics.junctions import Junctions, novel_junctions
 from mpirna.genomics.library.figures import library_figures
 from mpirna.genomics.sums import Sums
-from mpirna.inputs.own_index import OwnIndex, PatchedIndex
+from mpirna.index.in_memory import InMemoryIndex, PatchedIndex
+from mpirna.index.shared import SharedIndex
 from mpirna.inputs.sample import DROPS_MATE_NUMBERS, Sample
 from mpirna.inputs.setup import CallSetup
-from mpirna.inputs.shared_index import SharedIndex
 from mpirna.options.call import CallOptions
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.results.tables import Facts
@@ -51,7 +51,7 @@ class FoundJunctions:
     """The reads, if they were kept for the second pass. It otherwise reads the files again."""
 
     def table(self) -> str:
-        return self.checkpoint.read(self.checkpoint.place.state / _TABLE).decode()
+        return self.checkpoint.read(self.checkpoint.destination.state / _TABLE).decode()
 
     def facts(self) -> dict[str, Any]:
         """A marker of an earlier release may lack any."""
@@ -96,7 +96,7 @@ class FirstPass(SampleStage):
         sums = self._job.world.combine(self._passes.sums.take([sample.number]), Sums.merge)
         facts: dict[str, object] = {"lane_reads": self._job.world.combine(lanes.counts, np.maximum).tolist()}
         facts["library"] = library_figures(sums.of(sample.number))
-        checkpoint.save(facts, kept={checkpoint.place.state / _TABLE: done.junctions.encode()})
+        checkpoint.save(facts, kept={checkpoint.destination.state / _TABLE: done.junctions.encode()})
         return FoundJunctions(checkpoint, chunks if keeps_reads else None)
 
     def restore(self, sample: Sample, checkpoint: Checkpoint) -> FoundJunctions:
@@ -247,7 +247,7 @@ class _Passes:
 
         def read_files(folder: Path) -> None:
             nonlocal junctions, counts
-            if isinstance(self._setup.index, OwnIndex):
+            if isinstance(self._setup.index, InMemoryIndex):
                 self._star.check_attached(folder)
             junctions = Junctions.parse((folder / "SJ.out.tab").read_text(), names)
             counts = StarCounts.parse((folder / "Log.final.out").read_text())

@@ -13,7 +13,7 @@ from mpirna.formats.sites.snps import Snps
 from mpirna.genomics.aligned_batch import READ_BITS, AlignedBatch
 from mpirna.genomics.alleles import pileup
 from mpirna.inputs.genotypes import prepare_snps
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.options.count import CountOptions
 from mpirna.report.methods import file_names
 from mpirna.results.checkpoints import Checkpoint
@@ -35,7 +35,7 @@ class _CountAlleles(Sink):
     def depends_on(options: CountOptions) -> tuple[object, ...]:
         return (options.sites,)
 
-    def __init__(self, setup: Setup[CountOptions]) -> None:
+    def __init__(self, setup: RunSetup[CountOptions]) -> None:
         super().__init__(setup)
         assert setup.options.sites
         self._snps = Snps.open(prepare_snps(setup.options.sites, "--sites", [], setup.reference, setup.prepared))
@@ -81,7 +81,7 @@ class CountPlateAlleles(_CountAlleles):
         parts = [checkpoint.arrays()[_ENTRIES] for checkpoint in checkpoints.values()]
         entries = np.hstack([np.empty((4, 0), np.int64), *parts])
         entries[_CELL] = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
-        names = [checkpoint.place.name for checkpoint in checkpoints.values()]
+        names = [checkpoint.destination.name for checkpoint in checkpoints.values()]
         cellsnp.write_cellsnp(list(map(tables.out.staged, cellsnp.FILES)), entries, names, self._snps, self._genome)
         tables.out.publish(*cellsnp.FILES)
 
@@ -98,10 +98,10 @@ class CountCellAlleles(_CountAlleles):
         self._finish(group)
 
     def _save(self, entries: Ints, checkpoint: Checkpoint) -> None:
-        lines = gzip.decompress(checkpoint.place.result("filtered/barcodes.tsv.gz").read_bytes())
+        lines = gzip.decompress(checkpoint.destination.result("filtered/barcodes.tsv.gz").read_bytes())
         cells = barcodes.of_lines(lines)
         entries = entries[:, np.isin(entries[_CELL], cells)]
         entries[_CELL] = np.searchsorted(cells, entries[_CELL])
-        files = list(map(checkpoint.place.staged, cellsnp.FILES))
+        files = list(map(checkpoint.destination.staged, cellsnp.FILES))
         cellsnp.write_cellsnp(files, entries, lines.decode().split(), self._snps, self._genome)
         checkpoint.save_alone(staged=cellsnp.FILES)

@@ -61,7 +61,7 @@ class AlleleExpression(SampleStage):
     def run(self, sample: Sample, checkpoint: Checkpoint, bam: Checkpoint, calls: Checkpoint) -> None:
         job, counter, _ = self._job, AlleleCounter(self._job.scratch_of(sample.number), self._job), self._known_sites()
         snps = job.world.once(job.traced(self.task, lambda: self._sites(sample, calls)))
-        for records in records_in(bam.place.result("bam"), TASK, job):
+        for records in records_in(bam.destination.result("bam"), TASK, job):
             # WASP's verdict is 1 for a read that aligns alike with either allele. Reads away from the sites have none.
             is_fair = _alignments.tag_values(records.data, records.offsets, b"vW") <= 1
             counter.add(
@@ -81,7 +81,7 @@ class AlleleExpression(SampleStage):
         if sample.number in self._given.names:
             return self._given.of(sample.number).heterozygous
         calls.require()
-        records = Vcf.read(calls.place.result("vcf.gz")).records
+        records = Vcf.read(calls.destination.result("vcf.gz")).records
         is_edited = look_edited(records, self._genome, self._gene_map, self._known_sites())
         return passing_snps(list(compress(records, ~is_edited)), self._genome, TRUSTED_QUALITY).heterozygous
 
@@ -93,7 +93,9 @@ class AlleleExpression(SampleStage):
 
         def write(suffix: str, columns: Iterable[str], rows: list[tuple[object, ...]]) -> int:
             caveat = self._caveat(sample)
-            write_table(checkpoint.place.staged(suffix), [*columns, "caveat"], ((*row, caveat) for row in rows), "\t")
+            write_table(
+                checkpoint.destination.staged(suffix), [*columns, "caveat"], ((*row, caveat) for row in rows), "\t"
+            )
             return sum(isinstance(rate := row[-1], float) and rate <= REPORTED_RATE for row in rows)
 
         found = Expression(snps, pileup.by_site(counts, len(snps)), self._genome)

@@ -25,7 +25,7 @@ from mpirna.stages.alleles.counter import TASK, AlleleCounter
 from mpirna.stages.products import CALLS_MARKER, Member, members_of
 from mpirna.stages.streams import records_in
 
-MOST_SITES, FEWEST_SITES, MOST_COUNTS = 50_000, 5000, 25_000_000
+MAX_SITES, MIN_SITES, MAX_COUNTS = 50_000, 5000, 25_000_000
 """A large cohort gets fewer, since the first rank holds all samples' counts."""
 _FILE = "identity.npz"
 _TABLE = "identity.csv"
@@ -63,7 +63,7 @@ class CompareSamples(CohortStage):
                 for member, (_, rows), share in zip(members, found, shares, strict=True)
             ]
             facts = {"contamination": shares, "genotypes": verdicts}
-            checkpoint.save_alone(facts, kept={checkpoint.place.state / _FILE: file.getvalue()})
+            checkpoint.save_alone(facts, kept={checkpoint.destination.state / _FILE: file.getvalue()})
 
         job.world.once(job.traced("compare samples", record))
 
@@ -87,7 +87,7 @@ class CompareSamples(CohortStage):
 
     def _read_identities(self, checkpoint: Checkpoint) -> Identities:
         """The sheet's individuals come in only here, so that correcting them counts nothing again."""
-        evidence: Floats = np.load(BytesIO(checkpoint.read(checkpoint.place.state / _FILE)))
+        evidence: Floats = np.load(BytesIO(checkpoint.read(checkpoint.destination.state / _FILE)))
         facts = checkpoint.require().facts
         numbers = [number for number, sample in self._study.samples.items() if not sample.gvcf]
         names = [self._study.entries[number].name for number in numbers]
@@ -98,15 +98,15 @@ class CompareSamples(CohortStage):
         """The called SNPs that are known, or without known sites all that cannot be editing. Of many, only some."""
         changes, known = np.empty(0, np.int64), self._known_sites()
         for calls in filter(None, (member.gathered for member in members)):
-            refreshed(calls.place.state / calls.key)
-            vcf = refreshed(calls.place.result("vcf.gz"))
+            refreshed(calls.destination.state / calls.key)
+            vcf = refreshed(calls.destination.result("vcf.gz"))
             calls.require()
             snps = passing_snps(Vcf.read(vcf).records, self._genome)
             kinds = np.column_stack([self._genome.bases[snps.sites], snps.alts]).view("S2")[:, 0]
             snps = snps.take(known.cover(snps.sites) if known else ~np.isin(kinds, _EDITS))
             changes = np.union1d(changes, _changes(snps))
         changes = changes[np.diff(changes >> 8, prepend=-1) > 0]
-        most = np.clip(MOST_COUNTS // max(len(members), 1), FEWEST_SITES, MOST_SITES)
+        most = np.clip(MAX_COUNTS // max(len(members), 1), MIN_SITES, MAX_SITES)
         return _unnamed(changes[:: len(changes) // most + 1])
 
     def _count(self, member: Member, panel: Snps) -> tuple[Ints, Ints]:
@@ -116,7 +116,7 @@ class CompareSamples(CohortStage):
         has_genotypes, checked = member.number in given.names, np.empty((0, 3), np.int64)
         genotypes = cache(lambda: given.of(member.number))
         snps = job.world.once(lambda: _joined(panel, genotypes())) if has_genotypes else panel
-        for records in records_in(member.gathered.place.result("bam"), TASK, job):
+        for records in records_in(member.gathered.destination.result("bam"), TASK, job):
             counter.add(pileup.observed(records, member.number, snps, self._genome))
         found = counter.counts()
         if not job.world.is_first:

@@ -67,5 +67,7 @@ class KeepBam(Sink):
         for sample in group.samples:
             sort_keys = [keys for of_rank in keys_by_rank for keys in of_rank.get(sample.number, [])]
             cuts = plan_parts(sort_keys, self._job.limits.part_records)
-            bams[sample.number] = PartedBam(sample, group.checkpoints[sample.number].place, "bam", self._genome, cuts)
+            bams[sample.number] = PartedBam(
+                sample, group.checkpoints[sample.number].destination, "bam", self._genome, cuts
+            )
         return bams

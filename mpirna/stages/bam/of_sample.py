@@ -18,7 +18,7 @@ from mpirna.stages.products import Marked, Pieces, Recalibrator
 class _BamStage(SampleStage):
     def _planned(self, sample: Sample, checkpoint: Checkpoint, suffix: str, survey: Survey) -> PartedBam:
         cuts = plan_parts(survey.sort_keys, self._job.limits.part_records)
-        return PartedBam(sample, checkpoint.place, suffix, self._genome, cuts)
+        return PartedBam(sample, checkpoint.destination, suffix, self._genome, cuts)
 
 
 class WriteBam(_BamStage):

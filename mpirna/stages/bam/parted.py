@@ -10,25 +10,25 @@ from mpirna import __version__
 from mpirna.formats.arrays import Ints
 from mpirna.formats.bam import as_blocks, sorted_header
 from mpirna.formats.bam.index import BamIndex
-from mpirna.formats.bam.parted import Layout, Seal, write_part
+from mpirna.formats.bam.parted import FileLayout, Seal, write_part
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
 from mpirna.genomics.alignments import end_positions
 from mpirna.genomics.bam_parts import parts_of
 from mpirna.inputs.sample import Sample
-from mpirna.results.checkpoints import Place
+from mpirna.results.checkpoints import Destination
 from mpirna.runtime.batches import Route, each_bucket, records_in, shuffle_records
 from mpirna.runtime.job import Job
 
 T = TypeVar("T")
-Parts = dict[tuple[int, int], T]
+ByPart = dict[tuple[int, int], T]
 """By their file's number and their own."""
 
 
 @dataclass(frozen=True)
 class PartedBam:
     sample: Sample
-    place: Place
+    destination: Destination
     suffix: str
     genome: Genome
     cuts: Ints
@@ -44,7 +44,7 @@ class PartedBam:
         return range(len(self.cuts) + 1)
 
     def path_of(self, part: int) -> Path:
-        return self.place.staged(f"{self.suffix}.part{part}")
+        return self.destination.staged(f"{self.suffix}.part{part}")
 
     def route(self, records: Records) -> tuple[Records, Ints]:
         return records, parts_of(records, self.genome, self.cuts)
@@ -68,7 +68,7 @@ def write_bams(
     """
     parts = [(number, part) for number, bam in enumerate(bams) for part in bam.parts]
     buckets, written = shuffle_records(job, "parts", batches, route, [1.0] * len(parts)), 0
-    seals, indexes = Parts[Seal](), Parts[BamIndex]()
+    seals, indexes = ByPart[Seal](), ByPart[BamIndex]()
     for bucket in each_bucket(job, "sort BAM", buckets):
         records, (number, part) = break_ties(records_in(buckets, bucket)).in_star_order(), parts[bucket]
         job.trace.count(len(records))
@@ -80,14 +80,16 @@ def write_bams(
     return job.world.combine(written, operator.add)
 
 
-def _join(bams: Sequence[PartedBam], seals: Parts[Seal], indexes: Parts[BamIndex], job: Job) -> None:
+def _join(bams: Sequence[PartedBam], seals: ByPart[Seal], indexes: ByPart[BamIndex], job: Job) -> None:
     """`indexes` are those of this rank's parts. The first node's ranks share what is done once for each file."""
     world, keepers = job.world, job.world.nodes[0][: len(bams)]
     kept = [number for number in range(len(bams)) if keepers[number % len(keepers)] == world.rank]
     headers = {number: bams[number].header() for number in kept}
     header_seals = world.combine({number: Seal.of(header) for number, header in headers.items()}, operator.or_)
     layouts = [
-        Layout(bam.place.staged(bam.suffix), header_seals[number], [seals[number, part] for part in bam.parts])
+        FileLayout(
+            bam.destination.staged(bam.suffix), header_seals[number], [seals[number, part] for part in bam.parts]
+        )
         for number, bam in enumerate(bams)
     ]
     for number in kept:
@@ -95,7 +97,7 @@ def _join(bams: Sequence[PartedBam], seals: Parts[Seal], indexes: Parts[BamIndex
     world.barrier()
     for number, part in indexes:
         layouts[number].place(part, bams[number].path_of(part))
-    gathered = Parts[BamIndex]()
+    gathered = ByPart[BamIndex]()
     for place, keeper in enumerate(keepers):
         for own in world.gather({key: own for key, own in indexes.items() if key[0] % len(keepers) == place}, keeper):
             gathered |= own
@@ -104,6 +106,6 @@ def _join(bams: Sequence[PartedBam], seals: Parts[Seal], indexes: Parts[BamIndex
     for number in kept:
         bam = bams[number]
         index = BamIndex.merged([gathered[number, part] for part in bam.parts], layouts[number].offsets)
-        index.write(bam.place.staged(bam.suffixes[1]), bam.genome)
+        index.write(bam.destination.staged(bam.suffixes[1]), bam.genome)
     for bam, layout in zip(bams, layouts, strict=True):
-        bam.place.checksums[bam.suffix] = layout.checksum
+        bam.destination.checksums[bam.suffix] = layout.checksum

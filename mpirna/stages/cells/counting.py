@@ -10,7 +10,7 @@ from mpirna.engine.group import Group
 from mpirna.engine.stage import Checkpoints, Stream
 from mpirna.errors import MpirnaError, check_balance
 from mpirna.formats.arrays import Ints, Rows
-from mpirna.formats.star_index import StarIndex
+from mpirna.formats.star.index import StarIndex
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.aligned_batch import AlignedBatch
 from mpirna.genomics.molecules import spread
@@ -94,8 +94,8 @@ class CountCells(DropletSink):
                 cause = f"{sample.first_file}: no read has a cell, a UMI and a gene. {FIX_FOR_CELL_TAGS}"
                 self._study.fail(sample.number, cause)
             else:
-                place = group.checkpoints[sample.number].place
-                matrices.add(sample.number, parts, list(map(place.staged, self.outputs)))
+                destination = group.checkpoints[sample.number].destination
+                matrices.add(sample.number, parts, list(map(destination.staged, self.outputs)))
         matrices.write()
 
         def save(sample: Sample, sums: Mapping[str, Ints]) -> None:
@@ -160,7 +160,7 @@ class CountCells(DropletSink):
     def _imported_rows(self, batch: AlignedBatch) -> Rows:
         rows = self._droplet_reads.as_corrected(batch.reads)
         codes = rows["barcode"][rows["barcode"] > 0]
-        if self._barcode_list and (self._barcode_list.places_of(codes) < 0).any():
+        if self._barcode_list and (self._barcode_list.indices_of(codes) < 0).any():
             raise MpirnaError("it has barcodes that --whitelist lacks. Give the right list, or none.")
         return rows
 

@@ -64,7 +64,7 @@ class DropletSink(Sink):
             return lambda rows: np.where(barcodes.has_n(rows["barcode"]), 0, rows["barcode"])
 
         def add(exact: ExactReads, rows: Rows) -> None:
-            positions = barcode_list.places_of(rows["barcode"])
+            positions = barcode_list.indices_of(rows["barcode"])
             np.add.at(exact, positions[positions >= 0], np.uint32(1))
 
         exact = batches.reduce("count barcodes", np.zeros(len(barcode_list.codes), np.uint32), add)

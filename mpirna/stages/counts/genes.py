@@ -18,10 +18,10 @@ from mpirna.formats.tables import CountMatrix
 from mpirna.genomics.aligned_batch import AlignedBatch
 from mpirna.genomics.genes import Genes
 from mpirna.genomics.preparation.duplicates import without_duplicates
-from mpirna.genomics.strandedness import Evidence
+from mpirna.genomics.strandedness import StrandEvidence
 from mpirna.genomics.sums import totals_in
 from mpirna.inputs.sample import Sample
-from mpirna.inputs.setup import CallSetup, Setup
+from mpirna.inputs.setup import CallSetup, RunSetup
 from mpirna.options.call import CallOptions
 from mpirna.options.count import CountOptions
 from mpirna.options.settings import argument_settings
@@ -61,7 +61,7 @@ class _Counting(StrandedSink, SummingSink):
     marker = "counts"
     is_checked_in_full = True
 
-    def __init__(self, setup: Setup[Any], levels: Sequence[_Level]) -> None:
+    def __init__(self, setup: RunSetup[Any], levels: Sequence[_Level]) -> None:
         super().__init__(setup)
         self._levels = {level.name: level for level in levels}
         self._counter = setup.counter
@@ -120,7 +120,7 @@ class _Counting(StrandedSink, SummingSink):
             _, counts = arrays[f"{GENE} {strand}"]
             totals = {name.removeprefix(f"{strand} "): total for name, total in totals_in(sums, f"{strand} ").items()}
             by_strandedness[strand] = {"counted_reads": int(counts.sum()), "genes_detected": len(counts), **totals}
-        checkpoint.save_alone({**Evidence.among(sums).facts(), BY_STRANDEDNESS: by_strandedness}, arrays=arrays)
+        checkpoint.save_alone({**StrandEvidence.among(sums).facts(), BY_STRANDEDNESS: by_strandedness}, arrays=arrays)
 
     def failures(self, checkpoints: Checkpoints) -> Mapping[int, str]:
         """This settles the strandedness. A sample fails if its reads contradict the sheet."""
@@ -140,7 +140,7 @@ class _Counting(StrandedSink, SummingSink):
             facts[number] = {
                 **figures,
                 **strandedness.facts_of(decision),
-                **Evidence.among(self._stored[number]).facts(),
+                **StrandEvidence.among(self._stored[number]).facts(),
             }
         if GENE in self._levels:
             self._warn_of_zeros(facts, earlier)
@@ -230,7 +230,7 @@ class CountGenes(_Counting):
     def depends_on(options: CountOptions) -> tuple[object, ...]:
         return options.counter, options.gtf
 
-    def __init__(self, setup: Setup[CountOptions]) -> None:
+    def __init__(self, setup: RunSetup[CountOptions]) -> None:
         super().__init__(setup, [_Level(GENE, setup.counter, setup.study.genes)])
         self._settings = argument_settings(setup.options, setup.options.counter)
         self._settings |= setup.version_of(setup.counter.program) | setup.reference.cds_settings

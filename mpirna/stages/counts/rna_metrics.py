@@ -9,10 +9,10 @@ from mpirna.formats.arrays import Ints
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.aligned_batch import AlignedBatch
 from mpirna.genomics.preparation.duplicates import without_duplicates
-from mpirna.genomics.strandedness import Evidence
+from mpirna.genomics.strandedness import StrandEvidence
 from mpirna.genomics.sums import totals_in
 from mpirna.inputs.sample import Sample
-from mpirna.inputs.setup import Setup
+from mpirna.inputs.setup import RunSetup
 from mpirna.options.count import CountOptions
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.results.tables import Facts, with_zeros
@@ -35,7 +35,7 @@ class RnaMetrics(StrandedSink, SummingSink):
     def depends_on(options: CountOptions) -> tuple[object, ...]:
         return (options.gtf,)
 
-    def __init__(self, setup: Setup[CountOptions]) -> None:
+    def __init__(self, setup: RunSetup[CountOptions]) -> None:
         super().__init__(setup)
         self._gatk = setup.gatk
         self._ref_flat = setup.job.node_scratch / "genes.refflat"
@@ -71,7 +71,7 @@ class RnaMetrics(StrandedSink, SummingSink):
             strand: {name.removeprefix(f"{strand} "): total for name, total in totals_in(sums, f"{strand} ").items()}
             for strand in self._strands_to_keep(sample.number, sums)
         }
-        checkpoint.save_alone({**Evidence.among(sums).facts(), BY_STRANDEDNESS: by_strandedness})
+        checkpoint.save_alone({**StrandEvidence.among(sums).facts(), BY_STRANDEDNESS: by_strandedness})
 
     def facts(self, checkpoints: Checkpoints, earlier: Mapping[int, Facts]) -> Mapping[int, Facts]:
         stored = super().facts(checkpoints, earlier)

@@ -125,7 +125,7 @@ class Recalibrate(_Preparation):
         return self._recalibrator(sample, table)
 
     def restore(self, sample: Sample, checkpoint: Checkpoint) -> Recalibrator:
-        file = checkpoint.place.result(_TABLE)
+        file = checkpoint.destination.result(_TABLE)
         table = self._job.world.once(lambda: checkpoint.read(file).decode() if self._has_sites else "")
         return self._recalibrator(sample, table)
 

@@ -18,7 +18,7 @@ from mpirna.formats.sites.bed import THOUSANDS_SETTING
 from mpirna.formats.state.call_journal import CALLS, CallJournal, CallWriter, Found
 from mpirna.formats.state.markers import Settings
 from mpirna.formats.vcf import Vcf
-from mpirna.genomics.calling.shards import Shard, Shards, deepest_place
+from mpirna.genomics.calling.shards import Shard, Shards, deepest_locus
 from mpirna.genomics.intervals import bed_text, intersection
 from mpirna.genomics.record_checks import check_records, group_numbers
 from mpirna.inputs.reference import link_genome
@@ -145,7 +145,7 @@ class CallShards(SampleStage):
         with self._job.trace.task(self.task, f"{place} in {sample.name}", on_the_side=True) as task:
             pieces = selection.collect(batches_in(buckets, number, self._job.limits.batch_bytes))
             if len(pieces):
-                task.name = f"{place}, deepest at {deepest_place(pieces, genome)} in {sample.name}"
+                task.name = f"{place}, deepest at {deepest_locus(pieces, genome)} in {sample.name}"
                 pieces = recalibrate(pieces.in_htsjdk_order())
             if self._region_step and len(pieces):
                 pieces = yield from self._user_step(self._region_step, sample.groups, pieces, place)

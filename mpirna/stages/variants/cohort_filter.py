@@ -45,7 +45,7 @@ class FilterCohort(CohortStage):
 
     def run(self, group: Group, checkpoint: Checkpoint, genotyped: Checkpoint) -> None:
         job = self._job
-        place = checkpoint.place
+        destination = checkpoint.destination
         names = [sample.name for sample in group.samples]
         self._filters.finish_checks()
         job.world.once(genotyped.require)
@@ -53,7 +53,7 @@ class FilterCohort(CohortStage):
         refreshed(genotyped.journal / "journal")
 
         planned = calls.in_parts(job.limits.filter_bytes)
-        parts = Parts(place.state / f"filtered-{digest_of(checkpoint.settings)}", _TALLY, planned, self.task, job)
+        parts = Parts(destination.state / f"filtered-{digest_of(checkpoint.settings)}", _TALLY, planned, self.task, job)
         writer = JournalWriter(parts.folder)
         parts.queue(partial(self._filter, calls, sites, names, writer) for sites in parts.share_of_node())
         parts.wait()
@@ -64,7 +64,7 @@ class FilterCohort(CohortStage):
             checkpoint.save_alone(vars(total), staged=self._filters.suffixes)
             shutil.rmtree(parts.folder)
             job.progress.say(
-                f"{total.count:,} sites in the cohort, of which {total.passing:,} pass: {place.result('vcf.gz')}"
+                f"{total.count:,} sites in the cohort, of which {total.passing:,} pass: {destination.result('vcf.gz')}"
             )
 
         job.world.once(join)
@@ -88,7 +88,7 @@ class FilterCohort(CohortStage):
             writer.append(entries | {entry_name(_TALLY, sites): json.dumps(vars(tally)).encode()})
 
     def _join(self, parts: Journal, planned: Sequence[range], checkpoint: Checkpoint) -> Calls:
-        vcf = checkpoint.place.staged("vcf.gz")
+        vcf = checkpoint.destination.staged("vcf.gz")
         with self._job.trace.task(self.task):
             with vcf.open("wb") as out:
                 out.writelines(map(parts.__getitem__, [_HEADER, *(entry_name(_RECORDS, sites) for sites in planned)]))

@@ -11,10 +11,10 @@ from mpirna import __version__
 from mpirna.errors import check_balance
 from mpirna.formats.annotation.ensembl import write_for_csq
 from mpirna.formats.arrays import Mask
-from mpirna.formats.secrets import safe_address, without_secrets
+from mpirna.formats.remote.secrets import safe_address, without_secrets
 from mpirna.formats.sites.bed import THOUSANDS_SETTING
+from mpirna.formats.state.cache import Recipe
 from mpirna.formats.state.markers import Settings
-from mpirna.formats.state.shelf import Recipe
 from mpirna.formats.vcf import Vcf, header_of, index_suffix, labelled, site_of
 from mpirna.genomics.calling.editing import CLUSTER_BASES, look_edited
 from mpirna.genomics.calling.record import Call

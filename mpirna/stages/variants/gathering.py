@@ -57,7 +57,7 @@ class Gather(SampleStage):
         self._filters.finish_checks()
 
     def run(self, sample: Sample, checkpoint: Checkpoint, queued: QueuedCalls) -> Checkpoint:
-        job, called, place, filters = self._job, queued(), checkpoint.place, self._filters
+        job, called, destination, filters = self._job, queued(), checkpoint.destination, self._filters
         filters.finish_checks()
 
         def gather() -> None:
@@ -66,22 +66,22 @@ class Gather(SampleStage):
             if self._options.gvcf:
                 header = labelled(journal.header(BLOCKS), [sample.name], filters.notes)
                 lines = chain(header, self._stitcher.stitched(journal.records(BLOCKS)))
-                write_indexed(place.staged("g.vcf.gz"), lines, self._genome)
+                write_indexed(destination.staged("g.vcf.gz"), lines, self._genome)
                 staged = [*(f"g.{suffix}" for suffix in staged), *staged]
             records = (record for _, own in journal.records(CALLS) for record in own)
             job.world.wait_through(filters.apply(journal.header(CALLS), records, [sample.name], vcf))
             job.world.wait_through(filters.refine(vcf.records, is_cohort=False))
-            write_indexed(place.staged("vcf.gz"), chain(vcf.header, vcf.records), self._genome)
+            write_indexed(destination.staged("vcf.gz"), chain(vcf.header, vcf.records), self._genome)
             if self._options.annotate:
                 rows = (effects.table_row(sample.name, record) for record in vcf.records)
-                write_table(place.staged(VARIANT_TABLE), effects.COLUMNS, rows, "\t")
+                write_table(destination.staged(VARIANT_TABLE), effects.COLUMNS, rows, "\t")
                 staged = [VARIANT_TABLE, *staged]
             calls = Calls(pair_hmm=journal.pair_hmm)
             for record in vcf.records:
                 calls.add(record)
             job.trace.count(calls.count)
             checkpoint.save_alone(calls.facts(), staged=staged)
-            job.progress.say(f"{calls.count:,} calls, of which {calls.passing:,} pass: {place.result('vcf.gz')}")
+            job.progress.say(f"{calls.count:,} calls, of which {calls.passing:,} pass: {destination.result('vcf.gz')}")
 
         job.world.once(job.traced(self.task, gather))
         return checkpoint
@@ -95,7 +95,7 @@ class Gather(SampleStage):
             return
         with tables.out.staged(VARIANT_TABLE).open("wb") as merged:
             for checkpoint in checkpoints.values():
-                with checkpoint.place.result(VARIANT_TABLE).open("rb") as table:
+                with checkpoint.destination.result(VARIANT_TABLE).open("rb") as table:
                     header = table.readline()
                     merged.write(b"" if merged.tell() else header)
                     shutil.copyfileobj(table, merged)

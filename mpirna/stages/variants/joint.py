@@ -81,8 +81,8 @@ class GenotypeJointly(CohortStage):
         def variant_sites(members: Iterable[Member]) -> Iterator[tuple[Ints, Ints]]:
             for member in members:
                 if own := member.gathered:
-                    refreshed(own.place.state / own.key)  # The first node wrote the marker and the files.
-                    vcf = refreshed(own.place.result("vcf.gz"))
+                    refreshed(own.destination.state / own.key)  # The first node wrote the marker and the files.
+                    vcf = refreshed(own.destination.result("vcf.gz"))
                     own.require()
                     np.add.at(calls, sites_in(vcf, genome) >> BIN_BITS, np.uint32(1))
                 for part in read_gvcf(member.gvcf, genome):

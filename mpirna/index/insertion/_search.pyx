@@ -2,7 +2,7 @@
 """Sorting the new junctions' suffixes, and finding their places among the old ones. Suffixes end at a spacer."""
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
-from mpirna.genomics.insertion.packed cimport (
+from mpirna.index.insertion.packed cimport (
     KEY_BASES, MISSING_BITS, Suffix, bases_in, entry_of, first_prefix, prefix_of, word_at,
 )
 

@@ -2,7 +2,7 @@
 """Blocks of the suffix array and of the prefix table, with the new suffixes or again without them."""
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from mpirna.genomics.insertion.packed cimport Packer, Suffix, bases_in, entry_of, first_prefix, pack, prefix_of
+from mpirna.index.insertion.packed cimport Packer, Suffix, bases_in, entry_of, first_prefix, pack, prefix_of
 
 import numpy as np
 

@@ -11,13 +11,13 @@ import numpy as np
 from mpirna.errors import MpirnaError
 from mpirna.formats.arrays import Ints
 from mpirna.formats.genome import Genome, check_index_contigs
-from mpirna.formats.star_segment import Shape, prefixes_up_to
+from mpirna.formats.star.segment import Shape, prefixes_up_to
 
 LARGE_FILES = ("Genome", "SA", "SAindex")
 _NEEDED = (*LARGE_FILES, "genomeParameters.txt", "chrName.txt", "chrLength.txt", "chrStart.txt")
 _LETTERS = np.frombuffer(b"ACGTN", np.uint8)
 _COMPARED_BASES = 200
-_MOST_OTHER_BASES = 0.1
+_MAX_OTHER_BASES = 0.1
 """An index may hold one strain's or person's alleles."""
 _DEFAULT_OVERHANG = 100
 _POSITION_BITS = 36
@@ -43,7 +43,7 @@ class StarIndex:
                 raise MpirnaError(f"{folder / name}: the file is truncated. Copy or build the index again.")
         contigs = zip(index._lines("chrName.txt"), map(int, index._lines("chrLength.txt")), strict=True)
         check_index_contigs(folder, list(contigs), genome)
-        if index._share_of_other_bases(genome) > _MOST_OTHER_BASES:
+        if index._share_of_other_bases(genome) > _MAX_OTHER_BASES:
             raise MpirnaError(f"{folder}: its contigs have the genome's names and lengths, but other bases. {_REBUILD}")
         return index
 

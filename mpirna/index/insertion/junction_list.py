@@ -7,7 +7,7 @@ and any other at its leftmost place.
 import numpy as np
 
 from mpirna.formats.arrays import Bytes, Ints, Mask
-from mpirna.formats.star_segment import MARGIN
+from mpirna.formats.star.segment import MARGIN
 
 START, END, MOTIF, LEFT, RIGHT, STRAND = range(6)
 """The intron's first and last base in the index's genome, how far it can slide, and 1 for +, 2 for - or else 0."""

@@ -3,8 +3,6 @@
 import ctypes
 import mmap
 import os
-from importlib.machinery import EXTENSION_SUFFIXES
-from pathlib import Path
 
 import numpy as np
 
@@ -20,13 +18,6 @@ _LIBC.shmat.restype = _LIBC.mmap.restype = ctypes.c_ssize_t
 def create(key: int, size: int) -> int:
     """Its id. Only this user can read it, and only the pages that are touched take memory."""
     return _checked(_LIBC.shmget(key, ctypes.c_size_t(size), IPC_CREAT | IPC_EXCL | SHM_NORESERVE | 0o600), size)
-
-
-def preload_in(folder: Path) -> dict[str, str]:
-    """The variables with which a program in that folder attaches segments as `Attached` does, unless it is static."""
-    # A link, since the loader cannot take a path with a space or a colon.
-    (folder / "aligned.so").symlink_to(Path(__file__).with_name(f"aligned_shmat{EXTENSION_SUFFIXES[0]}"))
-    return {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} ./aligned.so".strip()}
 
 
 class Attached:

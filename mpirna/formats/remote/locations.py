@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, cast
 
 from mpirna.errors import UsageError
-from mpirna.formats.secrets import safe_address
-from mpirna.formats.web import WebPath
+from mpirna.formats.remote.secrets import safe_address
+from mpirna.formats.remote.web import WebPath
 
 SCHEME = "s3://"
 _WEB_SCHEMES = ("https://", "http://")

@@ -21,12 +21,12 @@ from urllib.request import HTTPBasicAuthHandler, HTTPPasswordMgrWithPriorAuth, R
 
 from mpirna import __version__
 from mpirna.errors import MpirnaError
-from mpirna.formats.secrets import safe_address, without_secrets
+from mpirna.formats.remote.secrets import safe_address, without_secrets
 
 T = TypeVar("T")
 
 PAUSES_BEFORE_RETRIES = (0.1, 1, 5, 15)
-MOST_SKIPPED_BYTES = 64 << 20
+MAX_SKIPPED_BYTES = 64 << 20
 """To reach a place in a file whose server sends only whole files."""
 _TIMEOUT_SECONDS = 60
 _GLANCED_BYTES = 1 << 16
@@ -138,7 +138,7 @@ class _Download(io.RawIOBase):
         if _size_in(response) != self._status.st_size or _date_in(response) not in (None, self._status.st_mtime):
             raise MpirnaError(f"{self._address}: it has changed during the run. Run again.")
         if response.status != HTTPStatus.PARTIAL_CONTENT:
-            if self._place > MOST_SKIPPED_BYTES:
+            if self._place > MAX_SKIPPED_BYTES:
                 raise MpirnaError(f"{self._address}: its server cannot send a part of it. Download it first.")
             response.read(self._place)
         return response

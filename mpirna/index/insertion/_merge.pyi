@@ -1,5 +1,5 @@
 from mpirna.formats.arrays import Bytes, Ints, Rows
-from mpirna.formats.star_segment import Shape
+from mpirna.formats.star.segment import Shape
 
 class Renumbering:
     def __init__(self, memory: Bytes, shape: Shape, shifts: Ints, stuck: int) -> None: ...

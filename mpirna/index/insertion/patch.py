@@ -14,14 +14,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mpirna.formats.arrays import Bytes, Ints, Mask, Rows
-from mpirna.formats.star_segment import GENOME_AT, MARGIN, SPACER, Shape, packed_bytes
-from mpirna.genomics.insertion import _merge, _search
-from mpirna.genomics.insertion.junction_list import flank_starts
+from mpirna.formats.star.segment import GENOME_AT, MARGIN, SPACER, Shape, packed_bytes
+from mpirna.index.insertion import _merge, _search
+from mpirna.index.insertion.junction_list import flank_starts
 
 T = TypeVar("T")
 
 SUFFIX = np.dtype([("place", "<i8"), ("start", "<u4"), ("key", "<u4")])
-MOST_JUNCTION_BYTES = 1 << 31
+MAX_JUNCTION_BYTES = 1 << 31
 _ALIGNMENT = 64
 
 

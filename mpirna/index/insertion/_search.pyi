@@ -2,7 +2,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpirna.formats.arrays import Bytes, Ints, Rows
-from mpirna.formats.star_segment import Shape
+from mpirna.formats.star.segment import Shape
 
 BINS: int
 LONGEST_PREFIX: int

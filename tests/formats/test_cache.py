@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.state import shelf
-from mpirna.formats.state.shelf import Recipe, Shelf
+from mpirna.formats.state import cache
+from mpirna.formats.state.cache import Cache, Recipe
 
 
 class Maker:
@@ -20,7 +20,7 @@ class Maker:
 
     def get(self, own="own", others=(), settings=None):
         (self.folder / own / "workshop").mkdir(parents=True, exist_ok=True)
-        found = Shelf([self.folder / name for name in others], self.folder / own, self.folder / own / "workshop")
+        found = Cache([self.folder / name for name in others], self.folder / own, self.folder / own / "workshop")
         return found.get(Recipe("upper", [self.source], settings, self.make))
 
     def text(self, **options):
@@ -29,7 +29,7 @@ class Maker:
 
 @pytest.fixture
 def maker(tmp_path, monkeypatch):
-    monkeypatch.setattr(shelf, "SETTLED_SECONDS", -1)
+    monkeypatch.setattr(cache, "SETTLED_SECONDS", -1)
     return Maker(tmp_path)
 
 

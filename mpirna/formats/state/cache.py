@@ -12,7 +12,7 @@ from pathlib import Path
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.files import identity_of, refreshed, unreadable
-from mpirna.formats.locations import is_remote, remote_fingerprint
+from mpirna.formats.remote.locations import is_remote, remote_fingerprint
 from mpirna.formats.state.markers import Marker, digest_of
 
 FORMAT_VERSION = 1
@@ -40,7 +40,7 @@ class Entry:
     warnings: list[str]
 
 
-class Shelf:
+class Cache:
     def __init__(self, folders: Sequence[Path], own: Path, workshop: Path) -> None:
         """It looks in all `folders`, and writes only in its `own`, by way of a private `workshop` on that disk."""
         self._folders, self._own, self._workshop = [*folders, own], own, workshop

@@ -8,14 +8,15 @@ from pathlib import Path
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.arrays import Ints, Mask
-from mpirna.formats.star_index import StarIndex
-from mpirna.formats.star_segment import GENOME_AT, MARGIN, Shape
-from mpirna.genomics.insertion import LONGEST_PREFIX, MOST_JUNCTION_BYTES, Patch, room_for, settled
-from mpirna.inputs.shared_index import LOAD_TASK, SharedIndex
+from mpirna.formats.star.index import StarIndex
+from mpirna.formats.star.segment import GENOME_AT, MARGIN, Shape
+from mpirna.index import segment
+from mpirna.index.insertion import LONGEST_PREFIX, MAX_JUNCTION_BYTES, Patch, room_for, settled
+from mpirna.index.shared import LOAD_TASK, SharedIndex
 from mpirna.parallel.crew import NodeCrew
 from mpirna.runtime.job import Job
 from mpirna.runtime.memory import gib
-from mpirna.tools.node import segment, shared_memory
+from mpirna.tools.node import shared_memory
 from mpirna.tools.star import MOVES_FIRST_SUFFIX, Star
 
 INSERT_TASK = "insert junctions"
@@ -45,7 +46,7 @@ def _first_size(shape: Shape, spare_junctions: int) -> int:
     return room_for(shape, min(spare_junctions, shape.end // _INDEX_BYTES_PER_SPARE_JUNCTION))
 
 
-class OwnIndex(SharedIndex):
+class InMemoryIndex(SharedIndex):
     """`with` gives it as its files have it, whatever junctions were put in before."""
 
     def __init__(self, folder: Path, star: Star, spare_junctions: int, job: Job) -> None:
@@ -108,7 +109,7 @@ class OwnIndex(SharedIndex):
                 f"{self.folder}: it holds a junction twice. Give each transcript a strand and rebuild it, "
                 "or use --insertion star."
             )
-        room = min(MOST_JUNCTION_BYTES, (1 << self._shape.strand_bit) - self._shape.bases)
+        room = min(MAX_JUNCTION_BYTES, (1 << self._shape.strand_bit) - self._shape.bases)
         if len(rows) > (most := (room - 1) // self._shape.junction_length):
             raise MpirnaError(
                 f"There are {len(rows):,} junctions, and this index can hold {most:,}. Pool fewer samples."
@@ -154,7 +155,7 @@ class OwnIndex(SharedIndex):
 class PatchedIndex:
     """`with` gives the index with these junctions."""
 
-    first: OwnIndex
+    first: InMemoryIndex
     junctions: Callable[[], Ints]
 
     def __enter__(self) -> Path:

@@ -1,0 +1,1 @@
+"""STAR's files: its index, that index as it lies in shared memory, and its log."""
