@@ -1,6 +1,7 @@
 """What holds because `call` and `count` are lists of stages for one engine."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -64,11 +65,13 @@ def test_a_slow_counter_that_the_first_reads_mislead_counts_again(toy, tmp_path)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: eager\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[mpirna.counters]\neager = eager:Eager\n")
     gene = OneGene(toy, tmp_path)
-    sheet = gene.sheet(turning=gene.sense[:1000] + gene.antisense[:1000])
-    words = ["count", *gene.reference, "--samples", sheet, "--counter", "eager", "--chunk-reads", 500]
-    messages = mpirna(0, *words, "--out", tmp_path / "out", PYTHONPATH=str(tmp_path / "site")).stderr
+    sheet = gene.sheet(turning=gene.sense[:900] + gene.antisense[900:])
+    mpirna(0, "count", *gene.reference, "--samples", sheet, "--keep-bam", "--out", tmp_path / "sorted")
+    words = ["count", *gene.reference, "--bam", tmp_path / "sorted/samples/turning/turning.bam", "--counter", "eager"]
+    site = os.pathsep.join(map(str, [tmp_path / "site", ROOT]))
+    messages = mpirna(0, *words, "--out", tmp_path / "out", limits={"batch_bytes": 20_000}, PYTHONPATH=site).stderr
     assert "turning: the strandedness turned out otherwise" in messages
-    assert Counted(tmp_path / "out", "").counts == {"turning": {"G": 2000}}
+    assert Counted(tmp_path / "out", "").counts == {"turning": {"G": 1800}}
 
 
 def test_each_group_of_count_is_finished_before_the_next_is_aligned(plate):

@@ -78,10 +78,11 @@ def go_on(jobs, command, out):
 
 
 def comparable_results(out):
-    """Samples that the release worked on lack some of library QC, and had GATK's PairHMM."""
+    """The release's samples lack some of library QC, had GATK's PairHMM, and did not note their UMIs."""
     samples = json.loads((out / "run.json").read_text())["samples"]
     for facts in samples.values():
         facts.get("calls", {}).pop("pair_hmm", None)
+        facts.pop("umis", None)
     results = {name: digest for name, digest in results_in(out).items() if not name.startswith("multiqc/")}
     return results | {"qc.csv": released_columns(out), "qc.h5": None, "run.json": samples}
 
@@ -285,13 +286,13 @@ def assert_goes_on_as_it_was(arguments, out, pytestconfig):
     Release.built_in(pytestconfig.cache.mkdir("release"), LAST_COMMIT_THAT_THINNED).run(
         *(word for word in arguments if word != "--keep-poly-a"), "--out", out
     )
-    results = results_in(out)
+    results = comparable_results(out)
     qc = Counted(out, "").qc
     assert "finished by an earlier run" in mpirna(0, *arguments, "--out", out, "--dry-run", PATH=PATH).stdout
     for folder in (out, out, out.with_name("empty")):
         mpirna(2, *arguments, "--out", folder, PATH=PATH)
         assert (reads_aligned(folder, "count") > 0) == (folder != out)
-        assert results_in(folder) | {"qc.csv": ""} == results | {"qc.csv": ""}
+        assert comparable_results(folder) == results
         without_evidence = {} if folder == out else {"forward_reads": "", "reverse_reads": ""}
         for sample, row in Counted(folder, "").qc.items():
             assert row | without_evidence == qc[sample] | without_evidence
