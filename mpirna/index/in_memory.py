@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.arrays import Ints, Mask
@@ -21,55 +22,81 @@ from mpirna.tools.star import MOVES_FIRST_SUFFIX, Star
 
 INSERT_TASK = "insert junctions"
 _STRETCH_BYTES = 16 * segment.HUGE_PAGE
+"""The amount of memory that a rank fills at a time."""
 _INDEX_BYTES_PER_SPARE_JUNCTION = 2000
+"""At first a segment has room for at most one more junction for each so many bytes of the index."""
 _RANK_ADDRESS_BYTES = 8 << 30
-"""With the mapped genome and known sites."""
+"""The address space that a rank needs beside the index, with the mapped genome and known sites."""
 
 
 def why_not_ours(index: StarIndex, star: Star, spare_junctions: int) -> str:
-    """Empty if the tests cover such an index, and this node allows its segment."""
+    """Return the reason why mpirna cannot insert junctions into this index itself.
+
+    It is empty if the tests cover such an index, and this node allows its segment.
+    """
     if star.version not in MOVES_FIRST_SUFFIX:
         return f"that is tested only with STAR {' and '.join(MOVES_FIRST_SUFFIX)}, and this is {star.version}"
-    if not (shape := index.shape()):
+    shape = index.shape()
+    if not shape:
         return "the index is not a plain genome's"
     if shape.overhang > MARGIN or shape.prefix_length > LONGEST_PREFIX:
         return f"the index has an sjdbOverhang over {MARGIN}, or a genomeSAindexNbases over {LONGEST_PREFIX}"
     if not index.has_outer_prefixes(shape):
         return "the index's genomeSAindexNbases is large for this genome"
-    size, address_space = _first_size(shape, spare_junctions), resource.getrlimit(resource.RLIMIT_AS)[0]
+    size = _first_size(shape, spare_junctions)
+    # The limit is negative if there is none.
+    address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
     if not shared_memory.is_allowed(size) or 0 <= address_space < size + _RANK_ADDRESS_BYTES:
         return "a node does not allow enough shared memory, or 'ulimit -v' is low"
     return ""
 
 
 def _first_size(shape: Shape, spare_junctions: int) -> int:
+    """Return the size of the segment when the index is first loaded, which leaves room for some junctions."""
     return room_for(shape, min(spare_junctions, shape.end // _INDEX_BYTES_PER_SPARE_JUNCTION))
 
 
+class _Insertion(NamedTuple):
+    """The patch that is in the index, and the function that gave its junctions."""
+
+    junctions: Callable[[], Ints]
+    patch: Patch
+
+
 class InMemoryIndex(SharedIndex):
-    """`with` gives it as its files have it, whatever junctions were put in before."""
+    """A STAR index that the ranks load themselves, so that they can insert junctions where it lies.
+
+    A `with` block gives the index as its files have it, whatever junctions were put in before.
+    """
 
     def __init__(self, folder: Path, star: Star, spare_junctions: int, job: Job) -> None:
         super().__init__(folder, None, star, job)
-        self._files, self._moves_first_suffix = StarIndex(folder), MOVES_FIRST_SUFFIX[star.version]
+        self._files = StarIndex(folder)
+        self._moves_first_suffix = MOVES_FIRST_SUFFIX[star.version]
         shape = job.world.node.once(self._files.shape)
         assert shape
-        self._shape, self._size = shape, _first_size(shape, spare_junctions)
-        self._inserted: tuple[Callable[[], Ints], Patch] | None = None
+        self._shape = shape
+        self._size = _first_size(shape, spare_junctions)
+        self._inserted: _Insertion | None = None
 
     def __enter__(self) -> Path:
         return self.enter_with(None)
 
     def enter_with(self, junctions: Callable[[], Ints] | None) -> Path:
-        """The first rank asks for the junctions' starts, ends and strands."""
-        view, job = super().__enter__(), self._job
-        if self._inserted and self._inserted[0] is not junctions:
+        """Enter a block in which the index has these junctions and no other inserted ones, and return its folder.
+
+        Only the first rank calls `junctions`, which gives their starts, ends and strands.
+        """
+        view = super().__enter__()
+        job = self._job
+        if self._inserted and self._inserted.junctions is not junctions:
             with job.trace.task("remove junctions"):
-                self._inserted[1].revert()
+                self._inserted.patch.revert()
                 job.world.node.once(lambda: self._files.link_from(view))
             self._inserted = None
         if junctions and not self._inserted:
-            self._inserted = junctions, job.traced(INSERT_TASK, lambda: self._insert(junctions))()
+            patch = job.traced(INSERT_TASK, lambda: self._insert(junctions))()
+            self._inserted = _Insertion(junctions, patch)
         return view
 
     @property
@@ -77,13 +104,22 @@ class InMemoryIndex(SharedIndex):
         return NodeCrew(self._job.world, self._job.roles.works)
 
     @cached_property
-    def _known(self) -> Ints:
+    def _known_junctions(self) -> Ints:
+        """The junctions that the index's files have."""
         return self._files.junction_rows()
 
     def _insert(self, junctions: Callable[[], Ints]) -> Patch:
+        """Insert the junctions into every node's copy of the index, and return the patch.
+
+        1. The first rank merges them with the index's junctions, and sends the list to all ranks.
+        2. If the segment has no room for the patch, each node loads the index into a larger one.
+        3. The ranks make the patch and apply it together.
+        4. One rank of each node describes the patched index in the folder that STAR reads.
+        """
         world = self._job.world
-        rows, is_new = world.once(lambda: self._settled(junctions()))
-        if (size := room_for(self._shape, int(is_new.sum()))) > self._job.roles.room_for_index:
+        rows, is_new = world.once(lambda: self._merged_junctions(junctions()))
+        size = room_for(self._shape, int(is_new.sum()))
+        if size > self._job.roles.room_for_index:
             raise MpirnaError(
                 f"With {is_new.sum():,} new junctions the index takes {gib(size)}, and a node has "
                 f"{gib(self._job.roles.room_for_index)} for it. Ask for more memory, or pool fewer samples."
@@ -92,57 +128,70 @@ class InMemoryIndex(SharedIndex):
             self._unload()
             self._job.launcher.guard_segments(self._keys)
             world.node.barrier()
-            self._size = 2 * size - self._shape.end  # A segment cannot grow.
+            # A segment cannot grow, so the next one gets twice the room that this patch needs.
+            self._size = 2 * size - self._shape.end
             self._load()
+        # Going through the stretches puts the patch's memory on huge pages.
         for _ in self._new_stretches(size):
             pass
         patch = Patch(self._segment.memory, self._shape, rows, is_new, self._crew, self._job.limits.index_block)
         patch.apply(self._moves_first_suffix)
         world.node.once(lambda: StarIndex(self._view).describe(patch.shape, rows))
-        self._job.trace.count(self._shape.end * world.is_first)
+        self._job.trace.count(self._shape.end if world.is_first else 0)
         return patch
 
-    def _settled(self, found: Ints) -> tuple[Ints, Mask]:
-        rows, is_new = settled(self._known, found, self._segment.memory[GENOME_AT - MARGIN :])
-        if len(rows) - is_new.sum() != len(self._known):
+    def _merged_junctions(self, found: Ints) -> tuple[Ints, Mask]:
+        """Return the index's junctions together with those `found`, and which are new. Refuse too many."""
+        rows, is_new = settled(self._known_junctions, found, self._segment.memory[GENOME_AT - MARGIN :])
+        if len(rows) - is_new.sum() != len(self._known_junctions):
             raise MpirnaError(
                 f"{self.folder}: it holds a junction twice. Give each transcript a strand and rebuild it, "
                 "or use --insertion star."
             )
         room = min(MAX_JUNCTION_BYTES, (1 << self._shape.strand_bit) - self._shape.bases)
-        if len(rows) > (most := (room - 1) // self._shape.junction_length):
+        max_junctions = (room - 1) // self._shape.junction_length
+        if len(rows) > max_junctions:
             raise MpirnaError(
-                f"There are {len(rows):,} junctions, and this index can hold {most:,}. Pool fewer samples."
+                f"There are {len(rows):,} junctions, and this index can hold {max_junctions:,}. Pool fewer samples."
             )
         return rows, is_new
 
     def _load(self) -> None:
-        size = self._size + -self._size % segment.HUGE_PAGE
+        """Create the segment, and let the node's ranks read the index's files into it together."""
+        size = segment.whole_huge_pages(self._size)
         with self._job.trace.task(LOAD_TASK) as task:
-            # Two STARs that start at once would both try to make the counter of its users.
-            ids = self._job.world.node.once(lambda: list(map(segment.create, self._keys, (size, 1))))
+            # The second segment counts the index's users. Two STARs that start at once would both try to make it.
+            sizes = (size, 1)
+            ids = self._job.world.node.once(lambda: list(map(segment.create, self._keys, sizes)))
             self._note_segments()
-            self._segment, self._used = segment.Attached(ids[0], size), 0
+            self._segment = segment.Attached(ids[0], size)
+            self._used_bytes = 0
             task.size = sum(map(self._read, self._new_stretches(self._shape.end)))
             self._shape.frame(self._segment.memory)
 
     def _new_stretches(self, end: int) -> Iterator[range]:
-        """This rank's share of the memory up to there that is not yet in use, on huge pages."""
-        end += -end % segment.HUGE_PAGE
-        for start in self._crew.each(range(self._used, end, _STRETCH_BYTES)):
-            self._segment.use_huge_pages(start, stop := min(start + _STRETCH_BYTES, end))
+        """Yield this rank's share of the memory before `end` that is not yet in use, once it is on huge pages."""
+        end = segment.whole_huge_pages(end)
+        for start in self._crew.each(range(self._used_bytes, end, _STRETCH_BYTES)):
+            stop = min(start + _STRETCH_BYTES, end)
+            self._segment.use_huge_pages(start, stop)
             yield range(start, stop)
-        self._used = max(self._used, end)
+        self._used_bytes = max(self._used_bytes, end)
 
     def _read(self, stretch: range) -> int:
+        """Fill this stretch of the segment from the index's files, and return the number of bytes read."""
         total = 0
-        for name, header, at, size in self._shape.files():
-            if (start := max(stretch.start, at)) < (stop := min(stretch.stop, at + size)):
-                with (self.folder / name).open("rb") as file:
-                    file.seek(header + start - at)
-                    total += (count := file.readinto(self._segment.memory[start:stop].data))
-                if count < stop - start:
-                    raise MpirnaError(f"{self.folder / name}: the file is truncated. Copy or build the index again.")
+        for name, header_bytes, array_start, array_bytes in self._shape.files():
+            start = max(stretch.start, array_start)
+            stop = min(stretch.stop, array_start + array_bytes)
+            if start >= stop:
+                continue
+            with (self.folder / name).open("rb") as file:
+                file.seek(header_bytes + start - array_start)
+                count = file.readinto(self._segment.memory[start:stop].data)
+            if count < stop - start:
+                raise MpirnaError(f"{self.folder / name}: the file is truncated. Copy or build the index again.")
+            total += count
         return total
 
     def _unload(self) -> None:
@@ -153,7 +202,7 @@ class InMemoryIndex(SharedIndex):
 
 @dataclass(frozen=True)
 class PatchedIndex:
-    """`with` gives the index with these junctions."""
+    """The first pass's index with more junctions. A `with` block gives the folder by which STAR finds it."""
 
     first: InMemoryIndex
     junctions: Callable[[], Ints]

@@ -13,10 +13,10 @@ from mpirna.tools.star import Star
 
 
 class RebuiltIndex(SharedIndex):
-    """`--insertion star`. Its files go to every node's scratch, and from there into memory."""
+    """The index of `--insertion star`. Its files go to every node's scratch, and from there into memory."""
 
     def __init__(self, table: Callable[[], str], first: Path, star: Star, job: Job) -> None:
-        """`table` gives the junctions on the first rank, and `first` is the folder of the first pass's index."""
+        """Take the folder `first` of the first pass's index, and `table`, which gives the first rank the junctions."""
         super().__init__(job.node_scratch / "second-pass", None, star, job)
         self._table = table
         self._first = StarIndex(first)
@@ -30,7 +30,9 @@ class RebuiltIndex(SharedIndex):
         return super().__enter__()
 
     def _write(self) -> None:
-        world, file = self._job.world, self._job.rank_scratch / "inserted.SJ.out.tab"
+        """Let STAR write the index with the junctions inserted. Only the first rank calls this."""
+        world = self._job.world
+        file = self._job.rank_scratch / "inserted.SJ.out.tab"
         file.write_text(self._table())
         self._job.trace.count(self._first.memory_bytes)
         world.wait_through(self._star.insert_junctions(self._first, file, self.folder, world.node.cores))

@@ -1,4 +1,4 @@
-"""A System V segment of our own, as an array."""
+"""A System V shared-memory segment that mpirna creates itself, and uses as an array."""
 
 import ctypes
 import mmap
@@ -10,38 +10,54 @@ from mpirna.errors import MpirnaError
 from mpirna.tools.node.shared_memory import IPC_CREAT, IPC_EXCL, SHM_NORESERVE
 
 HUGE_PAGE = 2 << 20
-_SHM_REMAP, _MADV_COLLAPSE = 0o40000, 25
+_SHM_REMAP = 0o40000
+_MADV_COLLAPSE = 25
+_PROT_NONE = 0
 _LIBC = ctypes.CDLL(None, use_errno=True)
-_LIBC.shmat.restype = _LIBC.mmap.restype = ctypes.c_ssize_t
+_LIBC.shmat.restype = ctypes.c_ssize_t
+_LIBC.mmap.restype = ctypes.c_ssize_t
+
+
+def whole_huge_pages(size: int) -> int:
+    """Round a size or an address up to a multiple of HUGE_PAGE."""
+    return size + (-size % HUGE_PAGE)
 
 
 def create(key: int, size: int) -> int:
-    """Its id. Only this user can read it, and only the pages that are touched take memory."""
-    return _checked(_LIBC.shmget(key, ctypes.c_size_t(size), IPC_CREAT | IPC_EXCL | SHM_NORESERVE | 0o600), size)
+    """Create a segment and return its id. Only this user can read it, and only pages that are touched take memory."""
+    flags = IPC_CREAT | IPC_EXCL | SHM_NORESERVE | 0o600
+    return _checked(_LIBC.shmget(key, ctypes.c_size_t(size), flags), size)
 
 
 class Attached:
+    """A segment in this process's address space. `memory` is its bytes."""
+
     def __init__(self, segment_id: int, size: int) -> None:
-        """At the start of a huge page, which the kernel does not choose by itself."""
-        self._span = ctypes.c_size_t(size + HUGE_PAGE)
-        self._reserved = _checked(_LIBC.mmap(None, self._span, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0), size)
-        start = self._reserved + -self._reserved % HUGE_PAGE
+        """Attach the segment at the start of a huge page, which the kernel does not choose by itself."""
+        # With one huge page to spare, the reserved addresses are sure to hold such a start.
+        self._reserved_bytes = ctypes.c_size_t(size + HUGE_PAGE)
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        self._reserved_at = _checked(_LIBC.mmap(None, self._reserved_bytes, _PROT_NONE, flags, -1, 0), size)
+        start = whole_huge_pages(self._reserved_at)
         _checked(_LIBC.shmat(segment_id, ctypes.c_void_p(start), _SHM_REMAP), size)
-        self.memory = np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(start)), np.uint8)
+        buffer = (ctypes.c_uint8 * size).from_address(start)
+        self.memory = np.frombuffer(memoryview(buffer), np.uint8)
 
     def use_huge_pages(self, start: int, stop: int) -> None:
-        """Best before they are written. Linux allows it from 6.1 on, and only where a page has been touched."""
+        """Ask for huge pages in this range of bytes, which is best done before it is written. It takes Linux 6.1."""
         pages = self.memory[start:stop]
+        # Linux allows it only where a page has been touched, so one byte of each is read.
         pages[::HUGE_PAGE].max()
         _LIBC.madvise(ctypes.c_void_p(pages.ctypes.data), ctypes.c_size_t(len(pages)), _MADV_COLLAPSE)
 
     def detach(self) -> None:
-        """No view of `memory` may be used afterwards."""
+        """Take the segment out of this process's address space. No view of `memory` may be used afterwards."""
         del self.memory
-        _LIBC.munmap(ctypes.c_void_p(self._reserved), self._span)
+        _LIBC.munmap(ctypes.c_void_p(self._reserved_at), self._reserved_bytes)
 
 
 def _checked(result: int, size: int) -> int:
+    """Return the result of a system call for a segment of this `size`, or raise an error if the call failed."""
     if result == -1:
         raise MpirnaError(
             f"The index cannot get {size / 2**30:.1f} GiB of shared memory ({os.strerror(ctypes.get_errno())}). "

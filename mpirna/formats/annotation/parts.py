@@ -18,22 +18,28 @@ _ATTRIBUTES = {
     "gene_biotype": ("gene_biotype", "gene_type"),
     "biotype": ("transcript_biotype", "transcript_type"),
 }
+"""The columns that come from attributes, each with the one or two keys that it is read from."""
 
 
 @dataclass(frozen=True)
 class GeneParts:
-    """Those that lie on the genome, by gene, transcript and start."""
+    """The lines of an annotation that lie on the genome, sorted by gene, transcript and start."""
 
     columns: dict[str, Ints]
-    """`start` and `end` are sites. Contigs, kinds, strands and attributes index `texts`, in which zero is empty."""
+    """`start` and `end` are sites. Contigs, kinds, strands and attributes index `texts`, in which zero is empty.
+
+    `key` is the same for the lines of one transcript.
+    """
     texts: list[str]
 
     @classmethod
     def read(cls, gtf: Path, kinds: Collection[str], genome: Genome, cds_genes: Collection[str] = ()) -> Self:
         """Read the lines of these `kinds`, and the CDS lines of the `cds_genes`."""
         names = ("contig", "kind", "strand", "start", "end", "phase", "number", *_ATTRIBUTES)
-        batches, texts = [dict.fromkeys(names, np.empty(0, np.int64))], [""]
-        for lines in read_as_gtf(gtf, [*kinds, "CDS"] if cds_genes else kinds, Skipped()):
+        batches = [dict.fromkeys(names, np.empty(0, np.int64))]
+        texts = [""]
+        kinds_to_read = [*kinds, "CDS"] if cds_genes else kinds
+        for lines in read_as_gtf(gtf, kinds_to_read, Skipped()):
             if cds_genes:
                 lines = lines.take(lines.are_of(kinds) | lines.are_cds_of(cds_genes))
             texts = lines.words.texts
@@ -41,14 +47,19 @@ class GeneParts:
                 {name: _attribute(lines, name) if name in _ATTRIBUTES else lines.rows[name] for name in names}
             )
         columns = {name: np.concatenate([batch[name] for batch in batches]) for name in names}
-        # A line without a transcript is one of its own.
+        # A line without a transcript is a transcript by itself.
         columns["key"] = np.where(columns["transcript"] > 0, columns["transcript"], -columns["number"])
-        spans = dict(zip(genome.names, zip(genome.starts.tolist(), genome.lengths.tolist(), strict=True), strict=True))
-        starts, lengths = np.array([spans.get(text, (0, 0)) for text in texts])[columns["contig"]].T
-        placed = np.flatnonzero(columns["start"] <= lengths)
-        columns["start"], columns["end"] = starts + columns["start"] - 1, starts + np.minimum(columns["end"], lengths)
-        order = np.lexsort([columns[name][placed] for name in ("start", "key", "strand", "contig", "gene")])
-        return cls(columns, texts).take(placed[order])
+
+        starts_and_lengths = zip(genome.starts.tolist(), genome.lengths.tolist(), strict=True)
+        span_of_contig = dict(zip(genome.names, starts_and_lengths, strict=True))
+        # A contig that the genome lacks gets the length zero, so that no line lies on it.
+        span_by_code = np.array([span_of_contig.get(text, (0, 0)) for text in texts])
+        contig_starts, contig_lengths = span_by_code[columns["contig"]].T
+        on_genome = np.flatnonzero(columns["start"] <= contig_lengths)
+        columns["start"] = contig_starts + columns["start"] - 1
+        columns["end"] = contig_starts + np.minimum(columns["end"], contig_lengths)
+        order = np.lexsort([columns[name][on_genome] for name in ("start", "key", "strand", "contig", "gene")])
+        return cls(columns, texts).take(on_genome[order])
 
     def __getitem__(self, name: str) -> Ints:
         return self.columns[name]
@@ -57,10 +68,14 @@ class GeneParts:
         return type(self)({name: column[which] for name, column in self.columns.items()}, self.texts)
 
     def have(self, name: str, *texts: str) -> Mask:
+        """Tell for each line whether its column `name` holds one of these texts."""
         return np.isin(self[name], [code for code, text in enumerate(self.texts) if text in texts])
 
     def edges(self, *names: str) -> Ints:
-        """Of each gene's lines on one contig and strand, or with "key" of each transcript's."""
+        """Return the row at which each group of lines starts, and the row after the last.
+
+        A group is a gene's lines on one contig and strand, or with "key" among the `names` a transcript's.
+        """
         values = np.array([self[name] for name in ("gene", "contig", "strand", *names)])
         return np.flatnonzero(np.diff(values, prepend=-1, append=-1).any(axis=0))
 
@@ -70,15 +85,19 @@ class GeneParts:
         lines = self.take(np.lexsort([self["start"], self["key"]]))
         starts = lines["start"]
         ends = lines["end"]
+        # A line follows if the line before it is of the same transcript and contig.
         follows = np.zeros(len(starts), np.bool_)
         follows[1:] = (np.diff(lines["key"]) == 0) & (np.diff(lines["contig"]) == 0)
         # STAR leaves out an exon that reaches past its contig's end, and here such an exon was cut.
         follows &= ~np.isin(ends, genome.starts + genome.lengths)
-        after = np.flatnonzero(follows)
-        after = after[starts[after] > ends[after - 1]]
-        return np.unique(np.column_stack([ends[after - 1], starts[after] - 1]), axis=0)
+        after_intron = np.flatnonzero(follows)
+        after_intron = after_intron[starts[after_intron] > ends[after_intron - 1]]
+        return np.unique(np.column_stack([ends[after_intron - 1], starts[after_intron] - 1]), axis=0)
 
 
 def _attribute(lines: Lines, name: str) -> Ints:
-    codes, *others = (lines.values(key) for key in _ATTRIBUTES[name])
-    return np.where(codes > 0, codes, others[0]) if others else codes
+    """Return the codes for a column of `_ATTRIBUTES`. Its second key serves the lines that lack the first."""
+    codes, *fallbacks = (lines.values(key) for key in _ATTRIBUTES[name])
+    if not fallbacks:
+        return codes
+    return np.where(codes > 0, codes, fallbacks[0])

@@ -17,14 +17,19 @@ from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
 
 BLOCK_BYTES = 0xFF00
+"""The most data that go into one BGZF block."""
 BLOCK_START = bytes.fromhex("1f8b08040000000000ff060042430200")
 END_OF_FILE = BLOCK_START + bytes.fromhex("1b0003000000000000000000")
 BATCH_BYTES = 16 << 20
+_BLOCK_OVERHEAD = 26
+"""The bytes of a BGZF block's header and trailer."""
+_RAW_DEFLATE = -15
+"""The `wbits` with which zlib writes no header or trailer."""
 
 
 @dataclass(frozen=True)
 class ReadGroup:
-    """Reads name their group by `id`. GATK's recalibration knows it by `unit`."""
+    """One @RG line. Reads name their group by `id`, and GATK's recalibration knows it by `unit`."""
 
     id: str
     sample: str
@@ -37,49 +42,61 @@ class ReadGroup:
 
 
 def sorted_header(genome: Genome, groups: Sequence[ReadGroup], extra_lines: Sequence[str] = ()) -> bytes:
-    """The bytes that come before the first record of a coordinate-sorted BAM."""
+    """Return the bytes that come before the first record of a coordinate-sorted BAM."""
     return _header("SO:coordinate", genome, groups, extra_lines)
 
 
 def unsorted_header(genome: Genome) -> bytes:
+    """Return the bytes that come before the first record of a BAM whose records are grouped by read."""
     return _header("SO:unsorted\tGO:query", genome, [], [])
 
 
 def as_blocks(data: bytes) -> bytes:
-    write_blocks(blocks := BytesIO(), data)
+    """Return `data` compressed into BGZF blocks."""
+    blocks = BytesIO()
+    write_blocks(blocks, data)
     return blocks.getvalue()
 
 
 def _header(order: str, genome: Genome, groups: Sequence[ReadGroup], extra_lines: Sequence[str]) -> bytes:
     contigs = list(zip(genome.names, genome.lengths.tolist(), strict=True))
-    lines = [f"@HD\tVN:1.6\t{order}", *(f"@SQ\tSN:{name}\tLN:{length}" for name, length in contigs)]
-    lines += [*(group.header_line() for group in groups), *extra_lines]
-    parts = [b"BAM\1", _counted("\n".join(lines).encode() + b"\n"), struct.pack("<i", len(contigs))]
-    parts += [_counted(name.encode() + b"\0") + struct.pack("<i", length) for name, length in contigs]
+    lines = [f"@HD\tVN:1.6\t{order}"]
+    lines.extend(f"@SQ\tSN:{name}\tLN:{length}" for name, length in contigs)
+    lines.extend(group.header_line() for group in groups)
+    lines.extend(extra_lines)
+    text = "\n".join(lines).encode() + b"\n"
+    parts = [b"BAM\1", _length_prefixed(text), struct.pack("<i", len(contigs))]
+    for name, length in contigs:
+        parts.append(_length_prefixed(name.encode() + b"\0") + struct.pack("<i", length))
     return b"".join(parts)
 
 
-def _counted(text: bytes) -> bytes:
+def _length_prefixed(text: bytes) -> bytes:
     return struct.pack("<i", len(text)) + text
 
 
 def write_blocks(out: IO[bytes], data: bytes | memoryview, level: int = 1) -> list[int]:
-    """Append `data` as BGZF blocks, which level 0 only stores, and return their sizes. Blocks can be joined."""
+    """Append `data` as BGZF blocks, and return their sizes. Level 0 only stores the data. Blocks can be joined."""
+    compressor = isal_zlib if level else zlib
     sizes = []
     for start in range(0, len(data), BLOCK_BYTES):
         block = data[start : start + BLOCK_BYTES]
-        deflated = (isal_zlib if level else zlib).compress(block, level, wbits=-15)
-        out.write(BLOCK_START + struct.pack("<H", len(deflated) + 25))
+        deflated = compressor.compress(block, level, wbits=_RAW_DEFLATE)
+        size = len(deflated) + _BLOCK_OVERHEAD
+        out.write(BLOCK_START + struct.pack("<H", size - 1))
         out.write(deflated + struct.pack("<II", isal_zlib.crc32(block), len(block)))
-        sizes.append(len(deflated) + 26)
+        sizes.append(size)
     return sizes
 
 
 def write_whole_records(out: IO[bytes], records: Records, level: int) -> None:
-    """Blocks that end where records do. featureCounts rewrites any other file before it reads it."""
-    offsets, first = records.offsets, 0
+    """Append the records in blocks that end where records do. featureCounts rewrites any other file before reading."""
+    offsets = records.offsets
+    first = 0
     while first < len(records):
-        stop = max(first + 1, int(np.searchsorted(offsets, offsets[first] + BLOCK_BYTES, side="right")) - 1)
+        stop_of_fitting = int(np.searchsorted(offsets, offsets[first] + BLOCK_BYTES, side="right")) - 1
+        # A record that is longer than a block is written by itself.
+        stop = max(first + 1, stop_of_fitting)
         write_blocks(out, records.data[offsets[first] : offsets[stop]].data, level)
         first = stop
 
@@ -98,7 +115,7 @@ def index_bam(path: Path, index: Path) -> None:
 
 
 def convert_to_bam(alignments: Path, bam: Path) -> list[tuple[str, int]]:
-    """From SAM or BAM. Returns the header's contigs with their lengths."""
+    """Write a SAM or BAM file as an uncompressed BAM file, and return the header's contigs with their lengths."""
     try:
         pysam.view("-u", "--no-PG", "-o", str(bam), str(alignments), catch_stdout=False)
     except SamtoolsError as error:
@@ -108,12 +125,13 @@ def convert_to_bam(alignments: Path, bam: Path) -> list[tuple[str, int]]:
 
 
 def read_bam(source: Path | IO[bytes], batch_bytes: int = BATCH_BYTES) -> Iterator[Records]:
-    """The records of a BAM file or pipe. Their ordinals count from zero in each batch."""
+    """Yield the records of a BAM file or pipe in batches. Their ordinals count from zero in each batch."""
     with igzip.open(source, "rb") as stream:
 
         def read_int() -> int:
             return int.from_bytes(stream.read(4), "little")
 
+        # Skip the header: the magic bytes, the text, and each contig's name and length.
         stream.read(4)
         stream.read(read_int())
         for _ in range(read_int()):

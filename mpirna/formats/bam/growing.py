@@ -13,19 +13,27 @@ from mpirna.formats.records import Records
 
 
 class GrowingBam:
+    """A BAM file that records are appended to. `reads` counts the reads or pairs in it."""
+
     def __init__(self, path: Path, header_blocks: bytes) -> None:
-        self.reads, self._path, self._checksum = 0, path, 0
+        self.reads = 0
+        self._path = path
+        self._checksum = 0
         path.unlink(missing_ok=True)
         self._append(header_blocks)
 
     def add(self, records: Records, compression: int) -> None:
-        """`records` are whole templates."""
-        write_whole_records(blocks := BytesIO(), records, compression)
+        """Append these records, which must be whole templates."""
+        blocks = BytesIO()
+        write_whole_records(blocks, records, compression)
         self._append(blocks.getbuffer())
         self.reads += 1 + int(np.count_nonzero(np.diff(records.templates)))
 
     def finish(self) -> Path:
-        """featureCounts would count a file that is cut short, and say nothing."""
+        """End the file, check that it is as it was written, and return its path.
+
+        featureCounts would count a file that is cut short, and say nothing.
+        """
         self._append(END_OF_FILE)
         if checksum_of(self._path) != self._checksum:
             raise LostWorkError(f"{self._path}: it is not as it was written")

@@ -1,8 +1,13 @@
-"""A BAM file that many ranks write: each compresses parts, and copies them to their places once all sizes are known."""
+"""A BAM file that many ranks write.
+
+1. Each rank compresses parts into files of their own, with `write_part`.
+2. Once the sizes of all parts are known, a `FileLayout` gives each part its offset, and one rank creates the file.
+3. Each rank copies its parts to their offsets, with `FileLayout.place`.
+4. Once all parts are in the file, each is read back, with `FileLayout.check`.
+"""
 
 import os
 from collections.abc import Sequence
-from functools import reduce
 from io import BytesIO
 from itertools import accumulate
 from pathlib import Path
@@ -21,6 +26,8 @@ COMPRESSION_LEVEL = 2
 
 
 class Seal(NamedTuple):
+    """The size and the CRC-32 of some bytes, by which they are checked when they are read back."""
+
     size: int
     checksum: int
 
@@ -30,32 +37,50 @@ class Seal(NamedTuple):
 
 
 def write_part(path: Path, records: Records) -> tuple[Seal, Ints]:
-    """With the records' virtual offsets in it, and that of its end."""
-    starts = np.cumsum([0, *write_blocks(blocks := BytesIO(), records.data.data, COMPRESSION_LEVEL)])
+    """Compress the records into a file. Return its seal, and the virtual offsets of its records and of its end."""
+    blocks = BytesIO()
+    block_sizes = write_blocks(blocks, records.data.data, COMPRESSION_LEVEL)
+    block_starts = np.cumsum([0, *block_sizes])
     path.write_bytes(blocks.getbuffer())
-    numbers, within = np.divmod(records.offsets[:-1], BLOCK_BYTES)
-    return Seal.of(blocks.getbuffer()), np.append(starts[numbers] << 16 | within, starts[-1] << 16)
+    block_numbers, offsets_in_block = np.divmod(records.offsets[:-1], BLOCK_BYTES)
+    virtual_offsets = np.append((block_starts[block_numbers] << 16) | offsets_in_block, block_starts[-1] << 16)
+    return Seal.of(blocks.getbuffer()), virtual_offsets
 
 
 class FileLayout:
+    """Where the header, the parts and the closing block lie in the BAM file."""
+
     def __init__(self, bam: Path, header: Seal, parts: Sequence[Seal]) -> None:
-        self._bam, self._seals = bam, [header, *parts, Seal.of(END_OF_FILE)]
-        *self.offsets, self._last, self._size = accumulate(seal.size for seal in self._seals)
-        """Of the parts."""
+        self._bam = bam
+        self._seals = [header, *parts, Seal.of(END_OF_FILE)]
+        ends = list(accumulate(seal.size for seal in self._seals))
+        self.offsets = ends[:-2]
+        """The offset in the file at which each part starts."""
+        self._closing_block_at = ends[-2]
+        self._size = ends[-1]
 
     @property
     def checksum(self) -> int:
-        return reduce(lambda total, seal: isal_zlib.crc32_combine(total, seal.checksum, seal.size), self._seals, 0)
+        """The CRC-32 of the whole file."""
+        total = 0
+        for seal in self._seals:
+            total = isal_zlib.crc32_combine(total, seal.checksum, seal.size)
+        return total
 
     def create(self, header: bytes) -> None:
-        """At its full size: beyond a file's end an NFS client writes whole pages, and so over a neighbour's bytes."""
+        """Create the file at its full size, with its header and closing block.
+
+        Beyond a file's end an NFS client writes whole pages, and so would write over a neighbouring part's bytes.
+        """
         with self._bam.open("wb") as out:
             out.write(header)
-            out.seek(self._last)
+            out.seek(self._closing_block_at)
             out.write(END_OF_FILE)
 
     def place(self, number: int, part: Path) -> None:
-        if Seal.of(data := part.read_bytes()) != self._seals[1 + number]:
+        """Check the file of part `number`, remove it, and write its bytes at their offset in the BAM file."""
+        data = part.read_bytes()
+        if Seal.of(data) != self._seals[1 + number]:
             raise LostWorkError(f"{part}: it is not as it was written")
         part.unlink()
         with open(os.open(refreshed(self._bam), os.O_WRONLY), "wb") as out:
@@ -63,10 +88,16 @@ class FileLayout:
             out.write(data)
 
     def check(self, number: int) -> None:
-        """Once all parts are placed. The first answers for the header too, and the last for the end."""
+        """Read back part `number` and check it, once all parts are in the file.
+
+        The header is checked with the first part, and the closing block with the last.
+        """
+        is_first = number == 0
+        is_last = number == len(self.offsets) - 1
+        first_seal = 0 if is_first else 1 + number
+        last_seal = 2 + number if is_last else 1 + number
         with self._bam.open("rb") as file:
-            first, stop = 1 + number - (number == 0), 2 + number + (number == len(self.offsets) - 1)
-            file.seek(self.offsets[number] if first else 0)
-            is_whole = all(Seal.of(file.read(seal.size)) == seal for seal in self._seals[first:stop])
+            file.seek(0 if is_first else self.offsets[number])
+            is_whole = all(Seal.of(file.read(seal.size)) == seal for seal in self._seals[first_seal : last_seal + 1])
         if not is_whole or self._bam.stat().st_size != self._size:
             raise LostWorkError(f"{self._bam}: it is not as it was written")

@@ -14,11 +14,15 @@ from mpirna.formats.fastq import _fastq
 from mpirna.formats.files import BLOCK_BYTES, open_with_source
 from mpirna.formats.records import ORDINAL_BITS, Records
 
-GLANCED_READS, INSPECTED_READS = 1000, 10_000
+GLANCED_READS = 1000
+"""The number of reads in a quick look at a file's start."""
+INSPECTED_READS = 10_000
+"""The number of reads at a sample's start that `head_chunks` yields."""
 LONGEST_LINE = 1 << 20
 LARGEST_CHUNK_READS = 1_000_000
 MAX_LANES = 1 << 16
-"""As many as a stamp has room for."""
+"""The number of lanes that the stamp on a read's name has room for."""
+_LINES_PER_READ = 4
 
 
 @dataclass(frozen=True)
@@ -40,107 +44,142 @@ class Lane:
 
 @dataclass(frozen=True)
 class Reads:
-    """Checked reads in Phred+33, their names stamped with their place in the input."""
+    """Checked reads in Phred+33. Their names are stamped with their read group and their number in the input."""
 
     mates: list[bytes]
     count: int
     bases: int
     dropped: int = 0
-    """By pre-processing."""
+    """The number of reads that pre-processing dropped."""
 
 
 @dataclass(frozen=True)
 class Chunk:
+    """Consecutive reads of one lane, not yet checked. `mates` has the bytes of each of the lane's files."""
+
     lane: Lane
     mates: list[bytes]
     first_record: int
-    """Counted from zero within the lane, and `first_template` within the sample."""
+    """The number of its first read or pair within the lane, counted from zero."""
     first_template: int
+    """The number of its first read or pair within the sample, counted from zero."""
     progress: float
     """The share of the sample's files that has been read."""
     fault: str = ""
     """Why the files could not be read from here on."""
     count: int = 0
-    """Its reads or pairs, by the reader's count of lines."""
+    """The number of its reads or pairs, by the reader's count of lines."""
 
     def checked(self, stamped: bool = True) -> Reads:
+        """Return the chunk's reads, checked and in Phred+33. Raise the reader's fault, or that of a bad record."""
         if self.fault:
             raise MpirnaError(self.fault)
-        lane, is_mixed = self.lane, self.lane.is_interleaved
-        mates = _fastq.split_pairs(self.mates[0]) if is_mixed else self.mates
+        lane = self.lane
+        mates = _fastq.split_pairs(self.mates[0]) if lane.is_interleaved else self.mates
         try:
-            return Reads(
-                *_fastq.clean_reads(mates, stamped, lane.group, self.first_template, lane.quality_offset, is_mixed)
+            clean_mates, count, bases = _fastq.clean_reads(
+                mates, stamped, lane.group, self.first_template, lane.quality_offset, lane.is_interleaved
             )
         except _fastq.BadRecord as error:
             mate, index, problem = error.args
             raise MpirnaError(f"{self.record_in_words(index, mate)}: {problem}") from None
+        return Reads(clean_mates, count, bases)
 
     def record_in_words(self, index: int, mate: int = 0) -> str:
-        files, before = self.lane.files, self.first_record + index
-        file, record = (files[0], 2 * before + mate) if self.lane.is_interleaved else (files[mate], before)
+        """Return the file and the record number of the chunk's read `index`, for a message."""
+        record = self.first_record + index
+        if self.lane.is_interleaved:
+            file = self.lane.files[0]
+            record = 2 * record + mate
+        else:
+            file = self.lane.files[mate]
         return f"{file}, record {record + 1:,}"
 
 
 def read_chunks(lanes: Sequence[Lane], chunk_reads: int) -> Generator[Chunk, None, None]:
-    return _chunks(lanes, lambda before: chunk_reads)
+    """Yield all reads of these lanes, in chunks of at most `chunk_reads` reads or pairs."""
+    return _chunks(lanes, lambda reads_so_far: chunk_reads)
 
 
 def head_chunks(lanes: Sequence[Lane], chunk_reads: int) -> Generator[Chunk, None, None]:
-    """The sample's first INSPECTED_READS reads, whatever its lanes and the size of chunks."""
-    return _chunks(lanes, lambda before: min(chunk_reads, INSPECTED_READS - before))
+    """Yield the sample's first INSPECTED_READS reads, whatever its lanes and the size of chunks."""
+    return _chunks(lanes, lambda reads_so_far: min(chunk_reads, INSPECTED_READS - reads_so_far))
 
 
-def _chunks(lanes: Sequence[Lane], size_after: Callable[[int], int]) -> Generator[Chunk, None, None]:
-    """Cut by counting lines, until `size_after` so many reads is zero. A thread inflates each mate's file."""
+def _chunks(lanes: Sequence[Lane], next_size: Callable[[int], int]) -> Generator[Chunk, None, None]:
+    """Yield chunks that are cut by counting lines. A thread inflates each mate's file.
+
+    `next_size` takes the number of reads so far, and gives the size of the next chunk, or zero to stop.
+    """
     templates = 0
     with ThreadPoolExecutor(2) as threads:
         for number, lane in enumerate(lanes):
-            cutters, before = [_Cutter(file) for file in lane.files], templates
-            lines_each = 8 if lane.is_interleaved else 4
-            while size := size_after(templates):
+            cutters = [_Cutter(file) for file in lane.files]
+            templates_before_lane = templates
+            lines_per_template = 2 * _LINES_PER_READ if lane.is_interleaved else _LINES_PER_READ
+            while size := next_size(templates):
+                first_record = templates - templates_before_lane
+                wanted_lines = size * lines_per_template
                 try:
-                    mates, lines = zip(*threads.map(_Cutter.cut, cutters, repeat(size * lines_each)), strict=True)
+                    mates, line_counts = zip(*threads.map(_Cutter.cut, cutters, repeat(wanted_lines)), strict=True)
                 except MpirnaError as error:
-                    yield Chunk(lane, [], templates - before, templates, 1.0, fault=str(error))
+                    yield Chunk(lane, [], first_record, templates, progress=1.0, fault=str(error))
                     return
                 if not any(mates):
                     break
-                if count := -(-max(lines) // lines_each):
+                # This rounds up, so that a record that is cut short counts too.
+                count = (max(line_counts) + lines_per_template - 1) // lines_per_template
+                if count:
                     progress = (number + cutters[0].share_read) / len(lanes)
-                    yield Chunk(lane, list(mates), templates - before, templates, progress, count=count)
+                    yield Chunk(lane, list(mates), first_record, templates, progress, count=count)
                     templates += count
 
 
 def first_names(path: Path, count: int) -> list[bytes]:
-    """Unchecked, and with their '@'."""
-    lines = _Cutter(path).cut(4 * count)[0].rstrip()
-    return [(header.split() or [b""])[0] for header in lines.split(b"\n")[::4]] if lines else []
+    """Return the names of the file's first `count` reads, unchecked and with their '@'."""
+    text, _ = _Cutter(path).cut(_LINES_PER_READ * count)
+    text = text.rstrip()
+    if not text:
+        return []
+    headers = text.split(b"\n")[::_LINES_PER_READ]
+    return [(header.split() or [b""])[0] for header in headers]
 
 
 class _Cutter:
+    """Reads one file, a given number of lines at a time."""
+
     def __init__(self, path: Path) -> None:
-        self._blocks, self._block, self._start = _blocks(path), b"", 0
+        self._blocks = _blocks(path)
+        self._block = b""
+        self._start = 0
+        """The offset in `_block` of the first byte that has not been handed out."""
         self.share_read = 0.0
 
     def cut(self, wanted: int) -> tuple[bytes, int]:
-        """The next so many lines, or those that are left, and their number without blank ones at the end."""
-        parts, lines = [], 0
+        """Return the next `wanted` lines, or those that are left, and their number without blank ones at the end."""
+        parts = []
+        lines = 0
         while lines < wanted:
             if self._start == len(self._block):
-                (self._block, self.share_read), self._start = next(self._blocks, (b"", 1.0)), 0
+                self._block, self.share_read = next(self._blocks, (b"", 1.0))
+                self._start = 0
                 if not self._block:
                     break
             end, found = _fastq.skip_lines(self._block, self._start, wanted - lines)
             parts.append(memoryview(self._block)[self._start : end])
-            self._start, lines = end, lines + found
+            self._start = end
+            lines += found
         data = b"".join(parts)
-        filled = len(data.rstrip())
-        return data, lines - data.count(b"\n", filled) + bool(filled)
+        text_end = len(data.rstrip())
+        lines -= data.count(b"\n", text_end)
+        if text_end:
+            # The last line with text counts, whether or not a newline follows it.
+            lines += 1
+        return data, lines
 
 
 def _blocks(path: Path) -> Iterator[tuple[bytes, float]]:
-    """Each with the share of the file that has been read."""
+    """Yield the file's inflated bytes in blocks, each with the share of the file that has been read."""
     with open_with_source(path) as (stream, source):
         size = max(path.stat().st_size, 1)
         while block := stream.read(BLOCK_BYTES):
@@ -150,17 +189,21 @@ def _blocks(path: Path) -> Iterator[tuple[bytes, float]]:
 
 
 def unstamped(batches: Iterable[Records], groups: Sequence[ReadGroup]) -> Iterator[Records]:
-    """An aligner's output with the reads' own names, read groups and ordinals, in batches of whole templates."""
-    held, ids = Records.join([]), [group.id for group in groups]
+    """Yield an aligner's output in batches of whole templates, with the reads' true names, read groups and ordinals."""
+    held_back = Records.join([])
+    group_ids = [group.id for group in groups]
     for batch in batches:
-        data, templates = _fastq.unstamp_records(batch.data, batch.offsets, ids)
-        records = Records.join([held, Records.parse(data, templates << ORDINAL_BITS)])
-        templates, indexes = records.templates, np.arange(len(records))
-        first_of_template = np.maximum.accumulate(indexes * (templates != np.roll(templates, 1)))
-        records.ordinals[:] = (templates << ORDINAL_BITS) + indexes - first_of_template
-        whole = int(first_of_template[-1])
-        held = records.slice(whole, len(records))
-        if whole:
-            yield records.slice(0, whole)
-    if len(held):
-        yield held
+        data, templates = _fastq.unstamp_records(batch.data, batch.offsets, group_ids)
+        records = Records.join([held_back, Records.parse(data, templates << ORDINAL_BITS)])
+        templates = records.templates
+        indices = np.arange(len(records))
+        starts_template = templates != np.roll(templates, 1)
+        first_of_template = np.maximum.accumulate(indices * starts_template)
+        records.ordinals[:] = (templates << ORDINAL_BITS) + indices - first_of_template
+        # The last template may go on in the next batch.
+        last_template_start = int(first_of_template[-1])
+        held_back = records.slice(last_template_start, len(records))
+        if last_template_start:
+            yield records.slice(0, last_template_start)
+    if len(held_back):
+        yield held_back

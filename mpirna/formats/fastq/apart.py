@@ -1,7 +1,9 @@
 """A sample's lanes, read by several ranks at once.
 
-A lane's first read has its place in the sample only once the lanes before it are counted. Until then each lane has a
-range of numbers to itself.
+A read's number in the sample is known only once the lanes before its lane are counted. So:
+
+1. Each reader takes some lanes, and counts their reads. Each lane has a range of provisional numbers to itself.
+2. Once the counts of all lanes are known, `renumber` turns provisional numbers into numbers in the sample.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,25 +16,34 @@ from mpirna.formats.records import ORDINAL_BITS, Records
 
 
 class LanesApart:
+    """A sample's lanes as streams, each of which one rank reads."""
+
     def __init__(self, lanes: Sequence[Lane], are_counted: bool = True) -> None:
-        """If their counts will not be known, one rank reads them in turn."""
-        own = [replace(lane, group=group) for group, lane in enumerate(lanes)]
-        self._streams = [[lane] for lane in own] if are_counted else [own]
+        """Make a stream of each lane. If their counts will not be known, make one stream of all lanes in turn."""
+        numbered = [replace(lane, group=group) for group, lane in enumerate(lanes)]
+        self._streams = [[lane] for lane in numbered] if are_counted else [numbered]
         self.most_readers = len(self._streams)
+        """The number of streams, and so the most ranks that can read at once."""
         self.counts = np.zeros(self.most_readers, np.int64)
-        """The reads that this rank has seen in each."""
-        self._bits = 63 - ORDINAL_BITS - (self.most_readers - 1).bit_length()
+        """The number of reads that this rank has seen in each stream."""
+        stream_bits = (self.most_readers - 1).bit_length()
+        self._read_bits = 63 - ORDINAL_BITS - stream_bits
+        """A provisional number has the read's number within its stream in so many low bits, and the stream's above."""
 
     def chunks(self, reader: int, readers: int, chunk_reads: int) -> Iterator[Chunk]:
-        own = range(reader, self.most_readers, readers)
-        for done, number in enumerate(own):
-            for chunk in read_chunks(self._streams[number], chunk_reads):
-                self.counts[number] = chunk.first_template + chunk.count
-                first, progress = number << self._bits | chunk.first_template, (done + chunk.progress) / len(own)
-                yield replace(chunk, first_template=first, progress=progress)
+        """Yield the chunks of the streams that fall to this one of so many readers, with provisional numbers."""
+        streams = range(reader, self.most_readers, readers)
+        for streams_done, stream in enumerate(streams):
+            for chunk in read_chunks(self._streams[stream], chunk_reads):
+                self.counts[stream] = chunk.first_template + chunk.count
+                provisional = (stream << self._read_bits) | chunk.first_template
+                progress = (streams_done + chunk.progress) / len(streams)
+                yield replace(chunk, first_template=provisional, progress=progress)
 
     def renumber(self, records: Records, counts: Sequence[int]) -> None:
-        """Give them their places in the sample."""
+        """Give the records their numbers in the sample, in place. `counts` has the number of reads in each stream."""
         if self.most_readers > 1:
-            shifts = np.cumsum([0, *counts[:-1]]) - (np.arange(len(counts)) << self._bits)
-            records.ordinals[:] += shifts[records.templates >> self._bits] << ORDINAL_BITS
+            true_firsts = np.cumsum([0, *counts[:-1]])
+            provisional_firsts = np.arange(len(counts)) << self._read_bits
+            shifts = true_firsts - provisional_firsts
+            records.ordinals[:] += shifts[records.templates >> self._read_bits] << ORDINAL_BITS

@@ -6,10 +6,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 _MIN_READS = 200
-"""So many show a lane's range."""
+"""The number of reads that it takes to show a lane's range."""
 
 
 class QualityRange(NamedTuple):
+    """The lowest and the highest quality of some reads, and whether the reads are too few to go by."""
+
     lowest: int = 255
     highest: int = 0
     is_of_few_reads: bool = True
@@ -21,18 +23,20 @@ class QualityRange(NamedTuple):
 
 
 def telling_ranges(lanes: Sequence[QualityRange], proof: int, usual_highest: int) -> list[QualityRange]:
-    """The range to judge each of a sample's lanes by. A lane of few reads goes with the lanes that it could be part of.
+    """Return the range by which to judge the encoding of each of a sample's lanes.
 
-    A quality below `proof` proves Phred+33, whose qualities seldom pass `usual_highest`.
+    A lane of few reads gets the joint range of the lanes that it could be part of. A quality below `proof` proves
+    Phred+33, whose qualities seldom pass `usual_highest`.
     """
     proven = [lane for lane in lanes if lane.lowest < proof]
+    # The ceiling is the highest quality that can pass for Phred+33 in this sample.
     ceiling = max(usual_highest, *(lane.highest for lane in proven)) if proven else -1
-    others = [lane for lane in lanes if lane.highest > ceiling]
+    above_ceiling = [lane for lane in lanes if lane.highest > ceiling]
 
-    def telling(lane: QualityRange) -> QualityRange:
+    def range_to_judge_by(lane: QualityRange) -> QualityRange:
         if not lane.is_of_few_reads:
             return lane
-        kin = others if lane.highest > ceiling else proven
-        return QualityRange(min(other.lowest for other in kin), max(other.highest for other in kin))
+        similar = above_ceiling if lane.highest > ceiling else proven
+        return QualityRange(min(other.lowest for other in similar), max(other.highest for other in similar))
 
-    return list(map(telling, lanes))
+    return list(map(range_to_judge_by, lanes))

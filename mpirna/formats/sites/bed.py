@@ -32,7 +32,8 @@ def _row_pattern(separator: bytes, start: bytes, end: bytes | None = None) -> re
 
 def _rows_of_thousands(separator: bytes, mark: bytes) -> list[re.Pattern[bytes]]:
     """Return a pattern for each way in which this `mark` could set apart the thousands of a start and an end."""
-    numbers = [_DIGITS, *(rb"[1-9]\d{0,2}(?:%b\d{3}){%d}" % (mark, groups) for groups in (1, 2, 3))]
+    with_marks = [rb"[1-9]\d{0,2}(?:%b\d{3}){%d}" % (mark, groups) for groups in (1, 2, 3)]
+    numbers = [_DIGITS, *with_marks]
     return [_row_pattern(separator, start, end) for start, end in product(numbers, numbers)]
 
 
@@ -54,17 +55,20 @@ _MAX_TITLE_LINES = 2
 
 @dataclass(frozen=True)
 class Bed:
+    """The intervals of a BED file that lie on the genome, and what was noticed in reading it."""
+
     rows: Ints
-    """The start and the end of each interval, as they come."""
+    """The start and the end of each interval as sites, in the order of the file."""
     warnings: list[str]
     has_thousands: bool
     """Whether any number has its thousands set apart."""
 
 
 def read_bed(path: Path, genome: Genome) -> Bed:
+    """Read a BED file, whose columns may be parted by tabs, semicolons, spaces or commas."""
     lengths = dict(zip(genome.start_of, genome.lengths.tolist(), strict=True))
     edges = array("q")
-    rows = Counter[str]()
+    rows_by_contig = Counter[str]()
     titles = 0
     has_thousands = False
     with open_input(path) as stream:
@@ -74,7 +78,8 @@ def read_bed(path: Path, genome: Genome) -> Bed:
             row = _ROW_IN_CELLS.match(line) or _ROW_IN_WORDS.match(line) or _ROW_WITH_COMMAS.match(line)
             if not row:
                 titles += 1
-                is_data = rows or re.split(rb"[\s,;:]", line.strip())[0] in lengths
+                # A line after the first row, or one that starts with a contig, is a bad row and no title.
+                is_data = rows_by_contig or re.split(rb"[\s,;:]", line.strip())[0] in lengths
                 if is_data or titles > _MAX_TITLE_LINES or line.startswith(b"@"):
                     raise MpirnaError(
                         f"{path}, line {number:,}: not a contig, a start and an end. Give BED, which counts from "
@@ -84,10 +89,11 @@ def read_bed(path: Path, genome: Genome) -> Bed:
             contig = row[1]
             start, end = _interval_in(row)
             has_thousands = has_thousands or not (row[2] + row[3]).replace(b'"', b"").isdigit()
-            rows[contig.decode(errors="replace")] += 1
+            rows_by_contig[contig.decode(errors="replace")] += 1
             if contig not in lengths:
                 continue
-            if other := _other_reading(row, lengths[contig]):
+            other = _other_reading(row, lengths[contig])
+            if other:
                 raise MpirnaError(
                     f"{path}, line {number:,}: it could mean {start} to {end}, or {other[0]} to {other[1]}. "
                     "Part the columns by tabs."
@@ -103,20 +109,28 @@ def read_bed(path: Path, genome: Genome) -> Bed:
                     f"{lengths[contig]:,} bases. Use a file for this build of the genome."
                 )
             edges.extend((genome.start_of[contig] + start, genome.start_of[contig] + end))
-    if not rows:
+    if not rows_by_contig:
         raise MpirnaError(f"{path}: it has no intervals. Give BED.")
-    warnings = check_contigs(path, rows, genome, "intervals")
+    warnings = check_contigs(path, rows_by_contig, genome, "intervals")
     return Bed(np.frombuffer(edges, np.int64).reshape(-1, 2), warnings, has_thousands)
 
 
 def _interval_in(row: re.Match[bytes]) -> tuple[int, int]:
-    return int(row[2].translate(None, b'", ')), int(row[3].translate(None, b'", '))
+    """Return a row's start and end, read without quotes and without the marks that set thousands apart."""
+    start = int(row[2].translate(None, b'", '))
+    end = int(row[3].translate(None, b'", '))
+    return start, end
 
 
 def _other_reading(row: re.Match[bytes], contig_length: int) -> tuple[int, int] | None:
-    """Return another interval on the contig that the line could mean."""
+    """Return another interval on the contig that the line could mean, or None."""
+    # Only a number of up to three digits can be a piece of a longer one.
     if min(len(row[2]), len(row[3])) > 3:
         return None
-    others = filter(None, (pattern.match(row.string) for pattern in _ROWS_OF_THOUSANDS.get(row.re, [])))
-    intervals = (_interval_in(other) for other in others if other.groups() != row.groups())
-    return next(((start, end) for start, end in intervals if start < end <= contig_length), None)
+    for pattern in _ROWS_OF_THOUSANDS.get(row.re, []):
+        other = pattern.match(row.string)
+        if other and other.groups() != row.groups():
+            start, end = _interval_in(other)
+            if start < end <= contig_length:
+                return start, end
+    return None

@@ -21,11 +21,16 @@ from mpirna.formats.sites._dbsnp import unusual_lines
 from mpirna.formats.sites.known_sites import check_declared_lengths, declared_lengths, is_vcf
 from mpirna.formats.vcf import write_compressed
 
-COPY, PLAIN_COPY, DOUBTFUL = "dbsnp.vcf.gz", "dbsnp.vcf", "doubtful.vcf"
-"""The last has the header and the records that only GATK can judge."""
+COPY = "dbsnp.vcf.gz"
+PLAIN_COPY = "dbsnp.vcf"
+DOUBTFUL = "doubtful.vcf"
+"""The file with the header and the records that only GATK can judge."""
 MESSAGE_BYTES = 128 << 20
+"""The size of the pieces into which `survey` cuts a bgzip file."""
 _READ_AHEAD_BYTES = 2 << 20
-"""More than the inflater takes from its file before it gives lines."""
+"""This is more than the inflater takes from its file before it gives lines."""
+_FIXED_COLUMNS = 8
+"""The number of a VCF record's columns from CHROM to INFO."""
 
 _BASES = re.compile(rb"[ACGTN]+", re.IGNORECASE)
 _ALLELE = re.compile(rb"[ACGTN]+|\*|<.+>|.*[\[\]].*|\..+|.+\.", re.IGNORECASE)
@@ -34,8 +39,10 @@ _QUALITY = re.compile(rb"\.|[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 @dataclass(frozen=True)
 class DbsnpSummary:
+    """What `survey` found in a dbSNP file, or in a share of it. The summaries of shares add up."""
+
     contigs: Counter[str] = field(default_factory=Counter)
-    """Roughly how many records each has."""
+    """Roughly how many records each contig has."""
     needs_mending: bool = False
 
     def __add__(self, other: "DbsnpSummary") -> "DbsnpSummary":
@@ -43,36 +50,46 @@ class DbsnpSummary:
 
 
 def check_header(vcf: Path, genome: Genome) -> list[str]:
+    """Refuse a file that is no VCF or that declares the contigs of another build, and return warnings."""
     if not is_vcf(vcf):
         raise MpirnaError(f"{vcf}, line 1: no '##fileformat=VCF' header. --dbsnp takes a VCF file.")
     return check_declared_lengths(vcf, declared_lengths(header_of(vcf)), genome)
 
 
 def header_of(vcf: Path) -> bytes:
+    """Return the header's lines, without blank ones."""
     lines = chain.from_iterable(block.splitlines(keepends=True) for block in line_blocks(vcf))
     header = takewhile(lambda line: line.startswith(b"#"), (line for line in lines if line.strip()))
     return b"".join(header)
 
 
 def has_usable_index(vcf: Path, genome: Genome) -> bool:
-    """A TBI index has no room for the longest contigs."""
+    """Tell whether the file is on disk with a TBI index that can serve. TBI has no room for the longest contigs."""
     return not is_remote(vcf) and Path(f"{vcf}.tbi").is_file() and not genome.needs_csi
 
 
 def survey(vcf: Path, genome: Genome, share: int = 0, shares: int = 1) -> DbsnpSummary:
-    """Of one share of a bgzip file's pieces. GATK reads no record of a contig that the genome lacks."""
-    contigs, needs_mending, has_samples = Counter[str](), False, _has_samples(header_of(vcf))
-    for start in range(0, vcf.stat().st_size, MESSAGE_BYTES)[share::shares]:
+    """Count the records in one share of a bgzip file's pieces, and find out whether any needs mending."""
+    contigs = Counter[str]()
+    needs_mending = False
+    has_samples = _has_samples(header_of(vcf))
+    piece_starts = range(0, vcf.stat().st_size, MESSAGE_BYTES)
+    for start in piece_starts[share::shares]:
         for block in _blocks_of_piece(vcf, start):
             contigs += contigs_in(block)
             lines = (block[first:last].removesuffix(b"\r") for first, last in unusual_lines(block, has_samples))
-            used = (line for line in lines if line.partition(b"\t")[0] in genome.start_of)
-            needs_mending = needs_mending or any(not _is_record(line) or _mended(line) != line for line in used)
+            # GATK reads no record of a contig that the genome lacks.
+            on_genome = (line for line in lines if line.partition(b"\t")[0] in genome.start_of)
+            if not needs_mending:
+                needs_mending = any(not _is_record(line) or _mended(line) != line for line in on_genome)
     return DbsnpSummary(contigs, needs_mending)
 
 
 def _blocks_of_piece(vcf: Path, start: int) -> Iterator[bytes]:
-    """Whole lines. Pieces overlap a little, so that the line on a border is in one."""
+    """Yield blocks of whole lines from the piece that begins at byte `start` of a bgzip file.
+
+    Pieces overlap a little, so that the line on a border is whole in one of them.
+    """
 
     def block_after(offset: int) -> int:
         found = data.find(BLOCK_START, offset)
@@ -85,42 +102,63 @@ def _blocks_of_piece(vcf: Path, start: int) -> Iterator[bytes]:
         try:
             with igzip.open(file, "rb") as stream:
                 if start:
+                    # The first line may have begun in the piece before.
                     stream.readline()
-                while file.tell() <= stop and (block := stream.read(BLOCK_BYTES) + stream.readline()):
+                while file.tell() <= stop:
+                    block = stream.read(BLOCK_BYTES) + stream.readline()
+                    if not block:
+                        break
                     yield block if block.endswith(b"\n") else block + b"\n"
         except (EOFError, OSError, INFLATE_ERROR) as error:
             raise unreadable(vcf, error) from error
 
 
 def link(vcf: Path, folder: Path) -> Path:
-    """With its index, unless it is the plain copy, which has none yet."""
-    local = folder / (PLAIN_COPY if vcf.name == PLAIN_COPY and not Path(f"{vcf}.tbi").exists() else COPY)
+    """Link to the file from `folder`, and return the link.
+
+    Its index is linked too, unless it is the plain copy, which has none yet.
+    """
+    is_plain = vcf.name == PLAIN_COPY and not Path(f"{vcf}.tbi").exists()
+    local = folder / (PLAIN_COPY if is_plain else COPY)
     local.symlink_to(vcf.absolute())
-    if local.name == COPY:
+    if not is_plain:
         Path(f"{local}.tbi").symlink_to(f"{vcf.absolute()}.tbi")
     return local
 
 
 def check_records(vcf: Path, contigs: Counter[str], genome: Genome) -> list[str]:
+    """Refuse a file that has no records or whose contigs do not fit the genome, and return warnings."""
     if not contigs:
         raise MpirnaError(f"{vcf}: it holds no variants. Give a file with real sites, or leave out --dbsnp.")
     return check_contigs(vcf, contigs, genome, "sites", is_catalogue=True)
 
 
 def write_mended(vcf: Path, genome: Genome, folder: Path) -> tuple[Path, list[str]]:
-    """A copy in `folder`, beside DOUBTFUL, and warnings. For the longest contigs it is plain, with no index."""
-    local, header = folder / (PLAIN_COPY if genome.needs_csi else COPY), header_of(vcf)
-    contigs, changed, first_changed = Counter[str](), 0, 0
+    """Write a mended copy and the DOUBTFUL file into `folder`, and return the copy's path and warnings.
+
+    If the genome's contigs are too long for a TBI index, the copy is plain text and has no index.
+    """
+    local = folder / (PLAIN_COPY if genome.needs_csi else COPY)
+    header = header_of(vcf)
+    contigs = Counter[str]()
+    changed = 0
+    first_changed = 0
 
     def blocks() -> Iterator[bytes]:
+        """Yield the copy's text. On the way, count records and changes, and write unusual lines to `doubtful`."""
         nonlocal changed, first_changed
-        number, has_samples = 0, _has_samples(header)
+        number = 0
+        has_samples = _has_samples(header)
         for block in line_blocks(vcf):
             contigs.update(contigs_in(block))
-            text, at = block.replace(b"\r", b""), 0
+            text = block.replace(b"\r", b"")
+            copied_to = 0
             for start, end in unusual_lines(text, has_samples):
-                yield (plain := text[at:start])
-                number, at, line = number + plain.count(b"\n") + 1, end + 1, text[start:end]
+                usual_lines = text[copied_to:start]
+                yield usual_lines
+                number += usual_lines.count(b"\n") + 1
+                copied_to = end + 1
+                line = text[start:end]
                 if not line.strip():
                     continue
                 if not _is_record(line):
@@ -128,13 +166,15 @@ def write_mended(vcf: Path, genome: Genome, folder: Path) -> tuple[Path, list[st
                         f"{vcf}, line {number:,}: not 8 tab-separated columns with a position in the second. "
                         "Repair the line or fetch the file again."
                     )
-                if mended := _mended(line):
+                mended = _mended(line)
+                if mended:
                     doubtful.write(mended + b"\n")
                     yield mended + b"\n"
                 if mended != line:
-                    changed, first_changed = changed + 1, first_changed or number
-            yield text[at:]
-            number += text.count(b"\n", at)
+                    changed += 1
+                    first_changed = first_changed or number
+            yield text[copied_to:]
+            number += text.count(b"\n", copied_to)
 
     with (folder / DOUBTFUL).open("wb") as doubtful:
         doubtful.write(header)
@@ -155,6 +195,7 @@ def write_mended(vcf: Path, genome: Genome, folder: Path) -> tuple[Path, list[st
 
 
 def _index(copy: Path, vcf: Path) -> None:
+    """Write the TBI index of `copy`. An error names the user's file `vcf`."""
     verbosity = pysam.set_verbosity(0)
     try:
         pysam.tabix_index(str(copy), preset="vcf")
@@ -165,21 +206,29 @@ def _index(copy: Path, vcf: Path) -> None:
 
 
 def _has_samples(header: bytes) -> bool:
-    return header.rstrip().rpartition(b"\n")[2].count(b"\t") > 8
+    """Tell whether the header's last line names columns after FORMAT."""
+    last_line = header.rstrip().rpartition(b"\n")[2]
+    return last_line.count(b"\t") > _FIXED_COLUMNS
 
 
 def _is_record(line: bytes) -> bool:
+    """Tell whether the line has all fixed columns, with a position in the second."""
     fields = line.split(b"\t")
-    return len(fields) >= 8 and fields[1].isdigit()
+    return len(fields) >= _FIXED_COLUMNS and fields[1].isdigit()
 
 
 def _mended(line: bytes) -> bytes:
-    """Empty if none of its alleles is left. No call could have got its ID."""
+    """Return the record in a form that GATK can parse.
+
+    The result is empty if REF is not bases, or if no ALT allele is left. No call could have got such a record's ID.
+    """
     contig, position, name, ref, alt, quality, filters, info, *samples = line.split(b"\t")
     alleles = {allele.upper(): allele for allele in alt.split(b",") if _ALLELE.fullmatch(allele)}
     alleles.pop(ref.upper(), None)
     if not _BASES.fullmatch(ref) or not (alleles or alt == b"."):
         return b""
-    alt, quality = b",".join(alleles.values()) or b".", quality if _QUALITY.fullmatch(quality) else b"."
+    alt = b",".join(alleles.values()) or b"."
+    if not _QUALITY.fullmatch(quality):
+        quality = b"."
     columns = (contig, position, name, ref, alt, quality, filters, info.replace(b" ", b"_"))
     return b"\t".join([*(column or b"." for column in columns), *samples])

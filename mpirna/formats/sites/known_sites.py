@@ -22,13 +22,14 @@ _VCF_START = re.compile(rb"\s*(##fileformat=VCF|#CHROM\t)")
 _CONTIG_LINE = re.compile(rb"^##contig=<(?=(?:.*,)?ID=([^,>\n]+))(?=(?:.*,)?length=(\d{1,18}))", re.MULTILINE)
 _OTHER_BUILD = "Use a file that was made for the same build of the genome."
 _TOLERATED_DISAGREEMENT = 0.05
-_GLANCED_BLOCKS = 8
+_BLOCKS_AT_START = 8
 _CONVINCING_SITES = 100
+"""A file starts well if, in its first blocks, the sites that fit the genome outnumber the rest by more than this."""
 
 
 @dataclass(frozen=True)
 class KnownSites:
-    """The layout of `bits` is in site_bits.pxd."""
+    """The sites that known variants cover. The layout of `bits` is in site_bits.pxd."""
 
     bits: Bytes
 
@@ -37,11 +38,13 @@ class KnownSites:
         return cls(np.asarray(np.memmap(store, np.uint8, "r")))
 
     def cover(self, sites: Ints) -> Mask:
-        covered: Mask = self.bits[sites >> 2] >> 2 * (sites & 3) & 1 != 0
+        """Tell for each site whether a known variant covers it."""
+        # A byte holds four sites, and the lower of a site's two bits says whether it is covered.
+        covered: Mask = ((self.bits[sites >> 2] >> (2 * (sites & 3))) & 1) != 0
         return covered
 
     def intervals(self, start_site: int, end_site: int) -> Ints:
-        """The whole half-open intervals that reach into the range, in order.
+        """Return the whole half-open intervals of known variants that reach into the range, in order.
 
         Overlapping variants are merged. Touching ones are not: GATK counts bases inserted between them.
         """
@@ -49,7 +52,7 @@ class KnownSites:
 
 
 def store_bytes(genome: Genome) -> int:
-    """With room for the site after the last, where a read's closing insertion lies."""
+    """Return the store's size. It has room for the site after the last, where a read's closing insertion lies."""
     return genome.size // 4 + 1
 
 
@@ -61,7 +64,8 @@ def read_known_sites(vcfs: Sequence[Path], genome: Genome, store: Path, flag: st
             os.posix_fallocate(out.fileno(), 0, store_bytes(genome))
         bits = np.memmap(partial, np.uint8, "r+")
         warnings = []
-        for vcf, marker in ((vcf, SiteMarker(bits, genome)) for vcf in vcfs):
+        for vcf in vcfs:
+            marker = SiteMarker(bits, genome)
             contigs = Counter[str]()
             warnings += _mark(vcf, _counted(line_blocks(vcf), contigs), marker, genome, flag)
             warnings += check_contigs(vcf, contigs, genome, "sites", is_catalogue=flag == "--known-sites")
@@ -71,19 +75,21 @@ def read_known_sites(vcfs: Sequence[Path], genome: Genome, store: Path, flag: st
 
 
 def _counted(blocks: Iterable[bytes], contigs: Counter[str]) -> Iterator[bytes]:
+    """Yield the blocks, and add the records of each to the counts in `contigs`."""
     for block in blocks:
         yield block
         contigs.update(contigs_in(block))
 
 
 def starts_well(vcf: Path, genome: Genome) -> bool:
-    """Whether its first sites show that it was made for this genome. If not, only the whole file can tell."""
+    """Tell whether the file's first sites show that it was made for this genome. If not, only all of it can tell."""
     marker = SiteMarker(np.zeros(store_bytes(genome), np.uint8), genome)
-    _mark(vcf, islice(line_blocks(vcf), _GLANCED_BLOCKS), marker, genome, "--known-sites")
+    _mark(vcf, islice(line_blocks(vcf), _BLOCKS_AT_START), marker, genome, "--known-sites")
     return marker.agreeing > _CONVINCING_SITES + marker.disagreeing + marker.outside + marker.foreign
 
 
 def _mark(vcf: Path, blocks: Iterable[bytes], marker: SiteMarker, genome: Genome, flag: str) -> list[str]:
+    """Mark the sites of these blocks of a VCF file, and return warnings about the contig lengths in its header."""
     lengths: dict[str, int] = {}
     warnings: list[str] = []
     for block in blocks:
@@ -92,9 +98,11 @@ def _mark(vcf: Path, blocks: Iterable[bytes], marker: SiteMarker, genome: Genome
                 f"{vcf}, line 1: no '##fileformat=VCF' header. {flag} takes VCF files; "
                 "convert BCF with 'bcftools view'."
             )
-        if in_header := not marker.records:
+        in_header = not marker.records
+        if in_header:
             lengths |= declared_lengths(block)
-        if fault := marker.mark_lines(block):
+        fault = marker.mark_lines(block)
+        if fault:
             raise MpirnaError(f"{vcf}, line {marker.lines:,}: {fault}. Repair the line or fetch the file again.")
         if in_header and marker.records:
             warnings += check_declared_lengths(vcf, lengths, genome)
@@ -106,12 +114,17 @@ def is_vcf(path: Path) -> bool:
 
 
 def declared_lengths(header: bytes) -> dict[str, int]:
+    """Return the length that the header's ##contig lines give for each contig."""
     return {name.decode(errors="replace"): int(length) for name, length in _CONTIG_LINE.findall(header)}
 
 
 def check_declared_lengths(vcf: Path, declared: dict[str, int], genome: Genome) -> list[str]:
-    """Builds differ in most contigs. Releases of one build differ in a few, such as the mitochondrion."""
-    shared = [(name, n) for name, n in zip(genome.names, genome.lengths.tolist(), strict=True) if name in declared]
+    """Refuse a file if most contigs have another length there than in the genome. Return a warning if a few do.
+
+    Builds differ in most contigs. Releases of one build differ in a few, such as the mitochondrion.
+    """
+    contigs = zip(genome.names, genome.lengths.tolist(), strict=True)
+    shared = [(name, length) for name, length in contigs if name in declared]
     differing = [(name, length) for name, length in shared if declared[name] != length]
     if not differing:
         return []
@@ -123,6 +136,7 @@ def check_declared_lengths(vcf: Path, declared: dict[str, int], genome: Genome) 
 
 
 def _check_records(vcf: Path, marker: SiteMarker, flag: str) -> list[str]:
+    """Refuse a file that has no records or whose REF alleles mostly do not fit the genome, and return warnings."""
     if not marker.records:
         raise MpirnaError(f"{vcf}: the file holds no variants. Give one with real sites, or leave out {flag}.")
     misfits = marker.disagreeing + marker.outside

@@ -1,7 +1,7 @@
 """Which junctions an index has once those of a first pass are added: the rows of its sjdbInfo.txt.
 
-A junction in a repeat can slide, and all its places are one junction. One with a known motif is listed where that is,
-and any other at its leftmost place.
+A junction in a repeat can slide, and is the same junction at all those positions. One with a canonical motif is listed
+where that motif is, and any other at its leftmost position.
 """
 
 import numpy as np
@@ -10,52 +10,82 @@ from mpirna.formats.arrays import Bytes, Ints, Mask
 from mpirna.formats.star.segment import MARGIN
 
 START, END, MOTIF, LEFT, RIGHT, STRAND = range(6)
-"""The intron's first and last base in the index's genome, how far it can slide, and 1 for +, 2 for - or else 0."""
+"""The columns of a junction's row.
+
+START and END are the intron's first and last base in the index's genome. MOTIF counts from one in MOTIFS, and is 0 for
+any other motif. LEFT and RIGHT say how far the junction can slide. STRAND is 1 for +, 2 for -, and 0 if unknown.
+"""
 MOTIFS = ("GTAG", "CTAC", "GCAG", "CTGC", "ATAC", "GTAT")
 LONGEST_SLIDE = 255
 _N = 4
+"""STAR's code for N. Those of A, C, G and T are below it."""
 
 
 def settled(known: Ints, found: Ints, padded_genome: Bytes) -> tuple[Ints, Mask]:
-    """The rows, and which of them are new. `found` has starts, ends and strands."""
-    rows = np.concatenate([known, _described(found, padded_genome)])
-    is_new, is_odd = np.arange(len(rows)) >= len(known), rows[:, MOTIF] == 0
-    listed = rows[:, :MOTIF]
-    leftmost = listed - (rows[:, LEFT] * ~is_odd)[:, None]
-    by_strand = np.lexsort((leftmost[:, END], leftmost[:, START], (rows[:, STRAND] + 2) % 3))
-    kept = _best_at_each(leftmost, by_strand, (is_new * 2 + is_odd) * (LONGEST_SLIDE + 1) + rows[:, LEFT])
-    by_place = kept[np.lexsort((listed[kept, END], listed[kept, START]))]
-    kept = _best_at_each(listed, by_place, is_new * 2 + (rows[:, STRAND] == 0))
+    """Merge the junctions that were `found` with the `known` ones. Return the rows, and which of them are new.
+
+    `found` has starts, ends and strands.
+    """
+    rows = np.concatenate([known, _full_rows(found, padded_genome)])
+    is_new = np.arange(len(rows)) >= len(known)
+    is_non_canonical = rows[:, MOTIF] == 0
+    listed = rows[:, START : END + 1]
+    leftmost = listed - (rows[:, LEFT] * ~is_non_canonical)[:, None]
+
+    # First, junctions that slide to the same leftmost position become one. They are sorted by strand: +, -, unknown.
+    # A known junction is preferred, then a canonical one, then the one that slides least.
+    strand_order = (rows[:, STRAND] + 2) % 3
+    by_strand = np.lexsort((leftmost[:, END], leftmost[:, START], strand_order))
+    slide_penalties = (is_new * 2 + is_non_canonical) * (LONGEST_SLIDE + 1) + rows[:, LEFT]
+    kept = _best_at_each(leftmost, by_strand, slide_penalties)
+
+    # Then junctions that are listed at the same position become one.
+    # A known junction is preferred, then one with a strand.
+    by_position = kept[np.lexsort((listed[kept, END], listed[kept, START]))]
+    strand_penalties = is_new * 2 + (rows[:, STRAND] == 0)
+    kept = _best_at_each(listed, by_position, strand_penalties)
     return rows[kept], is_new[kept]
 
 
 def flank_starts(rows: Ints, overhang: int) -> Ints:
-    """Of both flanks, in the padded genome. They are cut where the junction was seen."""
-    slides = rows[:, LEFT] * (rows[:, MOTIF] == 0) + MARGIN
-    return np.column_stack([rows[:, START] + slides - overhang, rows[:, END] + slides + 1])
+    """Return where both flanks of each junction start in the padded genome. They are cut where it was seen."""
+    # A non-canonical junction is listed at its leftmost position, so it slides back.
+    shifts = rows[:, LEFT] * (rows[:, MOTIF] == 0) + MARGIN
+    return np.column_stack([rows[:, START] + shifts - overhang, rows[:, END] + shifts + 1])
 
 
-def _best_at_each(places: Ints, order: Ints, ranks: Ints) -> Ints:
-    """Of each run of `order` that has one place, the first with the lowest rank."""
-    begins_run = np.diff(places[order], axis=0, prepend=-1).any(axis=1)
-    return order[np.lexsort((ranks[order], np.cumsum(begins_run)))][begins_run]
+def _best_at_each(introns: Ints, order: Ints, penalties: Ints) -> Ints:
+    """Return one index from each run of `order` that has the same start and end: the first with the lowest penalty."""
+    begins_run = np.diff(introns[order], axis=0, prepend=-1).any(axis=1)
+    run_numbers = np.cumsum(begins_run)
+    best_first = np.lexsort((penalties[order], run_numbers))
+    return order[best_first][begins_run]
 
 
-def _described(found: Ints, padded_genome: Bytes) -> Ints:
-    starts, ends = found[:, START] + MARGIN, found[:, END] + MARGIN
-    edges = padded_genome[np.column_stack([starts, starts + 1, ends - 1, ends])].view(np.uint32)[:, 0]
-    codes = np.array([["ACGT".index(base) for base in motif] for motif in MOTIFS], np.uint8).view(np.uint32)[:, 0]
-    motifs = (edges[:, None] == codes) @ np.arange(1, len(MOTIFS) + 1)
-    left, right = _slide(padded_genome, starts - 1, ends, -1), _slide(padded_genome, starts, ends + 1, 1)
-    listed = found[:, :MOTIF] - (left * (motifs == 0))[:, None]
-    return np.column_stack([listed, motifs, left, right, found[:, -1]])
+def _full_rows(found: Ints, padded_genome: Bytes) -> Ints:
+    """Return rows with all six columns for junctions that are given by start, end and strand."""
+    starts = found[:, START] + MARGIN
+    ends = found[:, END] + MARGIN
+    # The intron's first two and last two bases are compared with each motif as one 32-bit word.
+    edge_bases = padded_genome[np.column_stack([starts, starts + 1, ends - 1, ends])]
+    edge_words = edge_bases.view(np.uint32)[:, 0]
+    motif_bases = np.array([["ACGT".index(base) for base in motif] for motif in MOTIFS], np.uint8)
+    motif_words = motif_bases.view(np.uint32)[:, 0]
+    motifs = (edge_words[:, None] == motif_words) @ np.arange(1, len(MOTIFS) + 1)
+    left = _slide_lengths(padded_genome, starts - 1, ends, -1)
+    right = _slide_lengths(padded_genome, starts, ends + 1, 1)
+    listed = found[:, START : END + 1] - (left * (motifs == 0))[:, None]
+    strands = found[:, -1]
+    return np.column_stack([listed, motifs, left, right, strands])
 
 
-def _slide(genome: Bytes, ones: Ints, others: Ints, step: int) -> Ints:
-    """For how many steps both places have the same base."""
-    lengths, sliding = np.zeros(len(ones), np.int64), np.arange(len(ones))
+def _slide_lengths(genome: Bytes, firsts: Ints, seconds: Ints, step: int) -> Ints:
+    """Return for each pair of positions the number of steps for which both have the same base, which is not N."""
+    lengths = np.zeros(len(firsts), np.int64)
+    sliding = np.arange(len(firsts))
     for length in range(LONGEST_SLIDE):
-        bases = genome[ones[sliding] + step * length]
-        sliding = sliding[(bases == genome[others[sliding] + step * length]) & (bases < _N)]
+        first_bases = genome[firsts[sliding] + step * length]
+        second_bases = genome[seconds[sliding] + step * length]
+        sliding = sliding[(first_bases == second_bases) & (first_bases < _N)]
         lengths[sliding] += 1
     return lengths
