@@ -7,23 +7,23 @@ MAX_PROBLEMS_SHOWN = 50
 
 
 class MpirnaError(Exception):
-    """Bad input or a failed tool. The message names the file, the place and the fix."""
+    """An error from bad input or a failed tool. The message names the file, the place and the fix."""
 
     exit_status = 1
 
 
 class UsageError(MpirnaError):
-    """A command line that cannot be right, whatever the files hold."""
+    """An error in the command line, which cannot be right whatever the files hold."""
 
     exit_status = 2
 
 
 class SampleFailedError(Exception):
-    """All ranks raise it to leave a sample that has failed, in a run that keeps going."""
+    """The signal that all ranks raise to leave a sample that has failed, in a run that keeps going."""
 
 
 class LostWorkError(MpirnaError):
-    """Something that the run made or counted is not as it was."""
+    """An error that says that something which the run made or counted is missing or has changed."""
 
     def __init__(self, what: str) -> None:
         super().__init__(
@@ -31,23 +31,31 @@ class LostWorkError(MpirnaError):
         )
 
 
-def check_balance(place: str, account: Mapping[str, int]) -> None:
-    """`account` has what went in and what came out, each under the words that follow its number."""
+def check_balance(context: str, account: Mapping[str, int]) -> None:
+    """Raise LostWorkError unless all numbers in `account` are equal.
+
+    `account` has what went in and what came out. Each key is the words that follow its number in the message.
+    """
     if len(set(account.values())) > 1:
-        raise LostWorkError(f"{place}: " + ", but ".join(f"{number:,} {what}" for what, number in account.items()))
+        figures = ", but ".join(f"{number:,} {what}" for what, number in account.items())
+        raise LostWorkError(f"{context}: {figures}")
 
 
 class Problems(list[MpirnaError]):
-    """Errors that are told in one list, so that one round of fixes is enough."""
+    """A list of errors that are reported together, so that one round of fixes is enough."""
 
     @contextmanager
     def noting(self, prefix: str = "") -> Iterator[None]:
+        """Catch an MpirnaError in the block, and add it to the list with `prefix` before its message."""
         try:
             yield
         except MpirnaError as error:
-            self.extend(type(problem)(f"{prefix}{problem}") for problem in getattr(error, "problems", [error]))
+            # SeveralErrors is taken apart, so that the list stays flat.
+            for problem in getattr(error, "problems", [error]):
+                self.append(type(problem)(f"{prefix}{problem}"))
 
     def raise_any(self) -> None:
+        """Raise the listed errors as one, if there are any."""
         if len(self) == 1:
             raise self[0]
         if self:
@@ -55,9 +63,14 @@ class Problems(list[MpirnaError]):
 
 
 class SeveralErrors(MpirnaError):
+    """An error whose message lists several others."""
+
     def __init__(self, problems: list[MpirnaError]) -> None:
-        lines = [f"{len(problems):,} problems:", *map(str, problems[:MAX_PROBLEMS_SHOWN])]
-        if hidden := problems[MAX_PROBLEMS_SHOWN:]:
+        shown = problems[:MAX_PROBLEMS_SHOWN]
+        hidden = problems[MAX_PROBLEMS_SHOWN:]
+        lines = [f"{len(problems):,} problems:", *map(str, shown)]
+        if hidden:
             lines.append(f"and {len(hidden):,} more.")
         super().__init__("\n  - ".join(lines))
-        self.problems, self.exit_status = problems, min(problem.exit_status for problem in problems)
+        self.problems = problems
+        self.exit_status = min(problem.exit_status for problem in problems)

@@ -34,7 +34,7 @@ def open_input(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def open_with_source(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-    """As `open_input`, with the compressed stream too."""
+    """Open a user's file like `open_input`, and yield both the decompressed stream and the file's raw stream."""
     try:
         with io.BufferedReader(path.open("rb"), BLOCK_BYTES) as source, xopen(source, "rb", threads=0) as stream:
             head = stream.peek(BLOCK_BYTES)  # type: ignore[attr-defined]
@@ -48,6 +48,7 @@ def open_with_source(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
 
 
 def unreadable(path: Path, error: BaseException) -> MpirnaError:
+    """Return the error that tells the user why a file could not be read, and what to do."""
     if isinstance(error, FileNotFoundError):
         return MpirnaError(f"{error.filename or path}: No such file or directory. Check the path.")
     if isinstance(error, OSError) and error.errno:
@@ -58,18 +59,23 @@ def unreadable(path: Path, error: BaseException) -> MpirnaError:
 
 
 def line_blocks(path: Path, may_cut: Callable[[bytes], bool] = lambda line: False) -> Iterator[bytes]:
-    """The file in blocks of whole lines, each ending in a newline. A line that is too long is cut or refused."""
+    """Yield the file in blocks of whole lines, each block ending in a newline.
+
+    A line that is too long is cut in two if `may_cut` allows it, and is otherwise refused.
+    """
     with open_input(path) as stream:
         while block := stream.read(BLOCK_BYTES):
-            block += (rest := stream.readline(LONGEST_TEXT_LINE))
-            if len(rest) == LONGEST_TEXT_LINE and not may_cut(block[:-1].rpartition(b"\n")[2]):
+            rest_of_line = stream.readline(LONGEST_TEXT_LINE)
+            block += rest_of_line
+            is_too_long = len(rest_of_line) == LONGEST_TEXT_LINE
+            if is_too_long and not may_cut(block[:-1].rpartition(b"\n")[2]):
                 raise MpirnaError(f"{path}: a line is longer than {LONGEST_TEXT_LINE >> 20} MiB. Is it the right file?")
             yield block if block.endswith(b"\n") else block + b"\n"
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """A temporary name that becomes `path` if the block ends without an error."""
+    """Yield a temporary path, which is renamed to `path` if the block ends without an error."""
     partial = path.with_name(f".partial.{path.name}")
     try:
         yield partial
@@ -79,12 +85,13 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def identity_of(path: Path) -> dict[str, object]:
-    """Enough to tell that a file is another, or has changed, without reading it."""
+    """Return a file's path, size and time, which tell without reading it that it is another file or has changed."""
     status = path.stat()
     return {"path": str(path.resolve()), "bytes": status.st_size, "modified": status.st_mtime}
 
 
 def checksum_of(path: Path) -> int:
+    """Return the CRC-32 of the whole file."""
     checksum = 0
     with path.open("rb") as file:
         while block := file.read(BLOCK_BYTES):
@@ -106,7 +113,10 @@ def fingerprint_of(path: Path, max_whole_bytes: int) -> str:
 
 
 def refreshed(path: Path) -> Path:
-    """For a path that another node may just have made. NFS remembers a failed look-up until its folder is opened."""
+    """Return `path` after opening each folder above it, so that a file which another node just made can be seen.
+
+    NFS remembers a failed look-up until its folder is opened.
+    """
     for folder in reversed(path.absolute().parents):
         with suppress(OSError):
             os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))

@@ -13,6 +13,7 @@ _INDEX = "_index"
 
 
 def write_h5ad(path: Path, matrix: CountMatrix, obs: Mapping[str, Column], var: Mapping[str, Column]) -> None:
+    """Write the matrix, with the columns `obs` about its samples and `var` about its genes."""
     with h5py.File(path, "w") as file:
         _label(file, "anndata", "0.1.0")
         sparse = _label(file.create_group("X"), "csr_matrix", "0.1.0")
@@ -23,10 +24,12 @@ def write_h5ad(path: Path, matrix: CountMatrix, obs: Mapping[str, Column], var: 
         _write_frame(file.create_group("var"), matrix.gene_ids, var)
         for name in ("obsm", "varm", "obsp", "varp", "layers", "uns"):
             _label(file.create_group(name), "dict", "0.1.0")
-        _label(file["uns"].create_dataset("mpirna_format_version", data=FORMAT_VERSION), "numeric-scalar", "0.2.0")
+        version = file["uns"].create_dataset("mpirna_format_version", data=FORMAT_VERSION)
+        _label(version, "numeric-scalar", "0.2.0")
 
 
 def _write_frame(group: h5py.Group, index: Sequence[str], columns: Mapping[str, Column]) -> None:
+    """Write a data frame into `group`, with `index` as the names of its rows."""
     _label(group, "dataframe", "0.2.0")
     group.attrs[_INDEX] = _INDEX
     group.attrs["column-order"] = np.array(list(columns), h5py.string_dtype())
@@ -38,5 +41,6 @@ def _write_frame(group: h5py.Group, index: Sequence[str], columns: Mapping[str, 
 
 
 def _label(element: h5py.HLObject, kind: str, version: str) -> h5py.HLObject:
+    """Set the attributes that tell AnnData how an element is encoded, and return the element."""
     element.attrs.update({"encoding-type": kind, "encoding-version": version})
     return element

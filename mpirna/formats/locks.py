@@ -7,7 +7,10 @@ NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 def may_go_on(fd: int) -> bool:
-    """Whether this process now has the lock, or there are no locks. So it is for locks that only save work."""
+    """Try to lock a file, and tell whether this process has the lock or the file system has no locks.
+
+    Use it only for locks that merely save work, since without locks every process goes on.
+    """
     try:
         fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):

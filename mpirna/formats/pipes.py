@@ -17,11 +17,14 @@ MAX_PIPES = 256
 
 
 class PipeCopy(NamedTuple):
+    """The pipe that a file was copied from, with the size and SHA-256 of what came through it."""
+
     pipe: Path
     size: int
     digest: str
 
     def identity(self) -> dict[str, object]:
+        """Return what tells this input from another in a later run."""
         return {"bytes": self.size, "sha256": self.digest}
 
 
@@ -30,18 +33,25 @@ def is_pipe(path: Path) -> bool:
 
 
 def copy_pipe(pipe: Path, out: Path, patience: float) -> PipeCopy:
-    """A writer must open the pipe within `patience` seconds, and may then take any time."""
+    """Copy all that comes through a pipe to `out`, and compress it if it is plain FASTQ.
+
+    A writer must open the pipe within `patience` seconds, and may then take any time.
+    """
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as source:
         poller = select.poll()
         poller.register(source, select.POLLIN)
         has_begun = poller.poll(1000 * patience)
         os.set_blocking(source.fileno(), True)
-        if not (first := source.read(BLOCK_BYTES)) and not has_begun:
+        first_block = source.read(BLOCK_BYTES)
+        if not first_block and not has_begun:
             raise MpirnaError(f"{pipe}: no program has opened this pipe in {patience:.0f} s. Start its writer too.")
-        digest, size = hashlib.sha256(), 0
-        is_plain = first.startswith(b"@")
+
+        digest = hashlib.sha256()
+        size = 0
+        is_plain = first_block.startswith(b"@")
+        later_blocks = iter(lambda: source.read(BLOCK_BYTES), b"")
         with xopen(out, "wb", compresslevel=1, threads=0, format="zst") if is_plain else out.open("wb") as copy:
-            for block in chain([first], iter(lambda: source.read(BLOCK_BYTES), b"")):
+            for block in chain([first_block], later_blocks):
                 copy.write(block)
                 digest.update(block)
                 size += len(block)

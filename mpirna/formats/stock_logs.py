@@ -13,12 +13,24 @@ _FEATURECOUNTS_ROWS = ("Assigned", *(f"Unassigned_{cause}" for cause in _FEATURE
 
 
 def featurecounts_summary(qc: Mapping[str, Column], rows: list[int]) -> str:
-    """With a column for each of these rows' samples. It is empty if featureCounts did not run."""
-    columns = {status: qc[key] for status in _FEATURECOUNTS_ROWS if (key := f"featurecounts_{status.lower()}") in qc}
+    """Return featureCounts' summary, with a column for the sample in each of these rows of qc.csv.
+
+    It is empty if featureCounts did not run.
+    """
+    columns: dict[str, Column] = {}
+    for status in _FEATURECOUNTS_ROWS:
+        key = f"featurecounts_{status.lower()}"
+        if key in qc:
+            columns[status] = qc[key]
     # featureCounts names a column after its file. The folder keeps a spreadsheet from taking it for a formula.
-    lines = [["Status", *(f"./{qc['sample'][row]}.bam" for row in rows)]]
-    lines += [[status, *(str(int(column[row])) for row in rows)] for status, column in columns.items()]
-    return "".join("\t".join(line) + "\n" for line in lines) if columns else ""
+    file_names = [f"./{qc['sample'][row]}.bam" for row in rows]
+    if not columns:
+        return ""
+    lines = [["Status", *file_names]]
+    for status, column in columns.items():
+        counts = [str(int(column[row])) for row in rows]
+        lines.append([status, *counts])
+    return "".join("\t".join(line) + "\n" for line in lines)
 
 
 def star_log(facts: Mapping[str, int]) -> str:

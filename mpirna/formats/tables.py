@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise, starmap
 from pathlib import Path
@@ -16,12 +16,15 @@ from mpirna.formats.arrays import Floats, Ints
 Column = Sequence[str] | Ints | Floats
 _CELLS_AT_ONCE = 2_000_000
 _HARMLESS = re.compile(r"[+-][\d.]*([eE][+-]?\d+)?")
-"""A strand or a number."""
+"""A strand or a signed number, which starts like a formula but is none."""
 
 
 @dataclass(frozen=True)
 class CountMatrix:
-    """Sparse: sample s has `counts[starts[s]:starts[s + 1]]` of the `genes` at the same places."""
+    """A sparse matrix of counts, samples by genes.
+
+    Sample s has the counts `counts[starts[s]:starts[s + 1]]`, and the same slice of `genes` says of which genes.
+    """
 
     sample_names: Sequence[str]
     gene_ids: Sequence[str]
@@ -31,25 +34,30 @@ class CountMatrix:
 
     @classmethod
     def of(cls, sample_names: Sequence[str], gene_ids: Sequence[str], counts: Sequence[Ints]) -> "CountMatrix":
-        """Each sample's `counts` have two rows: the genes that have reads, and how many."""
+        """Build the matrix from an array of two rows for each sample: the genes that have reads, and how many."""
         starts = np.cumsum([0, *(entries.shape[1] for entries in counts)])
-        return cls(sample_names, gene_ids, starts, *np.hstack([np.empty((2, 0), np.int64), *counts]))
+        all_genes, all_counts = np.hstack([np.empty((2, 0), np.int64), *counts])
+        return cls(sample_names, gene_ids, starts, all_genes, all_counts)
 
     def owners(self) -> Ints:
-        """The sample of each of the `counts`."""
+        """Return the number of the sample that each entry of `counts` belongs to."""
         return np.repeat(np.arange(len(self.sample_names)), np.diff(self.starts))
 
 
-def write_counts_csv(path: Path, matrix: CountMatrix, instead: Floats | None = None) -> None:
-    """Genes by samples. Other numbers can stand `instead` of the counts."""
-    values, style = (matrix.counts, "{}") if instead is None else (instead, "{:.6g}")
-    order = np.argsort(matrix.genes, kind="stable")
-    edges = np.cumsum([0, *np.bincount(matrix.genes, minlength=len(matrix.gene_ids))]).tolist()
+def write_counts_csv(path: Path, matrix: CountMatrix, replacements: Floats | None = None) -> None:
+    """Write the matrix as genes by samples. `replacements`, such as TPM, are written in place of `matrix.counts`."""
+    values = matrix.counts if replacements is None else replacements
+    style = "{}" if replacements is None else "{:.6g}"
+    by_gene = np.argsort(matrix.genes, kind="stable")
+    entries_per_gene = np.bincount(matrix.genes, minlength=len(matrix.gene_ids))
+    edges = np.cumsum([0, *entries_per_gene]).tolist()
     zeros = np.full(len(matrix.sample_names), "0", object)
 
     def row_of(start: int, stop: int) -> Iterable[str]:
-        row, places = zeros.copy(), order[start:stop]
-        row[np.searchsorted(matrix.starts, places, side="right") - 1] = list(map(style.format, values[places].tolist()))
+        row = zeros.copy()
+        entries = by_gene[start:stop]
+        samples = np.searchsorted(matrix.starts, entries, side="right") - 1
+        row[samples] = list(map(style.format, values[entries].tolist()))
         return list(row.tolist())
 
     _write_rows(path, "gene_id", matrix.sample_names, matrix.gene_ids, starmap(row_of, pairwise(edges)))
@@ -58,20 +66,29 @@ def write_counts_csv(path: Path, matrix: CountMatrix, instead: Floats | None = N
 def write_exon_counts_csv(
     path: Path, samples: Sequence[str], exons: Sequence[str], columns: Iterable[Ints], scratch: Path
 ) -> None:
-    """Exons by samples. A large cohort's do not fit in memory, so they are turned in a file, `scratch`."""
+    """Write a table of exons by samples, from a column of counts for each sample.
+
+    A large cohort's counts do not fit in memory, so they are transposed in the file `scratch`.
+    """
     with h5py.File(scratch, "w") as file:
         table = file.create_dataset("counts", (len(samples), len(exons)), np.int64)
         for number, column in enumerate(columns):
             table[number] = column
-        step = max(1, _CELLS_AT_ONCE // max(1, len(samples)))
-        rows = (map(str, row) for at in range(0, len(exons), step) for row in table[:, at : at + step].T.tolist())
-        _write_rows(path, "exon_id", samples, exons, rows)
+        exons_at_once = max(1, _CELLS_AT_ONCE // max(1, len(samples)))
+
+        def rows() -> Iterator[Iterable[str]]:
+            for start in range(0, len(exons), exons_at_once):
+                for row in table[:, start : start + exons_at_once].T.tolist():
+                    yield map(str, row)
+
+        _write_rows(path, "exon_id", samples, exons, rows())
     scratch.unlink()
 
 
 def _write_rows(
     path: Path, title: str, samples: Sequence[str], ids: Sequence[str], rows: Iterable[Iterable[str]]
 ) -> None:
+    """Write a CSV file with a column for each sample, and a row of numbers for each of the `ids`."""
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerow([title, *map(as_text, samples)])
         for name, row in zip(ids, rows, strict=True):
@@ -80,35 +97,42 @@ def _write_rows(
 
 
 def _quoted(cell: str) -> str:
-    csv.writer(line := io.StringIO()).writerow([cell])
+    """Return the cell with the quotation marks that CSV needs, if any."""
+    line = io.StringIO()
+    csv.writer(line).writerow([cell])
     return line.getvalue().removesuffix("\r\n")
 
 
 def write_qc_csv(path: Path, columns: Mapping[str, Column], failed: Container[int]) -> None:
-    """A `failed` row has no numbers, and NaN is an empty cell."""
+    """Write the QC table. NaN becomes an empty cell, and so does every number in a row that is in `failed`."""
 
     def cell(value: object, row: int) -> str:
         if isinstance(value, str):
             return as_text(value)
+        # Only NaN differs from itself.
         if row in failed or value != value:
             return ""
-        return (f"{value:.0f}" if value.is_integer() else f"{value:.6g}") if isinstance(value, float) else str(value)
+        if isinstance(value, float):
+            return f"{value:.0f}" if value.is_integer() else f"{value:.6g}"
+        return str(value)
 
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)
-        writer.writerows(
-            [cell(column[row], row) for column in columns.values()] for row in range(len(columns["sample"]))
-        )
+        for row in range(len(columns["sample"])):
+            writer.writerow([cell(column[row], row) for column in columns.values()])
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]], separator: str = ",") -> None:
-    """NaN and None are empty cells."""
+    """Write a table with a header. NaN and None become empty cells."""
 
     def cell(value: object) -> object:
         if isinstance(value, float):
+            # Only NaN differs from itself.
             return f"{value:.4g}" if value == value else None
-        return as_text(value) if isinstance(value, str) and not _HARMLESS.fullmatch(value) else value
+        if isinstance(value, str) and not _HARMLESS.fullmatch(value):
+            return as_text(value)
+        return value
 
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=separator, lineterminator="\n")
@@ -121,9 +145,10 @@ def read_qc_csv(path: Path) -> list[dict[str, str]]:
 
 
 def _from_text(cell: str) -> str:
+    """Remove the apostrophe that `as_text` added, if it added one."""
     return cell[1:] if cell and as_text(cell[1:]) == cell else cell
 
 
 def as_text(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """Put an apostrophe before text that starts like a formula, since a spreadsheet would run it."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

@@ -20,7 +20,7 @@ def compress(data: bytes) -> bytes:
 
 
 def compressor() -> Callable[[bytes], bytes]:
-    """`compress` for many small blocks in one thread, since it sets up only once."""
+    """Return a function like `compress` for many small blocks. It sets up only once, and is for one thread."""
     compressor = ZstdCompressor(
         options={CompressionParameter.compression_level: 1, CompressionParameter.checksum_flag: 1}
     )
@@ -28,6 +28,7 @@ def compressor() -> Callable[[bytes], bytes]:
 
 
 def decompress_checked(data: bytes | memoryview, source: object) -> bytes:
+    """Decompress exactly one whole frame. If it is damaged, raise a LostWorkError that names `source`."""
     reader = ZstdDecompressor()
     with suppress(ZstdError):
         plain = reader.decompress(data)

@@ -14,11 +14,15 @@ SCHEME = "s3://"
 _WEB_SCHEMES = ("https://", "http://")
 _ANY_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
 _SECRETS_ON_S3 = re.compile(r"://[^/]*[:@]|\?[\w-]+=")
-_READ_AHEAD_BYTES, _PART_BYTES = 8 << 20, 32 << 20
+_READ_AHEAD_BYTES = 8 << 20
+_PART_BYTES = 32 << 20
 
 
 def location(text: str) -> Path:
-    """What is returned for an address acts as a Path, but other programs cannot open it."""
+    """Return the path for a file name or an address that the user gave.
+
+    What is returned for an address acts as a Path, but other programs cannot open it.
+    """
     if text.lower().startswith(_WEB_SCHEMES):
         return cast(Path, WebPath(text))
     if not _ANY_SCHEME.match(text):
@@ -38,12 +42,13 @@ def location(text: str) -> Path:
     options: dict[str, Any] = {"use_listings_cache": False, "default_block_size": _READ_AHEAD_BYTES}
     options["anon"] = not _has_aws_credentials()
     retries = {"retries": {"max_attempts": 4, "mode": "standard"}}
-    return cast(Path, UPath(SCHEME + text[len(SCHEME) :].rstrip("/"), config_kwargs=retries, **options))
+    address = SCHEME + text[len(SCHEME) :].rstrip("/")
+    return cast(Path, UPath(address, config_kwargs=retries, **options))
 
 
 @cache
 def _has_aws_credentials() -> bool:
-    """Without any, requests go unsigned, which public buckets allow."""
+    """Tell whether AWS credentials are set up. Without any, requests go unsigned, which public buckets allow."""
     from botocore.exceptions import BotoCoreError  # type: ignore[import-untyped]
     from botocore.session import Session  # type: ignore[import-untyped]
 
@@ -68,6 +73,7 @@ def remote_fingerprint(path: Path) -> str:
 
 
 def check_is_folder_address(flag: str, path: Path | None) -> None:
+    """Refuse a web address for a flag that names a folder."""
     if isinstance(path, WebPath):
         raise UsageError(f"{flag} {path}: a web address cannot be listed or written. Give a folder on disk, or s3://.")
 
@@ -77,13 +83,15 @@ def upload(local: Path, remote: Path) -> None:
 
 
 def move_object(source: Path, target: Path) -> None:
-    """Within one bucket."""
+    """Move an object within one S3 bucket."""
     source.fs.cp_file(source.path, target.path)  # type: ignore[attr-defined]
     source.unlink()
 
 
 def download_folder(remote: Path, local: Path) -> None:
+    """Make the folder `local`, and copy the files of `remote` into it. Subfolders are left out."""
     local.mkdir()
-    for path in filter(lambda path: path.is_file(), remote.iterdir()):
-        with path.open("rb") as source, (local / path.name).open("wb") as out:
-            shutil.copyfileobj(source, out, _PART_BYTES)
+    for path in remote.iterdir():
+        if path.is_file():
+            with path.open("rb") as source, (local / path.name).open("wb") as out:
+                shutil.copyfileobj(source, out, _PART_BYTES)

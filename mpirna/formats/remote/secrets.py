@@ -4,9 +4,11 @@ import re
 from typing import Any
 
 _ADDRESS = re.compile(r"""(:/(?:/|(?<=http:/)|(?<=https:/)|(?<=ftp:/)|(?<=s3:/)))[^\s"'<>\\]+""")
-"""A Path leaves only one of the two slashes."""
+"""An address from the colon after its scheme. One slash may do, since a Path leaves only one of the two."""
 _HOST = re.compile(r"(\[[^\]]*\]|[^:@/?#]*)(:\d*)?(?=[/?#]|$)")
+"""A host and an optional port."""
 _SURE_HOST = re.compile(r"\[.*|.*\..*|localhost")
+"""What is taken for a host in any case: an IPv6 address, a name with a dot, or localhost."""
 
 
 def safe_address(address: str) -> str:
@@ -17,7 +19,13 @@ def safe_address(address: str) -> str:
 
 def without_secrets(text: str) -> str:
     """Return the text with each address in its safe form."""
-    return _ADDRESS.sub(lambda found: found[1] + _host_and_path(found[0].removeprefix(found[1])), text)
+
+    def safe_form(found: re.Match[str]) -> str:
+        separator = found[1]
+        rest = found[0].removeprefix(separator)
+        return separator + _host_and_path(rest)
+
+    return _ADDRESS.sub(safe_form, text)
 
 
 def values_without_secrets(value: Any) -> Any:
@@ -33,11 +41,13 @@ def values_without_secrets(value: Any) -> Any:
 
 
 def lines_without_secrets(lines: bytes) -> bytes:
+    """Return the lines with each address in its safe form. They need not be valid UTF-8."""
     return without_secrets(lines.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def _host_and_path(rest: str) -> str:
-    # A password may have been typed with a / or an @ in it, so all goes until a host stands first.
+    """Return only the host, port and path of `rest`, which is an address without its scheme."""
+    # A password may have been typed with a / or an @ in it, so text is dropped until a host stands first.
     follows_user = False
     while "@" in rest and not _starts_with_host(rest, follows_user):
         rest = rest.partition("@")[2]
@@ -46,7 +56,10 @@ def _host_and_path(rest: str) -> str:
 
 
 def _starts_with_host(rest: str, follows_user: bool) -> bool:
-    """Tell a host from a user with a password such as 2024/word, and from the middle of one such as p@ss/word."""
+    """Tell whether `rest` starts with a host.
+
+    A user with a password such as 2024/word looks like a host, and so does the middle of a password such as p@ss/word.
+    """
     found = _HOST.match(rest)
     if not found:
         return False

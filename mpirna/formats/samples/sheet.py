@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -24,16 +25,19 @@ _SEPARATORS = ",;\t"
 _LINES_BEFORE_HEADER = 20
 _INPUT_COLUMNS = ("fastq_1", "bam", "cram")
 _GVCF = "gvcf"
-"""In a row that names reads too, it is a note like any other."""
+"""The column of gVCF files. In a row that names reads too, it is a note like any other."""
 _OUR_COLUMNS = {
     name.replace("_", ""): name for name in ("sample", *_INPUT_COLUMNS, "fastq_2", "bai", "crai", "strandedness")
 }
+"""The columns that are not notes, by their titles without punctuation."""
 _LANE_COLUMNS = ("library", "platform")
-_SHAPE = "A sheet has the columns sample,fastq_1,fastq_2 or sample,bam, and a manifest one or two FASTQ files a line."
+_FORMATS = "A sheet has the columns sample,fastq_1,fastq_2 or sample,bam, and a manifest one or two FASTQ files a line."
 
 
 @dataclass(frozen=True)
 class LaneEntry:
+    """One row of a sheet: one or two FASTQ files, or one file of another kind."""
+
     files: tuple[Path, ...]
     library: str = ""
     platform: str = ""
@@ -44,28 +48,31 @@ class LaneEntry:
 
 @dataclass
 class SampleEntry:
+    """A sample as the user gave it, with a lane for each of its rows."""
+
     name: str
     lanes: list[LaneEntry] = field(default_factory=list)
     strandedness: str = "auto"
     notes: dict[str, list[str]] = field(default_factory=dict)
     """The distinct values in each of the sheet's other columns."""
     copies: dict[Path, PipeCopy] = field(default_factory=dict)
-    """Those of its files that stand in for pipes."""
+    """The sample's files that are copies of pipes."""
     archived: dict[Path, dict[str, Any]] = field(default_factory=dict)
-    """Those that are gone, each as an earlier run saw it."""
+    """The sample's files that are gone, each with the identity that an earlier run saw."""
     known_facts: dict[str, Any] = field(default_factory=dict)
-    """What that run found of the reads."""
+    """What that earlier run found out about the reads."""
 
     @property
     def files(self) -> list[Path]:
         return [file for lane in self.lanes for file in lane.files]
 
     def identities(self) -> list[dict[str, object]]:
+        """Return for each file what tells a later run whether it is still the same."""
         known = self.archived | {file: copy.identity() for file, copy in self.copies.items()}
         return [known.get(file) or identity_of(file) for file in self.files]
 
     def as_given(self, message: str) -> str:
-        """With the pipes' names in place of their copies'."""
+        """Return the message with the pipes' names in place of their copies' names."""
         for path, copy in self.copies.items():
             message = message.replace(str(path), str(copy.pipe))
         return message
@@ -86,21 +93,24 @@ class SampleEntry:
 
 
 def read_sample_sheet(path: Path, problems: Problems) -> list[SampleEntry]:
-    """A row with a problem is noted and left out."""
-    text, samples = _text_of(path), dict[str, SampleEntry]()
-    lines_of: dict[Path, int] = {}
+    """Return the samples of a sheet or a manifest. A row with a problem is noted in `problems` and left out."""
+    text = _text_of(path)
+    samples: dict[str, SampleEntry] = {}
+    first_lines: dict[Path, int] = {}
     try:
         rows = list(_sheet_rows(path, text) or _manifest_rows(path, text))
     except csv.Error as error:
         raise MpirnaError(f"{path}: {error}. Check its quotation marks.") from error
     if not 0 < len(rows) <= MAX_LANES:
-        raise MpirnaError(f"{path}: it has {len(rows):,} rows, and a run takes 1 to {MAX_LANES:,}. {_SHAPE}")
+        raise MpirnaError(f"{path}: it has {len(rows):,} rows, and a run takes 1 to {MAX_LANES:,}. {_FORMATS}")
     for line, row in rows:
         with problems.noting(f"{path}, line {line:,}: "):
             files = _files_of(row, path.parent)
-            for file in (file.resolve() for file in files):
-                if lines_of.setdefault(file, line) != line:
-                    raise MpirnaError(f"{file} is on line {lines_of[file]:,} too. Name each file once.")
+            for file in files:
+                resolved = file.resolve()
+                first_line = first_lines.setdefault(resolved, line)
+                if first_line != line:
+                    raise MpirnaError(f"{resolved} is on line {first_line:,} too. Name each file once.")
             _add_lane(samples, row, files)
     return list(samples.values())
 
@@ -119,12 +129,15 @@ def _text_of(path: Path) -> str:
 
 
 def _cells(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold something, each with its line."""
+    """Yield the line number and the stripped cells of each row that is not blank."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    return ((reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip())
+    for row in reader:
+        if "".join(row).strip():
+            yield reader.line_num, [cell.strip() for cell in row]
 
 
 def _column(title: str) -> str:
+    """Return the standard spelling of a title that mpirna knows, and any other title as it is."""
     key = re.sub(r"[\s_#-]", "", title.casefold())
     return key if key in _LANE_COLUMNS else _OUR_COLUMNS.get(key, title)
 
@@ -134,80 +147,106 @@ def _is_gvcf(title: str) -> bool:
 
 
 def _sheet_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]] | None:
-    """None if no line near the top is a header."""
-    nearest = None
+    """Return an iterator over the rows below the header, or None if no line near the top is a header.
+
+    If the best candidate has only one of the two needed columns, the error names the other.
+    """
+    near_miss = None
     for separator in _SEPARATORS:
         rows = _cells(text, separator)
-        for _, (line, titles) in zip(range(_LINES_BEFORE_HEADER), rows, strict=False):
+        for line, titles in islice(rows, _LINES_BEFORE_HEADER):
             columns = [_column(title) for title in titles]
+            # Any column of input files can stand in for fastq_1.
             present = {"fastq_1" if column in _INPUT_COLUMNS or _is_gvcf(column) else column for column in columns}
-            if (lacking := {"sample", "fastq_1"} - present) == set():
-                return _named(path, line, columns, rows)
-            if len(lacking) == 1:
-                nearest = nearest or f"{path}, line {line:,}: the header has no column '{lacking.pop()}'. {_SHAPE}"
-    if nearest:
-        raise MpirnaError(nearest)
+            lacking = {"sample", "fastq_1"} - present
+            if not lacking:
+                return _rows_by_column(path, line, columns, rows)
+            if len(lacking) == 1 and not near_miss:
+                near_miss = f"{path}, line {line:,}: the header has no column '{lacking.pop()}'. {_FORMATS}"
+    if near_miss:
+        raise MpirnaError(near_miss)
     return None
 
 
-def _named(
+def _rows_by_column(
     path: Path, header_line: int, columns: list[str], rows: Iterator[tuple[int, list[str]]]
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    if twice := [name for name in columns if name and columns.count(name) > 1]:
-        raise MpirnaError(f"{path}, line {header_line:,}: two columns are called '{twice[0]}'. Rename one.")
+    """Yield each row's line number, and its cells by column. Columns without a title are left out."""
+    repeated = [name for name in columns if name and columns.count(name) > 1]
+    if repeated:
+        raise MpirnaError(f"{path}, line {header_line:,}: two columns are called '{repeated[0]}'. Rename one.")
     for line, cells in rows:
         if any(cells[len(columns) :]):
             raise MpirnaError(f"{path}, line {line:,}: more cells than columns. Quote a cell that holds the separator.")
-        yield line, {name: cell for name, cell in zip(columns, cells + [""] * len(columns), strict=False) if name}
+        padded = cells + [""] * len(columns)
+        yield line, {name: cell for name, cell in zip(columns, padded, strict=False) if name}
 
 
 def _manifest_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
-    lines_of: dict[str, int] = {}
+    """Yield the lines of a manifest as if they were rows of a sheet. Each sample is named after its files."""
+    first_lines: dict[str, int] = {}
     for line, raw in enumerate(text.split("\n"), 1):
-        if not (content := raw.strip()).strip(_SEPARATORS) or content.startswith("#"):
+        content = raw.strip()
+        if not content.strip(_SEPARATORS) or content.startswith("#"):
             continue
         separator = next((mark for mark in "\t,;" if mark in content), " ")
+        # A file's name may itself hold a separator.
         is_one_file = "://" not in content and _is_there(path.parent / content)
         files = [content] if is_one_file else [cell for _, row in _cells(content, separator) for cell in row if cell]
         if not 0 < len(files) <= 2:
-            raise MpirnaError(f"{path}, line {line:,}: {len(files)} cells, and no header above them. {_SHAPE}")
+            raise MpirnaError(f"{path}, line {line:,}: {len(files)} cells, and no header above them. {_FORMATS}")
         if "." not in content and "://" not in content and not _is_there(path.parent / files[0]):
             raise MpirnaError(f"{path}, line {line:,}: there is no file {files[0]!r}. If this is a title, remove it.")
         name = name_from_files([location(file) for file in files])
-        if lines_of.setdefault(name, line) != line:
+        first_line = first_lines.setdefault(name, line)
+        if first_line != line:
             raise MpirnaError(
-                f"{path}, line {line:,}: these files and those on line {lines_of[name]:,} both give the name "
+                f"{path}, line {line:,}: these files and those on line {first_line:,} both give the name "
                 f"{name}. Use a sheet with the columns sample,fastq_1,fastq_2."
             )
         yield line, dict(zip(["sample", "fastq_1", "fastq_2"], [name, *files], strict=False))
 
 
 def _is_there(path: Path) -> bool:
+    """Tell whether a file exists. Text that is too long to be a local file's name raises no error."""
     return path.exists() if is_remote(path) else os.path.exists(path)
 
 
 def _files_of(row: dict[str, str], folder: Path) -> tuple[Path, ...]:
+    """Return the input files that a row names. Relative paths start from the sheet's `folder`."""
     filled = [column for column in (*_INPUT_COLUMNS, "fastq_2") if row.get(column)]
-    filled = filled or [column for column in row if _is_gvcf(column) and row[column]]
+    if not filled:
+        filled = [column for column in row if _is_gvcf(column) and row[column]]
     if filled in ([], ["fastq_2"]):
         empty = " and ".join(column for column in row if column in _INPUT_COLUMNS or _is_gvcf(column))
-        raise MpirnaError(f"{empty} {'are' if ' ' in empty else 'is'} empty. Name the sample's reads there.")
+        verb = "are" if " " in empty else "is"
+        raise MpirnaError(f"{empty} {verb} empty. Name the sample's reads there.")
     if len(filled) > 1 and filled != ["fastq_1", "fastq_2"]:
-        raise MpirnaError(f"both {filled[0]} and {filled[-1 if len(filled) == 2 else 1]} are filled. Clear one.")
+        raise MpirnaError(f"both {filled[0]} and {filled[1]} are filled. Clear one.")
     names = [row[column] for column in filled]
     if not "".join(names).isprintable():
         raise MpirnaError("a file's name holds a control character. Check the quotation marks.")
-    return tuple(path if is_remote(path := location(name)) else folder / os.path.expanduser(name) for name in names)
+    files = []
+    for name in names:
+        path = location(name)
+        files.append(path if is_remote(path) else folder / os.path.expanduser(name))
+    return tuple(files)
 
 
 def _add_lane(samples: dict[str, SampleEntry], row: dict[str, str], files: tuple[Path, ...]) -> None:
-    name, strandedness = row["sample"], row.get("strandedness", "").casefold() or "auto"
-    if problem := name_problem(name) if name else "the sample has no name. Give it one on each of its rows.":
+    """Check a row, and add it to its sample in `samples`. A sample's first row also adds the sample."""
+    name = row["sample"]
+    strandedness = row.get("strandedness", "").casefold() or "auto"
+    if not name:
+        raise MpirnaError("the sample has no name. Give it one on each of its rows.")
+    problem = name_problem(name)
+    if problem:
         raise MpirnaError(problem)
     if strandedness not in STRANDEDNESS:
         raise MpirnaError(f"the strandedness is {row['strandedness']!r}. Write one of {', '.join(STRANDEDNESS)}.")
     sample = samples.setdefault(name, SampleEntry(name))
-    is_aligned, is_gvcf = not row.get("fastq_1"), not any(map(row.get, _INPUT_COLUMNS))
+    is_aligned = not row.get("fastq_1")
+    is_gvcf = not any(row.get(column) for column in _INPUT_COLUMNS)
     if sample.lanes and (is_gvcf or sample.gvcf):
         raise MpirnaError(f"sample {name} has a gVCF file and another row. Keep one, or use two names.")
     if sample.lanes and sample.is_aligned != is_aligned:

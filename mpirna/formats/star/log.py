@@ -25,11 +25,14 @@ class UniqueBases(NamedTuple):
 
 @dataclass(frozen=True)
 class StarCounts:
+    """The counts in STAR's log, by the names of their rows. Those of several processes can be added."""
+
     counts: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def parse(cls, log: str) -> Self:
         rows = (line.strip().partition(" |\t") for line in log.splitlines())
+        # The name of every row with a count holds "Number" or "number".
         return cls(Counter({name: int(value) for name, _, value in rows if "umber" in name}))
 
     def __add__(self, other: Self) -> "StarCounts":
@@ -44,8 +47,9 @@ class StarCounts:
         return self.counts[_UNIQUE] + self.counts["Number of reads mapped to multiple loci"]
 
     def log_text(self, input_bases: int, unique: UniqueBases, started: float, mapping: float) -> str:
-        """The sample's log. `started` and `mapping` are when the job and the second pass began."""
-        now, reads = time.time(), self.input_reads
+        """Return the sample's Log.final.out. `started` and `mapping` are when the job and the second pass began."""
+        now = time.time()
+        reads = self.input_reads
 
         def ratio(part: float, whole: float) -> str:
             return f"{part / whole if whole else 0:.2f}"
@@ -56,7 +60,8 @@ class StarCounts:
         def count_and_share(what: str) -> list[Row]:
             return _count_and_share(what, self.counts[f"Number of {what}"], reads)
 
-        splices = ("Total", "Annotated (sjdb)", "GT/AG", "GC/AG", "AT/AC", "Non-canonical")
+        splice_kinds = ("Total", "Annotated (sjdb)", "GT/AG", "GC/AG", "AT/AC", "Non-canonical")
+        splice_names = [f"Number of splices: {kind}" for kind in splice_kinds]
         rows: list[Row] = [
             ("Started job on", clock(started)),
             ("Started mapping on", clock(mapping)),
@@ -69,7 +74,7 @@ class StarCounts:
             (_UNIQUE, self.counts[_UNIQUE]),
             ("Uniquely mapped reads %", _percent(self.counts[_UNIQUE], reads)),
             ("Average mapped length", ratio(unique.aligned, self.counts[_UNIQUE])),
-            *((name, self.counts[name]) for name in (f"Number of splices: {kind}" for kind in splices)),
+            *((name, self.counts[name]) for name in splice_names),
             ("Mismatch rate per base, %", _percent(unique.mismatched, unique.aligned)),
             ("Deletion rate per base", _percent(unique.deleted, unique.aligned)),
             ("Deletion average length", ratio(unique.deleted, unique.deletions)),
@@ -89,12 +94,15 @@ class StarCounts:
 
 
 def mapping_log_text(reads: int, unique: int, others: Mapping[str, int]) -> str:
-    """Only the rows that count reads. `others` are named as in those rows."""
+    """Return a log with only the rows that count reads. The keys of `others` are worded as in those rows."""
     rows: list[Row] = [(_INPUT, reads), (_UNIQUE, unique), ("Uniquely mapped reads %", _percent(unique, reads))]
-    return _text_of(rows + [row for what, count in others.items() for row in _count_and_share(what, count, reads)])
+    for what, count in others.items():
+        rows += _count_and_share(what, count, reads)
+    return _text_of(rows)
 
 
 def _count_and_share(what: str, count: int, reads: int) -> list[Row]:
+    """Return the two rows for one kind of read: their number, and their percentage of all `reads`."""
     return [(f"Number of {what}", count), (f"% of {what}", _percent(count, reads))]
 
 
@@ -103,5 +111,12 @@ def _percent(part: int, whole: int) -> str:
 
 
 def _text_of(rows: list[Row]) -> str:
-    lines = (row and f"{row:>49}" if isinstance(row, str) else f"{row[0]:>47} |\t{row[1]}" for row in rows)
+    """Return the rows as lines, aligned as STAR aligns them."""
+    lines = []
+    for row in rows:
+        if isinstance(row, str):
+            lines.append(f"{row:>49}" if row else "")
+        else:
+            name, value = row
+            lines.append(f"{name:>47} |\t{value}")
     return "".join(f"{line}\n" for line in lines)

@@ -1,8 +1,8 @@
 """A STAR index as it lies in shared memory: three sizes, the genome, the suffix array and the table of prefixes.
 
 The genome is the padded contigs, and then a sequence for each junction: both its flanks and a spacer. An entry of the
-suffix array is a place in the genome, or with the strand bit a place in its reverse complement. The table gives where
-each prefix begins in that array, first for those of one base. Both arrays are packed from the lowest bit up.
+suffix array is a position in the genome, or with the strand bit a position in its reverse complement. The table gives
+where each prefix begins in that array, first for those of one base. Both arrays are packed from the lowest bit up.
 """
 
 from dataclasses import dataclass
@@ -11,24 +11,31 @@ import numpy as np
 
 from mpirna.formats.arrays import Bytes
 
-SPACER, MARGIN = 5, 200
-"""So many spacers lie on both sides of the genome."""
-GENOME_AT = 24 + MARGIN
+SPACER = 5
+"""STAR's code for a byte of the genome that is no base."""
+MARGIN = 200
+"""The number of spacers on each side of the genome."""
+_HEADER_BYTES = 24
+"""The segment starts with three 64-bit sizes: those of the segment, the genome and the suffix array."""
+GENOME_AT = _HEADER_BYTES + MARGIN
 
 
 def packed_bytes(entries: int, bits: int) -> int:
-    """The last entry can be read as a whole word."""
+    """Return the size of a packed array, with room to read its last entry as a whole 64-bit word."""
     return (entries - 1) * bits // 8 + 8
 
 
 def prefixes_up_to(length: int) -> int:
-    return ((4 << 2 * length) - 4) // 3
+    """Return the number of sequences of 1 to `length` bases, which is 4 + 16 + ... + 4 ** length."""
+    return ((4 << (2 * length)) - 4) // 3
 
 
 @dataclass(frozen=True)
 class Shape:
+    """The dimensions of an index, from which follow the size of each array and its offset in shared memory."""
+
     bases: int
-    """Of the contigs, with their padding."""
+    """The total length of the contigs, with their padding."""
     overhang: int
     junctions: int
     suffixes: int
@@ -57,7 +64,10 @@ class Shape:
 
     @property
     def table_bits(self) -> int:
-        """With two flags: suffixes with an N follow the prefix's own, and the prefix is absent."""
+        """The width of an entry of the table, with its two flags.
+
+        One flag says that suffixes with an N follow those of the prefix, and the other that the prefix is absent.
+        """
         return self.strand_bit + 3
 
     @property
@@ -70,7 +80,7 @@ class Shape:
 
     @property
     def table_header_bytes(self) -> int:
-        """Only the file has them."""
+        """The size of the header before the table in the file SAindex. Shared memory has no such header."""
         return 8 * (self.prefix_length + 2)
 
     @property
@@ -86,7 +96,7 @@ class Shape:
         return self.table_at + self.table_bytes
 
     def files(self) -> list[tuple[str, int, int, int]]:
-        """Each file's name, where its array starts in it and in memory, and the array's size."""
+        """Return each file's name, where its array starts in the file and in memory, and the array's size."""
         return [
             ("Genome", 0, GENOME_AT, self.genome_bytes),
             ("SA", 0, self.suffixes_at, self.suffix_bytes),
@@ -94,6 +104,8 @@ class Shape:
         ]
 
     def frame(self, memory: Bytes) -> None:
-        """Write what lies between the arrays."""
-        memory[:24].view(np.int64)[:] = len(memory), self.genome_bytes, self.suffix_bytes
-        memory[24:GENOME_AT] = memory[self.suffixes_at - MARGIN : self.suffixes_at] = SPACER
+        """Write what lies around the arrays: the three sizes, and the spacers on both sides of the genome."""
+        header = memory[:_HEADER_BYTES].view(np.int64)
+        header[:] = len(memory), self.genome_bytes, self.suffix_bytes
+        memory[_HEADER_BYTES:GENOME_AT] = SPACER
+        memory[self.suffixes_at - MARGIN : self.suffixes_at] = SPACER

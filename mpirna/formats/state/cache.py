@@ -16,45 +16,70 @@ from mpirna.formats.remote.locations import is_remote, remote_fingerprint
 from mpirna.formats.state.markers import Marker, digest_of
 
 FORMAT_VERSION = 1
-"""It is part of every name, and must rise with any change in how a file is read or judged."""
+"""The version is part of every entry's name, and must rise with any change in how a file is read or judged."""
 FOLDER = "prepared"
 SETTLED_SECONDS = 2
-"""A file system's clock may not tell a second change from one that was so shortly before."""
+"""The digest of a file that changed more recently is not stored, since a second change might get the same time."""
 _MARKER = "marker.json"
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """How to make one entry of the cache, and the files and settings that it depends on."""
+
     kind: str
     sources: Sequence[Path]
     settings: object
     make: Callable[[Path], list[str]]
-    """It fills a folder, and returns warnings."""
+    """The function that fills a folder and returns warnings."""
     is_read_in_full: bool = True
-    """Before each use, against its checksums. Otherwise only if a file's time has changed."""
+    """Whether the entry's checksums are checked before each use. If not, only a file whose time has changed is read."""
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A finished folder of the cache, and the warnings that making it gave."""
+
     folder: Path
     warnings: list[str]
 
 
 class Cache:
-    def __init__(self, folders: Sequence[Path], own: Path, workshop: Path) -> None:
-        """It looks in all `folders`, and writes only in its `own`, by way of a private `workshop` on that disk."""
-        self._folders, self._own, self._workshop = [*folders, own], own, workshop
+    """A set of folders with entries, which several jobs may use at once.
+
+    An entry is added in these steps:
+
+    1. The job makes it in its private work folder, and checks that no source changed meanwhile.
+    2. It adds a marker with the files' checksums, and renames the entry into the writable folder.
+    3. If that fails because another job's intact entry is there, it uses that one and deletes its copy.
+    4. Otherwise it moves the damaged entry away and renames again. If that fails too, it uses its private copy.
+    """
+
+    def __init__(self, folders: Sequence[Path], writable_folder: Path, work_folder: Path) -> None:
+        """Look for entries in `folders` and `writable_folder`, and add them only to the latter.
+
+        `work_folder` must be private to this job, and on the same file system as `writable_folder`.
+        """
+        self._folders = [*folders, writable_folder]
+        self._writable_folder = writable_folder
+        self._work_folder = work_folder
         self._digests: dict[str, str] = {}
 
     def get(self, recipe: Recipe) -> Entry:
-        return self.find(recipe) or self._made(recipe)
+        """Return the recipe's entry, and make it first if no folder has it."""
+        return self.find(recipe) or self._make(recipe)
 
     def find(self, recipe: Recipe) -> Entry | None:
+        """Return the first intact entry for the recipe, or None."""
         name = self._name_of(recipe)
-        return next(filter(None, (intact_entry(folder / name, recipe) for folder in self._folders)), None)
+        for folder in self._folders:
+            entry = intact_entry(folder / name, recipe)
+            if entry:
+                return entry
+        return None
 
     def digest(self, path: Path) -> str:
-        """A file's SHA-256. It is read only if no note tells it for this path, size and times."""
+        """Return a file's SHA-256. The file is read only if no stored note has it for this path, size and times."""
         stamp = _stamp_of(path)
         if stamp not in self._digests:
             notes = (Marker.read(folder / f"digest-{stamp}.json") for folder in self._folders)
@@ -63,8 +88,10 @@ class Cache:
         return self._digests[stamp]
 
     def _read_digest(self, path: Path, stamp: str) -> str:
+        """Compute a file's SHA-256, and store it in a note unless the file has only just changed."""
         if not path.is_file():
-            return uuid.uuid4().hex  # A pipe can be read only once.
+            # A pipe can be read only once, so it gets a digest that matches nothing.
+            return uuid.uuid4().hex
         is_settled = is_remote(path) or abs(time.time() - path.stat().st_ctime) > SETTLED_SECONDS
         try:
             with path.open("rb") as file:
@@ -72,15 +99,20 @@ class Cache:
         except OSError as error:
             raise unreadable(path, error) from error
         if is_settled:
-            (note := self._workshop / uuid.uuid4().hex).write_bytes(Marker({}, {}, {"sha256": digest}).text())
-            note.replace(self._own / f"digest-{stamp}.json")
+            note = self._work_folder / uuid.uuid4().hex
+            note.write_bytes(Marker({}, {}, {"sha256": digest}).text())
+            note.replace(self._writable_folder / f"digest-{stamp}.json")
         return digest
 
     def _name_of(self, recipe: Recipe) -> str:
-        return f"{recipe.kind}-{digest_of([FORMAT_VERSION, list(map(self.digest, recipe.sources)), recipe.settings])}"
+        """Return the name of the recipe's folder, which depends on its sources' contents and its settings."""
+        source_digests = [self.digest(source) for source in recipe.sources]
+        return f"{recipe.kind}-{digest_of([FORMAT_VERSION, source_digests, recipe.settings])}"
 
-    def _made(self, recipe: Recipe) -> Entry:
-        folder, partial = self._own / self._name_of(recipe), self._workshop / uuid.uuid4().hex
+    def _make(self, recipe: Recipe) -> Entry:
+        """Make the recipe's entry, and add it to the cache."""
+        folder = self._writable_folder / self._name_of(recipe)
+        partial = self._work_folder / uuid.uuid4().hex
         stamps = list(map(_stamp_of, recipe.sources))
         partial.mkdir()
         warnings = [_without_path(warning, recipe.sources) for warning in recipe.make(partial)]
@@ -92,38 +124,51 @@ class Cache:
         with suppress(OSError):
             return _entry(partial.rename(folder), marker, recipe)
         # Another job may have been quicker, and be using its entry.
-        if theirs := intact_entry(folder, recipe):
+        existing = intact_entry(folder, recipe)
+        if existing:
             shutil.rmtree(partial)
-            return theirs
+            return existing
+        # The entry that is in the way is damaged.
         with suppress(FileNotFoundError):
-            folder.rename(self._workshop / uuid.uuid4().hex)  # It is damaged.
+            folder.rename(self._work_folder / uuid.uuid4().hex)
         with suppress(OSError):
             partial = partial.rename(folder)
         return _entry(partial, marker, recipe)
 
 
 def intact_entry(folder: Path, recipe: Recipe) -> Entry | None:
-    marker = Marker.read(folder / _MARKER) if os.access(refreshed(folder / _MARKER), os.R_OK) else None
+    """Return the entry in this folder, or None if it is missing, unreadable or damaged."""
+    if not os.access(refreshed(folder / _MARKER), os.R_OK):
+        return None
+    marker = Marker.read(folder / _MARKER)
     if marker and marker.is_intact(folder, recipe.is_read_in_full):
         return _entry(folder, marker, recipe)
     return None
 
 
 def _entry(folder: Path, marker: Marker, recipe: Recipe) -> Entry:
-    warnings = marker.facts["warnings"]
-    return Entry(folder, [text if place is None else f"{recipe.sources[place]}{text}" for place, text in warnings])
+    """Return the entry, with this run's paths put back into the stored warnings."""
+    stored = marker.facts["warnings"]
+    warnings = [text if index is None else f"{recipe.sources[index]}{text}" for index, text in stored]
+    return Entry(folder, warnings)
 
 
 def _without_path(warning: str, sources: Sequence[Path]) -> tuple[int | None, str]:
-    """The same contents may come under another name next time."""
-    for place, source in enumerate(sources):
+    """Split a warning into the index of the source that it starts with, if any, and the rest of its text.
+
+    The path is not stored, since the same contents may come under another name next time.
+    """
+    for index, source in enumerate(sources):
         if warning.startswith(f"{source}:"):
-            return place, warning.removeprefix(str(source))
+            return index, warning.removeprefix(str(source))
     return None, warning
 
 
 def _stamp_of(path: Path) -> str:
+    """Return a digest of a file's path, size and times, which changes whenever the file does."""
     try:
-        return digest_of([identity_of(path), remote_fingerprint(path) if is_remote(path) else path.stat().st_ctime_ns])
+        identity = identity_of(path)
+        version = remote_fingerprint(path) if is_remote(path) else path.stat().st_ctime_ns
+        return digest_of([identity, version])
     except OSError as error:
         raise unreadable(path, error) from error

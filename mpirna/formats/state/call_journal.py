@@ -7,38 +7,52 @@ from pathlib import Path
 from mpirna.formats.state.journal import Journal, JournalWriter, entry_name
 from mpirna.formats.vcf import Vcf
 
-CALLS, BLOCKS = "calls", "blocks"
+CALLS = "calls"
+BLOCKS = "blocks"
 _NOTHING = Vcf([], [])
 _PAIR_HMM = "PairHMM "
 
 
 @dataclass(frozen=True)
 class Found:
+    """What the caller found in one stretch of the genome."""
+
     calls: Vcf = _NOTHING
     blocks: Vcf = _NOTHING
     """The gVCF."""
     pair_hmm: str = ""
+    """The name of the PairHMM implementation that was used, if any."""
 
 
 class CallWriter:
+    """One process's writer to the journal of calls."""
+
     def __init__(self, folder: Path) -> None:
-        self._writer, self._has_header = JournalWriter(folder), False
+        self._writer = JournalWriter(folder)
+        self._has_header = False
 
     def add(self, sites: range, found: Found) -> None:
-        entries = {f"{_PAIR_HMM}{found.pair_hmm}": b""} if found.pair_hmm else {}
+        """Store one stretch's records, and the headers if this writer has not stored any yet."""
+        entries: dict[str, bytes] = {}
+        if found.pair_hmm:
+            entries[f"{_PAIR_HMM}{found.pair_hmm}"] = b""
         if found.calls.header and not self._has_header:
-            entries |= {f"header of {BLOCKS}": b"".join(found.blocks.header)}
-            entries |= {f"header of {CALLS}": b"".join(found.calls.header)}
+            entries[f"header of {BLOCKS}"] = b"".join(found.blocks.header)
+            entries[f"header of {CALLS}"] = b"".join(found.calls.header)
             self._has_header = True
+        entries[entry_name(BLOCKS, sites)] = b"".join(found.blocks.records)
         # The calls come last, and so tell that the stretch is done.
-        for kind, vcf in ((BLOCKS, found.blocks), (CALLS, found.calls)):
-            entries[entry_name(kind, sites)] = b"".join(vcf.records)
+        entries[entry_name(CALLS, sites)] = b"".join(found.calls.records)
         self._writer.append(entries)
 
 
 class CallJournal:
+    """A reader of the finished stretches in a journal of calls. A `kind` is either CALLS or BLOCKS."""
+
     def __init__(self, folder: Path) -> None:
-        self._entries = entries = Journal(folder)
+        entries = Journal(folder)
+        self._entries = entries
+        # An entry's name is its kind, its start and its end.
         edges = sorted(tuple(map(int, name.split()[1:])) for name in entries if name.startswith(CALLS))
         self.stretches = [range(*pair) for pair in edges]
         self.pair_hmm = sorted(name.removeprefix(_PAIR_HMM) for name in entries if name.startswith(_PAIR_HMM))
@@ -47,15 +61,18 @@ class CallJournal:
         return self._entries.get(f"header of {kind}", b"").splitlines(keepends=True)
 
     def records(self, kind: str, near: range | None = None) -> Iterator[tuple[range, list[bytes]]]:
-        """Of all stretches, or of those that reach into `near`."""
+        """Yield each stretch with its records of this kind. With `near`, yield only stretches that overlap it."""
         for sites in self.stretches:
             if near is None or (sites.start < near.stop and near.start < sites.stop):
                 yield sites, self._entries[entry_name(kind, sites)].splitlines(keepends=True)
 
     def in_parts(self, stored_bytes: int) -> list[range]:
-        """Neighbouring stretches together, whose calls take about so many bytes here."""
-        parts, total = dict[int, range](), 0
+        """Join neighbouring stretches into ranges whose calls take about `stored_bytes` in the journal."""
+        parts: dict[int, range] = {}
+        total_bytes = 0
         for sites in self.stretches:
-            parts[total // stored_bytes] = range(parts.get(total // stored_bytes, sites).start, sites.stop)
-            total += self._entries.stored_bytes(entry_name(CALLS, sites))
+            number = total_bytes // stored_bytes
+            start = parts[number].start if number in parts else sites.start
+            parts[number] = range(start, sites.stop)
+            total_bytes += self._entries.stored_bytes(entry_name(CALLS, sites))
         return list(parts.values())

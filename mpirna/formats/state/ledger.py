@@ -12,14 +12,16 @@ from mpirna.formats.state.journal import Journal, JournalWriter
 
 FORMAT_VERSION = 1
 _MOVED = "/moved/"
-"""It starts the keys of notes that a file was moved away. No file's name starts so."""
+"""The prefix of the key of a note that a file was moved away. No file's name starts like this."""
 
 
 @dataclass(frozen=True)
 class Written:
+    """What the ledger records of a file that mpirna wrote."""
+
     size: int
     modified: int
-    """In nanoseconds."""
+    """The time of the file's last change, in nanoseconds."""
     checksum: int | None = None
     sources: list[str] | None = None
     """A digest for each input file. This and the checksum are unknown for the files of an earlier release."""
@@ -39,17 +41,22 @@ class Written:
 
 
 class Ledger:
-    """Its entries go by the files' paths within the folder. In a run, each is written by one rank at the most."""
+    """The record of written files, by their paths within the output folder.
+
+    In a run, each entry is written by one rank at most.
+    """
 
     def __init__(self, folder: Path, is_stored: bool = True) -> None:
-        """Unless it `is_stored`, changes stay in memory."""
+        """Read the ledger in `folder`. If `is_stored` is false, changes stay in memory."""
         self._folder = folder
+        # Naming a file inside the folder refreshes the folder itself too.
         self._stored = Journal(refreshed(folder / "any").parent)
         self._writer = JournalWriter(folder) if is_stored else None
         self._changes: dict[str, bytes] = {}
         self.is_whole = folder.exists() and self._stored.is_whole
 
     def names(self) -> list[str]:
+        """Return the paths of all recorded files, in no particular order."""
         return [name for name in {*self._stored, *self._changes} if not name.startswith(_MOVED)]
 
     def get(self, name: str) -> Written | None:
@@ -62,6 +69,7 @@ class Ledger:
         return Written(**fields)
 
     def was_moved(self, name: str, written: Written) -> bool:
+        """Tell whether `note_moves` was called for this version of the file."""
         return self._read(_MOVED + name) == b"%d" % written.modified
 
     def add(self, files: Mapping[str, Written]) -> None:
@@ -69,7 +77,10 @@ class Ledger:
         self._append({name: json.dumps(fields).encode() for name, fields in entries.items()})
 
     def note_moves(self, files: Mapping[str, Written]) -> None:
-        """A note holds only for this version of the file, so it does not matter in which order ranks write."""
+        """Record that these files were moved away.
+
+        A note holds only for this version of the file, so it does not matter in which order ranks write.
+        """
         self._append({_MOVED + name: b"%d" % written.modified for name, written in files.items()})
 
     def _read(self, key: str) -> bytes:

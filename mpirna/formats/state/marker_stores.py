@@ -8,7 +8,7 @@ from mpirna.formats.state.markers import Marker
 
 
 class MarkerStore:
-    """This one is in memory, and empty at first. It is what a dry run with --force sees."""
+    """A store of markers by key. This base class is in memory and starts empty, as a dry run with --force needs."""
 
     keeps_payloads = True
     """Whether a marker's payload is safe here. If not, it goes into a file that the marker names."""
@@ -28,6 +28,8 @@ class MarkerStore:
 
 
 class MarkerFiles(MarkerStore):
+    """A store that keeps each marker in a JSON file."""
+
     keeps_payloads = False
 
     def __init__(self, folder: Path) -> None:
@@ -46,7 +48,10 @@ class MarkerFiles(MarkerStore):
 
 
 class MarkerJournal(MarkerStore):
-    """It is for one rank, which reads the journal once. An empty entry says that a marker was removed."""
+    """A store that keeps all markers in one journal.
+
+    It is for one rank, which reads the journal once. An empty entry says that a marker was removed.
+    """
 
     def __init__(self, folder: Path, is_dry_run: bool = False) -> None:
         self._folder = folder
@@ -57,6 +62,7 @@ class MarkerJournal(MarkerStore):
         return SampleMarkers(self, sample_key)
 
     def write(self, key: str, marker: Marker, is_stored: bool = True) -> None:
+        """Set a marker. If `is_stored` is false, it stays in memory only."""
         if self._writer and is_stored:
             self._writer.append({key: marker.text()})
         super().write(key, marker)

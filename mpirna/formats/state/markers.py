@@ -1,6 +1,6 @@
 """A marker says that some files are finished, and with which settings.
 
-Version 1 has no checksums, neither of its files nor of itself. Only a journal's own entries have some.
+Version 1 has no checksums, neither of its files nor of itself. Only the entries inside a journal have some.
 Up to version 2, `count` has one marker for all stages of a sample.
 """
 
@@ -17,20 +17,23 @@ from mpirna.formats.files import checksum_of
 from mpirna.formats.state.journal import Journal
 
 FORMAT_VERSION = 3
+_DIGEST_LENGTH = 16
 Settings = dict[str, object]
-"""By the name that users know each by, such as a flag."""
+"""Settings under the names that users know them by, such as flags."""
 
 
 @dataclass(frozen=True)
 class Marker:
+    """The record of a finished piece of work: its settings, its files and what it found."""
+
     settings: Settings
     files: dict[str, int]
-    """Their sizes, by their paths within the output folder."""
+    """The files' sizes, by their paths within the output folder."""
     facts: dict[str, Any]
     checksums: dict[str, list[int]] = field(default_factory=dict)
     """Each file's CRC-32, and the time of its last change in nanoseconds."""
     payload: bytes = b""
-    """In a journal it follows the marker's one line."""
+    """Data that is kept with the marker. In a journal it follows the marker's one line."""
 
     @classmethod
     def of(
@@ -42,6 +45,7 @@ class Marker:
         payload: bytes = b"",
         known_checksums: Mapping[Path, int] = {},
     ) -> Self:
+        """Return a marker for finished `files` in the folder `out`. Those without a known checksum are read."""
         named = {str(file.relative_to(out)): file for file in files}
         checksums = {
             name: [known_checksums.get(file) or checksum_of(file), file.stat().st_mtime_ns]
@@ -52,7 +56,7 @@ class Marker:
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
-        """None if it is missing or damaged."""
+        """Return the marker in this file, or None if it is missing or damaged."""
         try:
             return cls.parse(path.read_bytes(), path)
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError):
@@ -60,6 +64,7 @@ class Marker:
 
     @classmethod
     def parse(cls, text: bytes, source: Path) -> Self:
+        """Return the marker that `text` holds. Raise ValueError if its checksum, the seal, does not match."""
         line, _, payload = text.partition(b"\n")
         fields = json.loads(line)
         if "seal" in fields and fields.pop("seal") != _seal_of(fields):
@@ -69,28 +74,37 @@ class Marker:
         return cls(**fields, payload=payload)
 
     def text(self) -> bytes:
+        """Return the marker as it is stored: one line of JSON, and then the payload if there is one."""
         fields = {"format_version": FORMAT_VERSION, **vars(self)}
         del fields["payload"]
         line = json.dumps(fields | {"seal": _seal_of(fields)}, default=str).encode()
         return line + b"\n" + self.payload if self.payload else line
 
     def changes(self, settings: Settings) -> list[str]:
-        """The names of those that differ."""
+        """Return the names of the settings that differ from the marker's."""
         if settings == self.settings:
             return []
         stored = as_stored(settings)
         return [name for name in stored | self.settings if stored.get(name) != self.settings.get(name)]
 
     def is_intact(self, out: Path, reads_all: bool = False) -> bool:
-        """Unless it `reads_all`, it trusts a file whose size and time are as they were."""
+        """Tell whether all the marker's files are as they were written.
+
+        Unless `reads_all` is true, a file whose size and time are unchanged is trusted without being read.
+        """
         for name, size in self.files.items():
-            if not (out / name).is_file() or (status := (out / name).stat()).st_size != size:
+            file = out / name
+            if not file.is_file():
+                return False
+            status = file.stat()
+            if status.st_size != size:
                 return False
             if name in self.checksums:
                 checksum, modified = self.checksums[name]
-                if (reads_all or status.st_mtime_ns != modified) and checksum_of(out / name) != checksum:
+                must_read = reads_all or status.st_mtime_ns != modified
+                if must_read and checksum_of(file) != checksum:
                     return False
-            elif reads_all and name.endswith(".journal") and not Journal((out / name).parent).is_whole:
+            elif reads_all and name.endswith(".journal") and not Journal(file.parent).is_whole:
                 return False
         return True
 
@@ -101,8 +115,11 @@ def as_stored(settings: Settings) -> Settings:
 
 
 def _seal_of(fields: Mapping[str, object]) -> int:
+    """Return the checksum of a marker's fields."""
     return zlib.crc32(json.dumps(fields, default=str).encode())
 
 
 def digest_of(settings: object) -> str:
-    return hashlib.sha256(json.dumps(settings, default=str, sort_keys=True).encode()).hexdigest()[:16]
+    """Return a short hash of a JSON value. The order of its keys does not matter."""
+    text = json.dumps(settings, default=str, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:_DIGEST_LENGTH]

@@ -1,4 +1,4 @@
-"""run.json."""
+"""Reading run.json, the record of a run that has ended."""
 
 import json
 from pathlib import Path
@@ -11,6 +11,7 @@ RunRecord = dict[str, Any]
 
 
 def read_run(path: Path) -> RunRecord:
+    """Read run.json, but refuse one that is missing, damaged or from a later release."""
     try:
         run: RunRecord = json.loads(path.read_bytes())
         version = int(run["format_version"])

@@ -8,11 +8,12 @@ FORMAT_VERSION = 1
 
 
 def read_uploads(path: Path) -> dict[str, list[int]]:
-    """Nothing if the file is damaged, so that all results are uploaded again."""
+    """Return each uploaded file's size and time. A missing or damaged record gives none, so all are uploaded again."""
     with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
         return dict(json.loads(path.read_bytes())["files"])
     return {}
 
 
 def uploads_text(files: dict[str, list[int]]) -> str:
+    """Return the text that `read_uploads` reads."""
     return json.dumps({"format_version": FORMAT_VERSION, "files": files})
