@@ -6,6 +6,9 @@ from mpirna.formats.arrays import Floats, Ints, Mask
 from mpirna.formats.genome import Genome
 
 BIN_BITS = 8
+"""A bin has 256 sites, so the bin of a site is `site >> BIN_BITS`."""
+_MAX_REMAINDER = 1.5
+"""What is left of the genome is cut again only if it costs more than this many times the target."""
 
 
 def bin_count(genome: Genome) -> int:
@@ -13,33 +16,42 @@ def bin_count(genome: Genome) -> int:
 
 
 def gap_edges(occupied: Mask, margin: int) -> Ints:
-    """One bin edge in each run of empty bins that has room for `margin` of them on both sides."""
-    full = np.flatnonzero(occupied)
-    return full[:-1][np.diff(full) > 2 * margin] + 1 + margin
+    """Return one bin edge in each run of empty bins that has room for `margin` of them on both sides."""
+    occupied_bins = np.flatnonzero(occupied)
+    is_before_gap = np.diff(occupied_bins) > 2 * margin
+    return occupied_bins[:-1][is_before_gap] + 1 + margin
 
 
-def cut_evenly(costs: Floats, gaps: Ints, target: float, stretch: float, fewest_bins: int) -> Ints:
-    """Bin edges, from 0 to the last, between which the bins cost about `target`.
+def cut_evenly(costs: Floats, gaps: Ints, target: float, stretch: float, min_bins: int) -> Ints:
+    """Return bin edges, from 0 to the last, between which the bins cost about `target`.
 
     A stretch ends at the gap nearest its target that gives it between half and `stretch` times that cost.
-    Failing that it ends among reads, but not within `fewest_bins` of its first read.
+    Failing that it ends among reads, but not within `min_bins` of its first read.
     """
-    before = np.concatenate([[0], np.cumsum(costs)])
-    before_gaps = before[gaps]
+    cost_before = np.concatenate([[0], np.cumsum(costs)])
+    cost_before_gaps = cost_before[gaps]
+    total_cost = cost_before[-1]
     edges = [0]
-    while before[-1] - (spent := before[edges[-1]]) > 1.5 * target:
-        first_read = int(np.searchsorted(before, spent, side="right")) - 1
-        forced = max(int(np.searchsorted(before, spent + target)), first_read + fewest_bins)
-        most = max(spent + stretch * target, before[min(forced, len(costs))])
-        near = slice(np.searchsorted(before_gaps, spent + target / 2), np.searchsorted(before_gaps, most, "right"))
+    while total_cost - cost_before[edges[-1]] > _MAX_REMAINDER * target:
+        spent = cost_before[edges[-1]]
+        first_occupied_bin = int(np.searchsorted(cost_before, spent, side="right")) - 1
+        edge_at_target = int(np.searchsorted(cost_before, spent + target))
+        forced_edge = max(edge_at_target, first_occupied_bin + min_bins)
+        max_spent = max(spent + stretch * target, cost_before[min(forced_edge, len(costs))])
+
+        first_gap = np.searchsorted(cost_before_gaps, spent + target / 2)
+        stop_gap = np.searchsorted(cost_before_gaps, max_spent, "right")
+        near = slice(first_gap, stop_gap)
         if near.start < near.stop:
-            edges.append(int(gaps[near][np.abs(before_gaps[near] - spent - target).argmin()]))
-        elif forced < len(costs) and before[-1] > most:
-            edges.append(forced)
+            nearest = np.abs(cost_before_gaps[near] - spent - target).argmin()
+            edges.append(int(gaps[near][nearest]))
+        elif forced_edge < len(costs) and total_cost > max_spent:
+            edges.append(forced_edge)
         else:
             break
     return np.array([*edges, len(costs)], np.int64)
 
 
 def costs_between(costs: Floats, edges: Ints) -> list[float]:
+    """Return the total cost of the bins between each edge and the next."""
     return [float(cost) for cost in np.add.reduceat(costs, edges[:-1])]

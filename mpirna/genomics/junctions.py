@@ -8,13 +8,14 @@ import numpy as np
 
 from mpirna.formats.arrays import Ints, Mask
 
-CONTIG, START, END, STRAND, MOTIF, ANNOTATED, UNIQUE, MULTIPLE, OVERHANG = range(9)
+_COLUMN_COUNT = 9
+CONTIG, START, END, STRAND, MOTIF, ANNOTATED, UNIQUE, MULTIPLE, OVERHANG = range(_COLUMN_COUNT)
 
-# STAR's defaults, by motif class: non-canonical, GT/AG, GC/AG, AT/AC.
+# These are STAR's defaults, by motif class: non-canonical, GT/AG, GC/AG, AT/AC.
 MIN_READS = np.array([3, 1, 1, 1])
 SHORTEST_OVERHANG = np.array([30, 12, 12, 12])
 NEAREST_NEIGHBOUR = np.array([10, 0, 5, 10])
-# By the number of reads: none, one, two, three, more.
+# This one goes by the number of reads: none, one, two, three, more.
 LONGEST_INTRON = np.array([0, 50_000, 100_000, 200_000, np.iinfo(np.int64).max])
 
 
@@ -26,15 +27,17 @@ class Junctions:
 
     @classmethod
     def parse(cls, table: str, contigs: Sequence[str]) -> Self:
-        number = {name: str(index) for index, name in enumerate(contigs)}
+        number_of_contig = {name: str(index) for index, name in enumerate(contigs)}
         words = table.split()
-        words[::9] = map(number.__getitem__, words[::9])
-        return cls(np.array(words, np.int64).reshape(-1, 9))
+        words[CONTIG::_COLUMN_COUNT] = map(number_of_contig.__getitem__, words[CONTIG::_COLUMN_COUNT])
+        return cls(np.array(words, np.int64).reshape(-1, _COLUMN_COUNT))
 
     def text(self, contigs: Sequence[str]) -> str:
-        return "".join("\t".join([contigs[row[0]], *map(str, row[1:])]) + "\n" for row in self.rows.tolist())
+        """Return the table as STAR writes it."""
+        return "".join("\t".join([contigs[row[CONTIG]], *map(str, row[START:])]) + "\n" for row in self.rows.tolist())
 
     def __add__(self, other: Self) -> "Junctions":
+        """Merge two tables. A junction that is in both gets the sums of their reads, and the longer overhang."""
         rows = np.concatenate([self.rows, other.rows])
         rows = rows[np.lexsort((rows[:, END], rows[:, START], rows[:, CONTIG]))]
         firsts = np.flatnonzero(np.diff(rows[:, :STRAND], axis=0, prepend=-1).any(axis=1))
@@ -44,40 +47,63 @@ class Junctions:
         return Junctions(merged)
 
     def filtered(self, contig_starts: Sequence[int]) -> "Junctions":
-        """`contig_starts` are the index's, because STAR measures distances along the whole genome."""
+        """Return the junctions that pass STAR's default filters.
+
+        `contig_starts` must be those of the index, because STAR measures distances along the whole genome.
+        """
         rows = self.rows[self._well_supported()]
-        room = NEAREST_NEIGHBOUR[(rows[:, MOTIF] + 1) // 2]
+        min_distances = NEAREST_NEIGHBOUR[_motif_classes(rows)]
         offsets = np.array(contig_starts)[rows[:, CONTIG]]
-        isolated = np.minimum(_nearest(offsets + rows[:, START] - 1), _nearest(offsets + rows[:, END])) >= room
-        return Junctions(rows[isolated | (rows[:, ANNOTATED] > 0)])
+        start_distances = _distances_to_nearest(offsets + rows[:, START] - 1)
+        end_distances = _distances_to_nearest(offsets + rows[:, END])
+        is_isolated = np.minimum(start_distances, end_distances) >= min_distances
+        return Junctions(rows[is_isolated | (rows[:, ANNOTATED] > 0)])
 
     def _well_supported(self) -> Mask:
+        """Tell which junctions are annotated, or have enough reads and overhang for their motif and length."""
         rows = self.rows
-        motif_class, reads = (rows[:, MOTIF] + 1) // 2, rows[:, UNIQUE] + rows[:, MULTIPLE]
-        supported: Mask = (rows[:, ANNOTATED] > 0) | (
-            (reads >= MIN_READS[motif_class])
-            & (rows[:, OVERHANG] >= SHORTEST_OVERHANG[motif_class])
-            & (rows[:, END] - rows[:, START] + 1 <= LONGEST_INTRON[np.minimum(reads, 4)])
-        )
+        motif_classes = _motif_classes(rows)
+        reads = rows[:, UNIQUE] + rows[:, MULTIPLE]
+        is_annotated = rows[:, ANNOTATED] > 0
+        has_reads = reads >= MIN_READS[motif_classes]
+        has_overhang = rows[:, OVERHANG] >= SHORTEST_OVERHANG[motif_classes]
+        max_lengths = LONGEST_INTRON[np.minimum(reads, len(LONGEST_INTRON) - 1)]
+        is_short_enough = rows[:, END] - rows[:, START] + 1 <= max_lengths
+        supported: Mask = is_annotated | (has_reads & has_overhang & is_short_enough)
         return supported
 
 
 def novel_junctions(table: str) -> int:
-    """Of a first pass. In the second pass's table, all that the first found count as annotated."""
-    return table.split()[ANNOTATED::9].count("0")
+    """Return how many junctions of a first pass are not annotated.
+
+    In the second pass's table, all that the first pass found count as annotated.
+    """
+    return table.split()[ANNOTATED::_COLUMN_COUNT].count("0")
 
 
 def introns_in(table: str, contig_starts: Mapping[str, int]) -> Ints:
-    """From a table's first four columns: each intron's first and last base in the index's genome, and its strand."""
+    """Return each intron's first and last base in the index's genome, and its strand.
+
+    Only the table's first four columns are read, and it need not have more.
+    """
     words = table.split()
-    width = len(words) // (table.count("\n") or 1) or 1
+    line_count = table.count("\n") or 1
+    width = (len(words) // line_count) or 1
     offsets = np.array([contig_starts[name] - 1 for name in words[CONTIG::width]], np.int64)
-    starts, ends, strands = (np.array(words[column::width], np.int64) for column in (START, END, STRAND))
+    starts = np.array(words[START::width], np.int64)
+    ends = np.array(words[END::width], np.int64)
+    strands = np.array(words[STRAND::width], np.int64)
     return np.column_stack([starts + offsets, ends + offsets, strands])
 
 
-def _nearest(sites: Ints) -> Ints:
-    """Each site's distance to the nearest other one, or to the start of the genome."""
+def _motif_classes(rows: Ints) -> Ints:
+    """Return each junction's motif class. STAR gives each canonical motif two numbers, one for each strand."""
+    classes: Ints = (rows[:, MOTIF] + 1) // 2
+    return classes
+
+
+def _distances_to_nearest(sites: Ints) -> Ints:
+    """Return each site's distance to the nearest other one, or to the start of the genome."""
     order = np.argsort(sites)
     steps = np.diff(sites[order], prepend=0, append=np.iinfo(np.int64).max)
     distances = np.empty_like(sites)

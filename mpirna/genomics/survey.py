@@ -18,28 +18,35 @@ from mpirna.genomics.preparation.splitting import introns_of, merge_introns
 
 @dataclass
 class Survey:
-    """Its sums do not depend on how the alignments were cut into batches or spread over ranks."""
+    """A summary of a sample's alignments.
+
+    Its sums do not depend on how the alignments were cut into batches or spread over ranks.
+    """
 
     piece_ends: NDArray[np.uint32]
     """Per bin, how many pieces that HaplotypeCaller could use start there, plus how many end there."""
     introns: list[Ints] = field(default_factory=list)
-    """Parts that may share some. They are merged only when their rows have doubled."""
+    """Arrays of introns, which may have some in common. They are merged only when their rows have doubled."""
     sort_keys: list[Ints] = field(default_factory=list)
+    """A sample of the records' sort keys, from which the BAM's parts are planned."""
     records: int = 0
     templates: int = 0
     """One more than the highest template number."""
     longest_read: int = 0
     has_lone_reads: bool = False
+    """Whether any mapped read is unpaired or has an unmapped mate."""
 
     @classmethod
     def empty(cls, genome: Genome) -> Self:
         return cls(np.zeros(bin_count(genome), np.uint32))
 
     def add(self, records: Records, genome: Genome, selection: Selection, part_records: int) -> None:
+        """Add one batch of alignments to the summary."""
         heads = records.heads()
-        indexes, firsts, lasts = exon_blocks_of(records, genome)
-        usable = selection.usable(records)[indexes]
-        np.add.at(self.piece_ends, np.concatenate([firsts[usable], lasts[usable]]) >> BIN_BITS, np.uint32(1))
+        record_indices, first_sites, last_sites = exon_blocks_of(records, genome)
+        is_usable = selection.usable(records)[record_indices]
+        end_bins = np.concatenate([first_sites[is_usable], last_sites[is_usable]]) >> BIN_BITS
+        np.add.at(self.piece_ends, end_bins, np.uint32(1))
         self.introns.append(introns_of(records, genome))
         if sum(map(len, self.introns)) >= 2 * len(self.introns[0]):
             self.introns = [merge_introns(self.introns)]
@@ -47,8 +54,10 @@ class Survey:
         self.records += len(records)
         self.templates = max(self.templates, int(records.templates.max()) + 1)
         self.longest_read = max(self.longest_read, int(heads["length"].max()))
-        primary = heads["flag"][heads["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0]
-        self.has_lone_reads |= bool((primary & (PAIRED | MATE_UNMAPPED) != PAIRED).any())
+        flags = heads["flag"]
+        primary_flags = flags[flags & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0]
+        is_lone = primary_flags & (PAIRED | MATE_UNMAPPED) != PAIRED
+        self.has_lone_reads |= bool(is_lone.any())
 
     def __add__(self, other: Self) -> "Survey":
         return Survey(

@@ -11,30 +11,53 @@ from numpy.typing import NDArray
 
 from mpirna.formats.arrays import Floats, Ints, Mask
 
-MIN_SITES, CLEAR_LOD = 20, 3
-SAME, DIFFERENT, UNDECIDED = "same", "different", "undecided"
-_DEEPEST, _ERROR = 100, 0.002
-"""More fragments count as so many, since their errors are not independent."""
+MIN_SITES = 20
+CLEAR_LOD = 3
+SAME = "same"
+DIFFERENT = "different"
+UNDECIDED = "undecided"
+
+_MAX_DEPTH = 100
+"""A deeper site is scaled down to this many fragments, since their errors are not independent."""
+_ERROR = 0.002
+_MIN_LIKELIHOOD = 1e-6
+"""No likelihood is lower than this, because any site may be an artefact."""
+_MIN_ALT_FRAGMENTS = 2
 _HET_SHARES = np.array([_ERROR, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1 - _ERROR])
 _HET_WEIGHTS = np.array([0.04, 0.03, 0.05, 0.08, 0.15, 0.3, 0.15, 0.08, 0.05, 0.03, 0.04])
+"""How often a heterozygous site shows each of those shares of ALT."""
+
 _AGREEING = np.diag([0, 2 / 3, 1 / 3])
 _DIFFERING = np.array([[0, 0.3, 0.05], [0.3, 0, 0.15], [0.05, 0.15, 0]])
-"""How likely two genotypes are, at a site where one of them has ALT."""
-_DIFFERING_IF_SAME, _DIFFERING_IF_SIBLINGS = 0.02, 0.4
+"""How likely each pair of genotypes is if they agree, and if they differ, at a site where one of them has ALT."""
+_DIFFERING_IF_SAME = 0.02
+_DIFFERING_IF_SIBLINGS = 0.4
+_ODDS_OF_DIFFERING = 3
+"""A site is reported as differing if that is more than this many times as likely as agreeing."""
+
 _CONTAMINATIONS = np.concatenate([np.arange(0, 20, 1), np.arange(20, 100, 5), np.arange(100, 401, 10)]) / 1000
-_DEEP_ENOUGH, _MAX_FOR_CONTAMINATION, _WORTH_REFINING, _ROUNDS = 10, 3000, 0.01, 30
+"""The shares of foreign fragments that are tried."""
+_MIN_DEPTH_FOR_CONTAMINATION = 10
+_MAX_SITES_FOR_CONTAMINATION = 3000
+_MAX_MINOR_SHARE = 0.3
+"""A site looks homozygous if its rarer allele has less than this share of the fragments."""
+_MIN_CONTAMINATION_TO_REFINE = 0.01
+_FITTING_ROUNDS = 30
 
 
 class Evidence(NamedTuple):
+    """What speaks for or against one individual. Each field is a matrix with an entry for every pair of samples."""
+
     sites: Floats
-    """Those that both samples cover, and at which one has ALT."""
+    """The number of sites that both samples cover, and at which one has ALT."""
     differing: Floats
+    """The number of those at which the genotypes differ."""
     lod: Floats
     """The base-10 logarithm of how much likelier one individual is than two siblings."""
 
 
 class Profile(NamedTuple):
-    """Of one sample, or with a first axis of several."""
+    """What is known of one sample's genotype at each site. For several samples, each array has one more, first axis."""
 
     likelihoods: NDArray[np.float32]
     """A column for each number of ALT alleles."""
@@ -43,131 +66,193 @@ class Profile(NamedTuple):
 
     @classmethod
     def of_reads(cls, counts: Ints, frequencies: Floats, contamination: float = 0) -> "Profile":
-        likelihoods = _Sites(counts).of(_genotype_shares(frequencies), contamination).astype(np.float32)
-        return cls(likelihoods, counts.sum(axis=1) > 0, (counts[:, 1] >= 2) & (likelihoods.argmax(axis=1) > 0))
+        """Make a sample's profile. The contamination comes from a population with these ALT frequencies."""
+        likelihoods = _Likelihoods(counts).by_genotype(_genotype_shares(frequencies), contamination).astype(np.float32)
+        is_covered = counts.sum(axis=1) > 0
+        has_alt = (counts[:, 1] >= _MIN_ALT_FRAGMENTS) & (likelihoods.argmax(axis=1) > 0)
+        return cls(likelihoods, is_covered, has_alt)
 
 
 def examine(samples: Sequence[Ints]) -> tuple[Evidence, list[float | None]]:
-    """With each sample's contamination, which is None for too few deep homozygous sites."""
+    """Return the evidence on every pair of samples, and each sample's contamination.
+
+    The contamination is None if the sample has too few deep homozygous sites.
+    """
     frequencies = _allele_frequencies(samples, len(samples[0]))
-    shares = [_rough_contamination(own, frequencies) for own in samples]
-    profiles = [Profile.of_reads(own, frequencies, c or 0) for own, c in zip(samples, shares, strict=True)]
+    contaminations = [_rough_contamination(counts, frequencies) for counts in samples]
+    profiles = [
+        Profile.of_reads(counts, frequencies, contamination or 0)
+        for counts, contamination in zip(samples, contaminations, strict=True)
+    ]
     evidence = compare(profiles)
-    for number, share in enumerate(shares):
-        if share and share >= _WORTH_REFINING:
-            # Among the possible sources, its own individual would make the share seem larger.
-            others, deep = np.flatnonzero(evidence.lod[number] < 0).tolist(), _deep_sites(samples[number])
-            theirs = _allele_frequencies([samples[n][deep] for n in others], len(deep))
-            sources = [profiles[n].likelihoods[deep] for n in others]
-            shares[number] = _refined_contamination(samples[number][deep], theirs, sources, share)
-    return evidence, shares
+    for number, rough in enumerate(contaminations):
+        if rough and rough >= _MIN_CONTAMINATION_TO_REFINE:
+            # Samples of the same individual are no possible sources: they would make the share seem larger.
+            others = np.flatnonzero(evidence.lod[number] < 0).tolist()
+            deep = _deep_sites(samples[number])
+            their_frequencies = _allele_frequencies([samples[other][deep] for other in others], len(deep))
+            sources = [profiles[other].likelihoods[deep] for other in others]
+            contaminations[number] = _refined_contamination(samples[number][deep], their_frequencies, sources, rough)
+    return evidence, contaminations
 
 
 def compare(profiles: Sequence[Profile]) -> Evidence:
-    """For every two of them."""
-    everyone, totals = Profile(*map(np.array, zip(*profiles, strict=True))), np.zeros((3, len(profiles), len(profiles)))
-    for number, own in enumerate(profiles):
-        sites = np.flatnonzero(own.has_alt)
-        ours, theirs = own.likelihoods[sites], everyone.likelihoods[:, sites]
-        agreeing, differing = (np.einsum("nsg,sg->ns", theirs, ours @ prior) for prior in (_AGREEING, _DIFFERING))
-        one, two = ((1 - d) * agreeing + d * differing for d in (_DIFFERING_IF_SAME, _DIFFERING_IF_SIBLINGS))
-        # A site at which both have ALT comes up again in the other's turn.
+    """Return the evidence on every pair of these profiles."""
+    everyone = Profile(*map(np.array, zip(*profiles, strict=True)))
+    totals = np.zeros((len(Evidence._fields), len(profiles), len(profiles)))
+    for number, profile in enumerate(profiles):
+        sites = np.flatnonzero(profile.has_alt)
+        ours = profile.likelihoods[sites]
+        theirs = everyone.likelihoods[:, sites]
+        # The axes are the other sample (n), the site (s) and the other sample's genotype (g).
+        agreeing = np.einsum("nsg,sg->ns", theirs, ours @ _AGREEING)
+        differing = np.einsum("nsg,sg->ns", theirs, ours @ _DIFFERING)
+        if_same = (1 - _DIFFERING_IF_SAME) * agreeing + _DIFFERING_IF_SAME * differing
+        if_siblings = (1 - _DIFFERING_IF_SIBLINGS) * agreeing + _DIFFERING_IF_SIBLINGS * differing
+        # A site at which both have ALT counts half, because it comes up again in the other's turn.
         weights = everyone.is_covered[:, sites] / (1 + everyone.has_alt[:, sites])
-        totals[:, number] = [
-            (weights * each).sum(axis=1) for each in (1, differing > 3 * agreeing, np.log10(one / two))
-        ]
+        site_counts = weights.sum(axis=1)
+        differing_counts = (weights * (differing > _ODDS_OF_DIFFERING * agreeing)).sum(axis=1)
+        lods = (weights * np.log10(if_same / if_siblings)).sum(axis=1)
+        totals[:, number] = [site_counts, differing_counts, lods]
     return Evidence(*(totals + totals.transpose(0, 2, 1)))
 
 
 def against_genotypes(counts: Ints, alts: Ints, contamination: float) -> str:
-    """The verdict on a sample and an individual with these numbers of ALT alleles."""
-    given = Profile(np.where(alts[:, None] == np.arange(3), 1, _ERROR).astype(np.float32), alts >= 0, alts > 0)
-    pair = compare([Profile.of_reads(counts, np.full(len(alts), 0.5), contamination), given])
-    return verdict_of(pair.sites[0, 1], pair.lod[0, 1])
+    """Return the verdict on a sample and an individual with these numbers of ALT alleles. Negative means unknown."""
+    likelihoods = np.where(alts[:, None] == np.arange(3), 1, _ERROR).astype(np.float32)
+    individual = Profile(likelihoods, is_covered=alts >= 0, has_alt=alts > 0)
+    sample = Profile.of_reads(counts, np.full(len(alts), 0.5), contamination)
+    evidence = compare([sample, individual])
+    return verdict_of(evidence.sites[0, 1], evidence.lod[0, 1])
 
 
 def verdict_of(sites: float, lod: float) -> str:
-    return UNDECIDED if sites < MIN_SITES or abs(lod) < CLEAR_LOD else SAME if lod > 0 else DIFFERENT
+    """Return SAME, DIFFERENT or UNDECIDED for the evidence on one pair of samples."""
+    if sites < MIN_SITES or abs(lod) < CLEAR_LOD:
+        return UNDECIDED
+    return SAME if lod > 0 else DIFFERENT
 
 
 def misfits(individuals: Sequence[str], verdicts: Sequence[Sequence[str]]) -> dict[int, tuple[list[int], list[int]]]:
-    """The samples that their individual's others do not bear out, or that are another's too.
+    """Return the samples that their individual's other samples do not confirm, or that match another individual.
 
-    Each comes with the samples that should be the same and are not, and those that should not and are.
+    Each comes with two lists: the samples that should be the same and are not, and those that should not be and are.
     """
-    labels, table = np.array(individuals), np.array(verdicts).reshape(len(individuals), len(individuals))
-    both_named = np.outer(labels != "", labels != "") & ~np.eye(len(labels), dtype=bool)
-    is_own = both_named & (labels[:, None] == labels)
-    friends, strangers = (is_own & (table == SAME)).sum(axis=1), is_own & (table == DIFFERENT)
-    is_borne_out = (friends > 0) & (friends >= strangers.sum(axis=1))
-    doubles = both_named & ~is_own & (table == SAME) & ~np.outer(is_borne_out, ~is_borne_out)
-    strangers &= ~is_borne_out[:, None]
-    suspects = np.flatnonzero((strangers | doubles).any(axis=1)).tolist()
-    return {n: (np.flatnonzero(strangers[n]).tolist(), np.flatnonzero(doubles[n]).tolist()) for n in suspects}
+    labels = np.array(individuals)
+    table = np.array(verdicts).reshape(len(individuals), len(individuals))
+    are_both_labelled = np.outer(labels != "", labels != "") & ~np.eye(len(labels), dtype=bool)
+    have_same_label = are_both_labelled & (labels[:, None] == labels)
+
+    match_counts = (have_same_label & (table == SAME)).sum(axis=1)
+    wrongly_different = have_same_label & (table == DIFFERENT)
+    is_confirmed = (match_counts > 0) & (match_counts >= wrongly_different.sum(axis=1))
+
+    # A confirmed sample is not blamed for matching an unconfirmed one, nor for differing from any.
+    is_excused = np.outer(is_confirmed, ~is_confirmed)
+    wrongly_same = are_both_labelled & ~have_same_label & (table == SAME) & ~is_excused
+    wrongly_different &= ~is_confirmed[:, None]
+
+    suspects = np.flatnonzero((wrongly_different | wrongly_same).any(axis=1)).tolist()
+    return {
+        sample: (np.flatnonzero(wrongly_different[sample]).tolist(), np.flatnonzero(wrongly_same[sample]).tolist())
+        for sample in suspects
+    }
 
 
-def _allele_frequencies(samples: Sequence[Ints], sites: int) -> Floats:
-    """As if one more sample were heterozygous everywhere."""
-    alts, covered = np.full(sites, 0.5), np.ones(sites)
+def _allele_frequencies(samples: Sequence[Ints], site_count: int) -> Floats:
+    """Return each site's frequency of ALT among the samples, as if one more sample were heterozygous everywhere."""
+    alt_shares = np.full(site_count, 0.5)
+    covering_samples = np.ones(site_count)
     for counts in samples:
         depths = counts.sum(axis=1)
-        alts, covered = alts + counts[:, 1] / np.maximum(depths, 1), covered + (depths > 0)
-    return np.asarray(alts / covered)
+        alt_shares = alt_shares + counts[:, 1] / np.maximum(depths, 1)
+        covering_samples = covering_samples + (depths > 0)
+    return np.asarray(alt_shares / covering_samples)
 
 
 def _genotype_shares(frequencies: Floats) -> Floats:
+    """Return the Hardy-Weinberg shares of the genotypes, with a column for each number of ALT alleles."""
     return np.column_stack([(1 - frequencies) ** 2, 2 * frequencies * (1 - frequencies), frequencies**2])
 
 
 def _deep_sites(counts: Ints) -> Ints:
-    deep = np.flatnonzero(counts.sum(axis=1) >= _DEEP_ENOUGH)
-    return deep[:: len(deep) // _MAX_FOR_CONTAMINATION + 1]
+    """Return the indices of the sites that are deep enough to show contamination, thinned evenly if they are many."""
+    deep = np.flatnonzero(counts.sum(axis=1) >= _MIN_DEPTH_FOR_CONTAMINATION)
+    step = len(deep) // _MAX_SITES_FOR_CONTAMINATION + 1
+    return deep[::step]
 
 
 def _rough_contamination(counts: Ints, frequencies: Floats) -> float | None:
-    """The likeliest share of fragments from another individual of this population."""
-    counts, frequencies = counts[deep := _deep_sites(counts)], frequencies[deep]
-    if (counts.min(axis=1) < 0.3 * counts.sum(axis=1)).sum() < MIN_SITES:
+    """Return the likeliest share of fragments from another individual of this population."""
+    deep = _deep_sites(counts)
+    counts = counts[deep]
+    frequencies = frequencies[deep]
+    looks_homozygous = counts.min(axis=1) < _MAX_MINOR_SHARE * counts.sum(axis=1)
+    if looks_homozygous.sum() < MIN_SITES:
         return None
-    sites, priors = _Sites(counts), _genotype_shares(frequencies)
-    return float(max(_CONTAMINATIONS, key=lambda share: np.log((sites.of(priors, share) * priors).sum(axis=1)).sum()))
+    likelihoods = _Likelihoods(counts)
+    priors = _genotype_shares(frequencies)
+
+    def log_likelihood(contamination: float) -> float:
+        by_site = (likelihoods.by_genotype(priors, contamination) * priors).sum(axis=1)
+        return float(np.log(by_site).sum())
+
+    return float(max(_CONTAMINATIONS, key=log_likelihood))
 
 
 def _refined_contamination(
     counts: Ints, frequencies: Floats, others: Sequence[NDArray[np.float32]], rough: float
 ) -> float:
-    """From the likeliest source, among `others`' likelihoods and the population, and with the imbalance fitted too."""
-    sites, priors = _Sites(counts), _genotype_shares(frequencies)
-    heterozygous = priors[:, 1:2] * sites.at(_HET_SHARES)
+    """Return the likeliest share of fragments from the likeliest source, with the allelic imbalance fitted too.
 
-    def fit(source: Floats, share: float, rounds: int) -> float:
-        homozygous, weights = (sites.of(source, share) * priors)[:, ::2].sum(axis=1), _HET_WEIGHTS
+    The source is either the population or one of the other samples, whose genotype likelihoods are `others`.
+    """
+    likelihoods = _Likelihoods(counts)
+    priors = _genotype_shares(frequencies)
+    heterozygous = priors[:, 1:2] * likelihoods.by_alt_share(_HET_SHARES)
+
+    def log_likelihood(source: Floats, contamination: float, rounds: int) -> float:
+        homozygous = (likelihoods.by_genotype(source, contamination) * priors)[:, ::2].sum(axis=1)
+        # Expectation-maximisation fits the weights of the heterozygous shares, which are kept symmetric.
+        weights = _HET_WEIGHTS
         for _ in range(rounds):
-            weights = weights * (1 / (homozygous + heterozygous @ weights) @ heterozygous)
+            weights = weights * ((1 / (homozygous + heterozygous @ weights)) @ heterozygous)
             weights = (weights + weights[::-1]) / (2 * weights.sum())
         return float(np.log(homozygous + heterozygous @ weights).sum())
 
-    sources = [priors, *(own * priors / (own * priors).sum(axis=1, keepdims=True) for own in others)]
-    likeliest = max(sources, key=lambda source: max(fit(source, rough * factor, 0) for factor in (0.5, 0.7, 1)))
-    return float(max(_CONTAMINATIONS, key=lambda share: fit(likeliest, share, _ROUNDS)))
+    def score_of_source(source: Floats) -> float:
+        return max(log_likelihood(source, rough * factor, rounds=0) for factor in (0.5, 0.7, 1))
+
+    posteriors = (other * priors / (other * priors).sum(axis=1, keepdims=True) for other in others)
+    sources = [priors, *posteriors]
+    likeliest = max(sources, key=score_of_source)
+    return float(max(_CONTAMINATIONS, key=lambda share: log_likelihood(likeliest, share, _FITTING_ROUNDS)))
 
 
-class _Sites:
-    """One sample's likelihoods, relative to each site's own share of ALT, so that none underflows."""
+class _Likelihoods:
+    """One sample's likelihoods. They are relative to that of each site's observed share of ALT, so none underflows."""
 
     def __init__(self, counts: Ints) -> None:
         depths = counts.sum(axis=1, keepdims=True)
-        self._counts = counts * (_DEEPEST / np.maximum(depths, _DEEPEST))
-        self._best = (self._counts * np.log(np.maximum(counts, 1) / np.maximum(depths, 1))).sum(axis=1, keepdims=True)
-        self._heterozygous = self.at(_HET_SHARES) @ _HET_WEIGHTS
+        self._counts = counts * (_MAX_DEPTH / np.maximum(depths, _MAX_DEPTH))
+        self._max_log_likelihoods = (self._counts * np.log(np.maximum(counts, 1) / np.maximum(depths, 1))).sum(
+            axis=1, keepdims=True
+        )
+        self._heterozygous = self.by_alt_share(_HET_SHARES) @ _HET_WEIGHTS
 
-    def at(self, shares: Floats) -> Floats:
-        """A column for each of these shares of ALT."""
-        chances: Floats = np.exp(self._counts @ np.log([1 - shares, shares]) - self._best)
-        return np.maximum(chances, 1e-6)  # Any site may be an artefact.
+    def by_alt_share(self, shares: Floats) -> Floats:
+        """Return a row for each site, with a column for each of these shares of ALT."""
+        likelihoods: Floats = np.exp(self._counts @ np.log([1 - shares, shares]) - self._max_log_likelihoods)
+        return np.maximum(likelihoods, _MIN_LIKELIHOOD)
 
-    def of(self, source: Floats, contamination: float) -> Floats:
-        """A column for each genotype. `source` has the chances of the contaminating individual's."""
-        foreign = _ERROR + contamination * np.array([0, 0.5, 1])
-        hom_ref, hom_alt = ((self.at(shares) * source).sum(axis=1) for shares in (foreign, 1 - foreign[::-1]))
+    def by_genotype(self, source: Floats, contamination: float) -> Floats:
+        """Return a row for each site, with a column for each genotype.
+
+        `source` has the probabilities of the contaminating individual's genotypes.
+        """
+        # The share of the allele that a homozygote lacks depends on whether the source has 0, 1 or 2 copies of it.
+        foreign_shares = _ERROR + contamination * np.array([0, 0.5, 1])
+        hom_ref = (self.by_alt_share(foreign_shares) * source).sum(axis=1)
+        hom_alt = (self.by_alt_share(1 - foreign_shares[::-1]) * source).sum(axis=1)
         return np.column_stack([hom_ref, self._heterozygous, hom_alt])

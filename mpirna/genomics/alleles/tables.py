@@ -23,42 +23,71 @@ GENE_COLUMNS = (
 
 
 class Expression:
+    """One sample's allele-specific expression, at the SNPs that its reads cover."""
+
     def __init__(self, snps: Genotypes, counts: Ints, genome: Genome) -> None:
-        """`counts` has a row for each SNP, and a column for each kind."""
+        """Keep the covered SNPs and fit the dispersion. `counts` has a row for each SNP and a column for each kind."""
         is_seen = counts.sum(axis=1) > 0
-        self._snps, self._counts, self._genome = snps.take(is_seen), counts[is_seen], genome
+        self._snps = snps.take(is_seen)
+        self._counts = counts[is_seen]
+        self._genome = genome
         self.dispersion = imbalance.dispersion_of(self._counts[:, REF], self._counts[:, ALT])
 
     def site_rows(self) -> Iterator[tuple[object, ...]]:
+        """Yield a row of SITE_COLUMNS for each SNP."""
         counts = self._counts.T
-        totals, p_values = counts[REF] + counts[ALT], imbalance.site_p_values(counts[REF], counts[ALT], self.dispersion)
-        columns = [*counts[[REF, ALT]], totals, *counts[[LOW_MAPQ, LOW_QUALITY]], counts[:REF_ONCE].sum(axis=0)]
-        columns += [*counts[[OTHER, IMPROPER]], p_values, imbalance.false_discovery_rates(p_values, totals)]
-        for snp, *figures in zip(self._snps.described(self._genome), *(own.tolist() for own in columns), strict=True):
+        totals = counts[REF] + counts[ALT]
+        p_values = imbalance.site_p_values(counts[REF], counts[ALT], self.dispersion)
+        raw_depths = counts[:REF_ONCE].sum(axis=0)
+        rates = imbalance.false_discovery_rates(p_values, totals)
+        columns = [
+            counts[REF],
+            counts[ALT],
+            totals,
+            counts[LOW_MAPQ],
+            counts[LOW_QUALITY],
+            raw_depths,
+            counts[OTHER],
+            counts[IMPROPER],
+            p_values,
+            rates,
+        ]
+        descriptions = self._snps.described(self._genome)
+        for snp, *figures in zip(descriptions, *(column.tolist() for column in columns), strict=True):
             yield *snp, *figures
 
     def gene_rows(self, genes: Genes) -> Iterator[tuple[object, ...]]:
-        """From the sites in each gene's exons. Haplotypes have counts of their own only if one phase joins them all."""
-        snps, (owners, places) = self._snps, genes.with_exons_at(self._snps.sites, self._genome)
-        numbers, owners = np.unique(owners, return_inverse=True)
-        once, genotypes = self._counts[places][:, [REF_ONCE, ALT_ONCE]], snps.genotypes[places]
-        once = np.where((genotypes == ALT_FIRST)[:, None], once[:, ::-1], once)
-        blocks = Classes.of(owners, np.where(genotypes == UNPHASED, -1 - places, snps.phase_sets[places]))
-        first, second, of_block = blocks.sums(once[:, 0]), blocks.sums(once[:, 1]), owners[blocks.members]
-        shares, p_values = imbalance.gene_tests(of_block, first, second, self.dispersion)
-        first, second = (np.bincount(of_block, own).astype(np.int64) for own in (first, second))
-        rates, is_phased = imbalance.false_discovery_rates(p_values, first + second), np.bincount(of_block) == 1
-        is_phased &= np.bincount(owners, genotypes == UNPHASED) == 0
-        haplotypes = (np.where(is_phased, own.astype(object), "") for own in (first, second))
-        columns = (
-            numbers,
-            np.bincount(owners),
-            np.bincount(of_block),
-            *haplotypes,
-            first + second,
-            shares,
-            p_values,
-            rates,
-        )
-        for number, *figures in zip(*(own[first + second > 0].tolist() for own in columns), strict=True):
+        """Yield a row of GENE_COLUMNS for each gene that has fragments at the sites in its exons.
+
+        The two haplotypes' counts are given only if one phase joins all of the gene's sites.
+        """
+        snps = self._snps
+        gene_of_site, site_indices = genes.with_exons_at(snps.sites, self._genome)
+        # The genes that have sites are numbered again from zero.
+        gene_numbers, gene_of_site = np.unique(gene_of_site, return_inverse=True)
+
+        # The two columns of fragments are swapped where needed, from REF and ALT to first and second haplotype.
+        fragments = self._counts[site_indices][:, [REF_ONCE, ALT_ONCE]]
+        genotypes = snps.genotypes[site_indices]
+        fragments = np.where((genotypes == ALT_FIRST)[:, None], fragments[:, ::-1], fragments)
+
+        # A block is a gene's sites in one phase set. Each unphased site is a block by itself.
+        is_unphased = genotypes == UNPHASED
+        blocks = Classes.of(gene_of_site, np.where(is_unphased, -1 - site_indices, snps.phase_sets[site_indices]))
+        first_of_block = blocks.sums(fragments[:, 0])
+        second_of_block = blocks.sums(fragments[:, 1])
+        gene_of_block = gene_of_site[blocks.members]
+        shares, p_values = imbalance.gene_tests(gene_of_block, first_of_block, second_of_block, self.dispersion)
+
+        # From here on, every array has an entry per gene.
+        first = np.bincount(gene_of_block, first_of_block).astype(np.int64)
+        second = np.bincount(gene_of_block, second_of_block).astype(np.int64)
+        totals = first + second
+        rates = imbalance.false_discovery_rates(p_values, totals)
+        site_counts = np.bincount(gene_of_site)
+        block_counts = np.bincount(gene_of_block)
+        is_phased = (block_counts == 1) & (np.bincount(gene_of_site, is_unphased) == 0)
+        haplotypes = (np.where(is_phased, counts.astype(object), "") for counts in (first, second))
+        columns = (gene_numbers, site_counts, block_counts, *haplotypes, totals, shares, p_values, rates)
+        for number, *figures in zip(*(column[totals > 0].tolist() for column in columns), strict=True):
             yield genes.ids[number], genes.names[number], *figures

@@ -17,7 +17,10 @@ _DEPTH = re.compile(r"(?:^|;)DP=(\d+)")
 
 @dataclass
 class Calls:
-    """All but `count` are of the calls that pass. SNPs and indels count by alternative allele."""
+    """Statistics of a set of calls, which can be added up.
+
+    All but `count` describe only the calls that pass. SNPs and indels are counted by alternative allele.
+    """
 
     count: int = 0
     passing: int = 0
@@ -28,19 +31,24 @@ class Calls:
     depths: list[int] = field(default_factory=lambda: [0] * len(DEPTH_EDGES))
 
     def add(self, record: bytes) -> None:
-        _, _, _, old, alternatives, quality, filters, info, *_ = record.decode().split("\t", 8)
+        """Count one VCF record."""
+        _, _, _, ref, alts, quality, filters, info, *_ = record.decode().split("\t", 8)
         self.count += 1
         if filters != "PASS":
             return
         self.passing += 1
-        for new in filter(str.isalpha, alternatives.split(",")):
+        for alt in filter(str.isalpha, alts.split(",")):
+            if len(alt) != len(ref):
+                self.indels += 1
             # Beside a deletion in one record, a SNP's alleles have the deletion's length.
-            if len(new) == len(old) and new[1:] == old[1:] and (kind := f"{old[0]}>{new[0]}") in self.substitutions:
-                self.substitutions[kind] += 1
-            self.indels += len(new) != len(old)
+            elif alt[1:] == ref[1:]:
+                substitution = f"{ref[0]}>{alt[0]}"
+                if substitution in self.substitutions:
+                    self.substitutions[substitution] += 1
         if quality != ".":
             self.qualities[bisect_right(QUALITY_EDGES, float(quality)) - 1] += 1
-        if depth := _DEPTH.search(info):
+        depth = _DEPTH.search(info)
+        if depth:
             self.depths[bisect_right(DEPTH_EDGES, int(depth[1])) - 1] += 1
 
     def __add__(self, other: Self) -> "Calls":
@@ -60,15 +68,18 @@ class Calls:
 
     @property
     def ti_tv(self) -> float | None:
+        """The ratio of transitions to transversions, or None if there is no transversion."""
         transitions = sum(self.substitutions[kind] for kind in _TRANSITIONS)
-        return transitions / (self.snps - transitions) if self.snps > transitions else None
+        transversions = self.snps - transitions
+        return transitions / transversions if transversions > 0 else None
 
     def facts(self) -> dict[str, object]:
-        """By the names that qc.csv and a checkpoint know them by."""
-        own = {"calls": self.count, "passing_calls": self.passing, "snps": self.snps, "ti_tv": self.ti_tv}
-        return own | {name: value for name, value in vars(self).items() if name not in ("count", "passing")}
+        """Return the statistics under the names that they have in qc.csv and in a checkpoint."""
+        totals = {"calls": self.count, "passing_calls": self.passing, "snps": self.snps, "ti_tv": self.ti_tv}
+        return totals | {name: value for name, value in vars(self).items() if name not in ("count", "passing")}
 
     @classmethod
     def from_facts(cls, facts: Mapping[str, Any]) -> Self:
-        others = {own.name: facts[own.name] for own in fields(cls) if own.name in facts}
+        """Make the statistics again from what `facts` returned."""
+        others = {member.name: facts[member.name] for member in fields(cls) if member.name in facts}
         return cls(facts.get("calls", 0), facts.get("passing_calls", 0), **others)

@@ -16,8 +16,11 @@ MIN_READS = 2
 LOWEST_SNP_SHARE = 0.05
 """Each reference read halves a heterozygote's odds, so one Q45 base outweighs 16 of them at the most."""
 LOWEST_INDEL_SHARE = 0.02
-"""Lower, because reads that end near an indel are aligned without it and count as reference here."""
+"""It is lower, because reads that end near an indel are aligned without it and count as reference here."""
 INDEL_REACH = 20
+"""Another read's difference from the reference supports an indel if it lies within this many bases."""
+_ALLELE_BITS = 8
+_ALLELE_MASK = (1 << _ALLELE_BITS) - 1
 
 
 def candidate_windows(pieces: Records, extents: Extents, genome: Genome) -> Ints:
@@ -33,20 +36,28 @@ def candidate_windows(pieces: Records, extents: Extents, genome: Genome) -> Ints
     candidates = _candidate_sites(reads, sites, alleles, activity)
     active = np.concatenate([candidates, activity.active_sites()])
     runs = intervals.merged(active - REACH, active + REACH + 1)
-    windows: Ints = runs[intervals.overlapping(runs[:, 0], runs[:, 1], intervals.merged(candidates, candidates + 1))]
+    has_candidate = intervals.overlapping(runs[:, 0], runs[:, 1], intervals.merged(candidates, candidates + 1))
+    windows: Ints = runs[has_candidate]
     return windows
 
 
 def _candidate_sites(reads: Ints, sites: Ints, alleles: Ints, activity: Activity) -> Ints:
-    keys, support = np.unique(sites << 8 | alleles, return_counts=True)
-    lowest_share = np.where(keys & 255 == _evidence.INDEL, LOWEST_INDEL_SHARE, LOWEST_SNP_SHARE)
-    frequent = support >= lowest_share * activity.depth_at(keys >> 8)
-    shared = keys[frequent & (support >= MIN_READS)] >> 8
+    """Return the sites at which an allele has enough support to be assembled.
+
+    The first three arguments have an entry for each difference of a read from the reference.
+    """
+    keys, support = np.unique((sites << _ALLELE_BITS) | alleles, return_counts=True)
+    is_indel = keys & _ALLELE_MASK == _evidence.INDEL
+    min_shares = np.where(is_indel, LOWEST_INDEL_SHARE, LOWEST_SNP_SHARE)
+    is_frequent = support >= min_shares * activity.depth_at(keys >> _ALLELE_BITS)
+    supported_sites = keys[is_frequent & (support >= MIN_READS)] >> _ALLELE_BITS
 
     # An indel that one read shows may be in another too, aligned there as mismatches.
     order = np.argsort(sites, kind="stable")
-    sorted_sites, changes_of_read = sites[order], np.cumsum(np.diff(reads[order], prepend=0) != 0)
-    lone = keys[frequent & (keys & 255 == _evidence.INDEL)] >> 8
-    first = np.searchsorted(sorted_sites, lone - INDEL_REACH)
-    last = np.searchsorted(sorted_sites, lone + INDEL_REACH, side="right") - 1
-    return np.concatenate([shared, lone[changes_of_read[last] > changes_of_read[first]]])
+    sorted_sites = sites[order]
+    changes_of_read = np.cumsum(np.diff(reads[order], prepend=0) != 0)
+    indel_sites = keys[is_frequent & is_indel] >> _ALLELE_BITS
+    first_nearby = np.searchsorted(sorted_sites, indel_sites - INDEL_REACH)
+    last_nearby = np.searchsorted(sorted_sites, indel_sites + INDEL_REACH, side="right") - 1
+    has_another_read = changes_of_read[last_nearby] > changes_of_read[first_nearby]
+    return np.concatenate([supported_sites, indel_sites[has_another_read]])

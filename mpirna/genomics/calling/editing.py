@@ -12,38 +12,64 @@ from mpirna.genomics.calling.record import Call
 from mpirna.genomics.gene_map import MINUS, PLUS, GeneMap
 
 CLUSTER_BASES = 200
-_DEEP = 10
-_DEEP_FOR_HALF = 20
+"""A candidate is clustered if another with the same change lies within this many bases."""
+_MIN_DEPTH = 10
+_MIN_DEPTH_FOR_NOVEL_HETEROZYGOTE = 20
+_MIN_HOMOZYGOUS_SHARE = 0.97
+_HETEROZYGOUS_TOLERANCE = 0.1
+"""How far from a half the share of ALT may be in a true heterozygote."""
 _CHANGES = {(b"A", b"G"): (PLUS, MINUS), (b"T", b"C"): (MINUS, PLUS)}
-"""With the strand on which each is A>G, and the other."""
+"""For each REF and ALT, the strand on which the change is A>G, and the opposite strand."""
 
 
 def look_edited(records: Sequence[bytes], genome: Genome, genes: GeneMap, known: KnownSites | None) -> Mask:
-    """The records are in order."""
-    changes, verdicts = [tuple(record.split(b"\t", 5)[3:5]) for record in records], np.zeros(len(records), np.bool_)
-    for change, (own, other) in _CHANGES.items():
-        places = np.array([place for place, found in enumerate(changes) if found == change], np.int64)
-        sites = np.array([site_of(records[place], genome) for place in places.tolist()], np.int64)
-        could_be = genes.flags_at(sites) & (own | other) != other
+    """Tell which of these VCF records look like editing. They must be sorted by position."""
+    changes = [tuple(record.split(b"\t", 5)[3:5]) for record in records]
+    verdicts = np.zeros(len(records), np.bool_)
+    for change, (edited_strand, opposite_strand) in _CHANGES.items():
+        indices = np.array([index for index, found in enumerate(changes) if found == change], np.int64)
+        sites = np.array([site_of(records[index], genome) for index in indices.tolist()], np.int64)
+        # A site is ruled out if only the opposite strand is transcribed there, or if it is a known variant.
+        is_candidate = genes.flags_at(sites) & (edited_strand | opposite_strand) != opposite_strand
         if known:
-            could_be &= ~known.cover(sites)
-        places, sites = places[could_be], sites[could_be]
-        neighbours = np.searchsorted(sites, sites + CLUSTER_BASES, "right") - np.searchsorted(
-            sites, sites - CLUSTER_BASES
-        )
-        for place, is_clustered in zip(places.tolist(), (neighbours > 1).tolist(), strict=True):
-            verdicts[place] = _is_edited(Call(records[place]), is_clustered, is_new=bool(known))
+            is_candidate &= ~known.cover(sites)
+        indices = indices[is_candidate]
+        sites = sites[is_candidate]
+
+        cluster_starts = np.searchsorted(sites, sites - CLUSTER_BASES)
+        cluster_stops = np.searchsorted(sites, sites + CLUSTER_BASES, "right")
+        are_clustered = cluster_stops - cluster_starts > 1
+        for index, is_clustered in zip(indices.tolist(), are_clustered.tolist(), strict=True):
+            verdicts[index] = _is_edited(Call(records[index]), is_clustered, is_novel=bool(known))
     return verdicts
 
 
-def _is_edited(call: Call, is_clustered: bool, is_new: bool) -> bool:
-    """Half of the deep samples decide. Shallow calls tell nothing, but few true variants are unknown."""
-    depths = [own.depths for own in call.genotypes() if own.has_alt and sum(own.depths) >= _DEEP]
-    shares = [(own[1] / sum(own), sum(own)) for own in depths]
-    if not shares:
-        return is_clustered or is_new
-    whole = sum(share >= 0.97 for share, _ in shares)
-    least = _DEEP_FOR_HALF if is_new else _DEEP
+def _is_edited(call: Call, is_clustered: bool, is_novel: bool) -> bool:
+    """Tell whether a candidate is editing, which it is unless half of its deep samples look like a true variant.
+
+    `is_novel` says that known sites were given, and that the call is not among them.
+    """
+    allele_depths = [
+        genotype.depths for genotype in call.genotypes() if genotype.has_alt and sum(genotype.depths) >= _MIN_DEPTH
+    ]
+    if not allele_depths:
+        # The shares of shallow calls tell nothing, but few true variants are unknown.
+        return is_clustered or is_novel
+    genomic_samples = 0
+    for depths in allele_depths:
+        depth = sum(depths)
+        alt_share = depths[1] / depth
+        if alt_share >= _MIN_HOMOZYGOUS_SHARE:
+            genomic_samples += 1
+        if not is_clustered and _looks_heterozygous(alt_share, depth, is_novel):
+            genomic_samples += 1
+    return 2 * genomic_samples < len(allele_depths)
+
+
+def _looks_heterozygous(alt_share: float, depth: int, is_novel: bool) -> bool:
+    """Tell whether the share of ALT is near enough to a half, at a depth where that means something."""
+    if is_novel:
+        return depth >= _MIN_DEPTH_FOR_NOVEL_HETEROZYGOTE and abs(alt_share - 0.5) <= _HETEROZYGOUS_TOLERANCE
     # Without known sites most candidates are true variants, so chance gets two more standard deviations.
-    half = sum(depth >= least and abs(share - 0.5) <= (0.1 if is_new else 0.1 + depth**-0.5) for share, depth in shares)
-    return 2 * (whole + half * (not is_clustered)) < len(shares)
+    tolerance: float = _HETEROZYGOUS_TOLERANCE + depth**-0.5
+    return depth >= _MIN_DEPTH and abs(alt_share - 0.5) <= tolerance

@@ -14,19 +14,46 @@ _GRAVEST_FIRST = (
     "3_prime_utr non_coding intron"
 )
 _RANKS = {effect: rank for rank, effect in enumerate(_GRAVEST_FIRST.split())}
+_CONSEQUENCE_FIELDS = 6
+"""The fields of a BCSQ entry that are read: effect, gene, transcript, biotype, strand and protein change."""
 
 
 def table_row(sample: str, record: bytes) -> list[str | int]:
-    """With the gravest consequence. The genotype is in bases, since a spreadsheet would make a date of 1/1."""
+    """Return the row of COLUMNS for a record with one sample. It describes the gravest consequence."""
     call = Call(record)
-    (genotype,), alleles = call.genotypes(), [call.ref, *call.alts]
-    entries = ([*map(unquote, entry.split("|")), *[""] * 5] for entry in call.info.get("BCSQ", "").split(","))
-    worst, *others = sorted(entries, key=lambda own: min(_RANKS.get(name, len(_RANKS)) for name in own[0].split("&")))
-    effect, gene, transcript, _, _, change = worst[:6]
-    also = dict.fromkeys(f"{own[1]}: {own[0]}" for own in others if own[:2] != worst[:2])
-    bases = "/".join(alleles[n] for n in genotype.alleles)
-    zygosity = "heterozygous" if genotype.is_heterozygous else "homozygous" if genotype.alleles else ""
-    depths = genotype.depth, sum(genotype.depths[:1]), sum(genotype.depths[1:])
+    (genotype,) = call.genotypes()
+    alleles = [call.ref, *call.alts]
+
+    consequences = map(_fields_of, call.info.get("BCSQ", "").split(","))
+    gravest, *others = sorted(consequences, key=_rank_of)
+    effect, gene, transcript, _, _, protein_change = gravest[:_CONSEQUENCE_FIELDS]
+    # Each other pair of gene and effect is listed once.
+    other_effects = dict.fromkeys(f"{other[1]}: {other[0]}" for other in others if other[:2] != gravest[:2])
+
+    # The genotype is given in bases, since a spreadsheet would make a date of 1/1.
+    bases = "/".join(alleles[number] for number in genotype.alleles)
+    if genotype.is_heterozygous:
+        zygosity = "heterozygous"
+    elif genotype.alleles:
+        zygosity = "homozygous"
+    else:
+        zygosity = ""
+    ref_depth = sum(genotype.depths[:1])
+    alt_depth = sum(genotype.depths[1:])
+
     contig, position, name, ref, alt, quality, filters = call.fields[:7]
-    place = sample, contig, position, name, ref, alt, filters, quality
-    return [*place, gene, effect or "intergenic", change, transcript, bases, zygosity, *depths, "; ".join(also)]
+    call_columns = (sample, contig, position, name, ref, alt, filters, quality)
+    effect_columns = (gene, effect or "intergenic", protein_change, transcript)
+    genotype_columns: tuple[str | int, ...] = (bases, zygosity, genotype.depth, ref_depth, alt_depth)
+    return [*call_columns, *effect_columns, *genotype_columns, "; ".join(other_effects)]
+
+
+def _fields_of(consequence: str) -> list[str]:
+    """Return the fields of one BCSQ entry, padded with empty ones because an entry may stop after the first."""
+    fields = [unquote(field) for field in consequence.split("|")]
+    return fields + [""] * (_CONSEQUENCE_FIELDS - 1)
+
+
+def _rank_of(consequence: list[str]) -> int:
+    """Return the rank of the gravest effect in a BCSQ entry. An unknown effect ranks last."""
+    return min(_RANKS.get(effect, len(_RANKS)) for effect in consequence[0].split("&"))

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 
 class Genotype(NamedTuple):
+    """One sample's genotype in a call."""
+
     alleles: list[int]
-    """Empty unless all are called."""
+    """The numbers of its alleles. The list is empty unless all are called."""
     depth: int
     quality: int
     depths: list[int]
-    """Of each allele."""
+    """The depth of each allele of the call."""
 
     @property
     def has_alt(self) -> bool:
@@ -22,9 +24,12 @@ class Genotype(NamedTuple):
 
 
 class Call:
+    """One VCF record, split into its columns."""
+
     def __init__(self, record: bytes) -> None:
         self.fields = record.decode().rstrip("\n").split("\t")
-        self.ref, self.alts = self.fields[3], self.fields[4].split(",")
+        self.ref = self.fields[3]
+        self.alts = self.fields[4].split(",")
 
     @property
     def passes(self) -> bool:
@@ -32,24 +37,39 @@ class Call:
 
     @property
     def is_snp(self) -> bool:
-        """Of two alleles."""
+        """Whether it is a biallelic SNP."""
         return len(self.ref) == 1 and self.fields[4] in ("A", "C", "G", "T")
 
     @property
     def info(self) -> dict[str, str]:
-        return dict(entry.partition("=")[::2] for entry in self.fields[7].split(";"))
+        """The INFO column by key. A flag has an empty value."""
+        entries = (entry.partition("=") for entry in self.fields[7].split(";"))
+        return {key: value for key, _, value in entries}
 
     def genotypes(self) -> list[Genotype]:
-        keys, genotypes = self.fields[8].split(":"), []
+        """Return each sample's genotype. A value with a dot in it counts as missing."""
+        keys = self.fields[8].split(":")
+        genotypes = []
         for text in self.fields[9:]:
-            own = {key: value for key, value in zip(keys, text.split(":"), strict=False) if "." not in value}
-            alleles, depths = ([int(n) for n in re.split("[/|,]", own.get(key, "")) if n] for key in ("GT", "AD"))
-            genotypes.append(Genotype(alleles, int(own.get("DP", sum(depths))), int(own.get("GQ", 0)), depths))
+            values = {key: value for key, value in zip(keys, text.split(":"), strict=False) if "." not in value}
+            alleles = _numbers_in(values.get("GT", ""))
+            depths = _numbers_in(values.get("AD", ""))
+            depth = int(values.get("DP", sum(depths)))
+            quality = int(values.get("GQ", 0))
+            genotypes.append(Genotype(alleles, depth, quality, depths))
         return genotypes
 
     def add_filters(self, *names: str) -> None:
+        """Add these names to the FILTER column, where they replace PASS or a dot."""
         if names:
-            self.fields[6] = ";".join(sorted({*names, *self.fields[6].split(";")} - {"PASS", "."}))
+            filters = {*names, *self.fields[6].split(";")} - {"PASS", "."}
+            self.fields[6] = ";".join(sorted(filters))
 
     def record(self) -> bytes:
+        """Return the call as a line of a VCF file."""
         return ("\t".join(self.fields) + "\n").encode()
+
+
+def _numbers_in(value: str) -> list[int]:
+    """Return the numbers in a value of GT or AD."""
+    return [int(number) for number in re.split("[/|,]", value) if number]

@@ -12,25 +12,28 @@ from mpirna.genomics import _evidence, intervals
 from mpirna.genomics.alignments import extents_of
 from mpirna.genomics.calling.candidates import candidate_windows
 
-# HaplotypeCaller's defaults.
+# These are HaplotypeCaller's defaults.
 LOWEST_MAPQ = 20
 READS_PER_START = 50
 LONGEST_ASSEMBLY_REGION = 300
 ASSEMBLY_PADDING = 100
 
 CAP_EVERY_BYTES = 32 << 20
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Selection:
-    """Every mapped read, and the covered intervals: safe whatever HaplotypeCaller's arguments are."""
+    """Selects every mapped read, and the covered intervals. That is safe whatever HaplotypeCaller's arguments are."""
 
     mode = "exact"
 
     def usable(self, records: Records) -> Mask:
+        """Tell which records HaplotypeCaller could use."""
         mapped: Mask = records.heads()["flag"] & UNMAPPED == 0
         return mapped
 
     def collect(self, batches: Iterable[Records]) -> Records:
+        """Return a shard's pieces as one batch, in the order of their ordinals."""
         pieces = Records.join(list(batches))
         return pieces.take(np.argsort(pieces.ordinals, kind="stable"))
 
@@ -52,18 +55,23 @@ class ExactSelection(Selection):
         return usable
 
     def collect(self, batches: Iterable[Records]) -> Records:
-        """Capping as the batches come bounds memory, and keeps the same reads whatever their order."""
-        kept, room = list[Records](), CAP_EVERY_BYTES
+        """Return a shard's pieces as one batch, with at most READS_PER_START for each start.
+
+        Capping as the batches come bounds memory, and keeps the same reads whatever their order.
+        """
+        kept: list[Records] = []
+        bytes_until_cap = CAP_EVERY_BYTES
         for batch in batches:
             kept.append(batch)
-            if (room := room - len(batch.data)) < 0:
+            bytes_until_cap -= len(batch.data)
+            if bytes_until_cap < 0:
                 kept = [_capped_per_start(Records.join(kept))]
-                room = max(CAP_EVERY_BYTES, len(kept[0].data))
+                bytes_until_cap = max(CAP_EVERY_BYTES, len(kept[0].data))
         return _capped_per_start(Records.join(kept))
 
 
 class FastSelection(ExactSelection):
-    """Only windows around candidate sites, with every read that reaches them."""
+    """Selects only the windows around candidate sites, with every read that reaches them."""
 
     mode = "fast"
 
@@ -76,24 +84,29 @@ class FastSelection(ExactSelection):
 
 
 def choose_selection(mode: str, has_extra_arguments: bool) -> Selection:
+    """Return the selection for a calling mode. Extra arguments may change what HaplotypeCaller would drop."""
     if has_extra_arguments:
         return Selection()
     return FastSelection() if mode == "fast" else ExactSelection()
 
 
 def _capped_per_start(pieces: Records) -> Records:
-    """A random sample as HaplotypeCaller takes, but seeded from each read and not from a running generator."""
+    """Return at most READS_PER_START pieces for each start, in the order of their ordinals.
+
+    The sample is random, as HaplotypeCaller's is, but seeded from each read and not from a running generator.
+    """
     heads = pieces.heads()
-    starts = heads["contig"].astype(np.int64) << 32 | heads["position"]
-    salt = starts.astype(np.uint64) << np.uint64(16) | heads["flag"]
-    luck = _mixed(_evidence.name_hashes(pieces.data, pieces.offsets) ^ salt)
-    order = np.lexsort((pieces.ordinals, luck, starts))
-    place_at_start = np.arange(len(order)) - np.searchsorted(starts[order], starts[order])
-    kept = order[place_at_start < READS_PER_START]
+    starts = (heads["contig"].astype(np.int64) << 32) | heads["position"]
+    salt = (starts.astype(np.uint64) << np.uint64(16)) | heads["flag"]
+    hashes = _mixed(_evidence.name_hashes(pieces.data, pieces.offsets) ^ salt)
+    order = np.lexsort((pieces.ordinals, hashes, starts))
+    rank_at_start = np.arange(len(order)) - np.searchsorted(starts[order], starts[order])
+    kept = order[rank_at_start < READS_PER_START]
     return pieces.take(kept[np.argsort(pieces.ordinals[kept], kind="stable")])
 
 
 def _mixed(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Return the hashes with their bits mixed, so that similar values sort far apart."""
     for _ in range(2):
-        hashes = (hashes ^ hashes >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+        hashes = (hashes ^ (hashes >> np.uint64(32))) * _HASH_MULTIPLIER
     return hashes

@@ -18,35 +18,41 @@ HALO = 2000
 """How far past a cut among reads a shard looks, since assembly regions shift near an interval's edge."""
 GAP_MARGIN_BINS = 2
 STRETCH = 1.5
+"""A shard may cost this many times its target, if that lets it end in a gap."""
 COST_UNITS_PER_SHARD = 3
 """A shard costs this many times `shard_cost`. Checkpoints record that limit, and changing it would void them."""
 COST_OF_A_COVERED_BIN = 4
-"""In reads. HaplotypeCaller spends time on every covered position, however shallow."""
+"""The cost is counted in reads. HaplotypeCaller spends time on every covered position, however shallow."""
+_LOCUS_BITS = 12
+"""The deepest locus is sought among windows of 4,096 bases."""
 
 
 class Requested:
     """The sites at which the user wants calls."""
 
     def __init__(self, sites: Ints, has_thousands: bool = False) -> None:
-        """The sites may be from a BED file that `has_thousands` set apart."""
+        """Take merged intervals. `has_thousands` says that they came from a BED file with thousands separators."""
         self.sites = sites
         self.has_thousands = has_thousands
         reach = LONGEST_ASSEMBLY_REGION + ASSEMBLY_PADDING
         self._nearby = intervals.merged(sites[:, 0] - reach, sites[:, 1] + reach)
 
     def can_use(self, pieces: Records, genome: Genome) -> Mask:
+        """Tell which pieces lie near enough to the requested sites to matter to a call there."""
         extents = extents_of(pieces, genome)
         return intervals.overlapping(extents.start, extents.end, self._nearby)
 
     def only_nearby(self, per_bin: NDArray[np.uint32]) -> NDArray[np.uint32]:
+        """Return a copy of these counts, with zero in the bins that are too far from the requested sites to matter."""
         starts = np.flatnonzero(per_bin) << BIN_BITS
         kept = per_bin.copy()
-        kept[starts[~intervals.overlapping(starts, starts + (1 << BIN_BITS), self._nearby)] >> BIN_BITS] = 0
+        is_nearby = intervals.overlapping(starts, starts + (1 << BIN_BITS), self._nearby)
+        kept[starts[~is_nearby] >> BIN_BITS] = 0
         return kept
 
 
 class Shard(NamedTuple):
-    """It reports the calls whose POS is in `owned`, and sees the reads that overlap `seen`."""
+    """A stretch of the genome that reports the calls whose POS is in `owned`, from the reads that overlap `seen`."""
 
     owned: range
     seen: range
@@ -54,16 +60,22 @@ class Shard(NamedTuple):
 
 @dataclass(frozen=True)
 class Shards:
+    """All shards of a sample, which together own the whole genome."""
+
     edges: Ints
+    """The first site of each shard, and the end of the last."""
     halos: Ints
+    """For each edge, how far the shards on either side see past it."""
     costs: list[float]
 
     @classmethod
-    def plan(cls, piece_ends: NDArray[np.uint32], shard_cost: int, fewest_bins: int) -> Self:
+    def plan(cls, piece_ends: NDArray[np.uint32], shard_cost: int, min_bins: int) -> Self:
+        """Cut the genome into shards of similar cost. `piece_ends` counts the starts and ends of pieces in each bin."""
         covered = piece_ends > 0
+        # A piece has two ends, and HaplotypeCaller keeps only READS_PER_START at each site of a bin.
         costs = np.minimum(piece_ends / 2, READS_PER_START << BIN_BITS) + COST_OF_A_COVERED_BIN * covered
         gaps = gap_edges(covered, GAP_MARGIN_BINS)
-        edges = cut_evenly(costs, gaps, shard_cost * COST_UNITS_PER_SHARD, STRETCH, fewest_bins)
+        edges = cut_evenly(costs, gaps, shard_cost * COST_UNITS_PER_SHARD, STRETCH, min_bins)
         halos = np.where(np.isin(edges, gaps), 0, HALO)
         halos[[0, -1]] = 0
         return cls(edges << BIN_BITS, halos, costs_between(costs, edges))
@@ -77,19 +89,25 @@ class Shards:
         return Shard(range(start, end), range(start - left, end + right))
 
     def route(self, pieces: Records, genome: Genome) -> tuple[Records, Ints]:
-        """Each piece once for every shard that sees it, with that shard's number."""
+        """Return each piece once for every shard that sees it, and those shards' numbers."""
         extents = extents_of(pieces, genome)
+        # The halos differ, so the bounds are widened until they rise from shard to shard and can be searched.
         seen_until = np.maximum.accumulate((self.edges + self.halos)[1:])
         seen_from = np.minimum.accumulate((self.edges - self.halos)[-2::-1])[::-1]
-        first = np.searchsorted(seen_until, extents.start, side="right")
-        copies = np.searchsorted(seen_from, extents.end) - first
-        which = np.repeat(np.arange(len(pieces)), copies)
-        return pieces.take(which), first[which] + np.arange(len(which)) - (np.cumsum(copies) - copies)[which]
+        first_shards = np.searchsorted(seen_until, extents.start, side="right")
+        copies = np.searchsorted(seen_from, extents.end) - first_shards
+        indices = np.repeat(np.arange(len(pieces)), copies)
+        shard_numbers = first_shards[indices] + np.arange(len(indices)) - (np.cumsum(copies) - copies)[indices]
+        return pieces.take(indices), shard_numbers
 
 
 def deepest_locus(pieces: Records, genome: Genome) -> str:
-    """As users write it: the few kilobases in which most of them start."""
+    """Return the few kilobases in which most pieces start, as CONTIG:START-END."""
     heads = pieces.heads()
-    windows, counts = np.unique(heads["contig"].astype(np.int64) << 32 | heads["position"] >> 12, return_counts=True)
+    windows, counts = np.unique(
+        (heads["contig"].astype(np.int64) << 32) | (heads["position"] >> _LOCUS_BITS), return_counts=True
+    )
     contig, window = divmod(int(windows[counts.argmax()]), 1 << 32)
-    return f"{genome.names[contig]}:{(window << 12) + 1}-{min(window + 1 << 12, genome.lengths[contig])}"
+    start = (window << _LOCUS_BITS) + 1
+    end = min((window + 1) << _LOCUS_BITS, genome.lengths[contig])
+    return f"{genome.names[contig]}:{start}-{end}"

@@ -1,4 +1,4 @@
-"""`--min-depth` and `--min-gq`."""
+"""Filtering the weak genotypes, which fall short of `--min-depth` or `--min-gq`."""
 
 import re
 from collections import Counter
@@ -6,44 +6,66 @@ from dataclasses import dataclass
 
 from mpirna.genomics.calling.record import Call, Genotype
 
+_INFO_COLUMN = 7
+_FIRST_SAMPLE_COLUMN = 9
+
 
 @dataclass(frozen=True)
 class Minimums:
+    """The lowest DP and GQ of a genotype that is not weak. Zero sets no limit."""
+
     depth: int
     quality: int
 
     def header_lines(self) -> list[str]:
+        """Return the VCF header's line for each filter that is in use."""
         filters = {"LowDepth": ("DP", self.depth), "LowGQ": ("GQ", self.quality)}
         return [
-            f'##FILTER=<ID={name},Description="No sure genotype has ALT, and one has {field} < {least}">'
-            for name, (field, least) in filters.items()
-            if least
+            f'##FILTER=<ID={name},Description="No sure genotype has ALT, and one has {field} < {minimum}">'
+            for name, (field, minimum) in filters.items()
+            if minimum
         ]
 
     def applied(self, record: bytes, blanks: bool) -> bytes:
-        """A call is filtered if all genotypes with ALT are weak. If it `blanks`, weak genotypes become uncalled."""
+        """Return the record, filtered if all its genotypes with ALT are weak.
+
+        With `blanks`, weak genotypes also become uncalled.
+        """
         call = Call(record)
         genotypes = call.genotypes()
         faults = list(map(self._faults, genotypes))
-        if all(of_carriers := [own for own, genotype in zip(faults, genotypes, strict=True) if genotype.has_alt]):
-            call.add_filters(*(name for own in of_carriers for name in own))
+        carrier_faults = [names for names, genotype in zip(faults, genotypes, strict=True) if genotype.has_alt]
+        if all(carrier_faults):
+            call.add_filters(*(name for names in carrier_faults for name in names))
         if blanks and any(faults):
-            for place in (place for place, own in enumerate(faults, 9) if own):
-                alleles, colon, rest = call.fields[place].partition(":")
-                call.fields[place] = re.sub(r"\d+", ".", alleles).replace("|", "/") + colon + rest
-            kept = Counter(
-                n for own, genotype in zip(faults, genotypes, strict=True) if not own for n in genotype.alleles
-            )
-            _count_anew(call, kept)
+            kept_alleles = Counter[int]()
+            for sample, genotype in enumerate(genotypes):
+                if faults[sample]:
+                    column = _FIRST_SAMPLE_COLUMN + sample
+                    call.fields[column] = _uncalled(call.fields[column])
+                else:
+                    kept_alleles.update(genotype.alleles)
+            _update_allele_counts(call, kept_alleles)
         return call.record()
 
     def _faults(self, genotype: Genotype) -> list[str]:
+        """Return the names of the filters that a genotype fails. One that is not called fails none."""
         checks = {"LowDepth": genotype.depth < self.depth, "LowGQ": genotype.quality < self.quality}
         return [name for name, fails in checks.items() if fails and genotype.alleles]
 
 
-def _count_anew(call: Call, alleles: Counter[int]) -> None:
-    counts, total = [alleles[n] for n in range(1, len(call.alts) + 1)], alleles.total()
+def _uncalled(sample_column: str) -> str:
+    """Return a sample's column with a dot for each allele of its genotype, and without the phase."""
+    alleles, colon, rest = sample_column.partition(":")
+    return re.sub(r"\d+", ".", alleles).replace("|", "/") + colon + rest
+
+
+def _update_allele_counts(call: Call, alleles: Counter[int]) -> None:
+    """Set those of AC, AF and AN that the call has, from how often each allele is still called."""
+    counts = [alleles[number] for number in range(1, len(call.alts) + 1)]
+    total = alleles.total()
     shares = (f"{count / total:.3g}" if total else "." for count in counts)
-    new = {"AC": ",".join(map(str, counts)), "AF": ",".join(shares), "AN": str(total)}
-    call.fields[7] = re.sub(r"(?<![^;])(A[CFN])=[^;]*", lambda found: f"{found[1]}={new[found[1]]}", call.fields[7])
+    values = {"AC": ",".join(map(str, counts)), "AF": ",".join(shares), "AN": str(total)}
+    info = call.fields[_INFO_COLUMN]
+    # The look-behind allows a match only at the start of an entry.
+    call.fields[_INFO_COLUMN] = re.sub(r"(?<![^;])(A[CFN])=[^;]*", lambda found: f"{found[1]}={values[found[1]]}", info)

@@ -11,69 +11,102 @@ from mpirna.genomics.library.sums import ADAPTORS, INSERT_EDGES
 from mpirna.genomics.strandedness import FORWARD_READS, StrandEvidence
 from mpirna.genomics.sums import total_in
 
-INSERT_STEP, GC_STEP = 10, 5
+INSERT_STEP = 10
+GC_STEP = 5
+"""The curves have a point for every INSERT_STEP bases of insert size, and for every GC_STEP percent of GC."""
 MIN_COVERING = 2000
-"""Reads times the points that they cover, for a 3' bias."""
+"""A 3' bias is given only if the reads, times the points along transcripts that they cover, reach this number."""
+_MAX_PLOTTED_INSERT = 1000
+_FIVE_PRIME_POINTS = slice(10, 40)
+_THREE_PRIME_POINTS = slice(60, 90)
+"""Of the 100 points along a transcript, these two stretches are compared for the 3' bias."""
+_LETTERS = "ACGTN"
 _CURVE = "curve "
 
 
 def library_figures(sums: Mapping[str, Ints]) -> dict[str, object]:
-    figures: dict[str, object] = {name: int(own[0]) for name, own in sorted(sums.items()) if name.startswith("trim_")}
+    """Return a sample's columns of qc.csv by name, together with its curves as Base64 text."""
+    figures: dict[str, object] = {
+        name: int(array[0]) for name, array in sorted(sums.items()) if name.startswith("trim_")
+    }
     curves: dict[str, Floats] = {}
     if "trimmed" in sums:
-        figures["trim_adaptors"] = " ".join(ADAPTORS[n] for n in np.flatnonzero(sums["trimmed"]).tolist())
-    if mates := [mate for mate in (1, 2) if f"cycles {mate}" in sums]:
+        figures["trim_adaptors"] = " ".join(ADAPTORS[index] for index in np.flatnonzero(sums["trimmed"]).tolist())
+    mates = [mate for mate in (1, 2) if f"cycles {mate}" in sums]
+    if mates:
         _describe_reads(sums, mates, figures, curves)
     _describe_alignments(sums, figures, curves)
-    return figures | {
-        _CURVE + name: base64.b64encode(own.astype("<f4").tobytes()).decode() for name, own in curves.items()
-    }
+    for name, curve in curves.items():
+        figures[_CURVE + name] = base64.b64encode(curve.astype("<f4").tobytes()).decode()
+    return figures
 
 
 def curves_in(facts: Mapping[str, Any]) -> dict[str, Floats]:
-    stored = {name.removeprefix(_CURVE): own for name, own in facts.items() if name.startswith(_CURVE)}
+    """Return the curves that `library_figures` stored among these facts."""
+    stored = {name.removeprefix(_CURVE): text for name, text in facts.items() if name.startswith(_CURVE)}
     return {name: np.frombuffer(base64.b64decode(text), "<f4") for name, text in stored.items()}
 
 
 def _describe_reads(
     sums: Mapping[str, Ints], mates: list[int], figures: dict[str, object], curves: dict[str, Floats]
 ) -> None:
-    def total(name: str) -> Ints:
+    """Add the base qualities, the base composition and the adaptor content to `figures` and `curves`."""
+
+    def sum_of_mates(name: str) -> Ints:
         return np.asarray(sum(sums[f"{name} {mate}"] for mate in mates))
 
-    letters = np.sum([sums[f"cycles {mate}"][:, :5].sum(axis=0) for mate in mates], axis=0)
-    reads, starts = total("gc").sum(), np.zeros(max(len(sums[f"cycles {mate}"]) for mate in mates))
+    # The table of cycles has a column for each letter, and then one for the sum of qualities.
+    letter_totals = np.sum([sums[f"cycles {mate}"][:, : len(_LETTERS)].sum(axis=0) for mate in mates], axis=0)
+    reads = sum_of_mates("gc").sum()
+    longest_read = max(len(sums[f"cycles {mate}"]) for mate in mates)
+    adaptor_starts = np.zeros(longest_read)
     for mate in mates:
-        *counts, qualities = sums[f"cycles {mate}"].T
-        curves[f"quality_{mate}"] = qualities / (bases := np.sum(counts, axis=0))
-        curves |= {f"{letter}_{mate}": own / bases for letter, own in zip("ACGTN", counts, strict=True)}
-        starts[: len(bases)] += sums[f"adaptor_starts {mate}"]
-    figures["q30_share"], figures["gc_share"] = (
-        own.sum() / letters.sum() for own in (total("good_bases"), letters[1:3])
-    )
-    figures["adaptor_share"] = starts.sum() / reads
-    curves["gc"] = np.bincount((np.arange(101) + GC_STEP // 2) // GC_STEP, total("gc")) / reads
-    curves["adaptors"] = np.cumsum(starts) / reads
+        *letter_counts, quality_sums = sums[f"cycles {mate}"].T
+        bases = np.sum(letter_counts, axis=0)
+        curves[f"quality_{mate}"] = quality_sums / bases
+        for letter, counts in zip(_LETTERS, letter_counts, strict=True):
+            curves[f"{letter}_{mate}"] = counts / bases
+        adaptor_starts[: len(bases)] += sums[f"adaptor_starts {mate}"]
+
+    gc_bases = letter_totals[1:3].sum()
+    figures["q30_share"] = sum_of_mates("good_bases").sum() / letter_totals.sum()
+    figures["gc_share"] = gc_bases / letter_totals.sum()
+    figures["adaptor_share"] = adaptor_starts.sum() / reads
+    point_of_percent = (np.arange(101) + GC_STEP // 2) // GC_STEP
+    curves["gc"] = np.bincount(point_of_percent, sum_of_mates("gc")) / reads
+    curves["adaptors"] = np.cumsum(adaptor_starts) / reads
 
 
 def _describe_alignments(sums: Mapping[str, Ints], figures: dict[str, object], curves: dict[str, Floats]) -> None:
-    inserts, bases, coverage = (sums.get(name, np.zeros(0, np.int64)) for name in ("inserts", "bases", "coverage"))
+    """Add the insert sizes, where the reads lie, the 3' bias and the strandedness to `figures` and `curves`."""
+    inserts = sums.get("inserts", np.zeros(0, np.int64))
     if inserts.any():
-        middle = np.searchsorted(np.cumsum(inserts), [inserts.sum() / 2, inserts.sum() // 2 + 1])
-        figures["insert_size"] = round(float(INSERT_EDGES[middle].mean()), 1)
-        curves["inserts"] = np.pad(inserts, (0, 1000))[:1000].reshape(-1, INSERT_STEP).sum(axis=1) / inserts.sum()
+        median_bins = np.searchsorted(np.cumsum(inserts), [inserts.sum() / 2, inserts.sum() // 2 + 1])
+        figures["insert_size"] = round(float(INSERT_EDGES[median_bins].mean()), 1)
+        plotted = np.pad(inserts, (0, _MAX_PLOTTED_INSERT))[:_MAX_PLOTTED_INSERT]
+        curves["inserts"] = plotted.reshape(-1, INSERT_STEP).sum(axis=1) / inserts.sum()
+
+    bases = sums.get("bases", np.zeros(0, np.int64))
     if bases.any():
+        # The first three add up to all bases. The fourth is there only if the annotation has rRNA.
         names = ("exonic_share", "intronic_share", "intergenic_share", "rrna_share")
-        figures |= dict(zip(names, (bases / bases[:3].sum()).tolist(), strict=False))
+        shares = bases / bases[:3].sum()
+        figures |= dict(zip(names, shares.tolist(), strict=False))
+
+    coverage = sums.get("coverage", np.zeros(0, np.int64))
     if coverage.sum() >= MIN_COVERING:
         curves["coverage"] = coverage / coverage.mean()
-        figures["three_prime_bias"] = (coverage[60:90].sum() + 1) / (coverage[10:40].sum() + 1)
+        figures["three_prime_bias"] = (coverage[_THREE_PRIME_POINTS].sum() + 1) / (
+            coverage[_FIVE_PRIME_POINTS].sum() + 1
+        )
+
     evidence = StrandEvidence.among(sums)
     if FORWARD_READS in sums:
         figures |= evidence.facts()
     if any(evidence):
         figures["sense_share"] = evidence.forward / sum(evidence)
         figures["inferred_strandedness"] = evidence.strandedness or "unclear"
+
     unique = total_in(sums, "unique")
     for name in ("mito", "plastid", "spike_in"):
         if f"on {name}" in sums and unique:

@@ -26,19 +26,23 @@ from mpirna.genomics.library._sums import ReadTally, tally_alignments
 from mpirna.genomics.strandedness import telling_reads
 
 ADAPTORS = (
-    "AGATCGGAAGAGC",  # Illumina's TruSeq, in both mates
-    "CTGTCTCTTATACACATCT",  # Nextera, in both
-    "TGGAATTCTCGGGTGCCAAGG",  # Illumina's small RNA, in the first
-    "GATCGTCGGACTGTAGAACTCTGAAC",  # and in the second
-    "AAGTCGGAGGCCAAGCGGTCTTAGGAAGACAA",  # MGI's, in the first
-    "AAGTCGGATCGTAGCCATGTCGTTCTGTGAGCC",  # and in the second
+    # Illumina's TruSeq adaptor is the same in both mates.
+    "AGATCGGAAGAGC",
+    # So is Nextera's.
+    "CTGTCTCTTATACACATCT",
+    # These are Illumina's small RNA adaptors, in the first mate and in the second.
+    "TGGAATTCTCGGGTGCCAAGG",
+    "GATCGTCGGACTGTAGAACTCTGAAC",
+    # These are MGI's, in the first mate and in the second.
+    "AAGTCGGAGGCCAAGCGGTCTTAGGAAGACAA",
+    "AAGTCGGATCGTAGCCATGTCGTTCTGTGAGCC",
 )
 INSERT_EDGES = np.append(np.arange(1000), 1000 * 1.02 ** np.arange(350))
-"""Of the bins of insert sizes."""
+"""Where the bins of insert sizes start. Up to 1,000 each size has a bin, and beyond that they grow by 2%."""
 
 
 def of_fastq(mates: Sequence[bytes]) -> dict[str, ArrayLike]:
-    """Of checked reads."""
+    """Return the sums over the FASTQ text of each mate. The text must have been checked."""
     tallies = [ReadTally(ADAPTORS) for _ in mates]
     for tally, text in zip(tallies, mates, strict=True):
         tally.add_fastq(text)
@@ -46,43 +50,60 @@ def of_fastq(mates: Sequence[bytes]) -> dict[str, ArrayLike]:
 
 
 def of_records(records: Records) -> dict[str, ArrayLike]:
-    """The same, of reads that came as alignments."""
-    flags, tallies = records.heads()["flag"] & (SECOND | SECONDARY | SUPPLEMENTARY), [ReadTally(ADAPTORS) for _ in "12"]
-    for tally, mate in zip(tallies, (0, SECOND), strict=True):
-        tally.add_records(records.data, records.offsets[:-1][flags == mate])
+    """Return the same sums as `of_fastq`, for reads that came as alignments. Only primary records count."""
+    flags = records.heads()["flag"] & (SECOND | SECONDARY | SUPPLEMENTARY)
+    tallies = [ReadTally(ADAPTORS), ReadTally(ADAPTORS)]
+    for tally, mate_flag in zip(tallies, (0, SECOND), strict=True):
+        tally.add_records(records.data, records.offsets[:-1][flags == mate_flag])
     return _of_tallies(tallies)
 
 
 def _of_tallies(tallies: Sequence[ReadTally]) -> dict[str, ArrayLike]:
+    """Return the sums of each mate that has reads, under names that end in the mate's number."""
     sums: dict[str, ArrayLike] = {}
-    for mate, own in enumerate(tallies, 1):
-        if own.longest:
-            sums |= {f"{name} {mate}": getattr(own, name)[: own.longest] for name in ("cycles", "adaptor_starts")}
-            sums |= {f"{name} {mate}": getattr(own, name) for name in ("gc", "adaptors", "good_bases")}
+    for mate, tally in enumerate(tallies, 1):
+        if tally.longest:
+            sums[f"cycles {mate}"] = tally.cycles[: tally.longest]
+            sums[f"adaptor_starts {mate}"] = tally.adaptor_starts[: tally.longest]
+            sums[f"gc {mate}"] = tally.gc
+            sums[f"adaptors {mate}"] = tally.adaptors
+            sums[f"good_bases {mate}"] = tally.good_bases
     return sums
 
 
 class AlignmentSums:
-    """Bases count as in Picard's CollectRnaSeqMetrics, and pairs as in its CollectInsertSizeMetrics."""
+    """Sums up alignments for library QC.
+
+    Bases count as in Picard's CollectRnaSeqMetrics, and pairs as in its CollectInsertSizeMetrics.
+    """
 
     def __init__(self, genome: Genome, genes: GeneMap, contigs: Mapping[str, Sequence[str]]) -> None:
-        """`contigs` are sets of them, by name, on which the uniquely mapped reads are counted."""
-        self._genome, self._genes, self._has_rrna = genome, genes, (genes.segments[1] & RRNA).any()
-        self._contigs: dict[str, Mask] = {name: np.isin(genome.names, own) for name, own in contigs.items() if own}
+        """Take the annotation, and named sets of `contigs` on which the uniquely mapped reads are counted."""
+        self._genome = genome
+        self._genes = genes
+        self._has_rrna = (genes.segments[1] & RRNA).any()
+        self._contigs: dict[str, Mask] = {
+            name: np.isin(genome.names, members) for name, members in contigs.items() if members
+        }
 
     def of(self, records: Records) -> dict[str, ArrayLike]:
-        """Of whole templates."""
+        """Return the sums of insert sizes, bases and coverage for a batch of whole templates."""
         heads = records.heads()
-        flags, sizes = heads["flag"], heads["template_length"].astype(np.int64)
-        judged = flags & (PAIRED | SECOND | UNMAPPED | MATE_UNMAPPED | SECONDARY | SUPPLEMENTARY | DUPLICATE)
+        flags = heads["flag"]
+        sizes = heads["template_length"].astype(np.int64)
+        # A pair counts once, by its primary second mate, if both mates are mapped and it is no duplicate.
+        pair_flags = flags & (PAIRED | SECOND | UNMAPPED | MATE_UNMAPPED | SECONDARY | SUPPLEMENTARY | DUPLICATE)
         strands = flags & (REVERSE | MATE_REVERSE)
         face_each_other = ((strands == MATE_REVERSE) & (sizes > 0)) | ((strands == REVERSE) & (sizes < 0))
-        sizes = abs(sizes[(judged == PAIRED | SECOND) & face_each_other])
+        sizes = abs(sizes[(pair_flags == PAIRED | SECOND) & face_each_other])
         sums: dict[str, ArrayLike] = {"inserts": np.bincount(np.searchsorted(INSERT_EDGES[1:], sizes, side="right"))}
-        if self._genes.segments.shape[1] > 1:
-            is_placed = flags & (UNMAPPED | SECONDARY | QC_FAIL) == 0
-            starts, origins = records.offsets[:-1][is_placed], self._genome.starts[heads["contig"][is_placed]]
-            bases, sums["coverage"] = tally_alignments(records.data, starts, origins, self._genes.segments)
+        if self._has_annotation():
+            is_counted = flags & (UNMAPPED | SECONDARY | QC_FAIL) == 0
+            starts = records.offsets[:-1][is_counted]
+            origins = self._genome.starts[heads["contig"][is_counted]]
+            bases, coverage = tally_alignments(records.data, starts, origins, self._genes.segments)
+            sums["coverage"] = coverage
+            # The fourth number is that of the bases in rRNA.
             sums["bases"] = bases if self._has_rrna else bases[:3]
         return sums
 
@@ -91,6 +112,10 @@ class AlignmentSums:
         sums = {"unique": reads.uniquely_mapped}
         for name, is_chosen in self._contigs.items():
             sums[f"on {name}"] = reads.any(is_chosen[reads.heads["contig"]] & reads.is_mapped) & reads.uniquely_mapped
-        if self._genes.segments.shape[1] > 1:
+        if self._has_annotation():
             sums |= telling_reads(reads, self._genome, self._genes)
         return sums
+
+    def _has_annotation(self) -> bool:
+        segment_count: int = self._genes.segments.shape[1]
+        return segment_count > 1

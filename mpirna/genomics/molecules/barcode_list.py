@@ -9,50 +9,81 @@ from numpy.typing import NDArray
 from mpirna.formats.arrays import Bytes, Ints
 from mpirna.genomics.molecules import spread
 
-UNLISTED, AMBIGUOUS = 0, -1
+UNLISTED = 0
+AMBIGUOUS = -1
 _SIEVE_BITS_PER_CODE = 8
-_HIGHEST_QUALITY, _MIN_POSTERIOR = 33, np.float32(0.975)
-_ERROR_RATES = np.array([10.0 ** (-min(letter - 33, _HIGHEST_QUALITY) / 10) for letter in range(256)])
+_BITS_PER_BASE = 3
+_BASE_MASK = (1 << _BITS_PER_BASE) - 1
+_LETTER_COUNT = 4
+_PHRED_OFFSET = 33
+_MAX_QUALITY = 33
+_MIN_POSTERIOR = np.float32(0.975)
+_ERROR_RATES = np.array([10.0 ** (-min(letter - _PHRED_OFFSET, _MAX_QUALITY) / 10) for letter in range(256)])
+"""The error rate for each letter of a quality string."""
 
 ExactReads = NDArray[np.uint32]
-"""For each listed barcode, the library's reads that have it without an error."""
+"""For each listed barcode, the number of the library's reads that have it without an error."""
 
 
 @dataclass(frozen=True)
 class BarcodeList:
+    """The barcodes of a kit."""
+
     codes: Ints
-    """In order."""
+    """The barcodes' codes, sorted."""
     sieve: Bytes
     """A bit for each hash of a code. Most codes that are not listed find theirs unset, and need no search."""
 
     @classmethod
     def of(cls, codes: Ints) -> Self:
+        """Make the list of these sorted codes."""
         sieve = np.zeros(_SIEVE_BITS_PER_CODE * len(codes), np.bool_)
         sieve[spread(codes, len(sieve))] = True
         return cls(codes, np.packbits(sieve, bitorder="little"))
 
     def indices_of(self, codes: Ints) -> Ints:
-        """-1 for one that is not listed."""
+        """Return each code's index in the list, or -1 if it is not listed."""
         # Searching in order is several times as fast.
-        distinct, back = np.unique(codes, return_inverse=True)
-        places = np.minimum(np.searchsorted(self.codes, distinct), len(self.codes) - 1)
-        return np.where(self.codes[places] == distinct, places, -1)[back]
+        distinct, inverse = np.unique(codes, return_inverse=True)
+        indices = np.minimum(np.searchsorted(self.codes, distinct), len(self.codes) - 1)
+        return np.where(self.codes[indices] == distinct, indices, -1)[inverse]
 
     def corrected(self, codes: Ints, qualities: Bytes, exact: ExactReads) -> Ints:
-        """Each read's listed barcode, or UNLISTED or AMBIGUOUS. It may differ in one base."""
-        bases, wrong = qualities.shape[1], np.flatnonzero((self.indices_of(codes) < 0) & (codes > 0))
-        # From the last base on and in this order, since the sums below are rounded as STARsolo's are.
-        shifts, flips = np.repeat(3 * np.arange(bases), 4), np.tile(np.arange(4), bases)
-        digits = codes[wrong, None] >> shifts & 7
-        near = codes[wrong, None] + (((digits - 1 & 3) ^ flips) + 1 - digits << shifts)
-        hashes = spread(near, 8 * len(self.sieve))
-        read, change = np.nonzero(self.sieve[hashes >> 3] >> (hashes & 7) & 1)
-        places = self.indices_of(near[read, change])
-        read, change, places = (own[places >= 0] for own in (read, change, places))
-        error_rates = _ERROR_RATES[qualities[wrong[read], bases - 1 - change // 4]]
-        weights, totals = ((exact[places] + 1) * error_rates).astype(np.float32), np.zeros(len(wrong), np.float32)
-        np.add.at(totals, read, weights)
-        is_clear, cells = weights >= _MIN_POSTERIOR * totals[read], codes.copy()
-        cells[wrong] = np.where(totals > 0, AMBIGUOUS, UNLISTED)
-        cells[wrong[read[is_clear]]] = self.codes[places[is_clear]]
+        """Return each read's listed barcode, which may differ from the read's in one base, or UNLISTED or AMBIGUOUS."""
+        barcode_bases = qualities.shape[1]
+        unlisted = np.flatnonzero((self.indices_of(codes) < 0) & (codes > 0))
+
+        # Each unlisted barcode gets a row of variants, with every letter at every base. They go from the last base
+        # on and in this order of letters, so that the sums below are rounded as STARsolo's are.
+        shifts = np.repeat(_BITS_PER_BASE * np.arange(barcode_bases), _LETTER_COUNT)
+        flips = np.tile(np.arange(_LETTER_COUNT), barcode_bases)
+        digits = (codes[unlisted, None] >> shifts) & _BASE_MASK
+        variants = codes[unlisted, None] + ((_flipped(digits, flips) - digits) << shifts)
+
+        # A match is a variant that is listed. Only those that pass the sieve are searched for.
+        hashes = spread(variants, 8 * len(self.sieve))
+        rows, columns = np.nonzero((self.sieve[hashes >> 3] >> (hashes & 7)) & 1)
+        matches = self.indices_of(variants[rows, columns])
+        is_listed = matches >= 0
+        rows = rows[is_listed]
+        columns = columns[is_listed]
+        matches = matches[is_listed]
+
+        # A match weighs more if its barcode is common, and if the base that it changes is poor.
+        changed_bases = barcode_bases - 1 - columns // _LETTER_COUNT
+        error_rates = _ERROR_RATES[qualities[unlisted[rows], changed_bases]]
+        weights = ((exact[matches] + 1) * error_rates).astype(np.float32)
+        totals = np.zeros(len(unlisted), np.float32)
+        np.add.at(totals, rows, weights)
+        is_clear = weights >= _MIN_POSTERIOR * totals[rows]
+
+        cells = codes.copy()
+        cells[unlisted] = np.where(totals > 0, AMBIGUOUS, UNLISTED)
+        cells[unlisted[rows[is_clear]]] = self.codes[matches[is_clear]]
         return cells
+
+
+def _flipped(digits: Ints, flips: Ints) -> Ints:
+    """Return the digits of other bases. The flips 0 to 3 turn any base, N included, into each of A, C, G and T."""
+    flipped: Ints = (((digits - 1) & 3) ^ flips) + 1
+    return flipped

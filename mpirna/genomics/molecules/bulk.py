@@ -12,35 +12,52 @@ from mpirna.genomics.molecules import Classes, edges_of
 from mpirna.genomics.record_checks import name_at
 
 READS = np.dtype([(name, "<i8") for name in ("library", "place", "shape", "umi", "merit", "template")])
-"""`place` is the leading mate's contig and 5' end, and `shape` its strand and number and the template's length."""
+"""A row for each read or pair. A pair is described by its leading mate: the first, or the second if only that maps.
+
+`place` packs that mate's contig and 5' end. `shape` packs the template's length with the mate's strand and number.
+`merit` is the score by which the best read is chosen: the mapping quality, and then the sum of base qualities.
+"""
 _CLIP_BIAS = 1 << 30
+"""It keeps a 5' end positive where clipping puts it before the contig's start."""
 
 
 def described(records: Records, libraries: Ints, tag: str | None, has_two_halves: bool = False) -> Rows:
-    """A row for each mapped read or pair. `libraries` has an entry per record. With no `tag`, UMIs are in names."""
+    """Return a row of READS for each mapped read or pair.
+
+    `libraries` has an entry per record. Without a `tag`, the UMIs are taken from the reads' names.
+    """
     reads = AlignedReads(records)
-    flags, is_judged = reads.heads["flag"].astype(np.int64), reads.is_mapped & reads.is_primary
+    flags = reads.heads["flag"].astype(np.int64)
+    is_judged = reads.is_mapped & reads.is_primary
+
+    # A first mate has rank 0, a second mate 1, and any other record 2. The record's index is the remainder.
     precedence = np.where(is_judged, flags & SECOND != 0, 2) * len(records) + np.arange(len(records))
     is_mapped = reads.any(is_judged)
     leading = np.minimum.reduceat(precedence, reads.firsts)[is_mapped] % len(records)
-    heads, flags, starts = reads.heads[leading], flags[leading], records.offsets[leading]
+
+    heads = reads.heads[leading]
+    flags = flags[leading]
+    starts = records.offsets[leading]
     five_primes = _alignments.extents(records.data, records.offsets)[1][leading]
     qualities = reads.sum(_alignments.quality_sums(records.data, records.offsets) * is_judged)[is_mapped]
     rows = np.empty(len(leading), READS)
-    rows["library"], rows["template"] = libraries[leading], records.templates[leading]
+    rows["library"] = libraries[leading]
+    rows["template"] = records.templates[leading]
     rows["place"] = (heads["contig"].astype(np.int64) << 32) + five_primes + _CLIP_BIAS
-    rows["shape"] = heads["template_length"].astype(np.int64) << 8 | flags & (REVERSE | SECOND | MATE_UNMAPPED)
-    rows["merit"] = heads["mapq"].astype(np.int64) << 32 | qualities
+    rows["shape"] = (heads["template_length"].astype(np.int64) << 8) | (flags & (REVERSE | SECOND | MATE_UNMAPPED))
+    rows["merit"] = (heads["mapq"].astype(np.int64) << 32) | qualities
     if tag:
         rows["umi"] = barcodes.of_tags(records.data, starts, tag.encode())
     else:
         rows["umi"] = barcodes.of_names(records.data, starts, has_two_halves)
     if not rows["umi"].all():
-        raise without_umi(name_at(records, int(leading[rows["umi"].argmin()])), tag)
+        first_without_umi = int(leading[rows["umi"].argmin()])
+        raise without_umi(name_at(records, first_without_umi), tag)
     return rows
 
 
 def without_umi(name: str, tag: str | None) -> MpirnaError:
+    """Return the error for a read that has no UMI in the `tag`, or without a tag in its name."""
     problem = f"it has no tag {tag} with" if tag else "its name does not end in _ or : and"
     return MpirnaError(
         f"read {name}: {problem} a UMI of up to {barcodes.MAX_BASES} bases. "
@@ -49,30 +66,41 @@ def without_umi(name: str, tag: str | None) -> MpirnaError:
 
 
 def duplicate_templates(rows: Rows) -> Ints:
-    """All but the best read of each molecule's commonest UMI. `rows` has all of each place."""
+    """Return the templates that are duplicates: all but the best read of each molecule's commonest UMI.
+
+    If `rows` has one read of a locus, it must have them all.
+    """
     keys = [rows[name] for name in ("library", "place", "shape", "umi")]
     umis = Classes.of(*keys)
-    *place, codes = (key[umis.members] for key in keys)
-    molecules, is_source = _molecules(umis.sums(), *barcodes.neighbours(codes, edges_of(*place)))
-    molecule = molecules[umis.of_row]
-    order = np.lexsort((rows["template"], -rows["merit"], molecule))
-    best, is_duplicate = order[edges_of(molecule[order])[:-1]], np.ones(len(rows), np.bool_)
-    is_duplicate[best] = ~is_source[molecule[best]]
+    *locus_keys, codes = (key[umis.members] for key in keys)
+    group_of_umi, is_source = _umi_groups(umis.sums(), *barcodes.neighbours(codes, edges_of(*locus_keys)))
+    group_of_row = group_of_umi[umis.of_row]
+
+    # The best read of a group is kept only if the group stems from no other.
+    order = np.lexsort((rows["template"], -rows["merit"], group_of_row))
+    best = order[edges_of(group_of_row[order])[:-1]]
+    is_duplicate = np.ones(len(rows), np.bool_)
+    is_duplicate[best] = ~is_source[group_of_row[best]]
     return rows["template"][is_duplicate]
 
 
-def _molecules(reads: Ints, one: Ints, other: Ints) -> tuple[Ints, Mask]:
-    """Each UMI's group of those that could all stem from one another, and which groups stem from no other.
+def _umi_groups(reads: Ints, one: Ints, other: Ints) -> tuple[Ints, Mask]:
+    """Return each UMI's group of those that could all stem from one another, and which groups stem from no other.
 
-    By the directional rule, a UMI can stem from a neighbour that has at least twice its reads less one.
+    `reads` counts each UMI's reads, and `one` and `other` list the pairs of UMIs that differ in one base. By the
+    directional rule, a UMI can stem from a neighbour that has at least twice its reads less one.
     """
-    from scipy.sparse import coo_array, csgraph  # Slow to import, and only runs with UMIs need it.
+    # This is slow to import, and only runs with UMIs need it.
+    from scipy.sparse import coo_array, csgraph
 
-    parents, children = np.append(one, other), np.append(other, one)
+    parents = np.append(one, other)
+    children = np.append(other, one)
     can_stem = reads[parents] >= 2 * reads[children] - 1
-    parents, children = parents[can_stem], children[can_stem]
+    parents = parents[can_stem]
+    children = children[can_stem]
     graph = coo_array((can_stem[can_stem], (parents, children)), (len(reads), len(reads)))
-    count, groups = csgraph.connected_components(graph, connection="strong")
-    is_source = np.ones(count, np.bool_)
-    is_source[groups[children][groups[children] != groups[parents]]] = False
+    group_count, groups = csgraph.connected_components(graph, connection="strong")
+    is_source = np.ones(group_count, np.bool_)
+    joins_two_groups = groups[children] != groups[parents]
+    is_source[groups[children][joins_two_groups]] = False
     return groups, is_source

@@ -21,7 +21,7 @@ _ELSEWHERE = re.compile(rf"(?:RX:Z:|(?::\d+){{4}}[:_])({_BASES})(?![A-Za-z0-9])"
 
 
 class UmiOfRead(NamedTuple):
-    """One read."""
+    """The possible UMI of one read, with what tells the read's molecule."""
 
     value: str
     """What may be its UMI, or nothing."""
@@ -29,19 +29,22 @@ class UmiOfRead(NamedTuple):
     """Its bases or its position, which copies of one molecule share."""
 
 
-def sharing(glimpses: Sequence[UmiOfRead]) -> float:
+def sharing(reads: Sequence[UmiOfRead]) -> float:
     """Return the chance that two reads of different molecules have the same value."""
-    counts = Counter(glimpse.value for glimpse in set(glimpses) if glimpse.value)
+    counts = Counter(read.value for read in set(reads) if read.value)
     pairs = counts.total() * (counts.total() - 1)
-    return sum(count * (count - 1) for count in counts.values()) / pairs if pairs else 0.0
+    equal_pairs = sum(count * (count - 1) for count in counts.values())
+    return equal_pairs / pairs if pairs else 0.0
 
 
-def commonest(glimpses: Sequence[UmiOfRead]) -> str:
-    return Counter(glimpse.value for glimpse in glimpses).most_common(1)[0][0]
+def commonest(reads: Sequence[UmiOfRead]) -> str:
+    """Return the value that the most reads have."""
+    value, _ = Counter(read.value for read in reads).most_common(1)[0]
+    return value
 
 
 def has_mate_number_inside(name: str) -> bool:
-    """Tell whether it is like NAME/1:UMI, as when fastp adds a UMI to an older name."""
+    """Tell whether the name is like NAME/1:UMI, as when fastp adds a UMI to an older name."""
     return bool(_MATE_NUMBER.search(name))
 
 
@@ -52,28 +55,32 @@ def aligned_name(name: str) -> str:
 
 def have_two_halves(names: Sequence[str], fragments: Sequence[object]) -> bool:
     """Tell whether the names end in a half from each mate, as fastp writes them, and not in an index and a UMI."""
-    matches = [(_TWO_HALVES.search(name), fragment) for name, fragment in zip(names, fragments, strict=True)]
-    first_halves = [
-        UmiOfRead(found[2], fragment)
-        for found, fragment in matches
-        if found and (found[1] == ":" or len(found[2]) == len(found[3]))
-    ]
+    first_halves = []
+    for name, fragment in zip(names, fragments, strict=True):
+        found = _TWO_HALVES.search(name)
+        if found:
+            separator, first_half, second_half = found.groups()
+            if separator == ":" or len(first_half) == len(second_half):
+                first_halves.append(UmiOfRead(first_half, fragment))
     return 2 * len(first_halves) > len(names) and sharing(first_halves) <= MIN_SHARING_OF_INDEXES
 
 
 def umi_in_name(name: str, has_two_halves: bool) -> str:
-    """Return its bases alone, or nothing."""
-    if has_two_halves and (halves := _TWO_HALVES.search(name)):
-        return halves[2] + halves[3]
+    """Return the bases of the UMI at the end of a read's name, or an empty string if it has none."""
+    if has_two_halves:
+        halves = _TWO_HALVES.search(name)
+        if halves:
+            return halves[2] + halves[3]
     found = _LAST_FIELD.search(name)
     return bases_of(found[1]) if found else ""
 
 
 def umi_elsewhere(title: str) -> str:
-    """Return a UMI that a FASTQ record's first line has at another place than the name's end."""
+    """Return a UMI that a FASTQ record's first line has elsewhere than at the name's end, or an empty string."""
     found = _ELSEWHERE.search(title)
     return bases_of(found[1]) if found else ""
 
 
 def bases_of(umi: str) -> str:
+    """Return a UMI without the signs that join its parts or mark one as reversed."""
     return re.sub("[r+-]", "", umi)

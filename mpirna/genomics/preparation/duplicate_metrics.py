@@ -16,6 +16,8 @@ from mpirna.genomics.record_checks import group_numbers
 
 @dataclass(frozen=True)
 class _Metrics:
+    """One library's row. The fields are Picard's columns, in their order."""
+
     library: str
     unpaired_reads_examined: int
     read_pairs_examined: int
@@ -29,7 +31,10 @@ class _Metrics:
 
 
 def tally(records: Records, groups: Sequence[ReadGroup]) -> Ints:
-    """Per library: lone reads, mates, other alignments, unmapped reads, duplicate lone reads and mates."""
+    """Return a row of counts for each library.
+
+    The columns are lone reads, mates, other alignments, unmapped reads, duplicate lone reads and duplicate mates.
+    """
     flags = records.heads()["flag"]
     unmapped = flags & UNMAPPED != 0
     primary = flags & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0
@@ -43,17 +48,19 @@ def tally(records: Records, groups: Sequence[ReadGroup]) -> Ints:
 
 
 def duplicate_share(tallies: Ints) -> float:
-    """Of all libraries' mapped primary records."""
+    """Return the share of duplicates among the mapped primary records of all libraries."""
     lone, mates, _, _, lone_duplicates, mate_duplicates = tallies.sum(axis=0).tolist()
     return float((lone_duplicates + mate_duplicates) / max(lone + mates, 1))
 
 
 def metrics_text(groups: Sequence[ReadGroup], tallies: Ints, optical: Ints, sample: str) -> str:
+    """Return the text of the metrics file. `optical` has each library's optical duplicate pairs."""
     rows = map(_metrics_of, libraries_of(groups), tallies.tolist(), optical.tolist())
+    # MultiQC takes the sample's name from INPUT, but only up to a space. Without INPUT it goes by the file's name.
+    input_argument = "" if " " in sample else f" INPUT=[{sample}.bam]"
     lines = [
         "## htsjdk.samtools.metrics.StringHeader",
-        # MultiQC takes the sample's name from INPUT, but only up to a space. Without INPUT it goes by the file's.
-        f"# MarkDuplicates{f' INPUT=[{sample}.bam]' * (' ' not in sample)} (computed by mpirna)",
+        f"# MarkDuplicates{input_argument} (computed by mpirna)",
         "",
         "## METRICS CLASS\tpicard.sam.DuplicationMetrics",
         "\t".join(field.name.upper() for field in fields(_Metrics)),
@@ -64,10 +71,12 @@ def metrics_text(groups: Sequence[ReadGroup], tallies: Ints, optical: Ints, samp
 
 def _metrics_of(library: str, counts: list[int], optical: int) -> _Metrics:
     lone, mates, others, unmapped, lone_duplicates, mate_duplicates = counts
-    pairs, pair_duplicates = mates // 2, mate_duplicates // 2
+    pairs = mates // 2
+    pair_duplicates = mate_duplicates // 2
     share = (lone_duplicates + 2 * pair_duplicates) / max(lone + 2 * pairs, 1)
     rounded = Decimal(share).quantize(Decimal("0.000001"), ROUND_HALF_DOWN).normalize()
-    sampled, distinct = pairs - optical, pairs - pair_duplicates
+    sampled = pairs - optical
+    distinct = pairs - pair_duplicates
     size = str(_library_size(sampled, distinct)) if sampled > distinct > 0 else ""
     return _Metrics(
         library, lone, pairs, others, unmapped, lone_duplicates, pair_duplicates, optical, f"{rounded:f}", size
@@ -75,16 +84,20 @@ def _metrics_of(library: str, counts: list[int], optical: int) -> _Metrics:
 
 
 def _library_size(sampled: int, distinct: int) -> int:
-    """The number of molecules from which `sampled` draws would give `distinct` ones (Lander and Waterman)."""
+    """Return the number of molecules from which `sampled` draws would give `distinct` ones (Lander and Waterman)."""
 
     def too_small(multiple: float) -> bool:
         return 1 - math.exp(-sampled / (multiple * distinct)) < 1 / multiple
 
     # Picard's last digit depends on this bracket and this number of halvings.
-    low, high = 1.0, 100.0
+    low = 1.0
+    high = 100.0
     while too_small(high):
         high *= 10
     for _ in range(40):
         middle = (low + high) / 2
-        low, high = (middle, high) if too_small(middle) else (low, middle)
+        if too_small(middle):
+            low = middle
+        else:
+            high = middle
     return int(distinct * (low + high) / 2)

@@ -34,20 +34,27 @@ ENDS = np.dtype(
     ]
 )
 """The fields are explained in read_end.pxd."""
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
 class Duplicates:
+    """The duplicates that were found among a sample's templates."""
+
     bits: Bytes
     """Bit t says that template t is a duplicate."""
     optical: Ints
-    """Optical duplicate pairs per library."""
+    """The number of optical duplicate pairs in each library."""
 
     @classmethod
     def none_of(cls, templates: int, groups: Sequence[ReadGroup]) -> "Duplicates":
-        return cls(np.zeros(templates // 8 + 1, np.uint8), np.zeros(len(libraries_of(groups)), np.int64))
+        """Make an object for this many templates, of which none is a duplicate."""
+        bits = np.zeros(templates // 8 + 1, np.uint8)
+        optical = np.zeros(len(libraries_of(groups)), np.int64)
+        return cls(bits, optical)
 
     def add(self, templates: Ints, optical: Ints | int = 0) -> None:
+        """Mark these templates as duplicates, and add to each library's optical duplicate pairs."""
         np.bitwise_or.at(self.bits, templates >> 3, (1 << (templates & 7)).astype(np.uint8))
         self.optical[:] += optical
 
@@ -56,17 +63,21 @@ class Duplicates:
 
 
 def libraries_of(groups: Sequence[ReadGroup]) -> list[str]:
+    """Return the distinct libraries of the read groups, sorted."""
     return sorted({group.library for group in groups})
 
 
 def library_numbers(groups: Sequence[ReadGroup]) -> Ints:
-    """The place in `libraries_of(groups)` of each group's library."""
+    """Return the index in `libraries_of(groups)` of each group's library."""
     libraries = libraries_of(groups)
     return np.array([libraries.index(group.library) for group in groups], np.int64)
 
 
 def read_ends(records: Records, groups: Sequence[ReadGroup], with_pair_ends: bool) -> Rows:
-    """A row for each pair or lone read, and on request one for each mate, which only lone reads need."""
+    """Return a row of ENDS for each pair or lone read.
+
+    `with_pair_ends` adds a row for each mate of a pair. Those rows are needed only to judge lone reads.
+    """
     check_records(records)
     rows = _read_ends.describe_templates(
         records.data,
@@ -80,12 +91,12 @@ def read_ends(records: Records, groups: Sequence[ReadGroup], with_pair_ends: boo
 
 
 def bucket_of(ends: Rows, bucket_count: int) -> Ints:
-    """Rows that must be judged together share a bucket."""
+    """Return a bucket for each row. Rows that must be judged together share a bucket."""
     return _set_hashes(ends) % bucket_count
 
 
 def find_duplicates(ends: Rows, library_count: int) -> tuple[Ints, Ints]:
-    """The sorted templates that are duplicates, and the optical duplicate pairs of each library."""
+    """Return the sorted templates that are duplicates, and the number of optical duplicate pairs in each library."""
     if len(ends) and ends["library"].max() >= library_count:
         raise ValueError(f"the rows name more than {library_count} libraries")
     hashes = _set_hashes(ends)
@@ -98,11 +109,12 @@ def find_duplicates(ends: Rows, library_count: int) -> tuple[Ints, Ints]:
 def flag_duplicates(records: Records, duplicate_bits: Bytes, bit_numbers: Ints | None = None) -> None:
     """Flag the mapped primary records of the templates whose bit is set, and unflag all others.
 
-    Unless each record's bit is given, it is that of its template's number.
+    A record's bit is that of its template's number, unless `bit_numbers` gives one for each record.
     """
     templates = records.templates if bit_numbers is None else bit_numbers
-    chosen = duplicate_bits[templates >> 3] >> (templates & 7) & 1 == 1
-    records.set_duplicate_flags(chosen & (records.heads()["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0))
+    is_duplicate = (duplicate_bits[templates >> 3] >> (templates & 7)) & 1 == 1
+    is_mapped_primary = records.heads()["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0
+    records.set_duplicate_flags(is_duplicate & is_mapped_primary)
 
 
 def without_duplicates(records: Records) -> Records:
@@ -112,9 +124,10 @@ def without_duplicates(records: Records) -> Records:
 
 
 def _set_hashes(ends: Rows) -> Ints:
+    """Return a non-negative hash for each row, which is equal for rows that may be duplicates of one another."""
     mixed = np.zeros(len(ends), np.uint64)
     for field in ("low", "high", "strands", "library"):
         mixed ^= ends[field].astype(np.uint64)
-        mixed *= np.uint64(0x9E3779B97F4A7C15)
+        mixed *= _HASH_MULTIPLIER
         mixed ^= mixed >> np.uint64(32)
     return (mixed >> np.uint64(1)).astype(np.int64)

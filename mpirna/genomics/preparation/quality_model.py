@@ -14,6 +14,7 @@ _CANDIDATES = np.arange(1, 61)
 _PRIOR_DEVIATION = 0.5
 _FURTHEST_FROM_PRIOR = 40
 _MAX_TRIALS = 2**31 - 2
+_MAX_ERRORS = 2**31 - 1
 _HIGHEST_UNINTERESTING_QUALITY = 6
 
 
@@ -22,12 +23,14 @@ def error_rate(quality: int) -> float:
 
 
 def empirical_qualities(observations: Ints, errors: Ints, priors: Floats | Ints) -> Ints:
-    """The most probable whole quality of each cell, under a binomial likelihood and a normal prior."""
-    trials, failures = observations + 2.0, errors + 1.0
+    """Return the most probable whole quality of each cell, under a binomial likelihood and a normal prior."""
+    trials = observations + 2.0
+    failures = errors + 1.0
     # GATK scales larger counts down to fit 32 bits.
     failures = np.where(trials > _MAX_TRIALS, np.floor(failures * (_MAX_TRIALS / trials) + 0.5), failures)
     trials = np.minimum(trials, _MAX_TRIALS)
-    best, best_score = np.zeros(len(trials), np.int64), np.full(len(trials), -np.inf)
+    best = np.zeros(len(trials), np.int64)
+    best_score = np.full(len(trials), -np.inf)
     for quality in _CANDIDATES.tolist():
         distance = np.minimum(np.abs(np.trunc(quality - priors)), _FURTHEST_FROM_PRIOR)
         rate = error_rate(quality)
@@ -39,7 +42,7 @@ def empirical_qualities(observations: Ints, errors: Ints, priors: Floats | Ints)
 
 
 def mean_quality(observations_by_quality: Ints) -> float:
-    """The quality of the mean error rate, to the report's four decimals."""
+    """Return the quality of the mean error rate, to the report's four decimals."""
     expected = sum(count * error_rate(quality) for quality, count in enumerate(observations_by_quality.tolist()))
     return round(-10 * math.log10(expected / int(observations_by_quality.sum())), 4)
 
@@ -48,22 +51,30 @@ def quantize(histogram: list[int]) -> list[int]:
     """Map each quality to one of 16 levels, by merging the neighbouring ranges that lose least."""
 
     def pooled_rate(start: int, stop: int) -> float:
-        errors = sum(min(int(histogram[q] * error_rate(q)), 2**31 - 1) for q in range(start, stop))
+        """Return the error rate of a range of qualities, or zero if it has no observations."""
+        errors = sum(min(int(histogram[q] * error_rate(q)), _MAX_ERRORS) for q in range(start, stop))
         observations = sum(histogram[start:stop])
         return (errors + 1) / (observations + 1) if observations else 0.0
 
     def loss(start: int, stop: int) -> float:
+        """Return how much accuracy is lost if a range of qualities gets one error rate."""
         rate = pooled_rate(start, stop)
         weighed = (q for q in range(max(start, _HIGHEST_UNINTERESTING_QUALITY + 1), stop) if histogram[q])
         return sum(abs(math.log10(error_rate(q)) - math.log10(rate)) * histogram[q] for q in weighed)
 
     def level(start: int, stop: int) -> int:
+        """Return the quality that stands for a range of qualities."""
         if stop - start == 1:
             return start
         rate = pooled_rate(start, stop)
-        return max(1, min(int(0.5 - 10 * math.log10(rate)), QUALITIES - 1)) if rate else QUALITIES - 1
+        if not rate:
+            return QUALITIES - 1
+        rounded = int(0.5 - 10 * math.log10(rate))
+        return max(1, min(rounded, QUALITIES - 1))
 
     edges = list(range(QUALITIES + 1))
     while len(edges) > QUANTIZING_LEVELS + 1:
-        del edges[min(range(1, len(edges) - 1), key=lambda i: loss(edges[i - 1], edges[i + 1]))]
+        inner_edges = range(1, len(edges) - 1)
+        cheapest = min(inner_edges, key=lambda index: loss(edges[index - 1], edges[index + 1]))
+        del edges[cheapest]
     return [level(start, stop) for start, stop in pairwise(edges) for _ in range(start, stop)]

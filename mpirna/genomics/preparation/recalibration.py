@@ -24,14 +24,15 @@ from mpirna.genomics.record_checks import check_records, group_numbers
 
 
 def empty_counts(groups: Sequence[ReadGroup], longest_read: int) -> Ints:
-    """Counts from any number of batches can be summed. recalibration_report.py gives their layout."""
+    """Return counts of zero, laid out as recalibration_report.py describes. Those of any batches can be summed."""
     return np.zeros((len(_units_of(groups)), QUALITIES, column_count(longest_read), 2), np.int64)
 
 
 def count_errors(pieces: Records, genome: Genome, known: KnownSites, groups: Sequence[ReadGroup], counts: Ints) -> None:
     """Add the matches and mismatches of split reads outside known sites to `counts`."""
     check_records(pieces, genome)
-    units, longest_read = _units_of(groups), _longest_read(pieces)
+    units = _units_of(groups)
+    longest_read = _longest_read(pieces)
     if counts.shape[:2] + counts.shape[3:] != (len(units), QUALITIES, 2):
         raise ValueError("the counts were made for other read groups")
     if longest_read > longest_read_of(counts.shape[2]):
@@ -51,6 +52,7 @@ def count_errors(pieces: Records, genome: Genome, known: KnownSites, groups: Seq
 
 
 def report_text(counts: Ints, groups: Sequence[ReadGroup]) -> str:
+    """Return GATK's recalibration report for these counts."""
     return format_report(counts, _units_of(groups))
 
 
@@ -59,22 +61,27 @@ class Recalibrator:
 
     def __init__(self, report: str, groups: Sequence[ReadGroup]) -> None:
         parsed = parse_report(report)
-        self._groups, self._units = groups, parsed.units
+        self._groups = groups
+        self._units = parsed.units
         self._terms = _quality_terms(parsed).astype(np.int8)
 
     def apply(self, records: Records) -> None:
-        """In place. Skips read groups that the report lacks, and records that still span an intron."""
+        """Rewrite the qualities in place. Skip read groups that the report lacks, and records that span an intron."""
         check_records(records)
         longest_read = _longest_read(records)
         terms = self._terms
-        if (unseen_columns := column_count(longest_read) - terms.shape[2]) > 0:
+        unseen_columns = column_count(longest_read) - terms.shape[2]
+        if unseen_columns > 0:
             terms = np.pad(terms, [(0, 0), (0, 0), (0, unseen_columns)])
         units = _unit_numbers(records, self._groups, self._units)
         _recalibration.rewrite_qualities(records.data, records.offsets[:-1], units, terms, longest_read)
 
 
 def _quality_terms(report: Report) -> Ints:
-    """By unit, quality and column: a context's new quality, and a cycle's correction to it."""
+    """Return the terms that add up to a recalibrated quality, by unit, reported quality and column.
+
+    A context's column has the quality for that context, and a cycle's column has the correction to it.
+    """
     by_quality = totals_by_quality(report.counts)
     of_unit = _refine(report.reported_qualities, by_quality.sum(axis=1))
     of_quality = _refine(of_unit[:, None], by_quality)[:, :, None]
@@ -84,7 +91,7 @@ def _quality_terms(report: Report) -> Ints:
 
 
 def _refine(priors: Floats | Ints, counts: Ints) -> Ints:
-    """The empirical quality of each cell, or its prior where nothing was observed."""
+    """Return the empirical quality of each cell, or its prior where nothing was observed."""
     observations = counts.sum(axis=-1)
     cell_priors = np.broadcast_to(priors, observations.shape)
     seen = observations > 0
@@ -94,11 +101,12 @@ def _refine(priors: Floats | Ints, counts: Ints) -> Ints:
 
 
 def _units_of(groups: Sequence[ReadGroup]) -> list[str]:
+    """Return the distinct platform units of the read groups, sorted. Each unit is recalibrated separately."""
     return sorted({group.unit for group in groups})
 
 
 def _unit_numbers(records: Records, groups: Sequence[ReadGroup], units: list[str]) -> Ints:
-    """The place in `units` of each record's unit, or -1."""
+    """Return the index in `units` of each record's unit, or -1 if it is not among them."""
     numbers = np.array([units.index(group.unit) if group.unit in units else -1 for group in groups], np.int64)
     return numbers[group_numbers(records, groups)]
 

@@ -45,34 +45,40 @@ _Row = tuple[str | float, ...]
 
 
 def column_count(longest_read: int) -> int:
+    """Return how many columns the counts need for reads of up to this length."""
     return FIRST_CYCLE + 2 * longest_read
 
 
 def longest_read_of(columns: int) -> int:
+    """Return the length of the longest read that this many columns have room for."""
     return (columns - FIRST_CYCLE) // 2
 
 
 @dataclass(frozen=True)
 class Report:
+    """What recalibration needs of a parsed report."""
+
     units: list[str]
     reported_qualities: Floats
-    """The mean of each unit."""
+    """The mean reported quality of each unit."""
     counts: Ints
 
 
 def totals_by_quality(counts: Ints) -> Ints:
-    """Every base has exactly one cycle."""
+    """Return the counts by unit, quality and verdict. They are sums over the cycles, since every base has one."""
     totals: Ints = counts[:, :, FIRST_CYCLE:].sum(axis=2)
     return totals
 
 
 def format_report(counts: Ints, units: Sequence[str]) -> str:
+    """Return the counts as the text of a GATK report."""
     by_quality = totals_by_quality(counts)
     unit_rows: list[_Row] = []
     for unit, totals in zip(units, by_quality, strict=True):
         if totals.any():
             mean = mean_quality(totals.sum(axis=1))
-            observations, errors = totals.sum().reshape(1), totals[:, 1].sum().reshape(1)
+            observations = totals.sum().reshape(1)
+            errors = totals[:, 1].sum().reshape(1)
             empirical = empirical_qualities(observations, errors, np.array([mean]))
             unit_rows.append((unit, "M", int(empirical[0]), mean, int(observations[0]), int(errors[0])))
     histogram = [0] * QUALITIES
@@ -116,44 +122,54 @@ def format_report(counts: Ints, units: Sequence[str]) -> str:
 
 
 def parse_report(text: str) -> Report:
-    """The counts of a report that GATK or `format_report` made with the default covariates."""
-    unit_rows, covariate_rows = _rows_of(text, "RecalTable0", 6), _rows_of(text, "RecalTable2", 8)
+    """Return the counts of a report that GATK or `format_report` made with the default covariates."""
+    unit_rows = _rows_of(text, "RecalTable0", width=6)
+    covariate_rows = _rows_of(text, "RecalTable2", width=8)
     units = [row[0] for row in unit_rows]
     numbers = {unit: number for number, unit in enumerate(units)}
-    columns = [_column_of(row[2], row[3]) for row in covariate_rows]
+    columns = [_column_of(value=row[2], covariate=row[3]) for row in covariate_rows]
     longest_read = longest_read_of(max(columns, default=FIRST_CYCLE)) + 1
     counts = np.zeros((len(units), QUALITIES, column_count(max(longest_read, 0)), 2), np.int64)
     for (unit, quality, *_, observations, errors), column in zip(covariate_rows, columns, strict=True):
         wrong = round(float(errors))
-        counts[numbers[unit], int(quality), column] = int(observations) - wrong, wrong
-    return Report(units, np.array([float(row[3]) for row in unit_rows]), counts)
+        correct = int(observations) - wrong
+        counts[numbers[unit], int(quality), column] = (correct, wrong)
+    reported_qualities = np.array([float(row[3]) for row in unit_rows])
+    return Report(units, reported_qualities, counts)
 
 
 def _filled_cells(counts: Ints) -> list[list[int]]:
-    """The indices, empirical quality, observations and errors of each cell that has any."""
+    """Return the indices, empirical quality, observations and errors of each cell that has any observations."""
     observations = counts.sum(axis=-1)
     filled = np.nonzero(observations)
-    seen, errors = observations[filled], counts[..., 1][filled]
-    rows: list[list[int]] = np.column_stack(
-        [*filled, empirical_qualities(seen, errors, filled[1]), seen, errors]
-    ).tolist()
+    seen = observations[filled]
+    errors = counts[..., 1][filled]
+    reported_qualities = filled[1]
+    estimates = empirical_qualities(seen, errors, reported_qualities)
+    rows: list[list[int]] = np.column_stack([*filled, estimates, seen, errors]).tolist()
     return rows
 
 
 def _covariate_of(column: int) -> tuple[str, str]:
+    """Return the value and the name of the covariate that a column of the counts stands for."""
     if column < NO_CONTEXT:
         return CONTEXTS[column], "Context"
     earlier_cycles, is_second_mate = divmod(column - FIRST_CYCLE, 2)
-    return ("-" if is_second_mate else "") + str(earlier_cycles + 1), "Cycle"
+    sign = "-" if is_second_mate else ""
+    return sign + str(earlier_cycles + 1), "Cycle"
 
 
 def _column_of(value: str, covariate: str) -> int:
+    """Return the column of the counts for this value of a covariate."""
     if covariate == "Context":
         return CONTEXTS.index(value)
-    return FIRST_CYCLE + 2 * (abs(int(value)) - 1) + (int(value) < 0)
+    cycle = int(value)
+    is_second_mate = cycle < 0
+    return FIRST_CYCLE + 2 * (abs(cycle) - 1) + is_second_mate
 
 
 def _arguments(maximum_cycle: int) -> list[_Row]:
+    """Return the rows of the report's table of BaseRecalibrator's arguments."""
     return [
         ("binary_tag_name", "null"),
         ("covariate", "ReadGroupCovariate,QualityScoreCovariate,ContextCovariate,CycleCovariate"),
@@ -176,23 +192,28 @@ def _arguments(maximum_cycle: int) -> list[_Row]:
 
 
 def _table(title: str, header: str, rows: Sequence[_Row]) -> str:
-    """Sorted rows in columns of fixed width. Columns of numbers are set to the right."""
+    """Return one table of the report, with sorted rows in columns of fixed width. Numbers are aligned right."""
     names = header.split()
     rows = sorted(rows)
     columns = []
-    for place, name in enumerate(names):
-        cells = [_FORMATS[name] % row[place] for row in rows]
+    for index, name in enumerate(names):
+        cells = [_FORMATS[name] % row[index] for row in rows]
         width = max(map(len, [name, *cells]))
-        pad = str.rjust if all(map(_NUMBER.fullmatch, set(cells))) else str.ljust
+        is_numeric = all(map(_NUMBER.fullmatch, set(cells)))
+        pad = str.rjust if is_numeric else str.ljust
         columns.append([name.ljust(width), *(pad(cell, width) for cell in cells)])
     formats = ":".join(_FORMATS[name] for name in names)
     lines = [f"#:GATKTable:{len(names)}:{len(rows)}:{formats}:;", f"#:GATKTable:{title}"]
-    return "\n".join([*lines, *map("  ".join, zip(*columns, strict=True))]) + "\n\n"
+    lines.extend("  ".join(line) for line in zip(*columns, strict=True))
+    return "\n".join(lines) + "\n\n"
 
 
 def _rows_of(text: str, table: str, width: int) -> list[list[str]]:
+    """Return the rows of one of the report's tables, each split into its `width` cells."""
     _, found, rest = text.partition(f"#:GATKTable:{table}:\n")
     if not found:
         raise ValueError(f"the recalibration report has no {table}")
+    # A table starts with a line of column names, and ends at an empty line.
+    lines = rest.partition("\n\n")[0].splitlines()[1:]
     # Only the first column, the unit, can hold spaces.
-    return [line.strip().rsplit(maxsplit=width - 1) for line in rest.partition("\n\n")[0].splitlines()[1:]]
+    return [line.strip().rsplit(maxsplit=width - 1) for line in lines]

@@ -16,12 +16,18 @@ Tally = NDArray[np.int32]
 
 
 def empty_tally(genome: Genome) -> Tally:
-    """Per bin: records at home there, and the change in the number of records that span it."""
+    """Return two rows of zeros, with a column for each bin.
+
+    The first row counts the records whose home is in the bin. A record's *home* is the site that decides its region.
+    The second row has the change, from the bin before, in the number of records that span the bin.
+    """
     return np.zeros((2, bin_count(genome) + 1), np.int32)
 
 
 def add_to_tally(tally: Tally, records: Records, genome: Genome) -> None:
-    homes, extents = _homes(records, genome), extents_of(records, genome)
+    """Add a batch of records to the tally. A record spans both its alignment and its home."""
+    homes = _homes(records, genome)
+    extents = extents_of(records, genome)
     np.add.at(tally[0], homes >> BIN_BITS, np.int32(1))
     np.add.at(tally[1], np.minimum(homes, extents.start) >> BIN_BITS, np.int32(1))
     np.add.at(tally[1], (np.maximum(homes, extents.end) >> BIN_BITS) + 1, np.int32(-1))
@@ -29,39 +35,47 @@ def add_to_tally(tally: Tally, records: Records, genome: Genome) -> None:
 
 @dataclass(frozen=True)
 class Regions:
+    """Stretches of the genome that hold similar numbers of records."""
+
     edges: Ints
+    """The first site of each region, and the end of the last."""
     costs: list[float]
 
     @classmethod
     def plan(cls, tally: Tally, region_records: int, stretch: float) -> Self:
+        """Cut the genome into regions of about `region_records`, where possible at bins that no record spans."""
         costs = tally[0].astype(np.float64)
-        edges = cut_evenly(costs, gap_edges(np.cumsum(tally[1]) > 0, 1), region_records, stretch, 1)
+        gaps = gap_edges(np.cumsum(tally[1]) > 0, margin=1)
+        edges = cut_evenly(costs, gaps, region_records, stretch, min_bins=1)
         return cls(edges << BIN_BITS, costs_between(costs, edges))
 
     def route(self, records: Records, genome: Genome, with_ghosts: bool) -> tuple[Records, Ints]:
-        """Each record with its region.
+        """Return the records, and the number of each one's region.
 
         A lone read is a duplicate if any pair ends where it does. So a mate whose 5' end lies in another
         region goes there too, as a *ghost* with a negative ordinal.
         """
-        regions = self._at(_homes(records, genome))
+        regions = self._regions_at(_homes(records, genome))
         if not with_ghosts:
             return records, regions
-        ends_in = self._at(extents_of(records, genome).five_prime)
+        five_prime_regions = self._regions_at(extents_of(records, genome).five_prime)
         flags = records.heads()["flag"] & (PAIRED | UNMAPPED | MATE_UNMAPPED | SECONDARY | SUPPLEMENTARY)
-        haunting = (flags == PAIRED) & (ends_in != regions)
-        ghosts = records.take(haunting)
+        needs_ghost = (flags == PAIRED) & (five_prime_regions != regions)
+        ghosts = records.take(needs_ghost)
         ghosts.ordinals[:] = ~ghosts.ordinals
-        return Records.join([records, ghosts]), np.concatenate([regions, ends_in[haunting]])
+        return Records.join([records, ghosts]), np.concatenate([regions, five_prime_regions[needs_ghost]])
 
-    def _at(self, sites: Ints) -> Ints:
+    def _regions_at(self, sites: Ints) -> Ints:
         return np.searchsorted(self.edges, sites, side="right") - 1
 
 
 def _homes(records: Records, genome: Genome) -> Ints:
-    """Primary mates are both at home at the lower of their 5' ends, and other records at their position."""
+    """Return each record's home. For primary mates it is the lower of their 5' ends, and for others their position."""
     extents = extents_of(records, genome)
-    primary = records.heads()["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0
-    is_first = np.diff(records.templates, prepend=-1) != 0
-    lowest = np.minimum.reduceat(np.where(primary, extents.five_prime, genome.size), np.flatnonzero(is_first))
-    return np.where(primary, lowest[np.cumsum(is_first) - 1], extents.start)
+    is_primary = records.heads()["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0
+    starts_template = np.diff(records.templates, prepend=-1) != 0
+    lowest_five_primes = np.minimum.reduceat(
+        np.where(is_primary, extents.five_prime, genome.size), np.flatnonzero(starts_template)
+    )
+    template_indices = np.cumsum(starts_template) - 1
+    return np.where(is_primary, lowest_five_primes[template_indices], extents.start)
