@@ -10,10 +10,11 @@ from mpirna.tools.node.leftovers import clean_up_after_killed_jobs
 
 @dataclass
 class CleanOptions:
-    pass
+    """The flags of `mpirna clean`, which has none."""
 
 
 def main(arguments: Sequence[str]) -> list[str]:
+    """Run the command, and return a description of each thing that it removed."""
     parse(CleanOptions, "clean", __doc__, arguments)
     removed = list(clean_up_after_killed_jobs())
     for what in removed or ["nothing"]:

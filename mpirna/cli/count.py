@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 
 def options_from(arguments: Sequence[str]) -> CountOptions:
-    return parse(with_plugin_flags(CountOptions, "aligner", "counter", arguments=True), "count", __doc__, arguments)
+    options_class = with_plugin_flags(CountOptions, "aligner", "counter", arguments=True)
+    return parse(options_class, "count", __doc__, arguments)
 
 
 def main(arguments: Sequence[str]) -> "Counted":

@@ -11,10 +11,13 @@ from mpirna.options.flags import flag
 
 @dataclass
 class DemoOptions:
+    """The flags of `mpirna demo`."""
+
     out: Path = flag(Path, "DIR", "the folder to write (default: mpirna-demo)", Path("mpirna-demo"))
 
 
 def main(arguments: Sequence[str]) -> tuple[int, int]:
+    """Run the demo, and return how many of the planted variants were found, and how many were planted."""
     options = parse(DemoOptions, "demo", __doc__, arguments)
     with open_job(None) as job:
         from mpirna.commands.demo import count_demo_plate, run_demo

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 
 def use_utf_8() -> None:
-    """For this process and its tools. It may start the process again, so call it before anything else."""
+    """Make this process and its tools use UTF-8. It may start the process again, so call it before anything else."""
     is_ascii = sys.getfilesystemencoding() == "ascii"
     # Python mostly turns to UTF-8 by itself in such a locale, but Java does not.
     if is_ascii or sys.flags.utf8_mode:

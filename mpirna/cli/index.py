@@ -8,7 +8,8 @@ from mpirna.options.common import IndexOptions, with_plugin_flags
 
 
 def options_from(arguments: Sequence[str]) -> IndexOptions:
-    return parse(with_plugin_flags(IndexOptions, "aligner", arguments=False), "index", __doc__, arguments)
+    options_class = with_plugin_flags(IndexOptions, "aligner", arguments=False)
+    return parse(options_class, "index", __doc__, arguments)
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -12,6 +12,8 @@ from mpirna.tools.gatk.install import VERSION, install_gatk, unpack_release
 
 @dataclass
 class InstallOptions:
+    """The flags of `mpirna install-gatk`."""
+
     prefix: Path | None = flag(Path, "DIR", "it goes into DIR/gatk-VERSION (default: the user's cache)")
     zip: Path | None = flag(Path, "FILE", "a release's gatk-VERSION.zip, for a machine without Maven or internet")
     release: str | None = flag(str, "VERSION", f"which one Maven fetches (default: {VERSION})")

@@ -9,9 +9,10 @@ from mpirna.slurm.submission import LaunchOptions
 
 
 def main(arguments: Sequence[str]) -> None:
-    own, command, words = split_at_command(
+    launch_words, command, command_words = split_at_command(
         LaunchOptions, "launch", __doc__, arguments, ("call", "count", "index", "doctor")
     )
-    options = parse(LaunchOptions, "launch", __doc__, own)
-    if status := run_in_allocation(options.launcher, options.mpi, options.max_requeues, [command, *words]):
+    options = parse(LaunchOptions, "launch", __doc__, launch_words)
+    status = run_in_allocation(options.launcher, options.mpi, options.max_requeues, [command, *command_words])
+    if status:
         sys.exit(status)

@@ -41,16 +41,19 @@ def main(arguments: Sequence[str]) -> object:
         return None
     if command not in COMMANDS:
         raise UsageError(f"{command!r} is not a command. The commands are {', '.join(COMMANDS)}.")
-    return importlib.import_module(f"mpirna.cli.{command.replace('-', '_')}").main(options)
+    module = importlib.import_module(f"mpirna.cli.{command.replace('-', '_')}")
+    return module.main(options)
 
 
 def run() -> None:
+    """Run the command in `sys.argv`. If it fails, print one message and exit with the error's status."""
     use_utf_8()
-    # After --star-args and the like, --debug is the tool's.
-    words = [word for before, word in pairwise(sys.argv) if word != "--debug" or before.endswith("-args")]
+    # --debug is taken out of the words, except after --star-args and the like, where it is the tool's.
+    words = [word for previous, word in pairwise(sys.argv) if word != "--debug" or previous.endswith("-args")]
     try:
         main(words)
         confirm_success()
     except (Exception, KeyboardInterrupt) as error:
-        status, message = describe(error, debug=len(words) < len(sys.argv[1:]))
+        has_debug_flag = len(words) < len(sys.argv[1:])
+        status, message = describe(error, debug=has_debug_flag)
         fail_on_every_rank(error, status, lambda: print(message, file=sys.stderr))

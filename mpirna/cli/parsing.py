@@ -14,32 +14,55 @@ T = TypeVar("T")
 
 
 class _Parser(ArgumentParser):  # type: ignore[misc]
+    """A parser that raises UsageError where argparse would print a message and exit."""
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See '{self.prog} --help'.")
 
 
 def parse(options: type[T], command: str, description: str | None, arguments: Sequence[str]) -> T:
-    # argparse would take the value in "--star-args --alignIntronMax" for a flag.
-    words = iter(arguments)
-    joined = [f"{word}={next(words, '')}" if re.fullmatch(r"--[\w-]+-args|--sbatch", word) else word for word in words]
+    """Parse a command's arguments into an object of the dataclass `options`. `description` heads the help."""
+    words = _with_values_joined(arguments)
     parser = _Parser(
         options, prog=f"mpirna {command}", description=description, allow_abbrev=False, conflict_handler="resolve"
     )
     for field in fields(cast(Any, options)):
-        if "action" in field.metadata:  # argparse-dataclass does not pass it on.
+        # argparse-dataclass does not pass a field's action on, so such a flag is defined again.
+        if "action" in field.metadata:
             parser.add_argument(spelled(field.name), dest=field.name, default=field.default, **field.metadata)
-    return cast(T, parser.parse_args(joined))
+    return cast(T, parser.parse_args(words))
+
+
+def _with_values_joined(arguments: Sequence[str]) -> list[str]:
+    """Return the arguments with each --TOOL-args or --sbatch joined to its value by "=".
+
+    Otherwise argparse would take the value in "--star-args --alignIntronMax" for a flag.
+    """
+    joined: list[str] = []
+    words = iter(arguments)
+    for word in words:
+        if re.fullmatch(r"--[\w-]+-args|--sbatch", word):
+            value = next(words, "")
+            joined.append(f"{word}={value}")
+        else:
+            joined.append(word)
+    return joined
 
 
 def split_at_command(
     options: type[T], command: str, description: str | None, arguments: Sequence[str], inner: Collection[str]
 ) -> tuple[list[str], str, list[str]]:
-    """For a command that takes one of the `inner` ones: its own words, that command, and that one's words."""
+    """Split the arguments of a command, such as `submit`, that runs one of the `inner` commands.
+
+    Return the outer command's words, the inner command's name, and the inner command's words.
+    """
     switches = {"--print", "--help", "-h"}
-    place = 0
-    while place < len(arguments) and arguments[place].startswith("-"):
-        place += 1 if "=" in arguments[place] or arguments[place] in switches else 2
-    if place >= len(arguments) or arguments[place] not in inner:
-        parse(options, command, description, arguments[:place])
+    index = 0
+    while index < len(arguments) and arguments[index].startswith("-"):
+        is_one_word = "=" in arguments[index] or arguments[index] in switches
+        index += 1 if is_one_word else 2
+    if index >= len(arguments) or arguments[index] not in inner:
+        # Parsing shows the help, or reports a bad flag, before the command is reported as missing.
+        parse(options, command, description, arguments[:index])
         raise UsageError(f"after the options of 'mpirna {command}', name one of {', '.join(inner)} with its options.")
-    return list(arguments[:place]), arguments[place], list(arguments[place + 1 :])
+    return list(arguments[:index]), arguments[index], list(arguments[index + 1 :])

@@ -24,6 +24,7 @@ _ENOUGH_OPEN_FILES = 8192
 
 @cache
 def _world() -> "World":
+    """Start MPI on the first call, and return the job's ranks."""
     # Importing mpi4py starts MPI, which --help must not do, and which must come after the launcher's fork.
     from mpirna.parallel.world import World
 
@@ -32,7 +33,10 @@ def _world() -> "World":
 
 @contextmanager
 def open_job(scratch: Path | None) -> Iterator["Job"]:
-    """When the block ends, however it does, this rank's tools, shared memory and scratch are gone."""
+    """Start this process as a rank, and yield its job. Collective.
+
+    When the block ends, however it does, this rank's tools, shared memory and scratch are gone.
+    """
     from mpirna.report.progress import Progress, ShownProgress
     from mpirna.tools.launcher import Launcher
 
@@ -61,7 +65,7 @@ def open_job(scratch: Path | None) -> Iterator["Job"]:
             yield Job(world, launcher, progress, limits, scratch, cleanups)
             world.barrier()
         except (Exception, KeyboardInterrupt) as error:
-            # Before the clean-up, or other ranks would trip over it and report that as the failure.
+            # The ranks agree before the clean-up, or others would trip over it and report that as the failure.
             for number in (signal.SIGINT, *_STOPPING_SIGNALS):
                 signal.signal(number, signal.SIG_IGN)
             world.agree_on_failure(error)
@@ -69,20 +73,23 @@ def open_job(scratch: Path | None) -> Iterator["Job"]:
 
 
 def _allow_more_open_files() -> None:
-    """For the tools too, which inherit the limit."""
+    """Raise the limit on open files for this process, and for the tools, which inherit it."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _ENOUGH_OPEN_FILES)), hard))
+    wanted = min(hard, _ENOUGH_OPEN_FILES)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
-def _check_parent(launcher: int) -> bool:
-    if os.getppid() != launcher:
+def _check_parent(parent_pid: int) -> bool:
+    """Fail if the program that started this rank has ended. As a monitor's callback, it returns False otherwise."""
+    if os.getppid() != parent_pid:
         raise MpirnaError("the program that started the ranks has ended.")
     return False
 
 
 def fail_on_every_rank(error: BaseException, status: int, explain: Callable[[], None]) -> NoReturn:
-    """One rank explains, and all exit with its status."""
-    if _world.cache_info().currsize or launched_ranks() > 1:
+    """End the process after an error. Only one rank calls `explain`, and all exit with that rank's status."""
+    has_started_mpi = _world.cache_info().currsize > 0
+    if has_started_mpi or launched_ranks() > 1:
         _world().exit_together(error, status, explain)
     explain()
     sys.exit(status)

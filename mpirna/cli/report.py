@@ -12,10 +12,13 @@ from mpirna.parallel.environment import launched_ranks
 
 @dataclass
 class ReportOptions:
+    """The argument of `mpirna report`."""
+
     out: Path = field(metadata={"args": ["out"], "metavar": "OUT", "help": "the folder that call or count wrote"})
 
 
 def main(arguments: Sequence[str]) -> Path:
+    """Write the report, and return its path."""
     out = parse(ReportOptions, "report", __doc__, arguments).out
     if launched_ranks() > 1:
         raise UsageError("'mpirna report' is one process. Start it without mpirun.")

@@ -26,27 +26,40 @@ _HOLDS_SECRETS = (
 
 
 def main(arguments: Sequence[str]) -> list[str]:
-    """Returns the jobs' ids."""
+    """Submit the command's jobs, and return their ids. With --print, only print their scripts."""
     forget_this_job()
-    own, command, words = split_at_command(SubmitOptions, "submit", __doc__, arguments, _PARSERS)
-    if site_file := parse(SubmitOptions, "submit", __doc__, own).site or os.environ.get("MPIRNA_SITE"):
-        names = [field.name for field in fields(SubmitOptions) if field.name not in ("site", "print")]
-        own = [*flags_in(Path(site_file), names), *own]
-    site, options = parse(SubmitOptions, "submit", __doc__, own), _PARSERS[command](words)
-    scripts = scripts_for(command, words, options, site)
+    submit_words, command, command_words = split_at_command(SubmitOptions, "submit", __doc__, arguments, _PARSERS)
+    site = _submit_options(submit_words)
+    options = _PARSERS[command](command_words)
+    scripts = scripts_for(command, command_words, options, site)
     if site.print:
         print("\n".join(scripts.values()), end="")
         if any(without_secrets(text) != text for text in scripts.values()):
             print(_HOLDS_SECRETS, file=sys.stderr)
         return []
-    folder, jobs = options.local_out / "logs" if isinstance(options, ReadOptions) else Path(), list[str]()
+
+    folder = options.local_out / "logs" if isinstance(options, ReadOptions) else Path()
     folder.mkdir(parents=True, exist_ok=True)
+    job_ids: list[str] = []
     for name, text in scripts.items():
-        with atomic(script := folder / f"mpirna-{name}.sbatch") as partial:
+        script = folder / f"mpirna-{name}.sbatch"
+        with atomic(script) as partial:
             partial.touch(_OWNER_ONLY, exist_ok=True)
             partial.write_bytes(os.fsencode(text))
-        after = [f"--dependency=afterok:{jobs[-1]}", "--kill-on-invalid-dep=yes"] if jobs else []
-        answer = slurm("sbatch", "--parsable", *options_in(text), *after, str(script.absolute()))
-        jobs.append(answer.strip().partition(";")[0])
-        print(f"Submitted job {jobs[-1]}: {script}")
-    return jobs
+        dependency = [f"--dependency=afterok:{job_ids[-1]}", "--kill-on-invalid-dep=yes"] if job_ids else []
+        answer = slurm("sbatch", "--parsable", *options_in(text), *dependency, str(script.absolute()))
+        # sbatch answers with ID or ID;CLUSTER.
+        job_id = answer.strip().partition(";")[0]
+        job_ids.append(job_id)
+        print(f"Submitted job {job_id}: {script}")
+    return job_ids
+
+
+def _submit_options(words: Sequence[str]) -> SubmitOptions:
+    """Return the options of `submit` itself, from its words and from any site file."""
+    site_file = parse(SubmitOptions, "submit", __doc__, words).site or os.environ.get("MPIRNA_SITE")
+    if site_file:
+        names = [field.name for field in fields(SubmitOptions) if field.name not in ("site", "print")]
+        # The file's flags come first, so that those of the command line override them.
+        words = [*flags_in(Path(site_file), names), *words]
+    return parse(SubmitOptions, "submit", __doc__, words)

@@ -1,4 +1,4 @@
-"""What a lane's first reads say of barcodes: whether they fit the chemistry, or whether there are any."""
+"""Checks of a lane's first reads: whether their barcodes fit the chemistry, or whether they have barcodes at all."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -11,39 +11,66 @@ from mpirna.genomics.molecules.barcode_list import BarcodeList
 from mpirna.options.chemistry import CHEMISTRIES, Layout
 
 MIN_LISTED_SHARE = 0.3
-"""A tenth of one 10x kit's barcodes are in another's list."""
-_LONGEST_INDEX_READ, _SHORTEST_BARCODE_READ, _LONGEST_BARCODE_READ = 12, 20, 32
-_GLANCED_READS, _MIN_TO_JUDGE = 200, 50
-_SHORTEST_BARCODE, _MIN_RECURRING_SHARE = 12, 0.05
+"""The least share of reads with a listed barcode. It is above a tenth, which one 10x kit has in another's list."""
+_LONGEST_INDEX_READ = 12
+_SHORTEST_BARCODE_READ = 20
+_LONGEST_BARCODE_READ = 32
+_QUICK_CHECK_READS = 200
+_MIN_READS_TO_JUDGE = 50
+_SHORTEST_BARCODE = 12
+_MIN_RECURRING_SHARE = 0.05
+_MAX_SEQUENCING_ERRORS = 3
+
+# Each of these is the length of a kit's barcode and UMI together.
+_DROPSEQ_BASES = 20
+_10X_V2_BASES = 26
+_10X_V3_BASES = 28
+
 _AFTER_UMI = (b"TTTTTTTT", b"TTTCTTAT")
-"""The primer's poly-T, and the switch oligo of 5' kits."""
+"""The sequences that follow a UMI: the primer's poly-T, and the switch oligo of 5' kits."""
+_DROPSEQ_POLY_T = range(21, 26)
+"""The positions at which a Drop-seq read is checked for poly-T."""
 
 Mate = Sequence[bytes]
+"""The sequences of a lane's R1 reads, or those of its R2 reads."""
 
 
 def check_barcode_reads(
     lane: Lane, layout: Layout, listed: BarcodeList | None, chemistry: str | None, shortest_cdna: int
 ) -> None:
-    """`chemistry` is None if the user gave the layout."""
+    """Refuse a droplet library's lane unless R1 holds barcodes that fit the layout, and R2 holds cDNA.
+
+    `listed` is the kit's list of barcodes. `chemistry` is None if the user gave the layout.
+    """
     if not lane.is_paired:
         raise MpirnaError(f"{lane.files[0]}: a droplet library needs two files. Give R1 (barcodes), then R2 (cDNA).")
-    mates, files = _first_reads(lane, INSPECTED_READS), (lane.files[0], lane.files[-1])
-    lengths, is_enough = list(map(_usual_length, mates)), len(mates[0]) >= _MIN_TO_JUDGE
-    for file, length, least in zip(files, lengths, (layout.bases, _SHORTEST_BARCODE_READ), strict=True):
-        if length < least and length <= _LONGEST_INDEX_READ:
+    mates = _first_reads(lane, INSPECTED_READS)
+    files = (lane.files[0], lane.files[-1])
+    lengths = [_median_length(reads) for reads in mates]
+    has_enough_reads = len(mates[0]) >= _MIN_READS_TO_JUDGE
+
+    for file, length, min_length in zip(files, lengths, (layout.bases, _SHORTEST_BARCODE_READ), strict=True):
+        if length < min_length and length <= _LONGEST_INDEX_READ:
             raise MpirnaError(f"{file}: its reads have {length} bases, like an index read (I1, I2). Give R1 and R2.")
-    matched, share, is_swapped = "", 1.0, layout.bases <= lengths[1] <= _LONGEST_BARCODE_READ < lengths[0]
+
+    # Without a list of barcodes, only the reads' lengths can show that the files are swapped.
+    is_swapped = layout.bases <= lengths[1] <= _LONGEST_BARCODE_READ < lengths[0]
+    r1_share = 1.0
+    evidence = ""
     if listed:
-        share, other_share = (_listed_share(reads, layout, listed) for reads in mates)
-        is_swapped = share < MIN_LISTED_SHARE <= other_share
-        matched = f" {share:.0%} of its first {len(mates[0]):,} reads have a listed barcode"
-        matched += f", but {other_share:.0%} of {files[1]}'s." if is_swapped else "."
+        r1_share, r2_share = (_listed_share(reads, layout, listed) for reads in mates)
+        is_swapped = r1_share < MIN_LISTED_SHARE <= r2_share
+        evidence = f" {r1_share:.0%} of its first {len(mates[0]):,} reads have a listed barcode"
+        evidence += f", but {r2_share:.0%} of {files[1]}'s." if is_swapped else "."
     if is_swapped:
-        raise MpirnaError(f"{files[0]}: the files look swapped.{matched} Give the barcode reads first.")
-    if misfit := _misfit(mates[0], lengths[0], layout, chemistry if is_enough else None):
-        raise MpirnaError(f"{files[0]}: {misfit[0]}.{matched} {misfit[1]}.")
-    if share < MIN_LISTED_SHARE and is_enough:
-        raise MpirnaError(f"{files[0]}: only{matched} Give the --whitelist and the --chemistry of this library's kit.")
+        raise MpirnaError(f"{files[0]}: the files look swapped.{evidence} Give the barcode reads first.")
+
+    mismatch = _layout_mismatch(mates[0], lengths[0], layout, chemistry if has_enough_reads else None)
+    if mismatch:
+        problem, fix = mismatch
+        raise MpirnaError(f"{files[0]}: {problem}.{evidence} {fix}.")
+    if r1_share < MIN_LISTED_SHARE and has_enough_reads:
+        raise MpirnaError(f"{files[0]}: only{evidence} Give the --whitelist and the --chemistry of this library's kit.")
     if lengths[1] < shortest_cdna:
         raise MpirnaError(
             f"{files[1]}: its reads have {lengths[1]} bases, and Cell Ranger's settings align none under "
@@ -52,65 +79,99 @@ def check_barcode_reads(
 
 
 def refuse_barcode_reads(lane: Lane, fix: str) -> None:
-    """For a run that takes the lane for bulk reads."""
-    for mate, reads in enumerate(_first_reads(lane, _GLANCED_READS)):
-        is_short = len(set(map(len, reads))) == 1 and _SHORTEST_BARCODE_READ <= len(reads[0]) <= _LONGEST_BARCODE_READ
-        if is_short or any(_share_with(reads, at, *_AFTER_UMI) > 0.5 for at in (20, 26, 28)):
-            share = _recurring_share(_first_reads(lane, INSPECTED_READS)[mate])
-            if share >= _MIN_RECURRING_SHARE:
-                raise MpirnaError(
-                    f"{lane.files[min(mate, len(lane.files) - 1)]}: these look like the barcode reads of a droplet "
-                    f"library: {share:.0%} of the first start as another does, but go on differently. "
-                    f"{fix}, or --chemistry none if they are not."
-                )
+    """Refuse a lane that the run takes for bulk reads, if it looks like a droplet library's."""
+    for mate, reads in enumerate(_first_reads(lane, _QUICK_CHECK_READS)):
+        if not _may_be_barcode_reads(reads):
+            continue
+        share = _recurring_share(_first_reads(lane, INSPECTED_READS)[mate])
+        if share >= _MIN_RECURRING_SHARE:
+            # An interleaved lane has both mates in one file.
+            file = lane.files[min(mate, len(lane.files) - 1)]
+            raise MpirnaError(
+                f"{file}: these look like the barcode reads of a droplet "
+                f"library: {share:.0%} of the first start as another does, but go on differently. "
+                f"{fix}, or --chemistry none if they are not."
+            )
+
+
+def _may_be_barcode_reads(reads: Mate) -> bool:
+    """Tell whether the reads all have one short length, or most have what follows a UMI in a known kit."""
+    has_one_length = len(set(map(len, reads))) == 1
+    if has_one_length and _SHORTEST_BARCODE_READ <= len(reads[0]) <= _LONGEST_BARCODE_READ:
+        return True
+    umi_ends = (_DROPSEQ_BASES, _10X_V2_BASES, _10X_V3_BASES)
+    return any(_share_with(reads, umi_end, *_AFTER_UMI) > 0.5 for umi_end in umi_ends)
 
 
 def _first_reads(lane: Lane, count: int) -> list[Mate]:
+    """Return the sequences of the lane's first `count` reads, in upper case, with a list for each mate."""
     with closing(head_chunks([lane], count)) as chunks:
         return [data.upper().split(b"\n")[1::4] for data in next(chunks).checked().mates]
 
 
-def _usual_length(reads: Mate) -> int:
+def _median_length(reads: Mate) -> int:
     return sorted(map(len, reads))[len(reads) // 2]
 
 
 def _listed_share(reads: Mate, layout: Layout, listed: BarcodeList) -> float:
-    codes = barcodes.of_lines(b"".join(read[layout.barcode.start : layout.barcode.stop] + b"\n" for read in reads))
-    return float((listed.indices_of(codes) >= 0).mean())
+    """Return the share of reads whose barcode is in the kit's list."""
+    lines = b"".join(read[layout.barcode.start : layout.barcode.stop] + b"\n" for read in reads)
+    codes = barcodes.of_lines(lines)
+    is_listed = listed.indices_of(codes) >= 0
+    return float(is_listed.mean())
 
 
-def _share_with(reads: Mate, at: int, *texts: bytes) -> float:
-    return sum(read.startswith(texts, at) for read in reads) / len(reads)
+def _share_with(reads: Mate, position: int, *sequences: bytes) -> float:
+    """Return the share of reads that have one of the sequences at this position."""
+    return sum(read.startswith(sequences, position) for read in reads) / len(reads)
 
 
-def _misfit(reads: Mate, length: int, layout: Layout, chemistry: str | None) -> tuple[str, str] | None:
-    """What speaks against the layout, and the fix."""
-    if chemistry == "dropseq" and length >= 26:
-        share = sum(read.count(b"T", 21, 26) for read in reads) / (5 * len(reads))
+def _layout_mismatch(reads: Mate, length: int, layout: Layout, chemistry: str | None) -> tuple[str, str] | None:
+    """Return what speaks against the layout, and the fix. Return None if the reads fit it."""
+    if chemistry == "dropseq" and length >= _DROPSEQ_POLY_T.stop:
+        t_count = sum(read.count(b"T", _DROPSEQ_POLY_T.start, _DROPSEQ_POLY_T.stop) for read in reads)
+        share = t_count / (len(_DROPSEQ_POLY_T) * len(reads))
         if share < 0.5:
             fix = "Give this library's --chemistry, or else --barcode-layout C12U8"
             return f"only {share:.0%} of the bases after the UMI are T, where Drop-seq has poly-T", fix
-    is_10x = (chemistry or "").startswith("10x") and length >= 28
-    bases = (_bases_of_10x(reads, length) if is_10x else None) or min(length, layout.bases)
+
+    is_10x = (chemistry or "").startswith("10x") and length >= _10X_V3_BASES
+    detected_bases = _bases_of_10x(reads, length) if is_10x else None
+    bases = detected_bases or min(length, layout.bases)
     if bases == layout.bases:
         return None
-    fitting = " or ".join(name for name, own in CHEMISTRIES.items() if Layout.of(own.layout).bases == bases)
+    fitting = " or ".join(name for name, kit in CHEMISTRIES.items() if Layout.of(kit.layout).bases == bases)
     fix = f"Try --chemistry {fitting}, or another --barcode-layout" if fitting else "Try another --barcode-layout"
     return f"its reads have {bases} bases of barcode and UMI, not {layout.bases}", fix
 
 
 def _bases_of_10x(reads: Mate, length: int) -> int | None:
-    """Barcode and UMI take 26 or 28, and TT follows them. None if the reads do not tell."""
-    if _share_with(reads, 26, b"TT") > 0.5:
-        return 26
-    is_varied = max(Counter(read[26:28] for read in reads).values()) < len(reads) / 2
-    return 28 if is_varied and (length == 28 or _share_with(reads, 28, *_AFTER_UMI) > 0.5) else None
+    """Return how many bases a 10x library's barcode and UMI take, or None if the reads do not tell.
+
+    They take 26 or 28 bases, and TT follows them.
+    """
+    if _share_with(reads, _10X_V2_BASES, b"TT") > 0.5:
+        return _10X_V2_BASES
+    # If the next two bases are still part of the UMI, they vary between reads.
+    dinucleotides = Counter(read[_10X_V2_BASES:_10X_V3_BASES] for read in reads)
+    is_varied = max(dinucleotides.values()) < len(reads) / 2
+    if is_varied and (length == _10X_V3_BASES or _share_with(reads, _10X_V3_BASES, *_AFTER_UMI) > 0.5):
+        return _10X_V3_BASES
+    return None
 
 
 def _recurring_share(reads: Mate) -> float:
-    """Of reads that start as an earlier one does, but then differ by more than errors would explain."""
-    by_start = defaultdict[bytes, list[bytes]](list)
+    """Return the share of reads that start as an earlier one does, but then differ by more than errors explain.
+
+    The reads of one cell do this: they have the same barcode, and different UMIs.
+    """
+    tails_by_start = defaultdict[bytes, list[bytes]](list)
     for read in reads:
-        by_start[read[:_SHORTEST_BARCODE]].append(read[_SHORTEST_BARCODE:28])
-    differences = (sum(map(int.__ne__, own[0], other)) for own in by_start.values() for other in own[1:])
-    return sum(count > 3 for count in differences) / len(reads)
+        tails_by_start[read[:_SHORTEST_BARCODE]].append(read[_SHORTEST_BARCODE:_10X_V3_BASES])
+    recurring = 0
+    for first_tail, *other_tails in tails_by_start.values():
+        for tail in other_tails:
+            mismatches = sum(map(int.__ne__, first_tail, tail))
+            if mismatches > _MAX_SEQUENCING_ERRORS:
+                recurring += 1
+    return recurring / len(reads)

@@ -17,7 +17,10 @@ from mpirna.options.common import ReadOptions
 
 
 def read_entries(options: ReadOptions, problems: Problems, takes_pipes: bool = False) -> list[SampleEntry]:
-    """It also checks that all input files are there. What they hold is checked later."""
+    """Return the samples of the command line or the sheet, and add what is wrong with them to `problems`.
+
+    This also checks that all input files are there. What they hold is checked later.
+    """
     check_is_folder_address("--index", options.index)
     lane = LaneEntry((options.bam,), is_aligned=True) if options.bam else LaneEntry(tuple(options.reads))
     entries = [SampleEntry(options.sample, [lane])] if lane.files else []
@@ -25,12 +28,14 @@ def read_entries(options: ReadOptions, problems: Problems, takes_pipes: bool = F
         with problems.noting():
             _check_file(options.samples)
             entries = read_sample_sheet(options.samples, problems)
+
     _check_gvcfs(options, entries, problems)
     if entries and not problems and all(entry.is_aligned for entry in entries):
         options.refuse_flags_for_reads(f"the samples of {options.samples}, which are all aligned already")
     if isinstance(options, CallOptions) and not options.force:
         for entry in entries:
             _recall_archived(entry, options.local_out)
+
     archived = {file for entry in entries for file in entry.archived}
     pipes = {file for entry in entries for file in entry.files if takes_pipes and is_pipe(file)}
     if len(pipes) > MAX_PIPES:
@@ -45,31 +50,49 @@ def read_entries(options: ReadOptions, problems: Problems, takes_pipes: bool = F
 
 
 def input_files(options: ReadOptions, entries: list[SampleEntry]) -> list[Path]:
+    """Return the files of the reference, then those of the samples, then the run's other inputs."""
     return [*options.reference_files(), *(file for entry in entries for file in entry.files), *options.other_files()]
 
 
 def _check_gvcfs(options: ReadOptions, entries: list[SampleEntry], problems: Problems) -> None:
-    if name := next((entry.name for entry in entries if entry.gvcf), None):
-        place = f"{options.samples}: sample {name} has only a gVCF file"
-        if not isinstance(options, CallOptions) or options.counts:
-            problems.append(
-                MpirnaError(f"{place}, and counts need reads. Name its FASTQ or BAM files, or leave it out.")
-            )
-        elif not options.joint:
-            problems.append(MpirnaError(f"{place}, which is for --joint. Add that, or leave the sample out."))
+    """Note a problem if a sample is given as a gVCF file, and the run cannot use one."""
+    name = next((entry.name for entry in entries if entry.gvcf), None)
+    if not name:
+        return
+    context = f"{options.samples}: sample {name} has only a gVCF file"
+    if not isinstance(options, CallOptions) or options.counts:
+        problems.append(MpirnaError(f"{context}, and counts need reads. Name its FASTQ or BAM files, or leave it out."))
+    elif not options.joint:
+        problems.append(MpirnaError(f"{context}, which is for --joint. Add that, or leave the sample out."))
 
 
 def _recall_archived(entry: SampleEntry, out: Path) -> None:
-    """FASTQ files that an earlier run has aligned may be gone. The plan tells whether they are needed."""
-    gone = [] if entry.is_aligned else [file for file in entry.files if not (is_remote(file) or os.path.exists(file))]
-    if gone and (marker := MarkerFiles(out / ".mpirna" / "samples" / key_of(entry.name)).read("alignment")):
-        seen = {own.get("path"): own for own in cast(list[dict[str, Any]], marker.settings["its files"])}
-        entry.archived = {file: seen[path] for file in gone if (path := str(file.resolve())) in seen}
-        if entry.archived:
-            entry.known_facts = marker.facts | {DROPS_MATE_NUMBERS: DROPS_MATE_NUMBERS in marker.settings}
+    """Fill in `entry` with what an earlier run recorded of FASTQ files that it aligned, and that are gone.
+
+    A missing file is no error at this point. The plan tells whether it is needed.
+    """
+    if entry.is_aligned:
+        return
+    missing = [file for file in entry.files if not (is_remote(file) or os.path.exists(file))]
+    if not missing:
+        return
+    marker = MarkerFiles(out / ".mpirna" / "samples" / key_of(entry.name)).read("alignment")
+    if not marker:
+        return
+
+    identities = cast(list[dict[str, Any]], marker.settings["its files"])
+    identity_by_path = {identity.get("path"): identity for identity in identities}
+    entry.archived = {}
+    for file in missing:
+        path = str(file.resolve())
+        if path in identity_by_path:
+            entry.archived[file] = identity_by_path[path]
+    if entry.archived:
+        entry.known_facts = marker.facts | {DROPS_MATE_NUMBERS: DROPS_MATE_NUMBERS in marker.settings}
 
 
 def _check_file(path: Path) -> None:
+    """Refuse a path that is not a regular file, or that cannot be opened."""
     if str(path).startswith("/dev/fd/") and not path.exists():
         raise MpirnaError(f"{path}: mpirun and srun do not pass <(...) on. Use a pipe from mkfifo, or - for stdin.")
     if not is_remote(path) and path.exists() and not path.is_file():
@@ -84,5 +107,6 @@ def _check_file(path: Path) -> None:
 
 
 def check_script(flag: str, script: Path | None, problems: Problems) -> None:
+    """Note a problem if a script is given and is not an executable file."""
     if script and not (script.is_file() and os.access(script, os.X_OK)):
         problems.append(MpirnaError(f"{flag} {script}: not an executable file. Check the path, or chmod +x it."))

@@ -1,4 +1,4 @@
-"""SNPs that the user names: `--sites`, and `--genotypes` with the individual that each sample is."""
+"""SNPs that the user names: those of `--sites`, and those of `--genotypes` with the individual of each sample."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +17,10 @@ from mpirna.runtime.job import Job
 
 
 def prepare_snps(vcf: Path, flag: str, samples: Sequence[int], reference: Reference, prepared: Prepared) -> Path:
+    """Return a prepared folder with the VCF's SNPs, and the genotypes in its columns `samples`. Collective."""
+
     def make(folder: Path) -> list[str]:
+        # This call is only a check of the file's header.
         samples_in(vcf, flag)
         return read_snps(vcf, samples, reference.genome, folder)
 
@@ -25,41 +28,55 @@ def prepare_snps(vcf: Path, flag: str, samples: Sequence[int], reference: Refere
 
 
 def individual_of(entry: SampleEntry) -> str:
-    """Empty if the sheet does not say."""
-    names = [name for title, own in entry.notes.items() if title.casefold() == "individual" for name in own]
+    """Return the sample's value in the sheet's column 'individual', or "" if the sheet does not say."""
+    names: list[str] = []
+    for title, values in entry.notes.items():
+        if title.casefold() == "individual":
+            names.extend(values)
     if len(set(names)) > 1:
         raise MpirnaError(f"sample {entry.name} is both the individual {names[0]} and {names[1]}. Correct the sheet.")
     return names[0] if names else ""
 
 
 class GivenGenotypes:
-    """A sample's are in the column that is named after its individual, or after itself."""
+    """The genotypes of `--genotypes`.
+
+    A sample's genotypes are in the VCF column that is named after its individual, or else after the sample itself.
+    """
 
     def __init__(self, vcf: Path | None, study: Study, reference: Reference, prepared: Prepared, job: Job) -> None:
         self.names: dict[int, str] = {}
-        """Of the samples that have any."""
+        """The name of the VCF column of each sample that has one, by sample number."""
         if not vcf:
             return
         columns = job.world.once(lambda: samples_in(vcf, "--genotypes"))
-        wanted = {number: individual_of(entry) for number, entry in enumerate(study.entries)}
-        for number, individual in wanted.items():
-            if found := [name for name in (individual, study.entries[number].name) if name in columns]:
-                self.names[number] = found[0]
-        if not self.names and len(columns) == 1 and len(set(wanted.values())) == 1:
-            self.names = dict.fromkeys(wanted, columns[0])
+        individuals = {number: individual_of(entry) for number, entry in enumerate(study.entries)}
+        for number, individual in individuals.items():
+            sample_name = study.entries[number].name
+            if individual in columns:
+                self.names[number] = individual
+            elif sample_name in columns:
+                self.names[number] = sample_name
+        if not self.names and len(columns) == 1 and len(set(individuals.values())) == 1:
+            self.names = dict.fromkeys(individuals, columns[0])
             job.progress.say(f"{vcf}: its one individual, {columns[0]}, is taken to be every sample's")
         if not self.names:
             raise MpirnaError(
                 f"{vcf}: it has the genotypes of {some_names(columns) or 'nobody'}, and no sample has such a name. "
                 "Say whose each sample is in a column 'individual' of the sheet."
             )
-        study.warn_about([number for number in study.samples if number not in self.names], f"not in {vcf}", job)
-        self._order = sorted(set(self.names.values()), key=columns.index)
-        self._folder = prepare_snps(vcf, "--genotypes", list(map(columns.index, self._order)), reference, prepared)
-        self._file = job.world.once(lambda: identity_of(vcf))
+        unmatched = [number for number in study.samples if number not in self.names]
+        study.warn_about(unmatched, f"not in {vcf}", job)
+
+        self._used_columns = sorted(set(self.names.values()), key=columns.index)
+        column_indices = [columns.index(name) for name in self._used_columns]
+        self._folder = prepare_snps(vcf, "--genotypes", column_indices, reference, prepared)
+        self._file_identity = job.world.once(lambda: identity_of(vcf))
 
     def of(self, number: int) -> Genotypes:
-        return Genotypes.of(self._folder, self._order.index(self.names[number]))
+        """Return the genotypes of a sample that is in `names`."""
+        return Genotypes.of(self._folder, self._used_columns.index(self.names[number]))
 
     def setting_of(self, number: int) -> object:
-        return [self._file, self.names[number]] if number in self.names else None
+        """Return what a checkpoint records of a sample's genotypes: the file and the column, or None."""
+        return [self._file_identity, self.names[number]] if number in self.names else None

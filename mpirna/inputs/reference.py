@@ -35,12 +35,16 @@ from mpirna.tools.star import Star, advised_bin_bits, bin_bits
 DEFAULT_READ_LENGTH = 101
 CACHE_FORMAT_VERSION = 1
 GENES_VERSION = 2
-"""Of the prepared genes. Those of version 1 lack the biotypes that GFF3 gives as feature types."""
-_FASTA, _FACTS = "genome.fa", "genome.json"
+"""The format version of the prepared genes. Those of version 1 lack the biotypes that GFF3 gives as feature types."""
+_FASTA = "genome.fa"
+_FACTS = "genome.json"
+"""The file with the clean genome's digest and the names of its spike-ins."""
 
 
 @dataclass(frozen=True)
 class Reference:
+    """The clean copy of a run's genome, with its annotation."""
+
     genome: Genome
     gtf: Path | None
     spike_ins: dict[str, int]
@@ -52,23 +56,27 @@ class Reference:
 
     @property
     def cds_settings(self) -> Settings:
-        """For a stage that takes those lines for exons."""
+        """The checkpoint settings of a stage that takes the CDS lines of `cds_genes` for exons."""
         return {"the genes without exons": len(self.cds_genes)} if self.cds_genes else {}
 
 
 def load_reference(options: GenomeOptions, prepared: Prepared, job: Job) -> Reference:
-    """With a clean copy of the genome. The annotation must fit it."""
+    """Return the reference with a clean copy of the genome, and check that the annotation fits it. Collective."""
     with job.trace.task("check") if job.world.is_first else nullcontext():
         folder = clean_genome(options, prepared).parent
-        reference = job.world.node.once(lambda: _linked(folder, options.gtf, job.node_scratch))
-        if gtf := options.gtf:
+        reference = job.world.node.once(lambda: _linked_reference(folder, options.gtf, job.node_scratch))
+        gtf = options.gtf
+        if gtf:
             settings = [reference.digest, RULE_VERSION]
             prepared.get(Recipe("fit", [gtf], settings, lambda _: check_annotation(gtf, reference.genome)))
-            reference = replace(reference, cds_genes=_cds_genes_in(prepared.get(_cds_recipe(gtf))))
+            cds_entry = prepared.get(_cds_recipe(gtf))
+            reference = replace(reference, cds_genes=_cds_genes_in(cds_entry))
     return reference
 
 
 def _cds_recipe(gtf: Path) -> Recipe:
+    """Return the recipe for the list of genes that have CDS lines and no exon lines."""
+
     def make(folder: Path) -> list[str]:
         (folder / "genes.json").write_text(json.dumps(sorted(genes_with_only_cds(gtf))))
         return []
@@ -81,42 +89,56 @@ def _cds_genes_in(entry: Entry) -> frozenset[str]:
 
 
 def clean_genome(options: GenomeOptions, prepared: Prepared, keep_codes: bool = False) -> Path:
-    extras = options.extra_fasta or []
+    """Return the path of a clean FASTA file with the genome and the contigs of --extra-fasta. Collective.
+
+    `keep_codes` leaves the IUPAC codes as they are, which decoding CRAM files needs.
+    """
+    extra_fastas = options.extra_fasta or []
 
     def make(folder: Path) -> list[str]:
-        with write_genome(options.genome, folder / _FASTA, extras, keep_codes).fasta.open("rb") as file:
+        genome = write_genome(options.genome, folder / _FASTA, extra_fastas, keep_codes)
+        with genome.fasta.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
-        (folder / _FACTS).write_text(json.dumps([digest, [name for path in extras for name in contig_names(path)]]))
+        spike_in_names = [name for path in extra_fastas for name in contig_names(path)]
+        (folder / _FACTS).write_text(json.dumps([digest, spike_in_names]))
         return []
 
-    return prepared.get(Recipe("genome", [options.genome, *extras], keep_codes, make)).folder / _FASTA
+    return prepared.get(Recipe("genome", [options.genome, *extra_fastas], keep_codes, make)).folder / _FASTA
 
 
 def link_genome(fasta: Path, link: Path) -> Path:
-    """Tools get paths on scratch, which hold none of the user's text."""
+    """Make symbolic links to a FASTA file and its index files, and return the link to the FASTA file.
+
+    This way tools get paths on scratch, which hold none of the user's text.
+    """
     for suffix in GENOME_SUFFIXES:
         link.with_suffix(suffix).symlink_to(fasta.with_suffix(suffix))
     return link
 
 
 def read_genes(gtf: Path, counter: BaseCounter | type[BaseCounter], prepared: Prepared) -> Genes:
-    """For the first rank."""
-    falls_back = counter.falls_back_on_cds and list(counter.feature_types) == ["exon"]
-    cds_genes = _cds_genes_in(prepared.cache.get(_cds_recipe(gtf))) if falls_back else frozenset()
+    """Return the annotation's genes as this counter defines them. Only the first rank calls this."""
+    cds_genes: frozenset[str] = frozenset()
+    if counter.falls_back_on_cds and list(counter.feature_types) == ["exon"]:
+        cds_genes = _cds_genes_in(prepared.cache.get(_cds_recipe(gtf)))
 
     def make(folder: Path) -> list[str]:
         genes = Genes.read(gtf, counter.feature_types, counter.attribute, cds_genes)
         genes.save(folder)
         return genes.warnings
 
-    settings = [counter.feature_types, counter.attribute, GENES_VERSION, *(["CDS"] if cds_genes else [])]
+    settings: list[object] = [counter.feature_types, counter.attribute, GENES_VERSION]
+    if cds_genes:
+        settings.append("CDS")
     entry = prepared.cache.get(Recipe("genes", [gtf], settings, make))
-    stand_ins = f"{gtf}: {len(cds_genes):,} gene(s) have no exon line, and are counted in their CDS lines."
-    return Genes.load(entry.folder, [*entry.warnings, stand_ins] if cds_genes else entry.warnings)
+    warnings = list(entry.warnings)
+    if cds_genes:
+        warnings.append(f"{gtf}: {len(cds_genes):,} gene(s) have no exon line, and are counted in their CDS lines.")
+    return Genes.load(entry.folder, warnings)
 
 
 def read_gene_map(reference: Reference, prepared: Prepared) -> GeneMap:
-    """Without an annotation it is empty. Collective."""
+    """Return the map of where the genes lie on the genome. Without an annotation it is empty. Collective."""
 
     def make(folder: Path) -> list[str]:
         assert reference.gtf
@@ -132,44 +154,49 @@ def read_gene_map(reference: Reference, prepared: Prepared) -> GeneMap:
 
 
 def read_introns(reference: Reference, prepared: Prepared) -> Ints:
-    """Return the annotation's rows of (first site, last site). Collective."""
+    """Return the annotation's introns as rows of (first site, last site). Collective."""
     gtf = reference.gtf
     assert gtf
 
     def make(folder: Path) -> list[str]:
-        np.save(folder / "introns.npy", GeneParts.read(gtf, ["exon"], reference.genome).introns(reference.genome))
+        introns = GeneParts.read(gtf, ["exon"], reference.genome).introns(reference.genome)
+        np.save(folder / "introns.npy", introns)
         return []
 
     folder = prepared.get(Recipe("introns", [gtf], reference.digest, make)).folder
     return np.asarray(np.load(folder / "introns.npy", mmap_mode="r"))
 
 
-def _linked(folder: Path, gtf: Path | None, scratch: Path) -> Reference:
-    genome, (digest, extras) = (
-        Genome.open(link_genome(folder / _FASTA, scratch / _FASTA)),
-        json.loads((folder / _FACTS).read_text()),
-    )
+def _linked_reference(folder: Path, gtf: Path | None, scratch: Path) -> Reference:
+    """Return the reference whose clean genome is in `folder`, opened through links in `scratch`."""
+    genome = Genome.open(link_genome(folder / _FASTA, scratch / _FASTA))
+    digest, spike_in_names = json.loads((folder / _FACTS).read_text())
     lengths = dict(zip(genome.names, genome.lengths.tolist(), strict=True))
-    return Reference(genome, gtf, {name: lengths[name] for name in extras}, digest)
+    spike_ins = {name: lengths[name] for name in spike_in_names}
+    return Reference(genome, gtf, spike_ins, digest)
 
 
 def build_index(
-    reference: Reference, read_length: int, out: Path, aligner: Aligner, job: Job, shelf: Path | None = None
+    reference: Reference, read_length: int, out: Path, aligner: Aligner, job: Job, prepared_folder: Path | None = None
 ) -> None:
-    """On one rank, with all of its node's cores. `out` appears only when it is whole, with the `shelf` in it."""
+    """Build the aligner's index in `out`. One rank calls this, and uses all of its node's cores.
+
+    `out` appears only when it is whole. If a `prepared_folder` is given, it is moved into the index before that.
+    """
     job.progress.say(f"Building the {aligner.program} index in {out}")
     partial = job.temporary_folder(out.parent, f".partial.{out.name}.", "folder for the index") / "index"
     partial.mkdir()
-    exons = job.rank_scratch / "exons.gtf"
+    exons: Path | None = None
     if reference.gtf:
+        exons = job.rank_scratch / "exons.gtf"
         write_exon_lines(reference.gtf, reference.spike_ins, exons)
     with job.trace.task("build index"):
-        aligner.build_index(reference.genome, reference.gtf and exons, read_length, partial, job.world.node.cores)
+        aligner.build_index(reference.genome, exons, read_length, partial, job.world.node.cores)
     try:
-        if shelf:
-            for workshop in shelf.glob(".partial.*"):
-                shutil.rmtree(workshop)
-            shelf.rename(partial / shelf.name)
+        if prepared_folder:
+            for leftover in prepared_folder.glob(".partial.*"):
+                shutil.rmtree(leftover)
+            prepared_folder.rename(partial / prepared_folder.name)
         partial.replace(out)
     finally:
         shutil.rmtree(partial.parent)
@@ -178,23 +205,27 @@ def build_index(
 def find_index(
     options: ReadOptions, reference: Reference, aligner: Aligner, prepared: Prepared, job: Job
 ) -> Path | None:
-    """The user's index, or the one in the cache that was built from these contents, or else a new one there.
+    """Return the checked folder of the aligner's index. Collective.
 
-    A dry run builds none.
+    It is the user's index, or the one in the cache that was built from the same contents, or else one that is built
+    there. A dry run builds none, and gets None instead.
     """
     if not options.index:
-        # Before a build that may take an hour.
+        # A job that cannot fit in memory is refused before a build that may take an hour.
         size = index_bytes(None, reference.genome, aligner)
         job.roles.plan_for(Needs(size, job.world.node.size, has_jvms=False), options.memory)
-    if not (
-        found := options.index or job.world.once(lambda: _cached_index(options, reference, aligner, prepared, job))
-    ):
+    found = options.index or job.world.once(lambda: _cached_index(options, reference, aligner, prepared, job))
+    if not found:
         return None
+
     folder = found.absolute()
     if is_remote(folder):
-        remote, folder = folder, job.node_scratch / "index"
+        remote = folder
+        folder = job.node_scratch / "index"
         job.world.node.once(job.traced("fetch index", lambda: download_folder(remote, folder)))
-    for warning in job.world.node.once(lambda: aligner.check_index(refreshed(folder), reference.genome, reference.gtf)):
+
+    warnings = job.world.node.once(lambda: aligner.check_index(refreshed(folder), reference.genome, reference.gtf))
+    for warning in warnings:
         job.progress.warn(warning)
     if options.index and reference.gtf and isinstance(aligner, Star) and not options.index_as_is:
         introns = read_introns(reference, prepared)
@@ -203,8 +234,9 @@ def find_index(
 
 
 def _check_junctions(index: StarIndex, introns: Ints, reference: Reference, options: ReadOptions) -> None:
-    """STAR aligns fewer reads across a junction that its index lacks."""
-    if lacking := index.count_lacking(introns, reference.genome):
+    """Refuse an index that lacks junctions of the annotation, since STAR aligns fewer reads across those."""
+    lacking = index.count_lacking(introns, reference.genome)
+    if lacking:
         raise MpirnaError(
             f"{options.index}: the index lacks {lacking:,} of the {len(introns):,} splice junctions of the annotation "
             f"{reference.gtf}. Leave out --index, build one with 'mpirna index --gtf', or give --index-as-is."
@@ -212,37 +244,52 @@ def _check_junctions(index: StarIndex, introns: Ints, reference: Reference, opti
 
 
 def index_bytes(folder: Path | None, genome: Genome, aligner: Aligner) -> int:
-    """Its memory, or an estimate while it is not built."""
+    """Return the memory that the index takes, or an estimate if it is not built and `folder` is None."""
     return aligner.memory_bytes(folder) if folder else estimated_index_bytes(aligner.setup.name, genome.size)
 
 
 def _cached_index(
     options: ReadOptions, reference: Reference, aligner: Aligner, prepared: Prepared, job: Job
 ) -> Path | None:
+    """Return the reference's index in the cache. If it is missing, build it, or in a dry run return None."""
     cache = options.index_cache or options.local_out / "index"
-    key = hashlib.sha256(" ".join([str(CACHE_FORMAT_VERSION), aligner.index_version, *reference.spike_ins]).encode())
-    key.update(bytes.fromhex(reference.digest + (prepared.cache.digest(reference.gtf) if reference.gtf else "")))
-    if isinstance(aligner, Star):
-        key.update(_what_is_built_otherwise(reference).encode())
-    folder = cache / f"{aligner.setup.name}-{key.hexdigest()[:16]}"
-    if not refreshed(folder).exists():
-        if options.dry_run:
-            return None
-        cache.mkdir(parents=True, exist_ok=True)
-        with (cache / f".{folder.name}.lock").open("w") as lock:
-            job.world.wait_until(lambda: may_go_on(lock.fileno()))
-            try:
-                if not refreshed(folder).exists():
-                    build_index(reference, DEFAULT_READ_LENGTH, folder, aligner, job)
-            except OSError as error:
-                # Without locks two jobs may build at once. Both then use the index that was finished first.
-                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-                    raise
+    key = _index_key(reference, aligner, prepared)
+    folder = cache / f"{aligner.setup.name}-{key}"
+    if refreshed(folder).exists():
+        return folder
+    if options.dry_run:
+        return None
+
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / f".{folder.name}.lock").open("w") as lock:
+        job.world.wait_until(lambda: may_go_on(lock.fileno()))
+        try:
+            # Another job may have built the index while this one waited for the lock.
+            if not refreshed(folder).exists():
+                build_index(reference, DEFAULT_READ_LENGTH, folder, aligner, job)
+        except OSError as error:
+            # Without locks two jobs may build at once. Both then use the index that was finished first.
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
     return folder
 
 
-def _what_is_built_otherwise(reference: Reference) -> str:
-    """Return how this STAR index differs from the one that mpirna 0.1 built, which is otherwise found again."""
+def _index_key(reference: Reference, aligner: Aligner, prepared: Prepared) -> str:
+    """Return a hash of all that an index is built from, which names its folder in the cache."""
+    words = [str(CACHE_FORMAT_VERSION), aligner.index_version, *reference.spike_ins]
+    key = hashlib.sha256(" ".join(words).encode())
+    gtf_digest = prepared.cache.digest(reference.gtf) if reference.gtf else ""
+    key.update(bytes.fromhex(reference.digest + gtf_digest))
+    if isinstance(aligner, Star):
+        key.update(_differences_from_first_release(reference).encode())
+    return key.hexdigest()[:16]
+
+
+def _differences_from_first_release(reference: Reference) -> str:
+    """Return how this STAR index differs from the one that mpirna 0.1 builds.
+
+    If it does not differ, the text is empty and leaves the key as it is, so an index of that release is found again.
+    """
     bits = bin_bits(reference.genome, DEFAULT_READ_LENGTH)
     bins = "" if bits == advised_bin_bits(reference.genome, DEFAULT_READ_LENGTH) else f"bins of {bits} bits"
     return bins + "".join(reference.cds_settings)

@@ -16,133 +16,172 @@ from mpirna.formats.samples.names import key_of
 from mpirna.formats.samples.sheet import SampleEntry
 
 DROPS_MATE_NUMBERS = "the mate numbers before UMIs"
-"""The setting of alignments whose names were rid of those."""
+"""The checkpoint setting which says that mate numbers, as in NAME/1:UMI, were dropped from the reads' names."""
 
 
 @dataclass(frozen=True)
 class Umis:
-    """Where a bulk sample's alignments have them."""
+    """The part of a bulk sample's alignments that holds their UMIs."""
 
     tag: str | None = None
-    """Without one, they end the reads' names."""
+    """The BAM tag with the UMI. If it is None, the UMI ends the read's name."""
     has_two_halves: bool = False
     """Whether two fields that are joined by _ make one UMI."""
 
 
 @dataclass(frozen=True)
 class AlignedLane:
+    """One BAM or CRAM file of a sample."""
+
     file: AlignmentFile
     groups: list[ReadGroup]
-    """Ours for each of the file's, or one if it has none."""
+    """The read group that mpirna writes for each of the file's read groups, or a single one if the file has none."""
     spans: list[range]
-    """The stretches of bytes that ranks read apart."""
+    """The ranges of bytes that ranks can read independently."""
 
     @classmethod
     def of(cls, file: AlignmentFile, groups: list[ReadGroup], span_bytes: int) -> Self:
-        spans = (cram_spans if file.is_cram else bam_spans)(file, span_bytes)
+        """Return the lane of a file, cut into spans of about `span_bytes`."""
+        spans = cram_spans(file, span_bytes) if file.is_cram else bam_spans(file, span_bytes)
         return cls(file, groups, [] if file.is_empty else spans)
 
 
 @dataclass(frozen=True)
 class Sample:
+    """A sample whose files have been inspected. Its input is FASTQ `lanes`, `aligned` lanes or a `gvcf` file."""
+
     name: str
     number: int
-    """Its place in the sheet."""
+    """The sample's index in the sheet."""
     identity: dict[str, object]
-    """What its results depend on, beside the options."""
+    """What the sample's results depend on, besides the options."""
     groups: list[ReadGroup]
     input_bytes: int
     lanes: list[Lane] = field(default_factory=list)
     aligned: list[AlignedLane] = field(default_factory=list)
     gvcf: Path | None = None
-    """It has `lanes` of FASTQ, `aligned` ones or this."""
     umis: Umis | None = None
 
     @classmethod
     def inspect(cls, entry: SampleEntry, number: int, first_group: int, offset: int | None, span_bytes: int) -> Self:
-        """FASTQ lanes are the run's read groups from `first_group` on. `offset` is that of the qualities."""
+        """Look at the start of an entry's files, and return the sample.
+
+        Its FASTQ lanes are the run's read groups from `first_group` on. `offset` is the value of --quality-offset.
+        """
         if entry.gvcf:
             return cls(entry.name, number, {"its files": entry.identities()}, [], entry.input_bytes, gvcf=entry.gvcf)
+
         files = inspect_files([lane.files[0] for lane in entry.lanes if lane.is_aligned], offset)
-        groups = read_groups(entry, files)
-        all_groups = [group for own in groups for group in own]
+        groups_by_lane = read_groups(entry, files)
+        all_groups = [group for groups in groups_by_lane for group in groups]
         identity: dict[str, object] = {
             "its files": entry.identities(),
             "its read groups": [group.header_line() for group in all_groups],
             "--quality-offset": offset,
         }
         sample = cls(entry.name, number, identity, all_groups, entry.input_bytes)
+
         if entry.is_aligned:
-            return replace(
-                sample, aligned=[AlignedLane.of(*pair, span_bytes) for pair in zip(files, groups, strict=True)]
-            )
-        if facts := entry.known_facts:
-            is_paired, lanes = facts["layout"] == "paired", enumerate(entry.lanes, first_group)
-            return replace(
-                sample,
-                lanes=[
-                    Lane(own.files, n, facts["quality_offset"], False, is_paired and len(own.files) == 1)
-                    for n, own in lanes
-                ],
-            )
+            aligned = [
+                AlignedLane.of(file, groups, span_bytes) for file, groups in zip(files, groups_by_lane, strict=True)
+            ]
+            return replace(sample, aligned=aligned)
+        if entry.known_facts:
+            return replace(sample, lanes=_archived_lanes(entry, first_group))
         return replace(sample, lanes=inspect_lanes([lane.files for lane in entry.lanes], first_group, offset))
 
     @property
     def key(self) -> str:
+        """A short hash of the sample's name, for file names that must hold none of the user's text."""
         return key_of(self.name)
 
     @property
-    def _telling_lanes(self) -> list[Lane | AlignmentFile]:
-        """Empty ones have a say only if all are empty."""
+    def _representative_lanes(self) -> list[Lane | AlignmentFile]:
+        """The lanes that decide the sample's properties: those with reads, or all of them if all are empty."""
         lanes: list[Lane | AlignmentFile] = [*self.lanes, *(lane.file for lane in self.aligned)]
         return [lane for lane in lanes if not lane.is_empty] or lanes
 
     @property
     def first_file(self) -> Path:
-        first = self._telling_lanes[0]
+        """The file by which messages refer to the sample."""
+        first = self._representative_lanes[0]
         return first.files[0] if isinstance(first, Lane) else first.path
 
     @property
     def is_paired(self) -> bool:
-        return any(lane.is_paired for lane in self._telling_lanes)
+        return any(lane.is_paired for lane in self._representative_lanes)
 
     @property
     def is_empty(self) -> bool:
-        return not self.gvcf and self._telling_lanes[0].is_empty
+        return not self.gvcf and self._representative_lanes[0].is_empty
 
     @property
     def quality_offset(self) -> int:
-        """64 if any lane is converted."""
-        return max((lane.quality_offset for lane in self._telling_lanes), default=33)
+        """The Phred offset of the input. It is 64 if any lane's qualities are converted, and otherwise 33."""
+        return max((lane.quality_offset for lane in self._representative_lanes), default=33)
 
     def from_own_bam(self, bam: Path, span_bytes: int) -> Self:
-        return replace(
-            self, lanes=[], aligned=[AlignedLane.of(AlignmentFile.inspect(bam, 33), self.groups, span_bytes)]
-        )
+        """Return the sample with the BAM file that mpirna wrote for it as its only input."""
+        # The BAM files that mpirna writes always have Phred+33 qualities.
+        file = AlignmentFile.inspect(bam, 33)
+        return replace(self, lanes=[], aligned=[AlignedLane.of(file, self.groups, span_bytes)])
+
+
+def _archived_lanes(entry: SampleEntry, first_group: int) -> list[Lane]:
+    """Return the lanes of a sample whose FASTQ files are gone, from what an earlier run found of its reads."""
+    facts = entry.known_facts
+    is_paired = facts["layout"] == "paired"
+    lanes: list[Lane] = []
+    for group, lane in enumerate(entry.lanes, first_group):
+        is_interleaved = is_paired and len(lane.files) == 1
+        lanes.append(Lane(lane.files, group, facts["quality_offset"], False, is_interleaved))
+    return lanes
 
 
 def read_groups(entry: SampleEntry, files: Iterable[AlignmentFile] = ()) -> list[list[ReadGroup]]:
-    """For each lane. Those that its file has keep their fields, except where the sheet gives one."""
-    own_lines = [file.groups for file in files] or [[] for _ in entry.lanes]
-    libraries, units, ids = dict[str, str](), dict[str, str](), set[str]()
-    groups: list[list[ReadGroup]] = []
-    for number, (lane, lines) in enumerate(zip(entry.lanes, own_lines, strict=True), 1):
-        groups.append([])
-        for line in lines or [{"ID": _plain(f"{entry.name}.{number}" if len(entry.lanes) > 1 else entry.name)}]:
-            ids.add(name := _unused(re.sub(r"[^!-~]", "_", line["ID"]), ids))
-            library, unit = lane.library or line.get("LB") or entry.name, line.get("PU") or name
+    """Return a list of read groups for each of the sample's lanes.
+
+    Read groups that a BAM or CRAM file already has keep their fields, except where the sheet gives one.
+    """
+    header_lines_by_lane = [file.groups for file in files] or [[] for _ in entry.lanes]
+    used_ids: set[str] = set()
+    # These map each given name to a plain one. Names that differ are kept different.
+    libraries: dict[str, str] = {}
+    units: dict[str, str] = {}
+
+    groups_by_lane: list[list[ReadGroup]] = []
+    for number, (lane, header_lines) in enumerate(zip(entry.lanes, header_lines_by_lane, strict=True), 1):
+        default_id = f"{entry.name}.{number}" if len(entry.lanes) > 1 else entry.name
+        groups: list[ReadGroup] = []
+        for line in header_lines or [{"ID": _plain(default_id)}]:
+            printable_id = re.sub(r"[^!-~]", "_", line["ID"])
+            group_id = _unused(printable_id, used_ids)
+            used_ids.add(group_id)
+
+            library = lane.library or line.get("LB") or entry.name
             libraries.setdefault(library, _unused(_plain(library), libraries.values()))
+            unit = line.get("PU") or group_id
             units.setdefault(unit, _unused(_plain(unit), units.values()))
             platform = _plain(lane.platform or line.get("PL", "")).upper() or ReadGroup.platform
-            groups[-1].append(ReadGroup(name, entry.name, libraries[library], units[unit], platform))
-    return groups
+            groups.append(ReadGroup(group_id, entry.name, libraries[library], units[unit], platform))
+        groups_by_lane.append(groups)
+    return groups_by_lane
 
 
 def _plain(text: str) -> str:
-    """GATK matches read groups by these fields, and its tables cannot hold spaces or other alphabets."""
+    """Return a read group's field with "_" in place of each character that GATK's tables cannot hold.
+
+    GATK matches read groups by these fields, and its tables cannot hold spaces or other alphabets.
+    """
     return re.sub(r"[^\w.+-]", "_", text, flags=re.ASCII)
 
 
 def _unused(name: str, used: Iterable[str]) -> str:
+    """Return the first of NAME, NAME-2, NAME-3 and so on that is not in `used`."""
     taken = set(used)
-    return next(new for n in range(1, len(taken) + 2) if (new := f"{name}-{n}" if n > 1 else name) not in taken)
+    candidate = name
+    number = 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}-{number}"
+    return candidate

@@ -42,13 +42,19 @@ Options = TypeVar("Options", bound=ReadOptions)
 
 
 class RunSetup(Generic[Options]):
-    """Each part is found and checked when a stage first asks for it, which all ranks must do together."""
+    """The samples, the reference and the programs that a run's stages share.
+
+    Each part is found and checked when a stage first asks for it, which all ranks must do together.
+    """
 
     def __init__(self, options: Options, study: Study, prepared: Prepared, job: Job) -> None:
-        self.options, self.study, self.prepared, self.job = options, study, prepared, job
+        self.options = options
+        self.study = study
+        self.prepared = prepared
+        self.job = job
         self.has_fastq = any(sample.lanes for sample in study.samples.values())
         self.versions: dict[str, str] = {}
-        """Of the programs that stages have asked for."""
+        """The version of each program that a stage has asked for."""
         warn_of_binding(options.threads_per_rank, job)
         for flags, reason in options.idle_flags(self.has_fastq):
             if flags:
@@ -58,13 +64,15 @@ class RunSetup(Generic[Options]):
         study.genes.add_spike_ins(self.reference.spike_ins)
 
     def tool(self, kind: str, name: str) -> Any:
-        """This rank's aligner or counter."""
+        """Return this rank's aligner or counter, and record its version. Collective."""
         tool = make_tool(kind, name, self.options, self.job)
         self.versions[tool.program] = self.job.world.once(lambda: tool.version)
         return tool
 
     def fastp(self) -> Fastp:
-        options, job = self.options, self.job
+        """Return this rank's fastp, and check and record its version. Collective."""
+        options = self.options
+        job = self.job
         setup = ToolSetup(
             "fastp", job.launcher, job.node_scratch, job.log_of("fastp"), options.fastp, options.fastp_args
         )
@@ -74,17 +82,21 @@ class RunSetup(Generic[Options]):
 
     @cached_property
     def trim_settings(self) -> Settings:
-        """What trimmed reads depend on beside the options."""
+        """The settings that trimmed reads depend on, besides the options."""
         if not self.options.trim:
             return {}
         fastp = self.fastp()
-        return self.version_of(fastp.program) | ({"the trimming of poly-A": True} if fastp.trims_poly_a else {})
+        settings = self.version_of(fastp.program)
+        if fastp.trims_poly_a:
+            settings |= {"the trimming of poly-A": True}
+        return settings
 
     def version_of(self, *programs: str) -> Settings:
+        """Return these programs' versions as settings. A program that no stage has asked for is left out."""
         return {f"{program}'s version": self.versions[program] for program in programs if program in self.versions}
 
     def named(self, program: str) -> str:
-        """Return a program's name with its version, for the methods."""
+        """Return a program's name with its version, for the report's methods section."""
         return f"{program} {self.versions[program]}"
 
     @cached_property
@@ -99,29 +111,32 @@ class RunSetup(Generic[Options]):
 
     @cached_property
     def index_folder(self) -> Path | None:
-        """None if no sample needs an index, or in a dry run that would have to build it."""
-        return (
-            find_index(self.options, self.reference, self.aligner, self.prepared, self.job) if self.has_fastq else None
-        )
+        """The folder of the index. It is None if no sample needs one, or in a dry run that would have to build it."""
+        if not self.has_fastq:
+            return None
+        return find_index(self.options, self.reference, self.aligner, self.prepared, self.job)
 
     @cached_property
     def index_bytes(self) -> int:
+        """The memory that the index takes, or zero if no sample needs an index."""
         return index_bytes(self.index_folder, self.genome, self.aligner) if self.has_fastq else 0
 
     @cached_property
     def index_settings(self) -> Settings:
-        """With the aligner's version."""
+        """The settings that identify the index, with the aligner's version."""
         folder = self.index_folder
         aligner = self.aligner
         settings = self.version_of(aligner.program)
         settings |= self.job.world.once(lambda: index_settings(self.options.index, folder))
         if folder and isinstance(aligner, Star):
             windows = self.job.world.once(lambda: aligner.window_arguments(folder, self.genome))
-            settings |= {"the reach of STAR's windows": windows} if windows else {}
+            if windows:
+                settings |= {"the reach of STAR's windows": windows}
         return settings
 
     @cached_property
     def index(self) -> SharedIndex:
+        """The index that a node's ranks share in memory."""
         assert self.index_folder, "only a run that aligns may ask for it"
         if isinstance(self.aligner, Star) and not self.why_star_loads:
             return InMemoryIndex(self.index_folder, self.aligner, self._spare_junctions, self.job)
@@ -129,16 +144,19 @@ class RunSetup(Generic[Options]):
 
     @cached_property
     def why_star_loads(self) -> str:
-        """Empty if the ranks fill the segment themselves, on all nodes."""
-        folder, star, world = self.index_folder, self.aligner, self.job.world
+        """The reason why STAR must load its index into shared memory. It is "" if the ranks can, on all nodes."""
+        folder = self.index_folder
+        star = self.aligner
+        world = self.job.world
         if not (folder and isinstance(star, Star)):
             return ""
-        return max(
-            world.allgather(world.node.once(lambda: why_not_ours(StarIndex(folder), star, self._spare_junctions)))
-        )
+        node_reason = world.node.once(lambda: why_not_ours(StarIndex(folder), star, self._spare_junctions))
+        # Any reason sorts after "", so all ranks get the same one if any node has one.
+        return max(world.allgather(node_reason))
 
     @property
     def _spare_junctions(self) -> int:
+        """How many more junctions the index in shared memory must have room for."""
         return 0
 
     @cached_property
@@ -152,14 +170,17 @@ class RunSetup(Generic[Options]):
         return self._ready(gatk)
 
     def _ready(self, gatk: Gatk) -> Gatk:
+        """Check that GATK starts, and return it ready for this command's use. Collective."""
         try_gatk(gatk, self.options.dry_run, self.job)
         return gatk
 
 
 class CountSetup(RunSetup[CountOptions]):
+    """The setup of `mpirna count`."""
+
     @cached_property
     def cell_genes(self) -> Ints:
-        """The numbers of the genes that have a row in a droplet library's matrices."""
+        """The indices of the genes that have a row in a droplet library's matrices."""
         return np.sort(list(self.study.genes.numbers_on(self.genome).values()))
 
     @cached_property
@@ -172,25 +193,31 @@ class CountSetup(RunSetup[CountOptions]):
             raise UsageError(f"--chemistry {options.chemistry} needs --whitelist. Give the kit's list of barcodes.")
         if not (whitelist and layout):
             return None
-        files = [self.job.node_scratch / f"{name}.npy" for name in ("barcodes", "sieve")]
+        codes_file = self.job.node_scratch / "barcodes.npy"
+        sieve_file = self.job.node_scratch / "sieve.npy"
 
         def save() -> None:
             barcode_list = BarcodeList.of(read_barcode_list(whitelist, len(layout.barcode)))
-            np.save(files[0], barcode_list.codes)
-            np.save(files[1], barcode_list.sieve)
+            np.save(codes_file, barcode_list.codes)
+            np.save(sieve_file, barcode_list.sieve)
 
         self.job.world.node.once(self.job.traced("check", save))
-        return BarcodeList(*(np.asarray(np.load(file, mmap_mode="r")) for file in files))
+        codes = np.asarray(np.load(codes_file, mmap_mode="r"))
+        sieve = np.asarray(np.load(sieve_file, mmap_mode="r"))
+        return BarcodeList(codes, sieve)
 
 
 class CallSetup(RunSetup[CallOptions]):
+    """The setup of `mpirna call`."""
+
     @cached_property
     def why_star_loads(self) -> str:
         if self.options.insertion == "star":
             return "--insertion star"
-        if why := super().why_star_loads:
-            self.job.progress.say(f"STAR inserts the junctions (--insertion star), not mpirna in memory: {why}")
-        return why
+        reason = super().why_star_loads
+        if reason:
+            self.job.progress.say(f"STAR inserts the junctions (--insertion star), not mpirna in memory: {reason}")
+        return reason
 
     @property
     def _spare_junctions(self) -> int:
@@ -198,20 +225,29 @@ class CallSetup(RunSetup[CallOptions]):
 
     @cached_property
     def selection(self) -> Selection:
+        """The rule that selects where variants are called, which follows from --calling."""
         return choose_selection(str(self.options.calling), bool(self.options.haplotypecaller_args))
 
     @cached_property
     def requested(self) -> Requested:
+        """The sites that --intervals and --exclude leave to be called."""
         return requested_sites(self.options, self.genome, self.job)
 
     @cached_property
     def editing_sites(self) -> Path | None:
-        return self.options.editing_sites and editing_sites(self.options.editing_sites, self.reference, self.prepared)
+        """The prepared file of --editing-sites, or None without that flag."""
+        if not self.options.editing_sites:
+            return None
+        return editing_sites(self.options.editing_sites, self.reference, self.prepared)
 
     @cached_property
     def known_sites(self) -> Callable[[], KnownSites | None]:
-        """What waits for them, which is collective the first time."""
-        if not (vcfs := self.options.known_sites):
+        """A function that waits for the known sites, which start to load when this is first asked for.
+
+        All ranks must make the first call together. Without --known-sites the function returns None.
+        """
+        vcfs = self.options.known_sites
+        if not vcfs:
             return lambda: None
         return start_known_sites(vcfs, self.reference, self.options.dry_run, self.prepared, self.job)
 
@@ -221,22 +257,33 @@ class CallSetup(RunSetup[CallOptions]):
 
     @cached_property
     def ploidies(self) -> list[int]:
-        """Of each contig."""
+        """The ploidy of each contig of the genome."""
         usual = self.options.ploidy.usual
         others = dict(self.options.ploidy.others)
-        if unknown := others.keys() - set(self.genome.names):
+        unknown = others.keys() - set(self.genome.names)
+        if unknown:
             raise MpirnaError(
                 f"--ploidy: the genome has no contig {min(unknown)}. Its first is {self.genome.names[0]}."
             )
         return [others.get(name, usual) for name in self.genome.names]
 
     def _ready(self, gatk: Gatk) -> Gatk:
-        options, job = self.options, self.job
-        try_gatk(gatk, options.dry_run or bool(options.dbsnp), job)
-        if dbsnp := options.dbsnp:
-            dbsnp = tried_dbsnp(dbsnp, prepare_dbsnp(dbsnp, self.reference, self.prepared, job), gatk, job)
-        usual, regions = options.ploidy.usual, job.node_scratch / "ploidies.bed"
+        """Check that GATK starts, and return it with the run's choices, dbSNP and ploidies. Collective."""
+        options = self.options
+        job = self.job
+        must_wait = options.dry_run or bool(options.dbsnp)
+        try_gatk(gatk, must_wait, job)
+
+        dbsnp: Path | None = None
+        if options.dbsnp:
+            dbsnp_folder = prepare_dbsnp(options.dbsnp, self.reference, self.prepared, job)
+            dbsnp = tried_dbsnp(options.dbsnp, dbsnp_folder, gatk, job)
+
+        # GATK reads the contigs of another ploidy than the usual one from a BED file.
+        usual = options.ploidy.usual
+        bed_file = job.node_scratch / "ploidies.bed"
         contigs = zip(self.genome.names, self.genome.lengths.tolist(), self.ploidies, strict=True)
-        if bed := "".join(f"{name}\t0\t{length}\t{own}\n" for name, length, own in contigs if own != usual):
-            job.world.node.once(lambda: regions.write_text(bed))
-        return replace(gatk, choices=options.gatk_choices(dbsnp, regions if bed else None))
+        bed_text = "".join(f"{name}\t0\t{length}\t{ploidy}\n" for name, length, ploidy in contigs if ploidy != usual)
+        if bed_text:
+            job.world.node.once(lambda: bed_file.write_text(bed_text))
+        return replace(gatk, choices=options.gatk_choices(dbsnp, bed_file if bed_text else None))

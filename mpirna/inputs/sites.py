@@ -29,20 +29,24 @@ _HAS_THOUSANDS = "has-thousands"
 def start_known_sites(
     vcfs: Sequence[Path], reference: Reference, must_wait: bool, prepared: Prepared, job: Job
 ) -> Callable[[], KnownSites]:
-    """Returns what waits for them. Files that start well are read while the first pass runs."""
+    """Start loading the known sites, and return a function that waits for them. Collective.
+
+    Files whose start looks right are read while the first pass runs. Others are read at once, to fail early.
+    """
     genome = reference.genome
-    entry = prepared.start(
-        Recipe("sites", vcfs, reference.digest, lambda out: read_known_sites(vcfs, genome, out / _BITS))
-    )
+    recipe = Recipe("sites", vcfs, reference.digest, lambda folder: read_known_sites(vcfs, genome, folder / _BITS))
+    wait_for_entry = prepared.start(recipe)
     if must_wait or not job.world.once(lambda: all(starts_well(vcf, genome) for vcf in vcfs)):
-        entry()
-    return lambda: KnownSites.open(entry().folder / _BITS)
+        wait_for_entry()
+    return lambda: KnownSites.open(wait_for_entry().folder / _BITS)
 
 
 def requested_sites(options: CallOptions, genome: Genome, job: Job) -> Requested:
+    """Return the sites to call: those of --intervals or the whole genome, without those of --exclude. Collective."""
+
     def read() -> Requested:
-        wanted = options.intervals and _read_bed_aloud(options.intervals, genome, job)
-        excluded = options.exclude and _read_bed_aloud(options.exclude, genome, job)
+        wanted = _read_bed_and_warn(options.intervals, genome, job) if options.intervals else None
+        excluded = _read_bed_and_warn(options.exclude, genome, job) if options.exclude else None
         sites = intervals.merged(*wanted.rows.T) if wanted else intervals.whole(genome)
         if excluded:
             sites = intervals.without(sites, intervals.merged(*excluded.rows.T))
@@ -54,7 +58,7 @@ def requested_sites(options: CallOptions, genome: Genome, job: Job) -> Requested
 
 
 def editing_sites(path: Path, reference: Reference, prepared: Prepared) -> Path:
-    """A file with their intervals' starts and ends."""
+    """Return a .npy file with the starts and the ends of the intervals of --editing-sites. Collective."""
     genome = reference.genome
 
     def make(folder: Path) -> list[str]:
@@ -75,39 +79,54 @@ def editing_sites(path: Path, reference: Reference, prepared: Prepared) -> Path:
 
 
 def editing_sites_have_thousands(sites: Path) -> bool:
-    """Tell whether the result of `editing_sites` is from a BED file that sets thousands apart."""
+    """Tell whether the result of `editing_sites` is from a BED file whose numbers have thousands separators."""
     return sites.with_name(_HAS_THOUSANDS).exists()
 
 
 def prepare_dbsnp(path: Path, reference: Reference, prepared: Prepared, job: Job) -> Path:
-    """A folder with a copy that GATK can query, unless the file itself will do. All ranks share the look at that."""
-    world, genome, found = job.world, reference.genome, None
+    """Return a folder with a copy of dbSNP that GATK can query. It has no copy if the file itself will do.
+
+    All ranks share the survey which tells whether an indexed file will do. Collective.
+    """
+    world = job.world
+    genome = reference.genome
+    shared_survey: dbsnp.DbsnpSummary | None = None
     has_index = world.once(lambda: dbsnp.has_usable_index(path, genome))
 
     def make(folder: Path) -> list[str]:
-        survey = found or (dbsnp.survey(path, genome) if has_index else None)
+        survey = shared_survey
+        if not survey and has_index:
+            survey = dbsnp.survey(path, genome)
         if not survey or survey.needs_mending:
             return dbsnp.write_mended(path, genome, folder)[1]
         (folder / dbsnp.DOUBTFUL).write_bytes(dbsnp.header_of(path))
         return dbsnp.check_records(path, survey.contigs, genome)
 
     _warn(world.once(lambda: dbsnp.check_header(path, genome)), job)
-    # BGZF has checksums of its own.
+    # A BGZF copy has checksums of its own, so it need not be read in full before each use.
     recipe = Recipe("dbsnp", [path], [reference.digest, has_index], make, is_read_in_full=genome.needs_csi)
     if has_index and not world.once(lambda: prepared.cache.find(recipe)):
-        own = job.traced("check", lambda: dbsnp.survey(path, genome, world.rank, world.size))()
-        found = world.combine(own, operator.add)
+        rank_survey = job.traced("check", lambda: dbsnp.survey(path, genome, world.rank, world.size))()
+        shared_survey = world.combine(rank_survey, operator.add)
     return prepared.get(recipe).folder
 
 
 def tried_dbsnp(path: Path, folder: Path, gatk: Gatk, job: Job) -> Path:
-    """On each node's scratch, once GATK has read what is in doubt of it. `folder` is from `prepare_dbsnp`."""
+    """Return a path to dbSNP on the node's scratch, once GATK has shown that it can read the doubtful records.
+
+    `folder` is the result of `prepare_dbsnp`. Collective.
+    """
 
     def link() -> Path:
-        copy = next((folder / name for name in (dbsnp.COPY, dbsnp.PLAIN_COPY) if (folder / name).exists()), path)
-        local = dbsnp.link(copy, job.node_scratch)
-        (doubtful := job.node_scratch / dbsnp.DOUBTFUL).symlink_to(folder / dbsnp.DOUBTFUL)
-        gatk.bring_within_reach([doubtful, *(job.node_scratch.glob(f"{local.name}*") if copy != path else ())])
+        copies = (folder / name for name in (dbsnp.COPY, dbsnp.PLAIN_COPY))
+        source = next((copy for copy in copies if copy.exists()), path)
+        local = dbsnp.link(source, job.node_scratch)
+        doubtful = job.node_scratch / dbsnp.DOUBTFUL
+        doubtful.symlink_to(folder / dbsnp.DOUBTFUL)
+        prepared_files = [doubtful]
+        if source != path:
+            prepared_files.extend(job.node_scratch.glob(f"{local.name}*"))
+        gatk.bring_within_reach(prepared_files)
         try:
             gatk.index(local if local.name == dbsnp.PLAIN_COPY else doubtful).wait()
         except MpirnaError as error:
@@ -119,7 +138,7 @@ def tried_dbsnp(path: Path, folder: Path, gatk: Gatk, job: Job) -> Path:
     return job.world.node.once(job.traced("check", link))
 
 
-def _read_bed_aloud(path: Path, genome: Genome, job: Job) -> Bed:
+def _read_bed_and_warn(path: Path, genome: Genome, job: Job) -> Bed:
     bed = read_bed(path, genome)
     _warn(bed.warnings, job)
     return bed

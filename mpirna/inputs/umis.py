@@ -1,4 +1,4 @@
-"""Before any work: where each bulk sample has its UMIs. The options say so, or else its first reads do."""
+"""Finding, before any work, where each bulk sample has its UMIs. The options say so, or else its first reads do."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -21,29 +21,38 @@ from mpirna.runtime.job import Job
 
 USUAL_TAG = "RX"
 MIN_READS_TO_REFUSE = 20
+"""With fewer distinct reads than this, UMIs that the options name are not refused for being too much alike."""
 MIN_READS_TO_DOUBT = 100
+"""With fewer reads than this, values that could be either UMIs or sample indexes are taken for UMIs."""
 _COMPARED_BASES = 20
 _NO_UMIS = "Give --no-umis to judge copies by position alone in 'call', and to count them all in 'count'."
 
 
 class _FirstReads(NamedTuple):
-    """Those of one lane."""
+    """The first reads of one lane. Each sequence has one item per read, or is empty if it does not apply."""
 
     file: Path
     names: list[str]
     fragments: Sequence[object]
+    """A value that the copies of one fragment share: the read's last bases, or its aligned position."""
     titles: Sequence[str] = ()
     """The whole first lines of FASTQ records."""
-    taken: Sequence[str] = ()
-    """What --umi-pattern takes from them."""
+    pattern_umis: Sequence[str] = ()
+    """The bases that --umi-pattern takes from the reads."""
     tags: Sequence[str] = ()
+    """The bases in the UMI tag of aligned reads."""
 
     def with_umis(self, values: Sequence[str]) -> list[UmiOfRead]:
+        """Return each read's supposed UMI, from `values`, together with its fragment."""
         return list(map(UmiOfRead, values, self.fragments))
+
+    def umis_in_names(self, has_two_halves: bool) -> list[str]:
+        """Return what each read's name has where a UMI would be."""
+        return [umi_search.umi_in_name(name, has_two_halves) for name in self.names]
 
 
 def settle_umis(study: Study, options: ReadOptions, job: Job) -> None:
-    """Give each sample that has UMIs their place. A sample fails if its reads do not fit the options. Collective."""
+    """Record in each sample where its UMIs are, if any. One whose reads do not fit the options fails. Collective."""
     if options.no_umis:
         return
 
@@ -58,6 +67,7 @@ def settle_umis(study: Study, options: ReadOptions, job: Job) -> None:
 
 
 def _with_umis(sample: Sample, entry: SampleEntry, options: ReadOptions) -> Sample:
+    """Return the sample with a record of where its UMIs are."""
     if sample.lanes and options.umi_tag:
         raise MpirnaError(
             f"{sample.first_file}: --umi-tag is for BAM and CRAM files. Use --umi-pattern or --umi-in-name."
@@ -68,28 +78,31 @@ def _with_umis(sample: Sample, entry: SampleEntry, options: ReadOptions) -> Samp
         )
     lanes = list(_first_reads(sample, entry, options))
     umis = _as_given(lanes, sample, options) if options.has_umis else _as_found(lanes)
-    if umis and (reason := options.why_umis_cannot_serve()):
-        raise MpirnaError(f"{sample.first_file}: its reads have UMIs, but {reason} {_NO_UMIS}")
+    if umis:
+        reason = options.why_umis_cannot_serve()
+        if reason:
+            raise MpirnaError(f"{sample.first_file}: its reads have UMIs, but {reason} {_NO_UMIS}")
     if not umis or umis.tag or options.takes_umis:
         return replace(sample, umis=umis)
 
-    is_numbered = any(
-        umi_search.has_mate_number_inside(title.split()[0]) for lane in lanes for title in lane.titles[:1]
-    )
-    drops = is_numbered or entry.known_facts.get(DROPS_MATE_NUMBERS, False)
+    # The UMIs are in the reads' names already. Names such as NAME/1:UMI must lose their mate numbers.
+    first_titles = (lane.titles[0] for lane in lanes if lane.titles)
+    has_mate_numbers = any(umi_search.has_mate_number_inside(title.split()[0]) for title in first_titles)
+    drops = has_mate_numbers or entry.known_facts.get(DROPS_MATE_NUMBERS, False)
     return replace(sample, umis=umis, lanes=[replace(lane, drops_mate_numbers=drops) for lane in sample.lanes])
 
 
 def _as_given(lanes: Sequence[_FirstReads], sample: Sample, options: ReadOptions) -> Umis:
+    """Return where the options say that the UMIs are, after checking that the first reads have UMIs there."""
     if options.umi_tag:
         for lane in lanes:
             if not any(lane.tags):
                 raise MpirnaError(f"{lane.file}: its first records have no tag {options.umi_tag}. Check --umi-tag.")
             _check_variety(lane, lane.tags, "--umi-tag")
         return Umis(options.umi_tag)
-    if options.takes_umis and all(lane.taken for lane in lanes):
+    if options.takes_umis and all(lane.pattern_umis for lane in lanes):
         for lane in lanes:
-            _check_variety(lane, lane.taken, "--umi-pattern")
+            _check_variety(lane, lane.pattern_umis, "--umi-pattern")
         return Umis()
     if options.preprocess and sample.lanes:
         # The script may be what puts the UMIs into the names.
@@ -97,25 +110,29 @@ def _as_given(lanes: Sequence[_FirstReads], sample: Sample, options: ReadOptions
 
     has_two_halves = not options.takes_umis and _have_two_halves(lanes)
     for lane in lanes:
-        values = [umi_search.umi_in_name(name, has_two_halves) for name in lane.names]
+        values = lane.umis_in_names(has_two_halves)
         _check_first(lane, values)
         _check_variety(lane, values, "--umi-in-name")
     return Umis(has_two_halves=has_two_halves)
 
 
 def _as_found(lanes: Sequence[_FirstReads]) -> Umis | None:
+    """Return where the first reads have UMIs when no option says so: in the tag RX, in their names, or nowhere.
+
+    UMIs in another part of a FASTQ record's first line are refused, since they cannot be used there.
+    """
     if _all_have_umis(lanes, [lane.tags for lane in lanes], f"--umi-tag {USUAL_TAG}"):
         return Umis(USUAL_TAG)
 
     has_two_halves = _have_two_halves(lanes)
-    in_names = [[umi_search.umi_in_name(name, has_two_halves) for name in lane.names] for lane in lanes]
+    in_names = [lane.umis_in_names(has_two_halves) for lane in lanes]
     if _all_have_umis(lanes, in_names, "--umi-in-name"):
         for lane, values in zip(lanes, in_names, strict=True):
             _check_first(lane, values)
         return Umis(has_two_halves=has_two_halves)
 
     for lane in lanes:
-        # A first line is searched only where that of the first read gives a reason.
+        # All of a lane's titles are searched only if the first one has something like a UMI.
         if lane.titles and umi_search.umi_elsewhere(lane.titles[0]):
             values = list(map(umi_search.umi_elsewhere, lane.titles))
             if _are_filled(values) and umi_search.sharing(lane.with_umis(values)) <= umi_search.MAX_SHARING_OF_UMIS:
@@ -127,19 +144,22 @@ def _as_found(lanes: Sequence[_FirstReads]) -> Umis | None:
 
 
 def _all_have_umis(lanes: Sequence[_FirstReads], values: Sequence[Sequence[str]], flag: str) -> bool:
-    """Tell whether these values, a list for each lane, are UMIs. What cannot be told is refused."""
+    """Tell whether these values, a list for each lane, are UMIs.
+
+    A sample is refused if its values could also be sample indexes, or if only some of its lanes have UMIs.
+    """
     filled = [lane.with_umis(found) for lane, found in zip(lanes, values, strict=True) if _are_filled(found)]
     if not filled:
         return False
-    # Each lane may have an index of its own, so the largest speaks for all.
-    glimpses = max(filled, key=len)
-    sharing = umi_search.sharing(glimpses)
+    # Each lane may have its own sample index, so lanes are not pooled. The one with the most reads decides.
+    umis = max(filled, key=len)
+    sharing = umi_search.sharing(umis)
     if sharing > umi_search.MIN_SHARING_OF_INDEXES:
         return False
-    if sharing > umi_search.MAX_SHARING_OF_UMIS and len(glimpses) >= MIN_READS_TO_DOUBT:
+    if sharing > umi_search.MAX_SHARING_OF_UMIS and len(umis) >= MIN_READS_TO_DOUBT:
         raise MpirnaError(
             f"{lanes[0].file}: its reads carry about {1 / sharing:.0f} different sequences such as "
-            f"{umi_search.commonest(glimpses)}, which could be UMIs or samples' indexes. If they are UMIs, give "
+            f"{umi_search.commonest(umis)}, which could be UMIs or samples' indexes. If they are UMIs, give "
             f"{flag}. If not, give --no-umis."
         )
     for lane, found in zip(lanes, values, strict=True):
@@ -149,23 +169,28 @@ def _all_have_umis(lanes: Sequence[_FirstReads], values: Sequence[Sequence[str]]
 
 
 def _are_filled(values: Sequence[str]) -> bool:
-    return 2 * sum(len(value) >= umi_search.MIN_UNASKED_BASES for value in values) > len(values)
+    """Tell whether more than half of the values are long enough to be taken for UMIs without an option."""
+    long_enough = sum(len(value) >= umi_search.MIN_UNASKED_BASES for value in values)
+    return 2 * long_enough > len(values)
 
 
 def _have_two_halves(lanes: Sequence[_FirstReads]) -> bool:
+    """Tell whether the UMIs in the names are two fields joined by "_", going by the lane with the most reads."""
     largest = max(lanes, key=lambda lane: len(lane.names), default=None)
     return bool(largest and umi_search.have_two_halves(largest.names, largest.fragments))
 
 
 def _check_first(lane: _FirstReads, values: Sequence[str]) -> None:
+    """Refuse the lane if its first read's name has no UMI, or one that is too long."""
     if not 0 < len(values[0]) <= MAX_BASES:
         raise MpirnaError(f"{lane.file}: {without_umi(lane.names[0], None)}")
 
 
 def _check_variety(lane: _FirstReads, values: Sequence[str], flag: str) -> None:
-    glimpses = lane.with_umis(values)
-    if len(set(glimpses)) >= MIN_READS_TO_REFUSE and umi_search.sharing(glimpses) > umi_search.MIN_SHARING_OF_INDEXES:
-        common = umi_search.commonest(glimpses)
+    """Refuse supposed UMIs that are so much alike that they must be a sample index or a spacer."""
+    umis = lane.with_umis(values)
+    if len(set(umis)) >= MIN_READS_TO_REFUSE and umi_search.sharing(umis) > umi_search.MIN_SHARING_OF_INDEXES:
+        common = umi_search.commonest(umis)
         raise MpirnaError(
             f"{lane.file}: {values.count(common) / len(values):.0%} of its first reads have the same UMI, {common}, "
             f"so that is a sample's index or a spacer. Check {flag}."
@@ -173,6 +198,7 @@ def _check_variety(lane: _FirstReads, values: Sequence[str], flag: str) -> None:
 
 
 def _first_reads(sample: Sample, entry: SampleEntry, options: ReadOptions) -> Iterator[_FirstReads]:
+    """Yield the first reads of each of the sample's lanes that has reads and may have UMIs."""
     tag = options.umi_tag or USUAL_TAG
     if entry.archived:
         # The sample's BAM file has the names of the reads that are gone.
@@ -180,7 +206,9 @@ def _first_reads(sample: Sample, entry: SampleEntry, options: ReadOptions) -> It
         if bam.is_file() and not options.takes_umis:
             yield from _of_alignments(bam, tag)
         return
-    yield from (_of_fastq(lane, options.umi_patterns) for lane in sample.lanes if not lane.is_empty)
+    for fastq_lane in sample.lanes:
+        if not fastq_lane.is_empty:
+            yield _of_fastq(fastq_lane, options.umi_patterns)
     files = [lane.file for lane in sample.aligned if not lane.file.is_empty]
     if options.has_umis or any(map(_may_have_umis, files)):
         for file in files:
@@ -192,26 +220,34 @@ def _may_have_umis(file: AlignmentFile) -> bool:
 
 
 def _of_alignments(path: Path, tag: str) -> Iterator[_FirstReads]:
-    if alignments := first_alignments(path, tag):
+    """Yield the first reads of a BAM or CRAM file as one item, or nothing if it has no alignments."""
+    alignments = first_alignments(path, tag)
+    if alignments:
         names = [name for name, _, _ in alignments]
         positions = [position for _, position, _ in alignments]
-        yield _FirstReads(path, names, positions, tags=[umi_search.bases_of(value) for _, _, value in alignments])
+        tags = [umi_search.bases_of(value) for _, _, value in alignments]
+        yield _FirstReads(path, names, positions, tags=tags)
 
 
 def _of_fastq(lane: Lane, patterns: Sequence[str]) -> _FirstReads:
+    """Return the first reads of a FASTQ lane. `patterns` has the UMI pattern of each mate."""
     with closing(head_chunks([lane], GLANCED_READS)) as chunks:
-        mates = [text.decode(errors="replace").split("\n")[:-1] for text in next(chunks).checked(stamped=False).mates]
-    titles = [line[1:] for line in mates[0][::4]]
+        texts = next(chunks).checked(stamped=False).mates
+        lines_by_mate = [text.decode(errors="replace").split("\n")[:-1] for text in texts]
+    # A record has four lines. The first is "@" and the title, and the second is the sequence.
+    titles = [line[1:] for line in lines_by_mate[0][::4]]
     names = [umi_search.aligned_name(title.split()[0]) for title in titles]
-    reads = list(zip(*(lines[1::4] for lines in mates), strict=True))
-    taken = [_taken_by(patterns, read) for read in reads] if any(patterns) else []
+    sequences_by_mate = [lines[1::4] for lines in lines_by_mate]
+    reads = list(zip(*sequences_by_mate, strict=True))
+    pattern_umis = [_umi_by_pattern(patterns, mates) for mates in reads] if any(patterns) else []
     # The end of a read is the same in its copies, whatever UMI it starts with.
-    fragments = [read[0][-_COMPARED_BASES:] for read in reads]
-    return _FirstReads(lane.files[0], names, fragments, titles, taken)
+    fragments = [mates[0][-_COMPARED_BASES:] for mates in reads]
+    return _FirstReads(lane.files[0], names, fragments, titles, pattern_umis)
 
 
-def _taken_by(patterns: Sequence[str], mates: Sequence[str]) -> str:
-    letters = (
-        pair for pattern, mate in zip(patterns, mates, strict=False) for pair in zip(pattern, mate, strict=False)
-    )
-    return "".join(base for letter, base in letters if letter == "N")
+def _umi_by_pattern(patterns: Sequence[str], mates: Sequence[str]) -> str:
+    """Return the bases of a read or pair at which its patterns have an N."""
+    umi = ""
+    for pattern, mate in zip(patterns, mates, strict=False):
+        umi += "".join(base for letter, base in zip(pattern, mate, strict=False) if letter == "N")
+    return umi

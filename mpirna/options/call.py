@@ -21,11 +21,26 @@ from mpirna.tools.gatk.arguments import (
 )
 
 _AFTER_ALIGNMENT = (
-    *("gvcf", "joint", "keep_recalibrated", "region_step", "intervals", "exclude", "dbsnp", "editing_sites"),
-    *("flag_editing", "min_depth", "min_gq", "annotate", "ase", "identity", "pairhmm"),
+    "gvcf",
+    "joint",
+    "keep_recalibrated",
+    "region_step",
+    "intervals",
+    "exclude",
+    "dbsnp",
+    "editing_sites",
+    "flag_editing",
+    "min_depth",
+    "min_gq",
+    "annotate",
+    "ase",
+    "identity",
+    "pairhmm",
     *(f"{tool.lower()}_args" for tool in TOOLS if tool != "MarkDuplicates"),
 )
+"""The options that are refused with --stop-after align."""
 _FOR_CALLS = ("known_sites", "ploidy", "min_confidence", "max_fs", "min_qd", "cluster_size", "cluster_window")
+"""The options that only get a warning with --stop-after align."""
 _DIPLOID = Ploidy()
 _NEEDS = {
     "combinegvcfs_args": "joint",
@@ -37,10 +52,13 @@ _NEEDS = {
     "annotate": "gtf",
     "mito_code": "annotate",
 }
+"""For each of these options, the one without which it is refused."""
 
 
 @dataclass(kw_only=True)
 class CallOptions(ReadOptions):
+    """The flags of `mpirna call`."""
+
     known_sites: list[Path] | None = flag(location, "VCF", "known variants; without any, BQSR is skipped", nargs="+")
     junctions: str = flag(
         str, None, "whose junctions the second pass uses (default: sample)", "sample", choices=["sample", "pooled"]
@@ -104,29 +122,40 @@ class CallOptions(ReadOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.stop_after and (late := self.given(*_AFTER_ALIGNMENT)):
-            raise UsageError(f"{late[0]} has no effect with --stop-after align. Leave out one of them.")
-        inexact = self.given("haplotypecaller_args", "joint", "gvcf", "ploidy")
+        if self.stop_after:
+            late_flags = self.given(*_AFTER_ALIGNMENT)
+            if late_flags:
+                raise UsageError(f"{late_flags[0]} has no effect with --stop-after align. Leave out one of them.")
+
+        need_exact = self.given("haplotypecaller_args", "joint", "gvcf", "ploidy")
         if self.min_confidence < GatkChoices.min_confidence:
-            inexact.append("--min-confidence below 20")
-        if inexact and self.calling == "fast":
-            raise UsageError(f"--calling fast cannot honour {inexact[0]}. Leave out one of them.")
-        for_gatk = self.given(*(f"{tool.lower()}_args" for tool in PREPARING_TOOLS))
-        if for_gatk and self.prepare == "native":
-            raise UsageError(f"--prepare native cannot honour {for_gatk[0]}. Leave out one of them.")
-        self.calling = self.calling or ("exact" if inexact else "fast")
-        self.prepare = self.prepare or ("gatk" if for_gatk else "native")
+            need_exact.append("--min-confidence below 20")
+        if need_exact and self.calling == "fast":
+            raise UsageError(f"--calling fast cannot honour {need_exact[0]}. Leave out one of them.")
+
+        need_gatk = self.given(*(f"{tool.lower()}_args" for tool in PREPARING_TOOLS))
+        if need_gatk and self.prepare == "native":
+            raise UsageError(f"--prepare native cannot honour {need_gatk[0]}. Leave out one of them.")
+
+        if not self.calling:
+            self.calling = "exact" if need_exact else "fast"
+        if not self.prepare:
+            self.prepare = "gatk" if need_gatk else "native"
         self.gvcf |= self.joint
         self._check_arguments()
 
     @property
     def counts(self) -> bool:
+        """Whether the run counts fragments per gene or per exon."""
         return self.gene_counts or self.exon_counts
 
     def gatk_choices(self, dbsnp: Path | None, ploidy_regions: Path | None = None) -> GatkChoices:
-        shared = {field.name: getattr(self, field.name, None) for field in fields(GatkChoices)}
-        shared |= {"dbsnp": dbsnp, "ploidy": self.ploidy.usual, "ploidy_regions": ploidy_regions}
-        return GatkChoices(**shared | {"extra": {t: self.arguments_of(t.lower()) for t in TOOLS}})  # type: ignore[arg-type]
+        """Return the options that GATK's tools need. `dbsnp` and `ploidy_regions` are the files that GATK reads."""
+        # Most fields of GatkChoices are named as the options are.
+        values = {field.name: getattr(self, field.name, None) for field in fields(GatkChoices)}
+        values |= {"dbsnp": dbsnp, "ploidy": self.ploidy.usual, "ploidy_regions": ploidy_regions}
+        extra_arguments = {tool: self.arguments_of(tool.lower()) for tool in TOOLS}
+        return GatkChoices(**values | {"extra": extra_arguments})  # type: ignore[arg-type]
 
     def idle_flags(self, has_fastq: bool) -> Iterator[tuple[list[str], str]]:
         yield from super().idle_flags(has_fastq)
@@ -154,11 +183,14 @@ class CallOptions(ReadOptions):
         return [*(self.known_sites or []), *filter(None, sites)]
 
     def _check_arguments(self) -> None:
+        """Refuse options that lack one they need, and extra arguments that would conflict with mpirna's own."""
         for name, needed in _NEEDS.items():
             if getattr(self, name) and not getattr(self, needed):
                 raise UsageError(f"{spelled(name)} needs {spelled(needed)}. Add that, or leave it out.")
-        if not self.counts and (unused := self.given("featurecounts_args", "strandedness")):
-            raise UsageError(f"{unused[0]} needs --gene-counts or --exon-counts. Add one, or leave it out.")
+        if not self.counts:
+            unused = self.given("featurecounts_args", "strandedness")
+            if unused:
+                raise UsageError(f"{unused[0]} needs --gene-counts or --exon-counts. Add one, or leave it out.")
         if self.genotypes and not (self.ase or self.identity):
             raise UsageError("--genotypes needs --ase or --identity. Add one, or leave it out.")
         if self.cluster_size < 2 or self.cluster_window < 0:
@@ -166,7 +198,7 @@ class CallOptions(ReadOptions):
         star.check_extra_arguments(self.star_args)
         for tool in TOOLS:
             check_extra_arguments(self.arguments_of(tool.lower()), tool)
-        for name, theirs in (("ploidy", PLOIDY), ("min_confidence", CONFIDENCE), ("dbsnp", "dbsnp D")):
-            word = sets_option(self.haplotypecaller_args, theirs)
+        for name, gatk_names in (("ploidy", PLOIDY), ("min_confidence", CONFIDENCE), ("dbsnp", "dbsnp D")):
+            word = sets_option(self.haplotypecaller_args, gatk_names)
             if word and (self.gvcf or self.given(name)):
                 raise UsageError(f"--haplotypecaller-args: set {word} with {spelled(name)} alone.")

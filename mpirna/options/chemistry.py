@@ -8,13 +8,15 @@ from typing import NamedTuple, Self
 from mpirna.formats.barcodes import MAX_BASES
 
 LONGEST_DROPLET_UMI = 16
-"""STARsolo's limit."""
+"""The most bases that STARsolo allows in a UMI."""
 
 
 class Chemistry(NamedTuple):
+    """A droplet kit: the layout of its barcode read, such as C16U12, and its strandedness."""
+
     layout: str
     strandedness: str = "forward"
-    """Of the cDNA read."""
+    """The strandedness of the cDNA read."""
 
 
 CHEMISTRIES = {
@@ -28,24 +30,30 @@ CHEMISTRIES = {
 
 @dataclass(frozen=True)
 class Layout:
-    """Places in the first read."""
+    """The positions of the cell barcode and the UMI in R1."""
 
     barcode: range
     umi: range
 
     @classmethod
     def of(cls, text: str) -> Self:
-        places, at = {}, 0
+        """Parse a layout such as C16U12, in which each letter is followed by its number of bases."""
+        positions: dict[str, range] = {}
+        start = 0
         for letter, count in re.findall(r"(\D)(\d+)", text):
-            places[letter], at = range(at, at + int(count)), at + int(count)
-        return cls(places["C"], places["U"])
+            end = start + int(count)
+            positions[letter] = range(start, end)
+            start = end
+        return cls(positions["C"], positions["U"])
 
     @property
     def bases(self) -> int:
+        """The length that R1 needs in order to hold both the barcode and the UMI."""
         return max(self.barcode.stop, self.umi.stop)
 
 
 def barcode_layout(text: str) -> str:
+    """Check the value of --barcode-layout, and return it in upper case."""
     text = text.strip().upper()
     if not (re.fullmatch(r"([CUX]\d{1,3})+", text) and text.count("C") == text.count("U") == 1):
         raise ArgumentTypeError(f"{text!r} is not like C16U12: one C (barcode), one U (UMI) and any X, with lengths")
@@ -56,12 +64,15 @@ def barcode_layout(text: str) -> str:
 
 
 def pattern(text: str) -> str:
-    if not re.fullmatch(r"[XS]*N[NXS]*", text := text.strip().upper()):
+    """Check the value of --umi-pattern or --umi-pattern2, and return it in upper case."""
+    text = text.strip().upper()
+    if not re.fullmatch(r"[XS]*N[NXS]*", text):
         raise ArgumentTypeError(f"{text!r} is not like NNNNNNXX: N is a base of the UMI, X is kept and S dropped")
     return text
 
 
 def tag_name(text: str) -> str:
+    """Check that the text is the name of a BAM tag, and return it."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]", text):
         raise ArgumentTypeError(f"{text!r} is not a BAM tag, such as RX")
     return text

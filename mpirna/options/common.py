@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import MISSING, dataclass, fields, make_dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from mpirna.errors import UsageError
 from mpirna.formats.barcodes import MAX_BASES
@@ -21,12 +21,15 @@ T = TypeVar("T", bound="GenomeOptions")
 
 UMI_FLAGS = ("umi_pattern", "umi_pattern2", "umi_in_name", "umi_tag")
 CHUNK_READS = 5000
-TRIMMED_CHUNK_READS, PREPROCESSED_CHUNK_READS = 10_000, 50_000
-"""fastp and a script start anew for every chunk."""
+# Chunks are larger with --trim and --preprocess, because fastp and the user's script start anew for every chunk.
+TRIMMED_CHUNK_READS = 10_000
+PREPROCESSED_CHUNK_READS = 50_000
 
 
 @dataclass(kw_only=True)
 class GenomeOptions:
+    """The flags of every command that works on a reference genome."""
+
     genome: Path = flag(location, "FASTA", "the reference genome, compressed or not", MISSING)
     gtf: Path | None = flag(location, "GTF", "the gene annotation in GTF or GFF3, compressed or not")
     extra_fasta: list[Path] | None = flag(location, "FASTA", "spike-ins or transgenes, to add to the genome", nargs="+")
@@ -36,14 +39,18 @@ class GenomeOptions:
     star: str | None = flag(str, "PATH", "the STAR program (default: $MPIRNA_STAR, then PATH)")
 
     def program_of(self, tool: str) -> str | None:
+        """Return the value of the flag --TOOL, which names the tool's program, or None."""
         return getattr(self, tool.replace("-", "_"), None)
 
     def arguments_of(self, tool: str) -> tuple[str, ...]:
+        """Return the words of the flag --TOOL-args."""
         return getattr(self, f"{tool.replace('-', '_')}_args", ())
 
 
 @dataclass(kw_only=True)
 class IndexOptions(GenomeOptions):
+    """The flags of `mpirna index`."""
+
     aligner: str = flag(str.lower, "NAME", "star, hisat2 or a plug-in (default: star)", "star")
     read_length: int = flag(positive, "N", "the longest read; STAR's overhang is one less (default: 101)", 101)
     sparse: int = flag(positive, "N", "keep every N-th suffix: a smaller and slower STAR index (default: 1)", 1)
@@ -60,13 +67,18 @@ class IndexOptions(GenomeOptions):
 
     @property
     def ignores_read_length(self) -> bool:
-        """STAR needs it only for the junctions of an annotation, and HISAT2 not at all."""
+        """Whether --read-length is given but has no effect.
+
+        STAR needs it only for the junctions of an annotation, and HISAT2 not at all.
+        """
         has_no_use = self.aligner == "hisat2" or (self.aligner == "star" and not self.gtf)
         return has_no_use and self.read_length != IndexOptions.read_length
 
 
 @dataclass(kw_only=True)
 class ReadOptions(GenomeOptions):
+    """The flags of the commands that work on samples: `call` and `count`."""
+
     reads: list[Path] = flag(location, "FASTQ", "the two files of a pair, or one; pipes and - too", (), nargs="+")
     bam: Path | None = one_file(location, "FILE", "alignments in BAM or CRAM, in place of --reads")
     sample: str = flag(str, "NAME", "the sample's name (default: from the first file's name)", "")
@@ -104,20 +116,16 @@ class ReadOptions(GenomeOptions):
     star_args: tuple[str, ...] = arguments_for("STAR")
 
     def __post_init__(self) -> None:
-        self.reads, self.bam = list(map(_or_stdin, self.reads)), self.bam and _or_stdin(self.bam)
+        self.reads = [_or_stdin(path) for path in self.reads]
+        if self.bam:
+            self.bam = _or_stdin(self.bam)
         if len(self.reads) > 2:
             raise UsageError(
                 f"--reads takes one file or the two of a pair, not {len(self.reads)}. "
                 "Leave out index reads (I1, I2), and list several lanes in --samples."
             )
-        if self.takes_umis + self.umi_in_name + bool(self.umi_tag) + self.no_umis > 1:
-            raise UsageError(
-                "say where the UMIs are with only one of --umi-pattern, --umi-in-name and --umi-tag, or give --no-umis."
-            )
-        if self.has_umis and (reason := self.why_umis_cannot_serve()):
-            raise UsageError(reason)
-        if "".join(self.umi_patterns).count("N") > MAX_BASES:
-            raise UsageError(f"--umi-pattern: a read or pair can have {MAX_BASES} bases of UMI. Turn the others to S.")
+        self._check_umi_flags()
+
         if self.work_dir and not is_remote(self.out):
             raise UsageError("--work-dir is for --out s3://. Leave it out.")
         for name in ("scratch", "index_cache", "work_dir", "preprocess", "region_step"):
@@ -125,28 +133,53 @@ class ReadOptions(GenomeOptions):
                 raise UsageError(f"{spelled(name)} cannot be on S3 or the web. Give a path on disk.")
         if self.chunk_reads > LARGEST_CHUNK_READS:
             raise UsageError(f"--chunk-reads can be {LARGEST_CHUNK_READS:,} at the most.")
+
         self.trim |= bool(self.fastp_args)
         for name, needed in (("keep_poly_a", "trim"), ("index_as_is", "index")):
             if getattr(self, name) and not getattr(self, needed):
                 raise UsageError(f"{spelled(name)} needs {spelled(needed)}. Add that, or leave it out.")
-        usual = PREPROCESSED_CHUNK_READS if self.preprocess else TRIMMED_CHUNK_READS if self.trim else CHUNK_READS
-        self.chunk_reads = self.chunk_reads or usual
-        if sum(map(bool, (self.reads, self.bam, self.samples))) != 1 or (self.samples and self.sample):
+        if not self.chunk_reads:
+            self.chunk_reads = self._default_chunk_reads()
+
+        input_count = bool(self.reads) + bool(self.bam) + bool(self.samples)
+        if input_count != 1 or (self.samples and self.sample):
             raise UsageError(
                 "name the input with one of --reads R1 [R2], --bam FILE and --samples SHEET. "
                 "--sample goes with the first two."
             )
         if not self.samples:
-            self.sample = self.sample or name_from_files([self.bam] if self.bam else self.reads)
+            if not self.sample:
+                self.sample = name_from_files([self.bam] if self.bam else self.reads)
             check_sample_flag(self.sample)
         if self.bam:
             self.refuse_flags_for_reads("--bam, which is aligned already")
 
+    def _check_umi_flags(self) -> None:
+        choice_count = self.takes_umis + self.umi_in_name + bool(self.umi_tag) + self.no_umis
+        if choice_count > 1:
+            raise UsageError(
+                "say where the UMIs are with only one of --umi-pattern, --umi-in-name and --umi-tag, or give --no-umis."
+            )
+        if self.has_umis:
+            reason = self.why_umis_cannot_serve()
+            if reason:
+                raise UsageError(reason)
+        if "".join(self.umi_patterns).count("N") > MAX_BASES:
+            raise UsageError(f"--umi-pattern: a read or pair can have {MAX_BASES} bases of UMI. Turn the others to S.")
+
+    def _default_chunk_reads(self) -> int:
+        if self.preprocess:
+            return PREPROCESSED_CHUNK_READS
+        if self.trim:
+            return TRIMMED_CHUNK_READS
+        return CHUNK_READS
+
     def refuse_flags_for_reads(self, inputs: str) -> None:
-        """For a run without FASTQ files. `inputs` says what it has instead."""
-        of_aligners = (f"{tool.replace('-', '_')}_args" for tool in installed("aligner"))
-        for flag_given in self.given("trim", "preprocess", "max_intron", *of_aligners, "umi_pattern", "umi_pattern2"):
-            raise UsageError(f"{flag_given} has no effect on {inputs}. Leave it out.")
+        """Refuse the flags that work only on FASTQ files, in a run that has none. `inputs` says what it has instead."""
+        aligner_args = [f"{tool.replace('-', '_')}_args" for tool in installed("aligner")]
+        flags = self.given("trim", "preprocess", "max_intron", *aligner_args, "umi_pattern", "umi_pattern2")
+        if flags:
+            raise UsageError(f"{flags[0]} has no effect on {inputs}. Leave it out.")
 
     def idle_flags(self, has_fastq: bool) -> Iterator[tuple[list[str], str]]:
         """Yield flags that can do no harm but have no effect in this run, each group with the reason."""
@@ -156,12 +189,12 @@ class ReadOptions(GenomeOptions):
             yield self.given("fastp"), "without --trim"
 
     def given(self, *names: str) -> list[str]:
-        """Return the flags among these that differ from their defaults."""
-        defaults = {known.name: known.default for known in fields(self)}
+        """Return the flags of those of the named fields whose values differ from their defaults."""
+        defaults = {field.name: field.default for field in fields(self)}
         return [spelled(name) for name in names if name in defaults and getattr(self, name) != defaults[name]]
 
     def why_umis_cannot_serve(self) -> str:
-        """Return what rules out UMIs, with the fix, or nothing."""
+        """Return why this run cannot use UMIs, with the fix, or "" if it can."""
         return ""
 
     def recorded(self) -> dict[str, object]:
@@ -170,52 +203,74 @@ class ReadOptions(GenomeOptions):
 
     @property
     def umi_patterns(self) -> list[str]:
+        """The UMI patterns of R1 and R2, with "" for a mate that has none."""
         return [self.umi_pattern or "", self.umi_pattern2 or ""]
 
     @property
     def takes_umis(self) -> bool:
-        """Out of the reads, and into their names."""
+        """Whether a pattern takes the UMIs out of the reads, and puts them into their names."""
         return any(self.umi_patterns)
 
     @property
     def has_umis(self) -> bool:
+        """Whether a flag says where the UMIs are. Without one, they may still be found in the reads."""
         return self.takes_umis or self.umi_in_name or bool(self.umi_tag)
 
     def reference_files(self) -> list[Path]:
-        return [self.genome, *filter(None, [self.gtf]), *(self.extra_fasta or [])]
+        """Return the genome, any annotation, and the files of --extra-fasta."""
+        files = [self.genome]
+        if self.gtf:
+            files.append(self.gtf)
+        if self.extra_fasta:
+            files.extend(self.extra_fasta)
+        return files
 
     @property
     def local_out(self) -> Path:
-        """The folder that the run writes, from which results for S3 are uploaded."""
-        return (self.work_dir or Path("mpirna-work")) / digest_of(str(self.out)) if is_remote(self.out) else self.out
+        """The folder on disk that the run writes. If --out is on S3, the results are uploaded from here."""
+        if not is_remote(self.out):
+            return self.out
+        work_dir = self.work_dir or Path("mpirna-work")
+        return work_dir / digest_of(str(self.out))
 
     def other_files(self) -> list[Path]:
-        """Inputs beside the reference and the samples."""
+        """Return the input files that belong to neither the reference nor the samples."""
         return []
 
     def files_for_tools(self) -> list[Path]:
         """Return the user's scripts, and the files that the tools' extra arguments name."""
         scripts = (getattr(self, name, None) for name in ("preprocess", "region_step"))
         words = (word for name, value in vars(self).items() if name.endswith("_args") for word in value)
-        named = (Path(word) for word in words if os.path.isabs(word) and os.path.isfile(word))
-        return [*filter(None, scripts), *named]
+        named_files = (Path(word) for word in words if os.path.isabs(word) and os.path.isfile(word))
+        return [*filter(None, scripts), *named_files]
 
     def tools_with_logs(self) -> list[str]:
-        return [tool for tool, is_used in (("fastp", self.trim), ("preprocess", self.preprocess)) if is_used]
+        """Return the names of the tools that have a log file in this run."""
+        tools: list[str] = []
+        if self.trim:
+            tools.append("fastp")
+        if self.preprocess:
+            tools.append("preprocess")
+        return tools
 
 
 def _or_stdin(path: Path) -> Path:
+    """Return the path, or /dev/stdin if it is "-"."""
     return Path("/dev/stdin") if str(path) == "-" else path
 
 
 def with_plugin_flags(options: type[T], *kinds: str, arguments: bool) -> type[T]:
-    """`options` with a flag --NAME, and perhaps --NAME-args, for each installed tool of these kinds."""
-    more = {}
-    for tool in (name for kind in kinds for name in installed(kind)):
-        name = tool.replace("-", "_")
-        more[name] = (str, flag(str, "PATH", f"{tool}'s program (default: $MPIRNA_{name.upper()}, then PATH)"))
-        if arguments:
-            more[f"{name}_args"] = (str, arguments_for(tool))
-    taken = {known.name for known in fields(options)}
-    added = [(name, *rest) for name, rest in more.items() if name.isidentifier() and name not in taken]
+    """Return a subclass of `options` with a flag --NAME for each installed tool of these kinds.
+
+    If `arguments` is true, each tool also gets a flag --NAME-args. Flags that `options` has already stay as they are.
+    """
+    plugin_flags: dict[str, Any] = {}
+    for kind in kinds:
+        for tool in installed(kind):
+            name = tool.replace("-", "_")
+            plugin_flags[name] = flag(str, "PATH", f"{tool}'s program (default: $MPIRNA_{name.upper()}, then PATH)")
+            if arguments:
+                plugin_flags[f"{name}_args"] = arguments_for(tool)
+    taken = {field.name for field in fields(options)}
+    added = [(name, str, field) for name, field in plugin_flags.items() if name.isidentifier() and name not in taken]
     return make_dataclass(options.__name__, added, bases=(options,), kw_only=True)

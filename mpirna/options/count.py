@@ -12,11 +12,23 @@ from mpirna.options.flags import flag, one_file, spelled, switch
 from mpirna.tools.plugins import installed
 
 DROPLET_CHUNK_READS = 20_000
-"""They align in about the time of a chunk of pairs."""
+"""The reads in a droplet library's chunk. They align in about the time of a chunk of bulk pairs."""
+_ONLY_FOR_BULK = (
+    "aligner",
+    "counter",
+    "rna_metrics",
+    "trim",
+    "fastp_args",
+    *UMI_FLAGS,
+    "no_umis",
+    "featurecounts_args",
+)
 
 
 @dataclass(kw_only=True)
 class CountOptions(ReadOptions):
+    """The flags of `mpirna count`."""
+
     gtf: Path = flag(location, "GTF", "the gene annotation in GTF or GFF3, compressed or not", MISSING)
     aligner: str = flag(str.lower, "NAME", "star, hisat2 or a plug-in (default: star)", "star")
     counter: str = flag(str.lower, "NAME", "featurecounts (the default), htseq, star or a plug-in", "")
@@ -37,19 +49,22 @@ class CountOptions(ReadOptions):
         if self.layout and not self.preprocess:
             self.chunk_reads = self.chunk_reads or DROPLET_CHUNK_READS
         super().__post_init__()
-        for tool in {*installed("aligner"), *installed("counter")} - {self.aligner, self.counter}:
+        unused_tools = {*installed("aligner"), *installed("counter")} - {self.aligner, self.counter}
+        for tool in unused_tools:
             if self.arguments_of(tool):
                 raise UsageError(f"--{tool}-args: this run uses {self.aligner} and {self.counter}, not {tool}.")
 
     @property
     def layout(self) -> Layout | None:
-        """None unless the samples are droplet libraries."""
-        named = CHEMISTRIES.get(self.chemistry or "")
-        return Layout.of(text) if (text := self.barcode_layout or (named and named.layout)) else None
+        """The positions of the barcode and the UMI in R1. It is None unless the samples are droplet libraries."""
+        if self.barcode_layout:
+            return Layout.of(self.barcode_layout)
+        kit = CHEMISTRIES.get(self.chemistry or "")
+        return Layout.of(kit.layout) if kit else None
 
     @property
     def implied_strandedness(self) -> str | None:
-        """The chemistry's, unless the flag names one."""
+        """The strandedness of the droplet chemistry. It is None for bulk samples, or if --strandedness names one."""
         if not self.layout or self.strandedness not in (None, "auto"):
             return None
         return CHEMISTRIES[self.chemistry].strandedness if self.chemistry in CHEMISTRIES else "forward"
@@ -57,8 +72,8 @@ class CountOptions(ReadOptions):
     def idle_flags(self, has_fastq: bool) -> Iterator[tuple[list[str], str]]:
         yield from super().idle_flags(has_fastq)
         in_use = {self.aligner, "star" if self.layout else self.counter}
-        others = sorted({*installed("aligner"), *installed("counter")} - in_use)
-        yield self.given(*(tool.replace("-", "_") for tool in others)), "since this run uses other tools"
+        unused_tools = sorted({*installed("aligner"), *installed("counter")} - in_use)
+        yield self.given(*(tool.replace("-", "_") for tool in unused_tools)), "since this run uses other tools"
         if not self.rna_metrics:
             yield self.given("gatk", "java"), "without --rna-metrics"
         if self.layout and not has_fastq:
@@ -77,21 +92,14 @@ class CountOptions(ReadOptions):
         return list(filter(None, (self.whitelist, self.sites)))
 
     def _check_droplets(self) -> None:
+        """Refuse the flags for droplet libraries in a bulk run, and those for bulk samples in a droplet run."""
         if self.chemistry == "none" and self.barcode_layout:
             raise UsageError("--chemistry none says that there are no barcodes. Leave it out, or --barcode-layout.")
         if not self.layout:
-            for name in (name for name in ("whitelist", "introns") if getattr(self, name)):
-                raise UsageError(f"{spelled(name)} is for droplet libraries. Add --chemistry, or leave it out.")
+            for name in ("whitelist", "introns"):
+                if getattr(self, name):
+                    raise UsageError(f"{spelled(name)} is for droplet libraries. Add --chemistry, or leave it out.")
             return
-        for_bulk = (
-            "aligner",
-            "counter",
-            "rna_metrics",
-            "trim",
-            "fastp_args",
-            *UMI_FLAGS,
-            "no_umis",
-            "featurecounts_args",
-        )
-        for flag_given in self.given(*for_bulk):
-            raise UsageError(f"{flag_given} is not for droplet libraries, which follow STARsolo. Leave it out.")
+        bulk_flags = self.given(*_ONLY_FOR_BULK)
+        if bulk_flags:
+            raise UsageError(f"{bulk_flags[0]} is not for droplet libraries, which follow STARsolo. Leave it out.")

@@ -1,4 +1,4 @@
-"""How a field of an options class says what flag it is."""
+"""Functions that declare the fields of an options class as flags, and parsers of the flags' values."""
 
 import re
 from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
@@ -9,6 +9,8 @@ from mpirna.tools.user_words import words
 
 
 class _OnlyOnce(Action):
+    """The action of a flag that is refused when it is repeated with another value."""
+
     def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, flag: str | None = None) -> None:
         if getattr(namespace, self.dest, None) not in (self.default, value):
             raise ArgumentError(self, "it takes one file, and is given twice")
@@ -16,7 +18,7 @@ class _OnlyOnce(Action):
 
 
 class _AddsUp(Action):
-    """A flag that takes several values keeps them all when it is repeated."""
+    """The action of a flag that takes several values, and keeps them all when it is repeated."""
 
     def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, flag: str | None = None) -> None:
         earlier = getattr(namespace, self.dest)
@@ -24,43 +26,57 @@ class _AddsUp(Action):
 
 
 def one_file(kind: Any, metavar: str, help: str) -> Any:
-    """For a flag that users might repeat in order to give several files."""
+    """Return the field of a flag that takes one file, and that users might repeat in order to give several.
+
+    Such a repeat is refused, where argparse would keep only the last file.
+    """
     return flag(kind, metavar, help, action=_OnlyOnce)
 
 
 def flag(kind: Any, metavar: str | None, help: str, default: Any = None, **more: Any) -> Any:
+    """Return the field of a flag that takes a value. `kind` parses the value, and `more` goes to argparse."""
     if more.get("nargs"):
         more["action"] = _AddsUp
     return field(default=default, metadata={"type": kind, "metavar": metavar, "help": help, **more})
 
 
 def switch(help: str) -> Any:
+    """Return the field of a flag that takes no value."""
     return field(default=False, metadata={"help": help})
 
 
 def arguments_for(tool: str, implied: str = "") -> Any:
-    return flag(words, "'ARGS'", f"more arguments for {tool}{implied and f'; implies {implied}'}", (), action=_AddsUp)
+    """Return the field of a flag with extra arguments for a tool. The help says that it implies the flag `implied`."""
+    help_text = f"more arguments for {tool}"
+    if implied:
+        help_text += f"; implies {implied}"
+    return flag(words, "'ARGS'", help_text, (), action=_AddsUp)
 
 
 def positive(text: str) -> int:
+    """Parse a whole number of at least 1."""
     if int(text) < 1:
         raise ValueError(text)
     return int(text)
 
 
 def threshold(text: str) -> float:
+    """Parse a number from 0 to below a billion."""
     if not 0 <= float(text) < 1e9:
         raise ValueError(text)
     return float(text)
 
 
 def size(text: str) -> int:
-    """Such as 64G or 1.5TB. As in SLURM, units are powers of 1024."""
-    if not (found := re.fullmatch(r"\s*(\d+\.?\d*)\s*([KMGT])(I?B)?\s*", text.upper())):
+    """Parse a size such as 64G or 1.5TB into bytes. As in SLURM, units are powers of 1024."""
+    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*([KMGT])(I?B)?\s*", text.upper())
+    if not match:
         raise ArgumentTypeError(f"{text!r} is not a size with a unit, such as 64G")
-    return int(float(found[1]) * 1024 ** (1 + "KMGT".index(found[2])))
+    number = float(match[1])
+    power = 1 + "KMGT".index(match[2])
+    return int(number * 1024**power)
 
 
 def spelled(name: str) -> str:
-    """The flag of a field."""
+    """Return a field's flag as the user types it, such as --known-sites for known_sites."""
     return f"--{name.replace('_', '-')}"

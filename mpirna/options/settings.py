@@ -17,20 +17,23 @@ from mpirna.tools.aligner import index_files
 T = TypeVar("T")
 
 _ONLY_IF_SET = (*UMI_FLAGS, "flag_editing", "min_depth", "min_gq", "annotate", "mito_code", "trim", "fastp_args")
-"""So that checkpoints from before these flags existed still hold."""
+"""The options that are recorded only if they are set, so that checkpoints of releases without them stay valid."""
 _UNRECORDED_DEFAULTS = {"pairhmm": "native"}
-"""The same, for flags that always have a value."""
+"""The options that always have a value, each with the value that is not recorded, for the same reason."""
 
 
 class _FieldNames:
-    """It stands in for options, and gives each field's name in place of its value."""
+    """A stand-in for options, which gives each field's name in place of its value."""
 
     def __getattr__(self, name: str) -> str:
         return name
 
 
 def flag_settings(options: T, pick: Callable[[T], tuple[object, ...]]) -> Settings:
-    """The fields that `pick` returns, each under its flag."""
+    """Return the values of some options as settings, each under its flag.
+
+    `pick` selects the fields, as in `lambda options: (options.genome, options.gtf)`.
+    """
     names = map(str, pick(cast(T, _FieldNames())))
     values = {name: getattr(options, name) for name in names}
     return {spelled(name): _described(value) for name, value in values.items() if _is_recorded(name, value)}
@@ -43,27 +46,37 @@ def _is_recorded(name: str, value: object) -> bool:
 
 
 def genome_settings(options: GenomeOptions) -> Settings:
-    """What every result depends on."""
+    """Return the settings of the genome's files, on which every result depends."""
     return flag_settings(options, lambda options: (options.genome, options.extra_fasta))
 
 
 def file_settings(options: ReadOptions) -> Settings:
-    """Return the reference's files and the lists of sites or barcodes, whichever stages use them."""
+    """Return the settings of the reference's files and the lists of sites or barcodes, whichever stages use them."""
     return {"the files": _described([*options.reference_files(), *options.other_files()])}
 
 
 def argument_settings(options: GenomeOptions, tool: str) -> Settings:
-    """For a plug-in, whose flag is not known in advance."""
+    """Return the setting of a tool's extra arguments. This is for plug-ins, whose flags are not known in advance."""
     return {spelled(f"{tool}_args"): _described(options.arguments_of(tool))}
 
 
 def index_settings(given: Path | None, used: Path | None) -> Settings:
-    """An index is known by its largest file. One from S3 is used as a copy."""
-    files = list(given.iterdir()) if given and is_remote(given) else index_files(used) if used else []
-    return {"the index": _described(max(files, key=lambda file: file.stat().st_size, default=None))}
+    """Return the setting that identifies an index, by its largest file.
+
+    `given` is the value of --index, and `used` is the folder that the aligner reads. An index from S3 is used as a
+    copy, so the files on S3 identify it.
+    """
+    files: list[Path] = []
+    if given and is_remote(given):
+        files = list(given.iterdir())
+    elif used:
+        files = index_files(used)
+    largest = max(files, key=lambda file: file.stat().st_size, default=None)
+    return {"the index": _described(largest)}
 
 
 def _described(value: object) -> object:
+    """Return an option's value as checkpoints store it: a file as its identity, and text without secrets."""
     if isinstance(value, list | tuple):
         return [_described(item) for item in value] or None
     if isinstance(value, str) and os.path.isabs(value) and os.path.isfile(value):

@@ -22,7 +22,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 Route = Callable[[Records], tuple[Records, Ints]]
-"""From a batch to the records to send, and each one's bucket."""
+"""A function that takes a batch, and returns the records to send and the bucket of each."""
 
 
 @dataclass(frozen=True)
@@ -34,21 +34,25 @@ class Batches(Generic[T]):
     job: Job
 
     def map(self, change: Callable[[T], U]) -> "Batches[U]":
-        """Nothing is stored: the change is made whenever a batch is loaded."""
+        """Return these batches with a change applied. Nothing is stored: the change is made whenever one is loaded."""
         return Batches(self.files, lambda file: map(change, self.load(file)), self.job)
 
     def each(self, task: str, last_use: bool = False, takes_part: bool = True) -> Iterator[T]:
-        """This rank's share, each file as a task of that name. The last use frees their scratch."""
+        """Return an iterator over this rank's share of the batches. Each file is traced as a task with the name `task`.
+
+        With `last_use`, each file is deleted after its batches, to free scratch.
+        """
         files = self.job.tasks(task, self.files, lambda file: file.name, takes_part)
         return (batch for file in files for batch in self._loaded(file, last_use))
 
     def reduce(self, task: str, total: U, add: Callable[[U, T], object]) -> U:
-        """The sum over all ranks of `total`, to which each rank adds its share."""
+        """Add this rank's share of the batches to `total` with `add`, and return the sum of all ranks' totals."""
         for batch in self.each(task):
             add(total, batch)
         return self.job.world.combine(total, operator.add)
 
     def _loaded(self, file: Path, last_use: bool) -> Iterator[T]:
+        """Yield one file's batches, and count their records or reads in the trace."""
         for batch in self.load(file):
             if isinstance(batch, Records | Reads):
                 self.job.trace.count(len(batch) if isinstance(batch, Records) else batch.count)
@@ -58,10 +62,14 @@ class Batches(Generic[T]):
 
 
 class BatchWriter:
+    """A writer of batches to a node's scratch, with one compressed file for each batch."""
+
     def __init__(self, folder: Path, job: Job) -> None:
-        """A failed attempt's files in `folder` are written over."""
+        """Make the folder if need be. Files that a failed attempt left in it are written over."""
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._job, self._numbers = folder, job, count()
+        self._folder = folder
+        self._job = job
+        self._numbers = count()
         self._sizes: dict[Path, int] = {}
 
     def put(self, batch: bytes) -> None:
@@ -69,15 +77,23 @@ class BatchWriter:
         self._sizes[file] = file.write_bytes(zstd.compress(batch))
 
     def take_all(self, decode: Callable[[bytes], T]) -> Batches[T]:
-        """What the node's ranks have put since the last time, the largest first. Collective."""
-        # From the writers' own lists, since a listing of the folder would not miss a file that was lost.
-        sizes, self._sizes = self._job.world.node.combine(self._sizes, operator.or_), {}
+        """Return the batches that the node's ranks have put since the last call, the largest first. Collective."""
+        # The files come from the writers' own lists, since a listing of the folder would not show that one was lost.
+        sizes = self._job.world.node.combine(self._sizes, operator.or_)
+        self._sizes = {}
         files = sorted(sizes, key=lambda file: -sizes[file])
-        return Batches(files, lambda file: [decode(zstd.decompress_checked(file.read_bytes(), file))], self._job)
+
+        def load(file: Path) -> list[T]:
+            return [decode(zstd.decompress_checked(file.read_bytes(), file))]
+
+        return Batches(files, load, self._job)
 
 
 def shuffle_rows(job: Job, folder: Path | str, batches: Iterable[tuple[Ints, Rows | Ints]], count: int) -> Buckets:
-    """Each batch has the rows' buckets, of which there are so many, and the rows."""
+    """Send rows to the nodes that own their buckets, of which there are `count`. Collective.
+
+    Each batch is a pair: the bucket of each row, and the rows.
+    """
     items = (Items.of_rows(buckets, rows) for buckets, rows in batches if len(rows))
     return shuffle(job.world, items, [1.0] * count, job.node_scratch / folder, job.limits, job.roles.works)
 
@@ -96,21 +112,26 @@ def shuffle_records(
 
 
 def each_bucket(job: Job, task: str, buckets: Buckets, takes_part: bool = True) -> Iterator[int]:
-    """This rank's share, each as a task. It ends by freeing their scratch. Collective."""
+    """Yield the numbers of this rank's share of the buckets, each as a task, then free their scratch. Collective."""
     yield from job.tasks(task, buckets.numbers, takes_part=takes_part)
     discard(job, buckets)
 
 
 def discard(job: Job, buckets: Buckets) -> None:
+    """Delete the node's buckets once all its ranks are done with them. Collective."""
     job.world.node.barrier()
     job.world.node.once(lambda: shutil.rmtree(buckets.folder))
 
 
 def batches_in(buckets: Buckets, number: int, batch_bytes: float = np.inf) -> Iterator[Records]:
+    """Yield the records that `shuffle_records` sent to one bucket, in batches of about `batch_bytes`."""
     for rows, data in buckets.read(number, batch_bytes):
         records = Records.parse(np.frombuffer(data, np.uint8))
-        yield Records(records.data, records.offsets, *np.frombuffer(rows, np.int64).reshape(len(records), -1).T.copy())
+        # Each record's numbers travelled as one row, and Records takes them as columns.
+        number_rows = np.frombuffer(rows, np.int64).reshape(len(records), -1)
+        yield Records(records.data, records.offsets, *number_rows.T.copy())
 
 
 def records_in(buckets: Buckets, number: int) -> Records:
+    """Return all records of one bucket as a single batch."""
     return next(batches_in(buckets, number), None) or Records.join([])

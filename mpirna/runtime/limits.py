@@ -9,51 +9,66 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Limits:
-    """Tests shrink them through MPIRNA_LIMITS, a JSON object, so that small data crosses every boundary."""
+    """The sizes of the pieces of work, and some time limits.
+
+    Tests shrink them through MPIRNA_LIMITS, a JSON object, so that small data crosses every boundary.
+    """
 
     batch_bytes: int = 16 << 20
+    """The size of a batch of alignment records."""
     block_bytes: int = 1 << 20
+    """The size of the blocks that a shuffle sends and stores."""
     round_bytes: int = 32 << 20
-    """What a rank has sent in a shuffle before it waits for its peers to take some."""
+    """How much a rank sends in a shuffle before it waits for its peers to take some."""
     run_bytes: int = 128 << 20
-    """What it sorts into buckets at once."""
+    """How much a rank sorts into buckets at once."""
     part_records: int = 200_000
+    """The records in one part of a sorted BAM file."""
     duplicate_bucket_records: int = 500_000
+    """The records in one bucket of the shuffles that find duplicates or count molecules and alleles."""
     span_bytes: int = 4 << 20
-    """Of a BAM or CRAM file, read by one rank."""
+    """The size of the span of a BAM or CRAM file that one rank reads."""
     filter_bytes: int = 1 << 20
-    """Of a cohort's compressed calls, filtered by one rank."""
+    """The size of the piece of a cohort's compressed calls that one rank filters."""
     wave_bytes: int = 500 << 20
     """The input per rank that `count` takes between checkpoints."""
     waiting_bytes: int = 200 << 20
-    """Samples with so much input in all may wait to be called, however small the largest is."""
+    """Samples with this much input in all may wait to be called, however small the largest is."""
     index_block: int = 4 << 20
     """The entries of a suffix array that a rank rewrites at once."""
     spare_junctions: int = 1_000_000
-    """A segment has room for so many new ones. For more, the index is read again."""
+    """How many more junctions the index in shared memory has room for. For more than that, it is read again."""
     beat_seconds: float = 2
     """How often a job shows that it still uses its output folder."""
     silence_seconds: float = 300
     """A node that is not heard from for this long is taken to be lost."""
     ranks_per_node: int = 0
-    """Cuts a machine into several nodes that share nothing. Zero leaves it whole."""
+    """If it is set, a machine is cut into nodes of this many ranks, which share nothing. Zero leaves it whole."""
 
     # Only the limits below can change a call.
     region_records: int = 60_000
+    """The records in a region that GATK prepares for calling."""
     region_stretch: float = 8
-    """Overhangs are clipped by a region's own introns, so a region grows far to end where no read spans."""
+    """How many times its usual size a region may reach in order to end where no read spans.
+
+    It is large because overhangs are clipped by a region's own introns.
+    """
     shard_cost: int = 16_000
+    """The work in one shard of variant calling."""
     fewest_shard_bins: int = 32
-    """A shard cut among reads is at least this long, or its halos would be most of its work."""
+    """A shard cut among reads has at least this many bins, or its halos would be most of its work."""
     joint_calls: int = 200
-    """A sample's calls in a region of joint genotyping, on average."""
+    """The average number of calls that a sample has in a region of joint genotyping."""
     joint_genotypes: int = 400_000
-    """The most that it holds, roughly: its samples times its variant sites, and its gVCF records."""
+    """The most that such a region holds, roughly: its samples times its variant sites, and its gVCF records."""
 
     def input_in_flight(self, sizes: Sequence[int]) -> int:
-        """The most input that may be on scratch at once, of samples with these sizes. Any two of them fit."""
-        return max(sum(sorted(sizes)[-2:]), min(sum(sizes), self.waiting_bytes))
+        """Return the most input that may be on scratch at once, of samples with these sizes. Any two of them fit."""
+        two_largest = sum(sorted(sizes)[-2:])
+        may_wait = min(sum(sizes), self.waiting_bytes)
+        return max(two_largest, may_wait)
 
     @classmethod
     def from_environment(cls) -> Self:
+        """Return the default limits, with any changes that MPIRNA_LIMITS makes."""
         return cls(**json.loads(os.environ.get("MPIRNA_LIMITS", "{}")))

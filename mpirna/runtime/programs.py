@@ -22,21 +22,24 @@ T = TypeVar("T")
 
 
 def make_tool(kind: str, name: str, options: GenomeOptions, job: Job) -> Any:
-    """This rank's aligner or counter."""
+    """Return this rank's aligner or counter. `kind` says which of the two it is."""
     threads = options.threads_per_rank if isinstance(options, ReadOptions) else 1
-    tool, program, arguments = load_plugin(kind, name), options.program_of(name), options.arguments_of(name)
+    tool_class = load_plugin(kind, name)
+    program = options.program_of(name)
+    arguments = options.arguments_of(name)
     if kind == "aligner" and isinstance(options, ReadOptions) and options.max_intron:
-        if not tool.max_intron_option or any(word.startswith(tool.max_intron_option) for word in arguments):
+        intron_option = tool_class.max_intron_option
+        if not intron_option or any(word.startswith(intron_option) for word in arguments):
             raise UsageError(f"--max-intron: {name} has no such option, or --{name}-args sets it too. Leave it out.")
-        arguments += (tool.max_intron_option, str(options.max_intron))
-    made = tool(Setup(name, job.launcher, job.node_scratch, job.log_of(name), program, arguments, threads))
-    if isinstance(made, Star):
-        made.memory = options.memory
-    return made
+        arguments += (intron_option, str(options.max_intron))
+    tool = tool_class(Setup(name, job.launcher, job.node_scratch, job.log_of(name), program, arguments, threads))
+    if isinstance(tool, Star):
+        tool.memory = options.memory
+    return tool
 
 
 def start_gatk(options: ReadOptions, genome: Genome, job: Job) -> tuple[Gatk, dict[str, str]]:
-    """This rank's GATK, and the versions for run.json."""
+    """Return this rank's GATK, and the versions of GATK and Java for run.json. Collective."""
     program = job.world.node.once(lambda: GatkProgram.find(options.gatk, options.java, job.launcher))
     if not program.java:
         job.progress.warn(
@@ -48,10 +51,14 @@ def start_gatk(options: ReadOptions, genome: Genome, job: Job) -> tuple[Gatk, di
     job.roles.jvm = Jvm(program, job.launcher, job.rank_scratch, job.log_of("gatk"), threads, has_our_pairhmm)
     gatk = Gatk(job.roles.jvm, genome.fasta, threads)
     job.world.node.once(lambda: gatk.bring_within_reach(map(genome.fasta.with_suffix, GENOME_SUFFIXES)))
-    return gatk, {"GATK": program.version} | ({"Java": program.java.version} if program.java else {})
+    versions = {"GATK": program.version}
+    if program.java:
+        versions["Java"] = program.java.version
+    return gatk, versions
 
 
 def _may_use_our_pairhmm(options: CallOptions, program: GatkProgram, job: Job) -> bool:
+    """Tell whether HaplotypeCaller can use mpirna's PairHMM, and warn if that is wanted but not possible."""
     if options.pairhmm == "gatk":
         return False
     reason = pairhmm.why_ours_cannot_serve(program.version, options.haplotypecaller_args)
@@ -61,9 +68,10 @@ def _may_use_our_pairhmm(options: CallOptions, program: GatkProgram, job: Job) -
 
 
 def try_gatk(gatk: Gatk, must_wait: bool, job: Job) -> None:
-    """On each node's first rank, for whose JVM every memory plan has room. Collective.
+    """Check that GATK starts. Each node's first rank tries it, since every memory plan has room for its JVM.
 
-    A JVM that stays alive starts on the side, and ends the run within seconds if it fails.
+    Unless `must_wait` is set, a JVM that stays alive starts in the background, and ends the run within seconds if it
+    fails. Collective.
     """
     node = job.world.node
     trial = SideWork(iter([gatk.jvm.start_trial()] if node.is_first else []), job.world)
@@ -73,20 +81,29 @@ def try_gatk(gatk: Gatk, must_wait: bool, job: Job) -> None:
 
 
 def warn_of_binding(threads: int, job: Job) -> None:
+    """Warn if any rank, or any node, has fewer cores than threads. Collective."""
     node = job.world.node
-    for own, ranks, cores in job.world.allgather((len(os.sched_getaffinity(0)), node.size, len(node.cores))):
-        if threads > own or ranks * threads > cores:
-            starved = (
-                f"{threads} threads share {own} core(s)" if threads > own else f"{ranks} ranks share {cores} core(s)"
-            )
-            return job.progress.warn(
-                f"{starved}, which slows the tools. Start no more threads than there are cores, and give mpirun "
-                "--bind-to none, or srun --cpus-per-task."
-            )
+    bindings = job.world.allgather((len(os.sched_getaffinity(0)), node.size, len(node.cores)))
+    for rank_cores, node_ranks, node_cores in bindings:
+        if threads > rank_cores:
+            problem = f"{threads} threads share {rank_cores} core(s)"
+        elif node_ranks * threads > node_cores:
+            problem = f"{node_ranks} ranks share {node_cores} core(s)"
+        else:
+            continue
+        job.progress.warn(
+            f"{problem}, which slows the tools. Start no more threads than there are cores, and give mpirun "
+            "--bind-to none, or srun --cpus-per-task."
+        )
+        return
 
 
 def with_one_retry(attempt: Callable[[bool], T], job: Job) -> T:
-    """For work of all ranks that raises MapperError on all of them. `attempt` is told whether it is the first."""
+    """Return the result of `attempt`, which is tried a second time if it raises MapperError.
+
+    All ranks do the work together, and the error must be raised on all of them. `attempt` is told whether it is the
+    first try.
+    """
     try:
         return attempt(True)
     except MapperError as error:

@@ -16,19 +16,27 @@ from mpirna.tools.node.machine import is_in_memory, memory_limit
 
 
 class Roles:
-    """Until there is a plan, every rank does everything."""
+    """The kinds of work that this rank takes part in. Until there is a memory plan, every rank does everything."""
 
     def __init__(self, world: World, backlog: Backlog, progress: Progress, scratch: Path) -> None:
-        self._world, self._backlog, self._progress, self._scratch = world, backlog, progress, scratch
+        self._world = world
+        self._backlog = backlog
+        self._progress = progress
+        self._scratch = scratch
         self._plan = MemoryPlan(world.node.size, world.node.size, world.node.size)
         self.jvm: Jvm | None = None
-        self.keeps_index, self.room_for_index = True, memory_limit()
+        self.keeps_index = True
+        """Whether the index stays in memory between samples. All nodes agree on this."""
+        self.room_for_index = memory_limit()
+        """The bytes of the node's memory that the working ranks leave for the index."""
         self.aligns = True
+        """Whether this rank runs an aligner."""
         self.summary: list[str] = []
         """The plan for this node, in words."""
 
     @property
     def works(self) -> bool:
+        """Whether this rank takes tasks. If not, it stays idle to save memory."""
         return self._world.node.rank < self._plan.workers
 
     @property
@@ -36,16 +44,24 @@ class Roles:
         return self._backlog.takes_part
 
     def plan_for(self, needs: Needs, granted: int | None) -> MemoryPlan:
-        """Refuses a job that cannot fit. `needs.scratch` is counted only if scratch is in memory."""
+        """Return this node's memory plan, and refuse a job that cannot fit. Collective.
+
+        `granted` is the value of --memory. `needs.scratch` is counted only if scratch is in memory.
+        """
         return self._world.node.once(lambda: MemoryPlan.of(self._in_memory(needs), granted or memory_limit()))
 
     def assign(self, needs: Needs, granted: int | None, aligner: Aligner | None, is_batch: bool = False) -> None:
-        world, node = self._world, self._world.node
-        self._plan = plan = self.plan_for(needs, granted)
+        """Plan the node's memory, give this rank its roles, and warn if the run will be slowed. Collective."""
+        world = self._world
+        node = world.node
+        plan = self.plan_for(needs, granted)
+        self._plan = plan
         self.room_for_index = (granted or memory_limit()) - plan.workers * WORKING_RANK_BYTES
         self.keeps_index = all(world.allgather(plan.keeps_index))
-        self.aligns, self._backlog.takes_part = self.works, node.rank < plan.jvms
+        self.aligns = self.works
+        self._backlog.takes_part = node.rank < plan.jvms
         self.summary = self._described(needs, plan, granted or memory_limit(), is_batch)
+
         if plan.workers < node.size or (needs.has_jvms and plan.jvms < node.size):
             jvms = f", and {plan.jvms} run GATK at once" if needs.has_jvms else ""
             self._progress.warn(
@@ -60,10 +76,13 @@ class Roles:
             self.aligns = node.is_first
 
     def _in_memory(self, needs: Needs) -> Needs:
+        """Return the needs without scratch, unless scratch is in memory."""
         return needs if is_in_memory(self._scratch) else replace(needs, scratch=0)
 
     def _described(self, needs: Needs, plan: MemoryPlan, available: int, is_batch: bool) -> list[str]:
-        counted, jvms = self._in_memory(needs), f", and {plan.jvms} run GATK at once" if needs.has_jvms else ""
+        """Return the plan in words: one line on memory, and one on scratch."""
+        counted = self._in_memory(needs)
+        jvms = f", and {plan.jvms} run GATK at once" if needs.has_jvms else ""
         return [
             f"Memory: a node needs at least {gib(counted.least)}, and {gib(counted.ample(is_batch))} for full speed. "
             f"It has {gib(available)}, so {plan.workers} of its {needs.ranks} rank(s) work{jvms}",
@@ -73,7 +92,7 @@ class Roles:
 
     @contextmanager
     def beside_index(self) -> Iterator[None]:
-        """JVMs for which there is no room end first."""
+        """Within the block, run only the JVMs that fit beside the index. The others are stopped first. Collective."""
         node = self._world.node
         self._backlog.takes_part = node.rank < self._plan.jvms_beside_index
         if self.jvm and not self.runs_jvm:

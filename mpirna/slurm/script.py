@@ -12,7 +12,7 @@ from mpirna.errors import UsageError
 from mpirna.slurm.sizing import Size
 
 WARNING_SECONDS = 180
-"""Before its time limit, a job stops in order and requeues."""
+"""This long before its time limit, a job is signalled to stop in order and requeue."""
 
 
 def script_text(
@@ -23,7 +23,13 @@ def script_text(
     prologue: Sequence[str],
     words: Sequence[str],
 ) -> str:
-    """`settings` and `more` are sbatch options, and `words` follow `mpirna launch`."""
+    """Return the sbatch script of a job.
+
+    `settings` are sbatch options by name, and those that are None are left out. `more` are sbatch options as the user
+    wrote them. `prologue` has shell lines to run first, and `words` follow `mpirna launch`.
+    """
+    # A short job is signalled when a quarter of its time is left.
+    warning_seconds = min(WARNING_SECONDS, size.minutes * 60 // 4)
     options = {
         "job-name": name,
         "nodes": size.nodes,
@@ -31,16 +37,17 @@ def script_text(
         "cpus-per-task": size.cpus_per_task,
         "mem": f"{size.memory >> 20}M",
         "time": size.minutes,
-        "signal": f"B:USR1@{min(WARNING_SECONDS, 15 * size.minutes)}",
+        "signal": f"B:USR1@{warning_seconds}",
         "output": f"{name}-%j.log",
         "open-mode": "append",
         **settings,
     }
-    lines = [f"--{key}={value}" for key, value in options.items() if value is not None] + ["--requeue", *more]
+    sbatch_options = [f"--{key}={value}" for key, value in options.items() if value is not None]
+    sbatch_options += ["--requeue", *more]
     return "\n".join(
         [
             "#!/bin/bash -l",
-            *map(_directive, lines),
+            *map(_directive, sbatch_options),
             f"# Each node needs about {math.ceil(size.scratch / 2**30)} GiB of scratch.",
             "set -e",
             *prologue,
@@ -52,18 +59,23 @@ def script_text(
 
 
 def options_in(script: str) -> list[str]:
-    """For sbatch's command line. Only there do they count for more than SBATCH_PARTITION and its like."""
-    head = takewhile(lambda line: line.startswith("#SBATCH "), script.split("\n")[1:])
-    return [word for line in head for word in shlex.split(line)[1:]]
+    """Return the options in a script's #SBATCH lines, as words for sbatch's command line.
+
+    Only on the command line do they override variables such as SBATCH_PARTITION.
+    """
+    lines_after_shebang = script.split("\n")[1:]
+    directives = takewhile(lambda line: line.startswith("#SBATCH "), lines_after_shebang)
+    return [word for line in directives for word in shlex.split(line)[1:]]
 
 
 def _directive(option: str) -> str:
-    """sbatch, not the shell, reads these lines."""
-    found = re.fullmatch(r'(--?[\w-]+)(?:[= ] *([^"\\]*))?', option.strip())
-    if not found or not option.isprintable():
+    """Return the #SBATCH line of an option. It is quoted for sbatch, which reads these lines, and not for the shell."""
+    match = re.fullmatch(r'(--?[\w-]+)(?:[= ] *([^"\\]*))?', option.strip())
+    if not match or not option.isprintable():
         raise UsageError(f'{option!r} is not one sbatch option, free of " and \\. Write it as --name=value.')
-    flag, value = found.groups()
+    flag, value = match.groups()
     if value is None:
         return f"#SBATCH {flag}"
     text = value if re.fullmatch(r"[\w%@:,./+-]+", value) else f'"{value}"'
-    return f"#SBATCH {flag}{'=' if flag.startswith('--') else ' '}{text}"
+    separator = "=" if flag.startswith("--") else " "
+    return f"#SBATCH {flag}{separator}{text}"
