@@ -8,7 +8,7 @@ MESSAGE_BYTES = 32 << 20
 
 
 def broadcast_folder(world: World, folder: Path) -> None:
-    """`folder` is this node's own path. The first node's holds the files."""
+    """Copy the files in the first node's folder to every other node's. Each passes its node's path. Collective."""
     if world.node.is_first and len(world.nodes) > 1:
         leaders = world.leaders
         folder.mkdir(parents=True, exist_ok=True)

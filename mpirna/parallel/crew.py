@@ -15,34 +15,59 @@ MESSAGE_BYTES = 256 << 20
 
 
 class NodeCrew:
-    """Its methods are collective, and end when all of the node's ranks are through."""
+    """The ranks of a node, which share out work on the node's copy of some memory.
+
+    Its methods are collective, and end when all of the node's ranks have finished.
+    """
 
     def __init__(self, world: World, has_room: bool) -> None:
-        """Only ranks that have room for a part take one."""
-        self._world, self._node, self._has_room = world, world.node, has_room
+        """`has_room` says whether this rank has the memory to take a part in `among_copies`."""
+        self._world = world
+        self._node = world.node
+        self._has_room = has_room
 
     @property
     def size(self) -> int:
+        """The number of ranks on all nodes."""
         return self._world.size
 
     def each(self, items: Sequence[T], takes_part: bool = True) -> Iterator[T]:
-        yield from (item for _, item in self._node.share_out(items, takes_part))
+        """Yield this rank's share of the items."""
+        for _, item in self._node.share_out(items, takes_part):
+            yield item
         self._node.barrier()
 
     def in_waves(self, items: Sequence[T], read: Callable[[T], Bytes]) -> Iterator[tuple[T, Bytes]]:
+        """Yield this rank's share of the items, each with what `read` returns for it.
+
+        A wave has one item for each rank. An item is yielded only when all before it have been read, so the caller
+        may overwrite their memory.
+        """
         node = self._node
-        for first in range(0, len(items), node.size):
-            own = [(item, read(item)) for item in items[first : first + node.size][node.rank :: node.size]]
+        for wave_start in range(0, len(items), node.size):
+            index = wave_start + node.rank
+            # The last wave may have no item for this rank.
+            share = [(item, read(item)) for item in items[index : index + 1]]
             node.barrier()
-            yield from own
+            yield from share
         node.barrier()
 
     def among_copies(self, rows: Rows, cuts: Sequence[int]) -> Iterator[int]:
-        world, parts = self._world, len(cuts) - 1
-        firsts = (np.cumsum([0, *map(len, world.nodes)]) * parts // world.size).tolist()
-        yield from self.each(range(*firsts[world.node_number :][:2]), self._has_room)
-        for node, (first, stop) in enumerate(pairwise(firsts) if self._node.is_first else ()):
-            data = rows[cuts[first] : cuts[stop]].view(np.uint8)
-            for start in range(0, len(data), MESSAGE_BYTES):
-                world.leaders.finish_transfer(world.leaders.comm.Ibcast(data[start:][:MESSAGE_BYTES].data, node))
+        """Yield the numbers of the parts of `rows` that this rank must fill. Part n is from cuts[n] to cuts[n + 1].
+
+        Each node fills a run of parts in proportion to its ranks. At the end it sends them to the other nodes, so that
+        every copy has all rows.
+        """
+        world = self._world
+        part_count = len(cuts) - 1
+        ranks_before_node = np.cumsum([0, *map(len, world.nodes)])
+        first_parts = (ranks_before_node * part_count // world.size).tolist()
+        parts_of_this_node = range(first_parts[world.node_number], first_parts[world.node_number + 1])
+        yield from self.each(parts_of_this_node, self._has_room)
+        if self._node.is_first:
+            for sender, (first_part, stop_part) in enumerate(pairwise(first_parts)):
+                data = rows[cuts[first_part] : cuts[stop_part]].view(np.uint8)
+                for start in range(0, len(data), MESSAGE_BYTES):
+                    message = data[start : start + MESSAGE_BYTES]
+                    world.leaders.finish_transfer(world.leaders.comm.Ibcast(message.data, sender))
         self._node.barrier()

@@ -1,4 +1,17 @@
-"""A group of ranks: the one way to wait, and collectives that a failure can interrupt."""
+"""A group of ranks: the one way to wait, and collectives that a failure can interrupt.
+
+A blocking MPI call would spin, and would miss a peer's failure. So a rank waits in `Ranks.wait_until`, which repeats
+these steps:
+
+1. It raises an error if another rank has failed, or one of this rank's background threads has.
+2. It runs the monitor's callbacks, which do what other ranks need from this one.
+3. It returns if the condition holds.
+4. It sleeps, and the sleeps grow with the wait. During a transfer they stay as short as can be, because a transfer
+   advances only while MPI is polled.
+
+`Ranks.wait_for_peers` adds to step 3: once the wait has lasted SHORTEST_SPARE_SECONDS, it calls the monitor's
+`spare_time` each time that the condition does not hold.
+"""
 
 import operator
 import time
@@ -10,9 +23,13 @@ from mpi4py import MPI
 
 T = TypeVar("T")
 
-SHORTEST_SLEEP, LONGEST_SLEEP = 5e-5, 0.01
+SHORTEST_SLEEP = 5e-5
+LONGEST_SLEEP = 0.01
+_WAIT_PER_SLEEP = 20
+"""Between those limits, which are in seconds, a sleep is the time waited so far divided by this."""
 OBJECT_TAG = 0
 SHORTEST_SPARE_SECONDS = 0.03
+"""A wait for other ranks counts as spare time once it has lasted this long."""
 
 
 Condition = Callable[[], object]
@@ -29,34 +46,39 @@ class PeerFailedError(Exception):
 
 
 class Monitor:
-    """What a rank looks after while it waits: other ranks' failures, its own threads, and its callbacks."""
+    """What a rank looks after while it waits: other ranks' failures, its background threads, and its callbacks."""
 
     def __init__(self) -> None:
         self.comm = MPI.COMM_WORLD.Dup()
+        """The communicator that is kept for failures."""
         self.callbacks: list[Callable[[], bool]] = []
-        """What other ranks need from this one while it waits. Each says whether a transfer is under way."""
+        """What other ranks need from this one while it waits. Each returns whether a transfer is under way."""
         self.spare_time: Callable[[], object] = do_nothing
-        """Polled while this rank has nothing to do but wait for others."""
+        """A function that is polled while this rank has nothing to do but wait for others."""
         self._background: list[Future[Any]] = []
 
     def in_background(self, work: Callable[[], T]) -> Future[T]:
+        """Start `work` in a thread. If it fails, `check` raises its error."""
         self._background.append(ThreadPoolExecutor(1).submit(work))
         return self._background[-1]
 
     def check(self) -> None:
+        """Raise PeerFailedError if another rank has failed, or the error of a background thread that has."""
         if self.comm.Iprobe():
             raise PeerFailedError
-        for future in [future for future in self._background if future.done()]:
+        finished = [future for future in self._background if future.done()]
+        for future in finished:
             self._background.remove(future)
             future.result()
 
 
 class Ranks:
-    """Some ranks that act together. Every one of them must call the same methods in the same order."""
+    """Some ranks that act together. Every one of them must call the same collective methods in the same order."""
 
     def __init__(self, comm: MPI.Intracomm, monitor: Monitor) -> None:
         self.comm = comm
-        self.rank, self.size = comm.rank, comm.size
+        self.rank = comm.rank
+        self.size = comm.size
         self.monitor = monitor
 
     @property
@@ -64,35 +86,39 @@ class Ranks:
         return self.rank == 0
 
     def wait_until(self, condition: Condition, is_transferring: bool = False) -> None:
-        """Sleep until `condition` holds. Blocking MPI calls would spin, and would miss a peer's failure.
-
-        Sleeps grow with the wait, except during a transfer, which advances only while MPI is polled.
-        """
+        """Sleep until `condition` holds, by the steps at the top of this module."""
         started = time.monotonic()
         while True:
             self.monitor.check()
+            # The list is copied because a callback may add or remove callbacks.
             transfers = [callback() for callback in list(self.monitor.callbacks)]
             if condition():
                 return
-            pause = 0 if any(transfers) or is_transferring else min((time.monotonic() - started) / 20, LONGEST_SLEEP)
-            time.sleep(max(pause, SHORTEST_SLEEP))
+            if any(transfers) or is_transferring:
+                time.sleep(SHORTEST_SLEEP)
+            else:
+                waited = time.monotonic() - started
+                pause = min(waited / _WAIT_PER_SLEEP, LONGEST_SLEEP)
+                time.sleep(max(pause, SHORTEST_SLEEP))
 
     def wait_through(self, work: Waits) -> None:
+        """Run `work` to its end, waiting for each condition that it yields."""
         for condition in work:
             self.wait_until(condition)
 
     def wait_for(self, work: Callable[[], T]) -> T:
-        """Long work of this rank, during which it still hears of failures."""
+        """Do long work in a thread, so that this rank still hears of failures, and return its result."""
         future = self.monitor.in_background(work)
         self.wait_until(future.done)
         return future.result()
 
     def pause(self, seconds: float) -> None:
+        """Let some time pass, while still hearing of failures and serving other ranks."""
         end = time.monotonic() + seconds
         self.wait_until(lambda: time.monotonic() > end)
 
     def wait_for_peers(self, condition: Condition) -> None:
-        """For a wait that leaves this rank's core idle."""
+        """Wait until `condition` holds, and use the spare time. This is for waits that leave the rank's core idle."""
         spare_from = time.monotonic() + SHORTEST_SPARE_SECONDS
 
         def holds() -> bool:
@@ -105,11 +131,16 @@ class Ranks:
         self.wait_until(holds)
 
     def finish_transfer(self, request: MPI.Request) -> None:
+        """Wait until a nonblocking MPI call has completed."""
         self.wait_until(request.Test, is_transferring=True)
 
     def finish_receiving(self, rank: int, tag: int) -> Any:
-        """An object that a probe has seen. Only its start may have come, and the rest never will over a cut link."""
-        request, received = self.comm.mprobe(rank, tag).irecv(), None
+        """Receive an object that a probe has seen, and return it.
+
+        This must not block: only the message's start may have come, and the rest never will over a cut link.
+        """
+        request = self.comm.mprobe(rank, tag).irecv()
+        received: Any = None
 
         def has_come() -> bool:
             nonlocal received
@@ -123,10 +154,11 @@ class Ranks:
         self.wait_for_peers(self.comm.Ibarrier().Test)
 
     def allgather(self, value: T) -> list[T]:
+        """Return every rank's value, in rank order, on every rank."""
         return self.combine([value], operator.add)
 
     def gather(self, value: T, to: int = 0) -> list[T]:
-        """Every rank's value on one rank, and nothing on the others."""
+        """Return every rank's value on the rank `to`, and an empty list on the others."""
         self.barrier()
         if self.rank == to:
             return [value if rank == to else self._receive(rank) for rank in range(self.size)]
@@ -134,11 +166,14 @@ class Ranks:
         return []
 
     def combine(self, value: T, merge: Callable[[T, T], T]) -> T:
-        """All ranks' values merged in rank order, on every rank."""
+        """Merge all ranks' values in rank order, and return the result on every rank."""
         return self._broadcast(self.reduce(value, merge), 0)
 
     def reduce(self, value: T, merge: Callable[[T, T], T]) -> T:
-        """Return the same on the first rank, and only a part of it on the others. No rank holds all values at once."""
+        """Merge all ranks' values in rank order, and return the result on the first rank.
+
+        The other ranks get only a part of it. No rank holds all values at once.
+        """
         self.barrier()
         parent, children = self._tree(0)
         for child in children:
@@ -148,7 +183,7 @@ class Ranks:
         return value
 
     def once(self, work: Callable[[], T], by: int = 0) -> T:
-        """One rank does `work`, and all get its result."""
+        """Do `work` on the rank `by` alone, and return its result on every rank."""
         result = work() if self.rank == by else None
         self.barrier()
         return cast(T, self._broadcast(result, by))
@@ -164,12 +199,16 @@ class Ranks:
         return value
 
     def _tree(self, root: int) -> tuple[int | None, list[int]]:
-        """This rank's parent and children in a binomial tree."""
-        place = (self.rank - root) % self.size
-        span = place & -place or self.size
-        steps = (1 << bit for bit in range(self.size.bit_length()))
-        children = [(self.rank + step) % self.size for step in steps if step < min(span, self.size - place)]
-        return (self.rank - span) % self.size if place else None, children
+        """Return this rank's parent and children in a binomial tree. The root's parent is None."""
+        distance_from_root = (self.rank - root) % self.size
+        # A rank's subtree spans as many ranks as the lowest set bit of its distance says. The root's spans all.
+        lowest_bit = distance_from_root & -distance_from_root
+        span = lowest_bit or self.size
+        subtree_size = min(span, self.size - distance_from_root)
+        powers_of_two = (1 << bit for bit in range(self.size.bit_length()))
+        children = [(self.rank + step) % self.size for step in powers_of_two if step < subtree_size]
+        parent = (self.rank - span) % self.size if distance_from_root else None
+        return parent, children
 
     def _send(self, value: object, rank: int) -> None:
         self.finish_transfer(self.comm.isend(value, rank, OBJECT_TAG))

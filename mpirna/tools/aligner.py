@@ -21,40 +21,48 @@ from mpirna.tools.plugins import Tool
 
 @dataclass(frozen=True)
 class AlignerCall:
+    """The settings of one run of an aligner."""
+
     folder: Path
-    """Empty but for `index`, a link to what `open_index` returned."""
+    """The folder to run in. It is empty but for `index`, a link to what `open_index` returned."""
     genome: Genome
     mates: int
     more_arguments: Sequence[str] = ()
     star_pass: int = 0
-    """For `call`. STAR's passes 1 and 2 leave their junctions in the folder, and 2 gives the mapped reads."""
+    """STAR's pass in `mpirna call`, or else 0. Both passes leave junctions in the folder, and 2 gives mapped reads."""
     batch_bytes: int = BATCH_BYTES
 
 
 def index_files(index: Path) -> list[Path]:
-    """HISAT2's index may be named by the start of its files' names."""
-    return sorted(filter(Path.is_file, index.iterdir() if index.is_dir() else index.parent.glob(f"{index.name}.*")))
+    """Return the files of an index. `index` is their folder or, as HISAT2 allows, the start of their names."""
+    paths = index.iterdir() if index.is_dir() else index.parent.glob(f"{index.name}.*")
+    return sorted(filter(Path.is_file, paths))
 
 
 def _renumber_contigs(records: Records, numbers: Ints) -> None:
-    with_none = np.append(numbers, -1).astype("<i4")
+    """Change the records' contigs from the index's numbers to the genome's, in place."""
+    # A record without a contig has -1, which picks the last entry and so stays -1.
+    lookup = np.append(numbers, -1).astype("<i4")
     for name in ("contig", "mate_contig"):
-        places = records.offsets[:-1, None] + HEAD.fields[name][1] + np.arange(4)  # type: ignore[index]
-        records.data[places] = with_none[records.data[places].view("<i4")].view(np.uint8)
+        field_offset = HEAD.fields[name][1]  # type: ignore[index]
+        byte_indices = records.offsets[:-1, None] + field_offset + np.arange(lookup.itemsize)
+        index_numbers = records.data[byte_indices].view("<i4")
+        records.data[byte_indices] = lookup[index_numbers].view(np.uint8)
 
 
 class Aligner(Tool, ABC):
-    """It must report every read under its own name, mapped or not, with a read's records side by side.
+    """A program that aligns reads to a genome.
 
+    It must report every read under the name that it came with, mapped or not, with a read's records side by side.
     A read's alignments must not depend on other reads, since reads of many samples share a call.
     """
 
     batch_reads: ClassVar[int] = 200_000
-    """So many reads or pairs share a call."""
+    """The number of reads or pairs that share a call."""
     keeps_unmapped: ClassVar[bool] = True
     """Whether counters and kept BAM files get unmapped reads, as they would from the tool's default output."""
     max_intron_option: ClassVar[str | None] = None
-    """What --max-intron becomes."""
+    """The program's option to which the value of --max-intron is passed."""
 
     @abstractmethod
     def build_index(
@@ -64,11 +72,14 @@ class Aligner(Tool, ABC):
 
     @abstractmethod
     def command(self, reads: Sequence[str], output: str) -> Sequence[Word]:
-        """Align one or two Phred+33 FASTQ files on the folder `index`, and write SAM or BAM to `output`."""
+        """Return the command that aligns one or two Phred+33 FASTQ files, and writes SAM or BAM to `output`.
+
+        The command finds its index in the folder `index`.
+        """
 
     @property
     def index_version(self) -> str:
-        """A cached index is built again when this changes."""
+        """The version of the index's format. A cached index is built again when this changes."""
         return self.version
 
     def check_index(self, folder: Path, genome: Genome, gtf: Path | None) -> list[str]:
@@ -76,38 +87,44 @@ class Aligner(Tool, ABC):
         return []
 
     def open_index(self, folder: Path, gtf: Path | None) -> Path:
-        """Once per node: the folder that calls get as `index`."""
+        """Return the folder that calls get as `index`. This is called once per node."""
         return folder
 
     def memory_bytes(self, folder: Path) -> int:
-        """What the index takes of a node's memory."""
+        """Return how much of a node's memory the index takes."""
         return sum(file.stat().st_size for file in index_files(folder))
 
     def can_share(self, index_bytes: int) -> bool:
-        """Whether this node lets ranks share the index. If not, the first gets `work_alone`."""
+        """Tell whether this node lets ranks share the index. If not, `work_alone` is called on its first rank."""
         return True
 
     def work_alone(self, cores: Collection[int]) -> None:
+        """Prepare to be the node's only aligner, with a thread on each of these cores."""
         self.setup = replace(self.setup, threads=len(cores), cores=cores)
 
     def segment_keys(self, index: Path) -> list[int]:
-        """The System V shared memory that `load_index` fills. It is removed however the job ends."""
+        """Return the keys of the System V shared memory that `load_index` fills. It is removed however the job ends."""
         return []
 
     def load_index(self, index: Path) -> Waiting:
-        """Once per node, before any call."""
+        """Load the index, yielding each condition to wait for. This is called once per node, before any alignment."""
         return iter(())
 
     def totals(self, reads: AlignedReads) -> Mapping[str, Ints | Mask]:
-        """More columns for qc.csv, each with a number per read."""
+        """Return more columns for qc.csv, each with a number per read."""
         return {}
 
     def align(self, chunks: Iterable[Reads], call: AlignerCall) -> Iterator[Records]:
-        names = [f"reads_{mate + 1}.fastq" for mate in range(call.mates)]
-        output, bam, chunks = call.folder / "alignments", call.folder / "alignments.bam", iter(chunks)
-        while self._write_batch(chunks, [call.folder / name for name in names]):
-            self.run([*self.command(names, output.name), *call.more_arguments], call.folder)
-            numbers = index_contig_numbers(f"{self.program}'s index", convert_to_bam(output, bam), call.genome)
+        """Yield the records of all reads. The program is run once for each batch of about `batch_reads`."""
+        fastq_names = [f"reads_{mate + 1}.fastq" for mate in range(call.mates)]
+        fastq_paths = [call.folder / name for name in fastq_names]
+        output = call.folder / "alignments"
+        bam = call.folder / "alignments.bam"
+        remaining_chunks = iter(chunks)
+        while self._write_batch(remaining_chunks, fastq_paths):
+            self.run([*self.command(fastq_names, output.name), *call.more_arguments], call.folder)
+            index_contigs = convert_to_bam(output, bam)
+            numbers = index_contig_numbers(f"{self.program}'s index", index_contigs, call.genome)
             output.unlink()
             for records in read_bam(bam):
                 if len(numbers) < len(call.genome.names):
@@ -116,10 +133,14 @@ class Aligner(Tool, ABC):
             bam.unlink()
 
     def _write_batch(self, chunks: Iterator[Reads], paths: Sequence[Path]) -> int:
+        """Write the next batch to a FASTQ file for each mate, and return the number of its reads or pairs."""
         count = 0
         with ExitStack() as stack:
             files = [stack.enter_context(path.open("wb")) for path in paths]
-            while count < self.batch_reads and (reads := next(chunks, None)):
+            while count < self.batch_reads:
+                reads = next(chunks, None)
+                if not reads:
+                    break
                 count += reads.count
                 for file, data in zip(files, reads.mates, strict=True):
                     file.write(data)

@@ -11,9 +11,11 @@ from mpirna.tools.launcher import Word
 from mpirna.tools.plugins import CHUNK_DEPENDENT, OWNED, Setup, Tool
 
 OLDEST_VERSION = (0, 22)
-"""It has --dont_eval_duplication."""
-_PATIENCE_SECONDS, _SLOWEST_BYTES_A_SECOND = 120, 200_000
-"""Its threads are known to deadlock now and then."""
+"""The first version that has --dont_eval_duplication."""
+# fastp's threads are known to deadlock now and then, so each run has a time limit that grows with its input.
+_PATIENCE_SECONDS = 120
+_SLOWEST_BYTES_A_SECOND = 200_000
+_LINES_PER_READ = 4
 _TOTALS = {
     "trim_adaptor_reads": ("adapter_cutting", "adapter_trimmed_reads"),
     "trim_adaptor_bases": ("adapter_cutting", "adapter_trimmed_bases"),
@@ -22,9 +24,12 @@ _TOTALS = {
     "trim_too_short_reads": ("filtering_result", "too_short_reads"),
     "trim_passed_reads": ("filtering_result", "passed_filter_reads"),
 }
+"""The section and the key of each total in fastp's JSON report."""
 
 
 class Fastp(Tool):
+    """The fastp trimmer, which is run on one chunk of reads at a time."""
+
     program = "fastp"
     how_to_get = "Install it (Debian: apt install fastp)"
     refused: ClassVar = {
@@ -36,44 +41,65 @@ class Fastp(Tool):
     def __init__(self, setup: Setup, keeps_poly_a: bool = False) -> None:
         super().__init__(setup)
         self._keeps_poly_g = bool({"-G", "--disable_trim_poly_g"} & set(self.arguments))
-        is_asked_for = bool({"-x", "--trim_poly_x"} & set(self.arguments))
+        user_trims_poly_x = bool({"-x", "--trim_poly_x"} & set(self.arguments))
         # fastp trims the tails of all four bases or of none.
-        self.trims_poly_a = not (keeps_poly_a or self._keeps_poly_g or is_asked_for)
-        """Whether mpirna adds the argument for that."""
+        self.trims_poly_a = not (keeps_poly_a or self._keeps_poly_g or user_trims_poly_x)
+        """Whether mpirna adds --trim_poly_x, which trims poly-A tails."""
 
     def checked_version(self) -> str:
+        """Return fastp's version, or raise MpirnaError if it is too old."""
         numbers = tuple(map(int, re.findall(r"\d+", self.version)))
         if numbers and numbers < OLDEST_VERSION:
             raise MpirnaError(f"{self.path} is fastp {self.version}, and --trim needs 0.22. Name one with --fastp.")
         return self.version
 
     def own_adaptors(self) -> list[list[str]]:
-        """For each mate, the one that the user's arguments name, which leaves them."""
-        found = [self.take_values("-a", "--adapter_sequence"), self.take_values("--adapter_sequence_r2")]
-        if "auto" in (*found[0], *found[1]):
+        """Remove the adaptors from the user's arguments, and return those of each mate.
+
+        If none is named for the second mate, it gets the first mate's.
+        """
+        first_mate = self.take_values("-a", "--adapter_sequence")
+        second_mate = self.take_values("--adapter_sequence_r2")
+        if "auto" in first_mate or "auto" in second_mate:
             self.refuse("an adaptor 'auto'", CHUNK_DEPENDENT)
-        return [found[0], found[1] or found[0]]
+        return [first_mate, second_mate or first_mate]
 
     def trim(self, mates: Sequence[bytes], adaptors: Sequence[str]) -> tuple[list[bytes], dict[str, int]]:
-        """The trimmed reads, and totals in which mates count apart."""
-        folder, command = self.work_folder(), ["--thread", "1", "--dont_eval_duplication", "--html", "/dev/null"]
-        command += ["--cut_tail"] if self._keeps_poly_g else ["--trim_poly_g", "--cut_tail"]
-        command += ["--trim_poly_x"] if self.trims_poly_a else []
+        """Trim each mate's FASTQ text. Return the trimmed texts, and totals in which each mate counts as a read."""
+        folder = self.work_folder()
+        options = ["--thread", "1", "--dont_eval_duplication", "--html", "/dev/null"]
+        if not self._keeps_poly_g:
+            options.append("--trim_poly_g")
+        options.append("--cut_tail")
+        if self.trims_poly_a:
+            options.append("--trim_poly_x")
         for mate, (text, adaptor) in enumerate(zip(mates, adaptors, strict=True), 1):
             (folder / f"{mate}.fq").write_bytes(text)
-            command += [f"--in{mate}", f"{mate}.fq", f"--out{mate}", f"trimmed{mate}.fq"]
-            command += ["--adapter_sequence_r2" if mate == 2 else "--adapter_sequence", adaptor]
-        launcher, seconds = self.setup.launcher, _PATIENCE_SECONDS + sum(map(len, mates)) // _SLOWEST_BYTES_A_SECOND
-        words: list[Word] = ["timeout", "--foreground", "--verbose", str(seconds), self.path, *command, *self.arguments]
-        launcher.with_retry(lambda: launcher.run(self.program, words, self.setup.log, cwd=folder))
+            options += [f"--in{mate}", f"{mate}.fq", f"--out{mate}", f"trimmed{mate}.fq"]
+            options += ["--adapter_sequence_r2" if mate == 2 else "--adapter_sequence", adaptor]
+
+        seconds = _PATIENCE_SECONDS + sum(map(len, mates)) // _SLOWEST_BYTES_A_SECOND
+        time_limit = ["timeout", "--foreground", "--verbose", str(seconds)]
+        command: list[Word] = [*time_limit, self.path, *options, *self.arguments]
+        launcher = self.setup.launcher
+        launcher.with_retry(lambda: launcher.run(self.program, command, self.setup.log, cwd=folder))
         trimmed = [(folder / f"trimmed{mate + 1}.fq").read_bytes() for mate in range(len(mates))]
-        # Its figures for no reads are written as -nan, which is not JSON.
-        report = json.loads((folder / "fastp.json").read_text().replace("-nan", "NaN").replace(":nan", ":NaN"))
+        # fastp writes its figures for no reads as -nan, which is not JSON.
+        report_text = (folder / "fastp.json").read_text().replace("-nan", "NaN").replace(":nan", ":NaN")
+        report = json.loads(report_text)
         shutil.rmtree(folder)
-        totals = {name: report.get(part, {}).get(key, 0) for name, (part, key) in _TOTALS.items()}
-        read, written = (sum(text.count(b"\n") for text in texts) // 4 for texts in (mates, trimmed))
-        seen = report["summary"]["before_filtering"]["total_reads"]
-        check_balance(self.program, {"reads were given": read, "seen": seen})
+
+        totals = {name: report.get(section, {}).get(key, 0) for name, (section, key) in _TOTALS.items()}
+        given = _count_reads(mates)
+        written = _count_reads(trimmed)
+        summary = report["summary"]
+        seen = summary["before_filtering"]["total_reads"]
+        check_balance(self.program, {"reads were given": given, "seen": seen})
         check_balance(self.program, {"reads passed": totals["trim_passed_reads"], "were written": written})
-        before, after = (report["summary"][f"{when}_filtering"]["total_bases"] for when in ("before", "after"))
-        return trimmed, totals | {"trim_input_bases": before, "trim_passed_bases": after}
+        totals["trim_input_bases"] = summary["before_filtering"]["total_bases"]
+        totals["trim_passed_bases"] = summary["after_filtering"]["total_bases"]
+        return trimmed, totals
+
+
+def _count_reads(fastqs: Sequence[bytes]) -> int:
+    return sum(text.count(b"\n") for text in fastqs) // _LINES_PER_READ

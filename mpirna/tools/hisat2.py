@@ -1,4 +1,4 @@
-"""HISAT2."""
+"""HISAT2: its options, its index and its totals."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -15,9 +15,14 @@ from mpirna.tools.launcher import Word
 from mpirna.tools.plugins import CHUNK_DEPENDENT, OWNED
 
 _REBUILD = "Build one with 'mpirna index --aligner hisat2'."
+_INDEX_FILE = re.compile(r"(?P<name>.+?)(?P<suffix>(?P<repeat>\.rep)?\.\d\.ht2l?)")
+_INDEX_FILE_COUNT = 8
+_PAIRED_FLAG = 1
 
 
 class Hisat2(Aligner):
+    """The HISAT2 aligner."""
+
     program = "hisat2"
     how_to_get = "Install it (Debian: apt install hisat2)"
     max_intron_option = "--max-intronlen"
@@ -31,7 +36,10 @@ class Hisat2(Aligner):
     def build_index(
         self, genome: Genome, gtf: Path | None, read_length: int, out: Path, cores: Collection[int]
     ) -> None:
-        """Without the annotation, which would take 160 GB for human. Each call is given its splice sites."""
+        """Build the index without the annotation, which would take 160 GB for human.
+
+        Each call is given the annotation's splice sites instead.
+        """
         folder = self.work_folder(index=out, fasta=genome.fasta)
         self.run([self._sibling("build"), "-q", "-p", str(len(cores)), "fasta", "index/genome"], folder, cores)
 
@@ -42,17 +50,20 @@ class Hisat2(Aligner):
         return []
 
     def open_index(self, folder: Path, gtf: Path | None) -> Path:
-        """`folder` holds one index, or is the path that its files' names start with."""
-        files = [file for file in (folder if folder.is_dir() else folder.parent).glob("*.ht2*") if file.is_file()]
-        parts = {file: found for file in files if (found := re.fullmatch(r"(.+?)((\.rep)?\.\d\.ht2l?)", file.name))}
-        parts = {file: found for file, found in parts.items() if folder.is_dir() or found[1] == folder.name}
-        if len(names := {found[1] for found in parts.values()}) > 1:
+        """Return a folder with the splice sites, and with links to the index's files under the name `genome`.
+
+        `folder` holds one index, or is the path that its files' names start with.
+        """
+        parts = _find_index_files(folder)
+        names = {match["name"] for match in parts.values()}
+        if len(names) > 1:
             raise MpirnaError(f"{folder} holds several indexes. Name one, as in --index {folder / min(names)}.")
-        if any(found[3] for found in parts.values()):
+        if any(match["repeat"] for match in parts.values()):
             raise MpirnaError(f"{folder}: with a repeat index, alignments would depend on chunking. {_REBUILD}")
-        if len(parts) < 8:
+        if len(parts) < _INDEX_FILE_COUNT:
             raise MpirnaError(f"{folder}: not a HISAT2 index, as it has {len(parts)} of the 8 .ht2 files. {_REBUILD}")
-        view = self.work_folder(**{f"genome{found[2]}": file for file, found in parts.items()})
+        links = {f"genome{match['suffix']}": file for file, match in parts.items()}
+        view = self.work_folder(**links)
         (view / "splice_sites").write_text(splice_sites_text(gtf) if gtf else "")
         return view
 
@@ -64,17 +75,33 @@ class Hisat2(Aligner):
         return [self.path, "-x", "index/genome", *shared, *threads, *inputs, "-S", output, *self.arguments]
 
     def totals(self, reads: AlignedReads) -> Mapping[str, Ints | Mask]:
-        """The lines of HISAT2's summary for pairs."""
-        kind, is_mate = reads.tag("YT"), reads.is_primary & (reads.heads["flag"] & 1 == 1)
-        concordant, alone = reads.any(kind == ord("C")), is_mate & (kind == ord("U"))
+        """Return the figures of HISAT2's summary for pairs, each with a number per read."""
+        # The YT tag starts with C for a concordant pair, D for a discordant one, and U for mates aligned one by one.
+        pair_type = reads.tag("YT")
+        is_mate = reads.is_primary & ((reads.heads["flag"] & _PAIRED_FLAG) == _PAIRED_FLAG)
+        concordant = reads.any(pair_type == ord("C"))
+        is_lone_mate = is_mate & (pair_type == ord("U"))
         return {
             "concordant_once": concordant & reads.uniquely_mapped,
             "concordant_multi": concordant & reads.multi_mapped,
-            "discordant_once": reads.any(kind == ord("D")),
-            "mates_unaligned": reads.sum(alone & ~reads.is_mapped),
-            "mates_once": reads.sum(alone & reads.is_mapped & ~reads.has_other_places),
-            "mates_multi": reads.sum(alone & reads.has_other_places),
+            "discordant_once": reads.any(pair_type == ord("D")),
+            "mates_unaligned": reads.sum(is_lone_mate & ~reads.is_mapped),
+            "mates_once": reads.sum(is_lone_mate & reads.is_mapped & ~reads.has_other_places),
+            "mates_multi": reads.sum(is_lone_mate & reads.has_other_places),
         }
 
-    def _sibling(self, job: str) -> Path:
-        return self.path.resolve().with_name(f"hisat2-{job}")
+    def _sibling(self, suffix: str) -> Path:
+        """Return the path of hisat2-build or hisat2-inspect, which are installed beside hisat2."""
+        return self.path.resolve().with_name(f"hisat2-{suffix}")
+
+
+def _find_index_files(index: Path) -> dict[Path, re.Match[str]]:
+    """Return the index files in this folder, or those with this path as their prefix, each with its parsed name."""
+    is_folder = index.is_dir()
+    folder = index if is_folder else index.parent
+    files: dict[Path, re.Match[str]] = {}
+    for file in filter(Path.is_file, folder.glob("*.ht2*")):
+        match = _INDEX_FILE.fullmatch(file.name)
+        if match and (is_folder or match["name"] == index.name):
+            files[file] = match
+    return files

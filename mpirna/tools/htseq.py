@@ -11,6 +11,8 @@ _STRANDS = {"unstranded": "no", "forward": "yes", "reverse": "reverse"}
 
 
 class HtSeq(Counter):
+    """The htseq-count counter."""
+
     program = "htseq-count"
     how_to_get = "Install it (pip install HTSeq, or mpirna's extra 'htseq')"
     refused: ClassVar = {
@@ -18,7 +20,7 @@ class HtSeq(Counter):
         "-f --format -r --order -o -p --samout-format -d --delimiter -c --counts_output --counts-output-sparse -n "
         "--nprocesses --append-output --additional-attr --add-chromosome-info --feature-query --with-header": OWNED,
     }
-    # It is slow to load a large annotation.
+    # Batches are large because htseq-count is slow to load a large annotation.
     batch_reads = 4_000_000
     compression = 1
     needs_strands = True
@@ -28,8 +30,9 @@ class HtSeq(Counter):
         chosen_types = self.take_values("-t", "--type")
         self.feature_types = chosen_types or ["exon"]
         self.falls_back_on_cds = not chosen_types
-        self.attribute, *more = self.take_values("-i", "--idattr") or ["gene_id"]
-        if more:
+        attributes = self.take_values("-i", "--idattr") or ["gene_id"]
+        self.attribute = attributes[0]
+        if len(attributes) > 1:
             self.refuse("a second -i", "a gene has one id")
         for mode in self.take_values("--nonunique"):
             if mode in ("random", "fraction"):
@@ -40,6 +43,9 @@ class HtSeq(Counter):
         options = ["--quiet", "--order", "name", "--stranded", _STRANDS[call.strandedness], "-c", "counts.tsv"]
         self.run([self.path, *self.arguments, *options, *call.bams, call.gtf], call.folder)
         lines = (call.folder / "counts.tsv").read_text().splitlines()
-        table = np.loadtxt([line for line in lines if line[:1].isdigit()], np.int64, ndmin=2)
-        totals = (line[2:].split("\t") for line in lines if line.startswith("__"))
-        return Counts(table[:, 0], table[:, 1:], {name.lower(): np.array(row, np.int64) for name, *row in totals})
+        # A gene's line starts with its number, and a total's with two underscores.
+        gene_lines = [line for line in lines if line[:1].isdigit()]
+        table = np.loadtxt(gene_lines, np.int64, ndmin=2)
+        total_rows = (line.removeprefix("__").split("\t") for line in lines if line.startswith("__"))
+        totals = {name.lower(): np.array(row, np.int64) for name, *row in total_rows}
+        return Counts(table[:, 0], table[:, 1:], totals)

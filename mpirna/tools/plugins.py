@@ -14,36 +14,46 @@ from mpirna.errors import MpirnaError, UsageError
 from mpirna.tools.launcher import Launcher, Word
 from mpirna.tools.locate import find_program
 
+# These are the usual reasons for refusing an option.
 OWNED = "mpirna sets it itself or cannot use its output"
 CHUNK_DEPENDENT = "with it the result would depend on chunking"
+
+_MIN_ABBREVIATION_LENGTH = 4
+"""The length of the shortest word that is taken for a long option, with its two dashes."""
 
 
 @dataclass(frozen=True)
 class Setup:
+    """What a tool is given to run with."""
+
     name: str
-    """The entry point's, which also names the flags --NAME and --NAME-args."""
+    """The name of the entry point, which also names the flags --NAME and --NAME-args."""
     launcher: Launcher
     scratch: Path
-    """Shared by the ranks of a node."""
+    """A scratch folder that the ranks of a node share."""
     log: Path
     program: str | None = None
     arguments: Sequence[str] = ()
     threads: int = 1
     cores: Collection[int] = ()
-    """If it may use other cores than its rank's."""
+    """The cores that the tool may use. If there are none, it uses its rank's."""
 
 
 class Tool:
-    """Each rank has its own instance. Commands run in scratch on relative paths, which hold no user's text."""
+    """An outside program with the user's arguments for it. Each rank has an instance.
+
+    Commands run in scratch on relative paths, which hold none of the user's text.
+    """
 
     program: ClassVar[str]
     how_to_get: ClassVar[str] = "Install it"
     version_flag: ClassVar[str] = "--version"
     refused: ClassVar[Mapping[str, str]] = {}
-    """Options, apart by spaces, that users may not pass, with the reason."""
+    """The options that users may not pass. A key lists options with spaces between, and its value is the reason."""
 
     def __init__(self, setup: Setup) -> None:
-        self.setup, self.arguments = setup, list(setup.arguments)
+        self.setup = setup
+        self.arguments = list(setup.arguments)
         for options, reason in self.refused.items():
             for option in options.split():
                 if any(_stands_for(word, option) for word in self.arguments):
@@ -52,12 +62,14 @@ class Tool:
 
     @cached_property
     def version(self) -> str:
+        """The version that the program prints, or "unknown"."""
         # Some programs print their version and then exit with an error.
         answer = self.setup.launcher.ask(self.program, ["sh", "-c", '"$0" "$1" || true', self.path, self.version_flag])
         found = re.search(r"(?:^|\s)v?(\d+\.\d+\S*)", answer)
         return found[1] if found else "unknown"
 
     def refuse(self, option: str, reason: str) -> NoReturn:
+        """Raise a UsageError that tells the user to leave this option out."""
         raise UsageError(f"--{self.setup.name}-args: {option} is refused, because {reason}. Leave it out.")
 
     def take_values(self, *option_names: str) -> list[str]:
@@ -71,6 +83,7 @@ class Tool:
         return list(found.values)
 
     def work_folder(self, **links: Path) -> Path:
+        """Make a folder in scratch, with a symbolic link for each keyword, and return it."""
         folder = Path(tempfile.mkdtemp(prefix=f"{self.setup.name}-", dir=self.setup.scratch))
         for name, target in links.items():
             (folder / name).symlink_to(target.absolute())
@@ -78,24 +91,26 @@ class Tool:
 
     def run(self, command: Sequence[Word], folder: Path, cores: Collection[int] = ()) -> str:
         """Run a command in `folder`, and return what it printed. If it fails twice, so does the job."""
-        launcher, name = self.setup.launcher, Path(str(command[0])).name
+        launcher = self.setup.launcher
+        name = Path(str(command[0])).name
         return launcher.with_retry(lambda: launcher.run(name, command, self.setup.log, cwd=folder, cores=cores))
 
 
 def _stands_for(word: str, option: str) -> bool:
-    """As getopt reads it: a long option may be cut short, and a value may be attached."""
+    """Tell whether getopt could read the word as this option. A long one may be cut short, and a value attached."""
     if option.startswith("--"):
-        return len(word) > 3 and option.startswith(word.partition("=")[0])
+        return len(word) >= _MIN_ABBREVIATION_LENGTH and option.startswith(word.partition("=")[0])
     return word.startswith(option)
 
 
 @cache
 def installed(kind: str) -> dict[str, EntryPoint]:
-    """`kind` is aligner or counter."""
+    """Return the entry points of the installed plug-ins by name. `kind` is "aligner" or "counter"."""
     return {point.name: point for point in entry_points(group=f"mpirna.{kind}s")}
 
 
 def load_plugin(kind: str, name: str) -> Any:
+    """Import the aligner or counter of that name, and return its class."""
     if name not in installed(kind):
         raise UsageError(f"--{kind} {name}: no such {kind} is installed. Choose from {', '.join(installed(kind))}.")
     try:

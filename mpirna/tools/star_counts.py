@@ -9,9 +9,13 @@ from mpirna.formats.star.index import StarIndex
 from mpirna.tools.counter import AlignerCounter, Counts
 
 _TOTALS = ("n_unmapped", "n_multimapping", "n_nofeature", "n_ambiguous")
+"""The first rows of ReadsPerGene.out.tab. The genes follow them."""
+_STRANDEDNESS_COLUMNS = ("unstranded", "forward", "reverse")
 
 
 class StarGeneCounts(AlignerCounter):
+    """The counts that STAR keeps with --quantMode GeneCounts."""
+
     program = "STAR"
     aligner = "star"
     is_quick = True
@@ -22,8 +26,10 @@ class StarGeneCounts(AlignerCounter):
         self._genes = np.array([numbers[gene] for gene in ids])
 
     def read_counts(self, folder: Path) -> Mapping[str, Counts]:
-        table = np.loadtxt(folder / "ReadsPerGene.out.tab", np.int64, None, "\t", usecols=(1, 2, 3))
-        return {
-            strandedness: Counts(self._genes, column[len(_TOTALS) :], dict(zip(_TOTALS, column, strict=False)))
-            for strandedness, column in zip(("unstranded", "forward", "reverse"), np.hsplit(table, 3), strict=True)
-        }
+        table = np.loadtxt(folder / "ReadsPerGene.out.tab", np.int64, comments=None, delimiter="\t", usecols=(1, 2, 3))
+        columns = np.hsplit(table, len(_STRANDEDNESS_COLUMNS))
+        counts: dict[str, Counts] = {}
+        for strandedness, column in zip(_STRANDEDNESS_COLUMNS, columns, strict=True):
+            totals = dict(zip(_TOTALS, column, strict=False))
+            counts[strandedness] = Counts(self._genes, column[len(_TOTALS) :], totals)
+        return counts

@@ -20,19 +20,21 @@ PIPE_BYTES = 1 << 19
 
 # The junction filters need the whole sample's counts, so mpirna applies them itself.
 UNFILTERED_JUNCTIONS = (
-    *("--outSJfilterOverhangMin", *"0000"),
-    *("--outSJfilterCountUniqueMin", *"0000"),
-    *("--outSJfilterCountTotalMin", *"0000"),
-    *("--outSJfilterDistToOtherSJmin", *"0000"),
+    *("--outSJfilterOverhangMin", "0", "0", "0", "0"),
+    *("--outSJfilterCountUniqueMin", "0", "0", "0", "0"),
+    *("--outSJfilterCountTotalMin", "0", "0", "0", "0"),
+    *("--outSJfilterDistToOtherSJmin", "0", "0", "0", "0"),
     *("--outSJfilterIntronMaxVsReadN", "2000000000"),
 )
 
 
 class MapperError(ToolError):
-    """The reads that it was fed are lost, so all ranks must do the pass again."""
+    """STAR has crashed. The reads that it was fed are lost, so all ranks must do the pass again."""
 
 
 class Mapper:
+    """A running STAR, with a thread to write each mate's reads and one to read its output."""
+
     def __init__(
         self,
         setup: Setup,
@@ -41,37 +43,43 @@ class Mapper:
         mates: int,
         read_bam: Callable[[IO[bytes]], None] | None,
     ) -> None:
-        """`read_bam` gets STAR's output, in a thread."""
+        """Start STAR. If `read_bam` is given, it is called in a thread with STAR's output."""
         self._wait = setup.launcher.wait
         self._threads = ThreadPoolExecutor(mates + 1)
-        inputs = [_pipe() for _ in range(mates)]
-        self._inputs = [os.fdopen(writer, "wb") for _, writer in inputs]
+        input_pipes = [_pipe() for _ in range(mates)]
+        self._inputs = [os.fdopen(writer, "wb") for _, writer in input_pipes]
         self._writes: list[Future[None]] = []
-        output, stdout = _pipe() if read_bam else (None, None)
-        readers = [reader for reader, _ in inputs]
+        output_reader, output_writer = _pipe() if read_bam else (None, None)
+        input_readers = [reader for reader, _ in input_pipes]
         self._child = setup.launcher.start(
             "STAR",
             command,
             setup.log,
             cwd=folder,
-            stdout=stdout,
-            inputs=readers,
+            stdout=output_writer,
+            inputs=input_readers,
             cores=setup.cores,
             variables=preload_in(folder),
         )
-        self._reading = self._threads.submit(_read, output, read_bam)
+        self._reading = self._threads.submit(_read, output_reader, read_bam)
 
     def feed(self, fastqs: Sequence[bytes]) -> None:
         """Start to write a chunk. The one before it must have been taken."""
-        self._writes = [self._threads.submit(_write, *pair) for pair in zip(self._inputs, fastqs, strict=True)]
+        self._writes = [
+            self._threads.submit(_write, pipe, fastq) for pipe, fastq in zip(self._inputs, fastqs, strict=True)
+        ]
 
     def has_taken_chunk(self) -> bool:
-        """A STAR that has crashed takes every chunk, so that the pass ends in order on all ranks."""
+        """Tell whether the last chunk has been written to STAR.
+
+        A STAR that has crashed takes every chunk, so that the pass ends in order on all ranks.
+        """
         with suppress(ToolError):
             self._has_finished()
         return all(write.done() for write in self._writes)
 
     def finish(self) -> None:
+        """End STAR's input, and wait until all its output has been read. Raise MapperError if it has crashed."""
         for pipe in self._inputs:
             with suppress(BrokenPipeError):
                 pipe.close()
@@ -86,6 +94,7 @@ class Mapper:
         self._threads.shutdown()
 
     def _has_finished(self) -> bool:
+        """Tell whether STAR has ended and its output has been read. Raise the error if either has failed."""
         finished = self._child.has_finished()
         # Output that ends early is STAR's failure, and its exit status tells more.
         if self._reading.done() and not isinstance(self._reading.exception(), EOFError):
@@ -94,8 +103,10 @@ class Mapper:
 
 
 def _pipe() -> tuple[int, int]:
+    """Return the reading and the writing end of a pipe, which holds PIPE_BYTES if that is allowed."""
     reader, writer = os.pipe()
-    with suppress(PermissionError):  # The user's pipe quota is spent, and small pipes work too.
+    # The user's pipe quota may be spent, and small pipes work too.
+    with suppress(PermissionError):
         fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
     return reader, writer
 
@@ -108,6 +119,6 @@ def _write(pipe: IO[bytes], data: bytes) -> None:
 
 def _read(fd: int | None, read_bam: Callable[[IO[bytes]], None] | None) -> None:
     if fd is not None and read_bam:
-        # Closed only on success: a STAR killed by the closed pipe would hide the real error.
+        # The pipe is closed only on success: a STAR killed by the closed pipe would hide the real error.
         read_bam(os.fdopen(fd, "rb", closefd=False))
         os.close(fd)

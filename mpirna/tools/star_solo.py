@@ -7,7 +7,10 @@ _AS_CELL_RANGER = {"--clipAdapterType": "CellRanger4", "--outFilterScoreMin": st
 
 
 def shortest_cdna(given: Sequence[str]) -> int:
-    """No shorter read can reach the score that an alignment needs, unless the `given` arguments set another."""
+    """Return the length below which a read cannot reach the score that an alignment needs.
+
+    It is 0 if the user's arguments, `given`, set another score.
+    """
     return 0 if _is_set("--outFilterScoreMin", given) else _MIN_SCORE
 
 
@@ -16,11 +19,25 @@ def _is_set(option: str, given: Sequence[str]) -> bool:
 
 
 def tagging_arguments(barcode: range, umi: range, strandedness: str, introns: bool, given: Sequence[str]) -> list[str]:
-    """With them STAR counts nothing, and so holds no list and no reads. The `given` arguments override ours."""
+    """Return the arguments with which STAR clips droplet reads, and tags them with barcode, UMI and gene.
+
+    With them STAR counts nothing, and so holds no list of barcodes and no reads. The user's arguments, `given`,
+    override the settings that follow Cell Ranger.
+    """
     options = {name: value for name, value in _AS_CELL_RANGER.items() if not _is_set(name, given)}
-    options |= {"--soloType": "CB_samTagOut", "--soloCBwhitelist": "None", "--soloCBmatchWLtype": "Exact"}
-    options |= {"--soloCBstart": str(barcode.start + 1), "--soloCBlen": str(len(barcode))}
-    options |= {"--soloUMIstart": str(umi.start + 1), "--soloUMIlen": str(len(umi)), "--soloBarcodeReadLength": "0"}
-    options |= {"--soloStrand": strandedness.title(), "--soloFeatures": "GeneFull" if introns else "Gene"}
-    tags = ["--outSAMattributes", "NH", "HI", "AS", "nM", "CR", "CY", "UR", "GX"]
-    return [*(word for pair in options.items() for word in pair), *tags]
+    options |= {
+        "--soloType": "CB_samTagOut",
+        "--soloCBwhitelist": "None",
+        "--soloCBmatchWLtype": "Exact",
+        "--soloCBstart": str(barcode.start + 1),
+        "--soloCBlen": str(len(barcode)),
+        "--soloUMIstart": str(umi.start + 1),
+        "--soloUMIlen": str(len(umi)),
+        "--soloBarcodeReadLength": "0",
+        "--soloStrand": strandedness.title(),
+        "--soloFeatures": "GeneFull" if introns else "Gene",
+    }
+    arguments: list[str] = []
+    for name, value in options.items():
+        arguments += [name, value]
+    return [*arguments, "--outSAMattributes", "NH", "HI", "AS", "nM", "CR", "CY", "UR", "GX"]

@@ -14,19 +14,28 @@ _OPTION_FOR_FILES = re.compile(
 
 
 def words(text: str) -> tuple[str, ...]:
-    """Those that stand for files become absolute."""
-    found, option = list[str](), ""
+    """Split the text into words as a shell does, and make those that name files absolute."""
+    result: list[str] = []
+    option = ""
     for word in shlex.split(text):
         if _OPTION.match(word):
             option, _, value = word.partition("=")
-            is_relative_file = _is_file(option, value) and not os.path.isabs(value)
-            found += [option, os.path.abspath(value)] if is_relative_file else [word]
+            if _is_file(option, value) and not os.path.isabs(value):
+                result += [option, os.path.abspath(value)]
+            else:
+                result.append(word)
+        elif _is_file(option, word):
+            result.append(os.path.abspath(word))
         else:
-            found.append(os.path.abspath(word) if _is_file(option, word) else word)
-    return tuple(found)
+            result.append(word)
+    return tuple(result)
 
 
 def _is_file(option: str, value: str) -> bool:
-    """That a file has this name is not enough, since one may be called 10, None or exon."""
-    is_expected = _OPTION_FOR_FILES.fullmatch(option) and value not in ("None", "-")
-    return bool(is_expected or _PATH.search(value)) and os.path.isfile(value)
+    """Tell whether an option's value names a file.
+
+    That such a file exists is not enough, since one may be called 10, None or exon. The option must also be one that
+    takes files, or the value must look like a path.
+    """
+    expects_file = _OPTION_FOR_FILES.fullmatch(option) and value not in ("None", "-")
+    return bool(expects_file or _PATH.search(value)) and os.path.isfile(value)

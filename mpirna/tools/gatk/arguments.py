@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mpirna.errors import UsageError
 
+# In this module, a string of option names has spaces between the names, and no leading dashes.
 CONFIDENCE = "standard-min-confidence-threshold-for-calling stand-call-conf"
 PLOIDY = "sample-ploidy ploidy"
 
@@ -28,39 +29,53 @@ _OWNED = {
 }
 TOOLS = tuple(_OWNED)
 PREPARING_TOOLS = TOOLS[:4]
+"""The tools that prepare reads for calling, from MarkDuplicates to ApplyBQSR."""
 
 
 @dataclass(frozen=True)
 class GatkChoices:
+    """The user's settings for GATK's tools."""
+
     extra: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """By tool."""
+    """The user's extra arguments for each tool."""
     ploidy: int = 2
     ploidy_regions: Path | None = None
-    """A BED file of the contigs that have another."""
+    """A BED file of the contigs that have another ploidy."""
     min_confidence: float = 20
     gvcf: bool = False
     dbsnp: Path | None = None
-    """Indexed, and on scratch."""
+    """The dbSNP file, which is indexed and on scratch."""
     max_fs: float = 30
     min_qd: float = 2
     cluster_size: int = 3
     cluster_window: int = 35
 
     def arguments(self, tool: str, defaults: Mapping[str, object]) -> list[str | Path]:
-        """The user's arguments, and the `defaults` that they leave alone. Their keys are an option's names."""
-        extra, arguments = self.extra.get(tool, ()), list[str | Path]()
+        """Return the `defaults` that the user has not overridden, followed by the user's arguments for the tool.
+
+        A key of `defaults` has all the names of one option. An option whose value is None is left out.
+        """
+        extra = self.extra.get(tool, ())
+        arguments: list[str | Path] = []
         for names, value in defaults.items():
             if value is not None and not sets_option(extra, names):
-                arguments += [f"--{names.split()[0]}", value if isinstance(value, Path) else str(value)]
+                long_name = names.split()[0]
+                arguments += [f"--{long_name}", value if isinstance(value, Path) else str(value)]
         return [*arguments, *extra]
 
 
 def sets_option(arguments: Sequence[str], names: str) -> str:
-    """The word that is one of these names, which are apart by spaces."""
-    options = (word for word in arguments if word.startswith("-"))
-    return next((word for word in options if word.lstrip("-").partition("=")[0] in names.split()), "")
+    """Return the first argument that sets an option with one of these names, or an empty string if none does."""
+    for word in arguments:
+        if word.startswith("-"):
+            name = word.lstrip("-").partition("=")[0]
+            if name in names.split():
+                return word
+    return ""
 
 
 def check_extra_arguments(arguments: Sequence[str], tool: str = "HaplotypeCaller") -> None:
-    if word := sets_option(arguments, f"{_OWNED_EVERYWHERE} {_OWNED[tool]}"):
+    """Raise UsageError if the user's arguments for the tool have an option that users may not pass."""
+    word = sets_option(arguments, f"{_OWNED_EVERYWHERE} {_OWNED[tool]}")
+    if word:
         raise UsageError(f"--{tool.lower()}-args: mpirna sets {word} itself or cannot use its output. Leave it out.")

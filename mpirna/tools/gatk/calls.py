@@ -26,7 +26,7 @@ _RNA_TOTALS = (
 
 @dataclass(frozen=True)
 class Gatk:
-    """Methods that return a task only start it."""
+    """GATK's and Picard's tools for one genome. A method that returns a task only starts it, and the others wait."""
 
     jvm: Jvm
     fasta: Path
@@ -34,7 +34,7 @@ class Gatk:
     choices: GatkChoices = field(default_factory=GatkChoices)
 
     def bring_within_reach(self, links: Iterable[Path]) -> None:
-        """A wrapper may see nothing but scratch, so these links there become copies."""
+        """Replace these links on scratch with copies if GATK runs through a wrapper, which may see only scratch."""
         if self.jvm.stays_alive:
             return
         for link in links:
@@ -47,71 +47,100 @@ class Gatk:
         self._start("MarkDuplicates", *files, *limits, "--VALIDATION_STRINGENCY", "SILENT").wait()
 
     def split_reads(self, bam: Path, out: Path) -> None:
+        """Split the reads at their introns, with SplitNCigarReads."""
         self._start("SplitNCigarReads", "-R", self.fasta, "-I", bam, "-O", out, *_NO_BAM_INDEX).wait()
 
     def count_errors(self, bam: Path, known_sites: Path, report: Path) -> None:
+        """Index the known sites, and write BaseRecalibrator's report."""
         self.index(known_sites).wait()
         self._start("BaseRecalibrator", "-R", self.fasta, "-I", bam, "--known-sites", known_sites, "-O", report).wait()
 
     def gather_reports(self, reports: Sequence[Path], out: Path) -> None:
-        self.jvm.run("GatherBQSRReports", *(word for path in reports for word in ("-I", path)), "-O", out)
+        """Merge BaseRecalibrator's reports into one."""
+        inputs: list[str | Path] = []
+        for report in reports:
+            inputs += ["-I", report]
+        self.jvm.run("GatherBQSRReports", *inputs, "-O", out)
 
     def recalibrate(self, bam: Path, report: Path, out: Path) -> None:
+        """Recalibrate the base qualities by BaseRecalibrator's report."""
         self._start("ApplyBQSR", "-I", bam, "--bqsr-recal-file", report, "-O", out, *_NO_BAM_INDEX).wait()
 
     def index(self, features: Path) -> JvmTask:
+        """Start to index a file of features, such as a VCF file."""
         return self.jvm.submit("IndexFeatureFile", "-I", features)
 
     def call(self, bam: Path, intervals: Path, out: Path) -> JvmTask:
+        """Start HaplotypeCaller on these intervals."""
         arguments: list[str | Path] = ["-R", self.fasta, "-I", bam, "-L", intervals, "-O", out, *_PLAIN_VCF]
-        arguments += ["--native-pair-hmm-threads", str(self.threads), *(["-ERC", "GVCF"] if self.choices.gvcf else [])]
-        return self._start("HaplotypeCaller", *arguments, defaults=self._calling())
+        arguments += ["--native-pair-hmm-threads", str(self.threads)]
+        if self.choices.gvcf:
+            arguments += ["-ERC", "GVCF"]
+        return self._start("HaplotypeCaller", *arguments, defaults=self._calling_defaults())
 
     def combine(self, gvcfs: Sequence[Path], out: Path) -> JvmTask:
+        """Start CombineGVCFs on these files."""
         listing = out.with_suffix(".list")
         listing.write_text("".join(f"{self.jvm.relative(path)}\n" for path in gvcfs))
         return self._start("CombineGVCFs", "-R", self.fasta, "-V", listing, "-O", out, *_PLAIN_VCF)
 
     def genotype(self, gvcf: Path, out: Path) -> JvmTask:
+        """Start GenotypeGVCFs."""
         files = ("-R", self.fasta, "-V", gvcf, "-O", out)
-        return self._start("GenotypeGVCFs", *files, *_PLAIN_VCF, defaults=self._genotyping())
+        return self._start("GenotypeGVCFs", *files, *_PLAIN_VCF, defaults=self._genotyping_defaults())
 
     def filter(self, vcf: Path, out: Path) -> JvmTask:
+        """Start VariantFiltration with the hard filters."""
+        # Tasks run in order, so there is no need to wait for the index.
         self.index(vcf)
-        return self._start("VariantFiltration", "-R", self.fasta, "-V", vcf, "-O", out, *self._filters(), *_PLAIN_VCF)
+        files = ("-R", self.fasta, "-V", vcf, "-O", out)
+        return self._start("VariantFiltration", *files, *self._filter_arguments(), *_PLAIN_VCF)
 
     def commands(self) -> dict[str, list[str]]:
-        """Each tool's arguments that bear on the calls, without the folders of our files."""
-        chosen = self.choices
-        tools = {"HaplotypeCaller": [*chosen.arguments("HaplotypeCaller", self._calling())]}
-        if chosen.gvcf:
-            tools["HaplotypeCaller"] += ["-ERC", "GVCF"]
-            tools["GenotypeGVCFs"] = chosen.arguments("GenotypeGVCFs", self._genotyping())
-        tools["VariantFiltration"] = [*self._filters(), *chosen.arguments("VariantFiltration", {})]
-        return {tool: [word.name if isinstance(word, Path) else word for word in own] for tool, own in tools.items()}
+        """Return each tool's arguments that bear on the calls. Our files are named without their folders."""
+        choices = self.choices
+        by_tool = {"HaplotypeCaller": choices.arguments("HaplotypeCaller", self._calling_defaults())}
+        if choices.gvcf:
+            by_tool["HaplotypeCaller"] += ["-ERC", "GVCF"]
+            by_tool["GenotypeGVCFs"] = choices.arguments("GenotypeGVCFs", self._genotyping_defaults())
+        by_tool["VariantFiltration"] = [*self._filter_arguments(), *choices.arguments("VariantFiltration", {})]
+        commands: dict[str, list[str]] = {}
+        for tool, arguments in by_tool.items():
+            commands[tool] = [word.name if isinstance(word, Path) else word for word in arguments]
+        return commands
 
-    def _filters(self) -> list[str]:
-        chosen = self.choices
-        filters = ["--window", str(chosen.cluster_window), "--cluster", str(chosen.cluster_size)]
-        filters += ["--filter-name", "FS", "--filter", f"FS > {float(chosen.max_fs)}"]
-        return [*filters, "--filter-name", "QD", "--filter", f"QD < {float(chosen.min_qd)}"]
+    def _filter_arguments(self) -> list[str]:
+        choices = self.choices
+        arguments = ["--window", str(choices.cluster_window), "--cluster", str(choices.cluster_size)]
+        arguments += ["--filter-name", "FS", "--filter", f"FS > {float(choices.max_fs)}"]
+        arguments += ["--filter-name", "QD", "--filter", f"QD < {float(choices.min_qd)}"]
+        return arguments
 
-    def _calling(self) -> dict[str, object]:
-        return self._genotyping() | _NO_SOFT_CLIPS | {"ploidy-regions": self.choices.ploidy_regions}
+    def _calling_defaults(self) -> dict[str, object]:
+        return self._genotyping_defaults() | _NO_SOFT_CLIPS | {"ploidy-regions": self.choices.ploidy_regions}
 
-    def _genotyping(self) -> dict[str, object]:
-        chosen = self.choices
-        # dbSNP may have contigs that the genome lacks, and mpirna has compared the others.
-        ids = {"dbsnp D": chosen.dbsnp, "disable-sequence-dictionary-validation": chosen.dbsnp and "true"}
-        return {CONFIDENCE: chosen.min_confidence, PLOIDY: chosen.ploidy, **ids}
+    def _genotyping_defaults(self) -> dict[str, object]:
+        choices = self.choices
+        return {
+            CONFIDENCE: choices.min_confidence,
+            PLOIDY: choices.ploidy,
+            "dbsnp D": choices.dbsnp,
+            # dbSNP may have contigs that the genome lacks, and mpirna has compared the others.
+            "disable-sequence-dictionary-validation": choices.dbsnp and "true",
+        }
 
     def _start(self, tool: str, *arguments: str | Path, defaults: Mapping[str, object] | None = None) -> JvmTask:
+        """Queue a tool with these arguments, the defaults that the user has not overridden, and the user's."""
         return self.jvm.submit(tool, *arguments, *self.choices.arguments(tool, defaults or {}))
 
     def rna_metrics(self, ref_flat: Path, bam: Path, strandedness: str) -> dict[str, int]:
-        """Those of CollectRnaSeqMetrics' figures that add up over the parts of a sample."""
+        """Run CollectRnaSeqMetrics, and return those of its figures that add up over the parts of a sample."""
         out = bam.with_suffix(".metrics")
         options = ["--STRAND_SPECIFICITY", _PICARD_STRANDS[strandedness], "--VALIDATION_STRINGENCY", "SILENT"]
         self.jvm.run("CollectRnaSeqMetrics", "-I", bam, "--REF_FLAT", ref_flat, "-O", out, *options)
-        names, values = (line.split("\t") for line in out.read_text().partition("## METRICS")[2].split("\n")[1:3])
+        # The line that opens the section is followed by a line of names and a line of values.
+        section = out.read_text().partition("## METRICS")[2]
+        names_line, values_line = section.split("\n")[1:3]
+        names = names_line.split("\t")
+        values = values_line.split("\t")
         return {name.lower(): int(values[names.index(name)]) for name in _RNA_TOTALS}

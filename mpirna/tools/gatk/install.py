@@ -14,6 +14,8 @@ import platformdirs
 from mpirna.errors import MpirnaError, UsageError
 
 VERSION = "4.6.2.0"
+_MAX_QUOTED_CHARACTERS = 1500
+_RELEASE_JAR = re.compile(r"(?:.*/)?(?P<name>gatk-package-(?P<version>[\w.-]+)-local\.jar)")
 
 # The excluded modules serve Spark's file formats, and some of them are not published where GATK is. Spark's bridge
 # from log4j 1 can be newer than GATK's log4j 2, as in 4.5.0.0, and Picard's tools then crash if it comes first.
@@ -45,12 +47,19 @@ exec "${MPIRNA_JAVA:-java}" -Dsamjdk.use_async_io_write_samtools=true -Dsamjdk.c
 
 
 def installed_command() -> Path:
-    """The `gatk` command in the user's cache: the default version's, or else the latest there."""
+    """Return the `gatk` command in the user's cache: the default version's, or else the latest there.
+
+    If there is none, return the path that the default version's would have.
+    """
     default = _folder_for(None, VERSION) / "gatk"
-    return default if default.exists() else max(default.parents[1].glob("gatk-*/gatk"), default=default)
+    if default.exists():
+        return default
+    cache = default.parents[1]
+    return max(cache.glob("gatk-*/gatk"), default=default)
 
 
 def install_gatk(prefix: Path | None = None, version: str = VERSION) -> Path:
+    """Fetch GATK with Maven into `prefix` or the user's cache, unless it is there. Return its `gatk` command."""
     if not re.fullmatch(r"4(\.\d+){3}", version):
         raise UsageError(f"--release {version}: not a version of GATK 4, such as {VERSION}.")
 
@@ -64,25 +73,26 @@ def install_gatk(prefix: Path | None = None, version: str = VERSION) -> Path:
         if result.returncode:
             raise MpirnaError(
                 f"Maven could not fetch GATK {version}. Check the network, or bring a release for --zip.\n"
-                + (result.stdout + result.stderr)[:1500]
+                + (result.stdout + result.stderr)[:_MAX_QUOTED_CHARACTERS]
             )
 
     return _install(_folder_for(prefix, version), fetch, f"$here/lib/gatk-{version}.jar:$here/lib/*")
 
 
 def unpack_release(release: Path, prefix: Path | None = None) -> Path:
-    """Only its jar is taken."""
+    """Install GATK from the zip file of a release, of which only the jar is taken. Return its `gatk` command."""
     try:
         with zipfile.ZipFile(release) as archive:
-            jars = (re.fullmatch(r"(?:.*/)?(gatk-package-([\w.-]+)-local\.jar)", name) for name in archive.namelist())
-            if not (jar := next(filter(None, jars), None)):
+            matches = (_RELEASE_JAR.fullmatch(name) for name in archive.namelist())
+            jar = next(filter(None, matches), None)
+            if not jar:
                 raise MpirnaError(f"{release}: it has no gatk-package-VERSION-local.jar. Give a release of GATK 4.")
 
             def unpack(folder: Path) -> None:
-                with archive.open(jar[0]) as source, (folder / jar[1]).open("wb") as out:
+                with archive.open(jar[0]) as source, (folder / jar["name"]).open("wb") as out:
                     shutil.copyfileobj(source, out)
 
-            return _install(_folder_for(prefix, jar[2]), unpack, f"$here/{jar[1]}")
+            return _install(_folder_for(prefix, jar["version"]), unpack, f"$here/{jar['name']}")
     except zipfile.BadZipFile as error:
         raise MpirnaError(f"{release}: not a whole zip file ({error}). Copy it again.") from error
 
@@ -92,7 +102,10 @@ def _folder_for(prefix: Path | None, version: str) -> Path:
 
 
 def _install(folder: Path, fill: Callable[[Path], None], class_path: str) -> Path:
-    """The folder appears only when it is whole."""
+    """Make the folder with a `gatk` command and the jars that `fill` writes, unless it is there. Return the command.
+
+    The folder appears only when it is whole.
+    """
     if not (folder / "gatk").exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial.", dir=folder.parent) as work:

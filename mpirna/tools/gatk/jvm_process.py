@@ -1,7 +1,12 @@
 """A JVM that stays alive and runs one GATK or Picard tool after another.
 
-Each line of standard input is a tool's command as JSON. Each line of standard output answers one with
-1 for success or 0 for failure. All that the tools print goes to standard error.
+The protocol:
+
+1. The rank starts this process with the JVM's library, the class path and the JVM's options as arguments.
+2. The rank writes a tool's command to standard input, as one line of JSON.
+3. This process runs the tool. All that the tool prints goes to standard error.
+4. It answers with a line on standard output, 1 for success or 0 for failure. The rank may then send the next command.
+5. It ends when its standard input does.
 """
 
 import gc
@@ -31,6 +36,7 @@ def _gatk_class(name: str) -> Any:
 
 
 def run_tool(tool: str, *arguments: str) -> bool:
+    """Run a tool, and tell whether it succeeded. If it did not, print its stack trace."""
     # With the generator reset, a task's result does not depend on the tasks before it.
     _gatk_class("utils.Utils").resetRandomGenerator()
     try:
@@ -41,13 +47,15 @@ def run_tool(tool: str, *arguments: str) -> bool:
     except jpype.JException as error:
         print(error.stacktrace(), file=sys.stderr, flush=True)
         return False
-    if tool == "CombineGVCFs":  # It had half a megabyte of buffer for each sample.
+    if tool == "CombineGVCFs":
+        # This tool leaves half a megabyte of buffer for each sample.
         jpype.JClass("java.lang.System").gc()
     return True
 
 
 def main() -> None:
     library, class_path, *options = sys.argv[1:]
+    # Standard output is kept for the answers, and whatever else is printed goes to standard error.
     answers = os.dup(1)
     os.dup2(2, 1)
     try:
@@ -61,7 +69,8 @@ def main() -> None:
     # JPype has Python collect its garbage each time that Java does, which is quick only if it skips what is here now.
     gc.freeze()
     for line in sys.stdin:
-        os.write(answers, b"%d\n" % run_tool(*json.loads(line)))
+        has_succeeded = run_tool(*json.loads(line))
+        os.write(answers, b"%d\n" % has_succeeded)
 
 
 if __name__ == "__main__":

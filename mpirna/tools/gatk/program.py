@@ -18,48 +18,58 @@ OLDEST_GATK = (4, 5)
 
 @dataclass(frozen=True)
 class Java:
+    """An installed Java, with the path of its JVM's shared library."""
+
     version: str
     library: Path
 
     @classmethod
     def find(cls, flag_value: str | None, launcher: Launcher) -> Self:
-        how = f"Install Java {OLDEST_JAVA} (Debian: apt install openjdk-{OLDEST_JAVA}-jre-headless)"
-        path = find_program("java", flag_value, how)
+        """Find Java and ask for its version and home. Raise MpirnaError if it is missing or too old."""
+        how_to_get = f"Install Java {OLDEST_JAVA} (Debian: apt install openjdk-{OLDEST_JAVA}-jre-headless)"
+        path = find_program("java", flag_value, how_to_get)
         settings = launcher.ask("java", [path, "-Xmx64m", "-XshowSettings:properties", "-version"])
         properties = dict(re.findall(r"^ +(java\.\S+) = (.*)$", settings, re.MULTILINE))
         version = properties.get("java.specification.version", "0")
         if float(version) < OLDEST_JAVA:
-            raise MpirnaError(f"{path} is Java {version}, too old for GATK. {how}, or name it with --java.")
+            raise MpirnaError(f"{path} is Java {version}, too old for GATK. {how_to_get}, or name it with --java.")
         return cls(properties["java.version"], Path(properties["java.home"], "lib", "server", "libjvm.so"))
 
 
 @dataclass(frozen=True)
 class GatkProgram:
+    """An installed GATK, as jars or as a wrapper."""
+
     path: Path
     version: str
     class_path: list[Path]
     java: Java | None
-    """None for a wrapper that hides its jar, which has to be started for every task."""
+    """The Java that runs the jars. It is None for a wrapper that hides its jar, which is started for every task."""
 
     @classmethod
     def find(cls, flag_value: str | None, java_flag_value: str | None, launcher: Launcher) -> Self:
+        """Find GATK, and Java if GATK's jars can be found. Raise MpirnaError if either is missing or too old."""
         path = chosen_path("gatk", flag_value) or installed_command()
         if not path.exists():
             raise MpirnaError(
                 "GATK is not installed. Run 'mpirna install-gatk', or name yours with --gatk or MPIRNA_GATK."
             )
-        if jars := _class_path(path.resolve()):
-            # First, since an old GATK comes with an old Java, and a newer Java would not help.
-            supported = _supported(path, _jar_version(jars[0]))
-            return cls(path, supported, jars, Java.find(java_flag_value, launcher))
-        version = re.search(r"\(GATK\) v(\S+)", launcher.ask(str(path), [path, "--version"]))
-        if not version:
+        jars = _class_path(path.resolve())
+        if jars:
+            # GATK is checked before Java, since an old GATK comes with an old Java, and a newer Java would not help.
+            version = _checked_version(path, _jar_version(jars[0]))
+            return cls(path, version, jars, Java.find(java_flag_value, launcher))
+        answer = launcher.ask(str(path), [path, "--version"])
+        found = re.search(r"\(GATK\) v(\S+)", answer)
+        if not found:
             raise MpirnaError(f"{path} does not answer --version as GATK 4 does. Name GATK 4 with --gatk.")
-        return cls(path, _supported(path, version[1]), [], None)
+        return cls(path, _checked_version(path, found[1]), [], None)
 
 
-def _supported(path: Path, version: str) -> str:
-    if (found := re.search(r"(\d+)\.(\d+)", version)) and (int(found[1]), int(found[2])) < OLDEST_GATK:
+def _checked_version(path: Path, version: str) -> str:
+    """Return the version, or raise MpirnaError if it is too old. One without numbers is accepted."""
+    found = re.search(r"(\d+)\.(\d+)", version)
+    if found and (int(found[1]), int(found[2])) < OLDEST_GATK:
         raise MpirnaError(
             f"{path} is GATK {version}, and mpirna needs 4.5 or later. Run 'mpirna install-gatk', and name what it "
             "installs with --gatk."
@@ -68,19 +78,28 @@ def _supported(path: Path, version: str) -> str:
 
 
 def _class_path(path: Path) -> list[Path]:
-    """The jars behind a jar, a release's launcher or folder, or what `install-gatk` made."""
+    """Return GATK's jars, the main one first, or an empty list for a wrapper that hides them.
+
+    `path` is a jar, a release's launcher or folder, or what `install-gatk` made.
+    """
     if path.suffix == ".jar":
         return [path]
-    if path.name == "gatk" and (jar := os.environ.get("GATK_LOCAL_JAR")):
-        return [Path(jar).absolute()]
+    local_jar = os.environ.get("GATK_LOCAL_JAR")
+    if path.name == "gatk" and local_jar:
+        return [Path(local_jar).absolute()]
     folder = path if path.is_dir() else path.parent
-    if release := sorted(folder.glob("gatk-package-*-local.jar")):
-        return release[-1:]
-    main = sorted(folder.glob("lib/gatk-4.*.jar"))
-    return [*main, *sorted(set(folder.glob("lib/*.jar")) - set(main))] if main else []
+    release_jars = sorted(folder.glob("gatk-package-*-local.jar"))
+    if release_jars:
+        return release_jars[-1:]
+    main_jars = sorted(folder.glob("lib/gatk-4.*.jar"))
+    if not main_jars:
+        return []
+    other_jars = sorted(set(folder.glob("lib/*.jar")) - set(main_jars))
+    return [*main_jars, *other_jars]
 
 
 def _jar_version(jar: Path) -> str:
+    """Return the version in a GATK 4 jar's manifest, or else the jar's name. Raise MpirnaError for any other file."""
     try:
         with zipfile.ZipFile(jar) as archive:
             archive.getinfo("org/broadinstitute/hellbender/Main.class")

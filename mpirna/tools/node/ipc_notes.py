@@ -1,6 +1,6 @@
 """Notes in System V shared memory, which last as long as STAR's segments do: a job's private /tmp does not.
 
-A note's writer stays attached to it, so one that nobody is attached to is of a process that has died.
+A note's writer stays attached to it, so a note that nobody is attached to was left by a process that has died.
 """
 
 import ctypes
@@ -9,22 +9,27 @@ from collections.abc import Iterator
 from mpirna.tools.node.shared_memory import IPC_PRIVATE, IPC_RMID, unused_ids
 
 NOTE_BYTES = 65_521
-"""An odd size, so that other programs' segments are not even looked into."""
+"""The size of a note. It is an unusual one, so that other programs' segments are not even looked into."""
 _MARK = b"mpirna note\n"
 _SHM_RDONLY = 0o10000
+_ATTACH_FAILED = -1
 _LIBC = ctypes.CDLL(None)
 _LIBC.shmat.restype = ctypes.c_ssize_t
 
 
 class Note:
-    """It does nothing where shared memory is not allowed."""
+    """A short text in a shared memory segment. It does nothing where shared memory is not allowed."""
 
     def __init__(self) -> None:
         self._id = _LIBC.shmget(IPC_PRIVATE, ctypes.c_size_t(NOTE_BYTES), 0o600)
         self._address = _LIBC.shmat(self._id, None, 0)
 
     def write(self, text: bytes) -> None:
-        if self._address != -1 and len(content := _MARK + text + b"\0") <= NOTE_BYTES:
+        """Replace the note's text. A text that does not fit is ignored."""
+        if self._address == _ATTACH_FAILED:
+            return
+        content = _MARK + text + b"\0"
+        if len(content) <= NOTE_BYTES:
             ctypes.memmove(self._address, content, len(content))
 
     def remove(self) -> None:
@@ -32,9 +37,10 @@ class Note:
 
 
 def take_abandoned_notes() -> Iterator[bytes]:
-    """This user's. Each is removed when the next is asked for."""
+    """Yield the text of each of this user's notes whose writer has died. Each is removed when the next is asked for."""
     for segment in unused_ids(NOTE_BYTES):
-        if (address := _LIBC.shmat(segment, None, _SHM_RDONLY)) == -1:
+        address = _LIBC.shmat(segment, None, _SHM_RDONLY)
+        if address == _ATTACH_FAILED:
             continue
         content = ctypes.string_at(address, NOTE_BYTES).partition(b"\0")[0]
         _LIBC.shmdt(ctypes.c_void_p(address))

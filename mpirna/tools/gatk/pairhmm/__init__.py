@@ -48,11 +48,12 @@ _OPTIONS_THAT_RULE_OURS_OUT = (
 
 
 def why_ours_cannot_serve(gatk_version: str, haplotypecaller_arguments: Sequence[str]) -> str:
-    """Return the reason as users read it, or nothing if it can.
+    """Return why mpirna's PairHMM cannot be used, in words for the user, or an empty string if it can.
 
     Ours skips likelihoods that are too small to matter, and only a tested GATK's default settings say which those are.
     """
-    if option := sets_option(haplotypecaller_arguments, " ".join(_OPTIONS_THAT_RULE_OURS_OUT)):
+    option = sets_option(haplotypecaller_arguments, " ".join(_OPTIONS_THAT_RULE_OURS_OUT))
+    if option:
         return f"--haplotypecaller-args sets {option}"
     if gatk_version not in TESTED_GATK_VERSIONS:
         return f"it is tested with GATK {' and '.join(TESTED_GATK_VERSIONS)}, and this is {gatk_version}"
@@ -71,7 +72,8 @@ def offer_to_jvm(folder: Path, library: Path = LIBRARY) -> str:
 
 def implementation_in(log: str) -> str:
     """Return the PairHMM that a run of HaplotypeCaller used, by the name that run.json gives it."""
-    if ours := re.search(r"Using mpirna's PairHMM, in its (\S+) form", log):
+    ours = re.search(r"Using mpirna's PairHMM, in its (\S+) form", log)
+    if ours:
         return f"mpirna {ours[1]}"
     if re.search(r"Using the .*AVX-accelerated native PairHMM", log):
         return "AVX"
@@ -80,4 +82,5 @@ def implementation_in(log: str) -> str:
 
 
 def is_ours(implementation: str) -> bool:
+    """Tell whether a name from `implementation_in` is that of mpirna's PairHMM."""
     return implementation.startswith("mpirna")
