@@ -1,17 +1,21 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-"""Where alignments lie, and what they add up to."""
+"""Where alignments lie, and what they add up to.
+
+In each kernel, `data` holds BAM records, and `offsets` has the start of each and then the end of the last.
+"""
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, strncpy
 
 from mpirna.formats.bam_layout cimport (
-    DELETION, INSERTION, INTRON, Record, cigar_at, find_tag, is_aligned, qualities_of, reference_end,
-    unclipped_five_prime, uses_reference, value_size,
+    DELETION, INSERTION, INTRON, Record, cigar_at, find_tag, is_aligned, length_of, operation_of, qualities_of,
+    reference_end, unclipped_five_prime, uses_reference, value_size,
 )
 
 import numpy as np
 
 
 def extents(const uint8_t[::1] data, const int64_t[::1] offsets):
+    """Return two arrays: the position just past each record's alignment, and its unclipped 5' position."""
     found = np.empty((2, offsets.shape[0] - 1), np.int64)
     cdef int64_t[:, ::1] out = found
     cdef int64_t i
@@ -23,31 +27,45 @@ def extents(const uint8_t[::1] data, const int64_t[::1] offsets):
 
 
 def exon_blocks(const uint8_t[::1] data, const int64_t[::1] offsets):
-    cdef int64_t i, count = 0, start, end, room = 0
+    """Return the stretches of the reference that the records cover between their introns.
+
+    The three arrays have each stretch's record, its start and its end.
+    """
+    cdef int64_t count = 0
+    cdef int64_t capacity = 0
+    cdef int64_t i, start, end
     cdef int j
     cdef uint32_t element
     cdef const Record* record
     for i in range(offsets.shape[0] - 1):
-        room += (<const Record*>&data[offsets[i]]).cigar_length
-    found = np.empty((3, room), np.int64)
+        capacity += (<const Record*>&data[offsets[i]]).cigar_length
+    found = np.empty((3, capacity), np.int64)
     cdef int64_t[:, ::1] out = found
     with nogil:
         for i in range(offsets.shape[0] - 1):
             record = <const Record*>&data[offsets[i]]
             start = end = record.position
             for j in range(record.cigar_length + 1):
+                # An empty intron after the last element closes the last stretch.
                 element = cigar_at(record, j) if j < record.cigar_length else INTRON
-                if element & 15 == INTRON:
+                if operation_of(element) == INTRON:
                     if end > start:
-                        out[0, count], out[1, count], out[2, count] = i, start, end
+                        out[0, count] = i
+                        out[1, count] = start
+                        out[2, count] = end
                         count += 1
-                    start = end = end + (element >> 4)
+                    end += length_of(element)
+                    start = end
                 elif uses_reference(element):
-                    end += element >> 4
+                    end += length_of(element)
     return found[0, :count], found[1, :count], found[2, :count]
 
 
 cdef inline int64_t count_in_tag(const Record* record, const char* name) noexcept nogil:
+    """Return the unsigned value of the record's tag `name`, or zero if it has no such tag.
+
+    A tag of text gives the code of its first letter.
+    """
     cdef const uint8_t* tag = find_tag(record, name)
     cdef uint32_t value = 0
     if tag:
@@ -56,6 +74,7 @@ cdef inline int64_t count_in_tag(const Record* record, const char* name) noexcep
 
 
 def tag_values(const uint8_t[::1] data, const int64_t[::1] offsets, const char* name):
+    """Return each record's value of the tag `name`, as `count_in_tag` reads it."""
     found = np.empty(offsets.shape[0] - 1, np.int64)
     cdef int64_t[::1] out = found
     cdef int64_t i
@@ -66,7 +85,17 @@ def tag_values(const uint8_t[::1] data, const int64_t[::1] offsets, const char* 
 
 
 def unique_bases(const uint8_t[::1] data, const int64_t[::1] offsets, const int64_t[::1] templates):
-    cdef int64_t aligned = 0, mismatched = 0, deletions = 0, deleted = 0, insertions = 0, inserted = 0, i
+    """Return six totals over the uniquely aligned records. `templates` has each record's template number.
+
+    They are the aligned bases, mismatches, deletions, deleted bases, insertions and inserted bases.
+    """
+    cdef int64_t aligned = 0
+    cdef int64_t mismatched = 0
+    cdef int64_t deletions = 0
+    cdef int64_t deleted = 0
+    cdef int64_t insertions = 0
+    cdef int64_t inserted = 0
+    cdef int64_t i
     cdef int j
     cdef uint32_t element
     cdef const Record* record
@@ -75,22 +104,24 @@ def unique_bases(const uint8_t[::1] data, const int64_t[::1] offsets, const int6
             record = <const Record*>&data[offsets[i]]
             if count_in_tag(record, b"NH") != 1:
                 continue
-            if i == 0 or templates[i] != templates[i - 1]:  # nM counts both mates' mismatches
+            # The tag nM counts both mates' mismatches, so it is read once for each template.
+            if i == 0 or templates[i] != templates[i - 1]:
                 mismatched += count_in_tag(record, b"nM")
             for j in range(record.cigar_length):
                 element = cigar_at(record, j)
                 if is_aligned(element):
-                    aligned += element >> 4
-                elif element & 15 == DELETION:
+                    aligned += length_of(element)
+                elif operation_of(element) == DELETION:
                     deletions += 1
-                    deleted += element >> 4
-                elif element & 15 == INSERTION:
+                    deleted += length_of(element)
+                elif operation_of(element) == INSERTION:
                     insertions += 1
-                    inserted += element >> 4
+                    inserted += length_of(element)
     return np.array([aligned, mismatched, deletions, deleted, insertions, inserted], np.int64)
 
 
 def has_tag(const uint8_t[::1] data, const int64_t[::1] offsets, const char* name):
+    """Tell for each record whether it has the tag `name`."""
     found = np.empty(offsets.shape[0] - 1, np.uint8)
     cdef uint8_t[::1] out = found
     cdef int64_t i
@@ -101,6 +132,10 @@ def has_tag(const uint8_t[::1] data, const int64_t[::1] offsets, const char* nam
 
 
 def tag_texts(const uint8_t[::1] data, const int64_t[::1] starts, const char* name, int width):
+    """Return a row for each record that begins at `starts`, with the first `width` bytes of its text tag `name`.
+
+    The rest of a row is zeros.
+    """
     found = np.zeros((starts.shape[0], width), np.uint8)
     cdef uint8_t[:, ::1] out = found
     cdef const uint8_t* tag
@@ -114,6 +149,7 @@ def tag_texts(const uint8_t[::1] data, const int64_t[::1] starts, const char* na
 
 
 def quality_sums(const uint8_t[::1] data, const int64_t[::1] offsets):
+    """Return the sum of each record's base qualities."""
     found = np.zeros(offsets.shape[0] - 1, np.int64)
     cdef int64_t[::1] out = found
     cdef const Record* record

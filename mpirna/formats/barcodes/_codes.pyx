@@ -8,32 +8,42 @@ from mpirna.formats.columns cimport find
 
 import numpy as np
 
+# A code has three bits for each base, with the last base in bits 0 to 2. The digits 1 to 5 are A, C, G, T and N.
+# The code zero means that there is no sequence.
 cdef enum:
+    DIGIT_BITS = 3
+    DIGIT_MASK = 7
     MAX_BASES = 21
     HIGHEST_DIGIT = 5
 
+# This has the digit of each letter in either case, and zero for a letter that is no base.
 cdef uint8_t[256] DIGITS = bytes(b"ACGTN".find(bytes([letter]).upper()) + 1 for letter in range(256))
 
 
 cdef inline int64_t code_of(const char* text, const char* stop) noexcept nogil:
-    """A +, - or _ may join two parts. BCL Convert puts an r before a part that it has reversed."""
+    """Return the code of the text from `text` to `stop`, or zero if it is no sequence or is too long.
+
+    A +, - or _ may join two parts. BCL Convert puts an r before a part that it has reversed.
+    """
     cdef int64_t code = 0
     cdef int bases = 0
     cdef bint starts_part = True
-    if stop - text > 2 and (stop - 2)[0] == b"-" and (stop - 1)[0] == b"1":  # Cell Ranger's suffix
+    # Cell Ranger ends a barcode with -1.
+    if stop - text > 2 and (stop - 2)[0] == b"-" and (stop - 1)[0] == b"1":
         stop -= 2
     while text < stop:
         if text[0] not in b"+-_" and not (starts_part and text[0] == b"r"):
             if not DIGITS[<uint8_t>text[0]] or bases == MAX_BASES:
                 return 0
-            code, bases = code << 3 | DIGITS[<uint8_t>text[0]], bases + 1
+            code = (code << DIGIT_BITS) | DIGITS[<uint8_t>text[0]]
+            bases += 1
         starts_part = text[0] in b"+-_"
         text += 1
     return code
 
 
 def of_lines(bytes lines):
-    """Of each line's first column, or -1 if that is empty."""
+    """Return the code of each line's first column, or -1 if that is empty. Each line must end with a newline."""
     cdef int64_t[::1] codes = np.empty(lines.count(b"\n"), np.int64)
     cdef const char* at = lines
     cdef const char* end = at + len(lines)
@@ -51,6 +61,7 @@ def of_lines(bytes lines):
 
 
 def of_tags(const uint8_t[::1] data, const int64_t[::1] starts, const char* name):
+    """Return the code in the text tag `name` of each record at `starts` in `data`, or zero if it has no such tag."""
     cdef int64_t[::1] codes = np.zeros(starts.shape[0], np.int64)
     cdef const char* tag
     cdef int64_t i
@@ -63,14 +74,17 @@ def of_tags(const uint8_t[::1] data, const int64_t[::1] starts, const char* name
 
 
 cdef inline const char* field_before(const char* name, const char* stop) noexcept nogil:
-    """Where the field that ends at `stop` starts: after a _ or :, or else with the name."""
+    """Return where the field that ends at `stop` starts: after a _ or :, or else at the start of `name`."""
     while stop > name and (stop - 1)[0] not in b"_:":
         stop -= 1
     return stop
 
 
 def of_names(const uint8_t[::1] data, const int64_t[::1] starts, bint has_two_halves):
-    """Of what follows a read name's last _ or :. With two halves, of the bases before a last _ too."""
+    """Return the code of what follows the last _ or : in the name of each record at `starts` in `data`.
+
+    If `has_two_halves` is true, a field of bases before a last _ is part of the code too.
+    """
     cdef int64_t[::1] codes = np.zeros(starts.shape[0], np.int64)
     cdef const char* name
     cdef const char* start
@@ -92,33 +106,47 @@ def of_names(const uint8_t[::1] data, const int64_t[::1] starts, bint has_two_ha
     return np.asarray(codes)
 
 
-cdef inline int64_t place_of(int64_t code, const int64_t* codes, int64_t start, int64_t stop) noexcept nogil:
+cdef inline int64_t index_of(int64_t code, const int64_t* codes, int64_t start, int64_t stop) noexcept nogil:
+    """Return the index of `code` among the sorted `codes` from `start` to `stop`, or -1 if it is not there."""
     cdef int64_t middle
     while start < stop:
         middle = (start + stop) // 2
         if codes[middle] == code:
             return middle
-        start, stop = (middle + 1, stop) if codes[middle] < code else (start, middle)
+        if codes[middle] < code:
+            start = middle + 1
+        else:
+            stop = middle
     return -1
 
 
 def neighbours(const int64_t[::1] codes, const int64_t[::1] edges):
-    """The pairs of places, within each stretch of rising codes between two `edges`, that differ in one base."""
+    """Return the pairs of indices of `codes` that differ in one base, as two rows with the lower indices first.
+
+    `edges` cuts `codes` into stretches, in each of which the codes rise. Both codes of a pair are of one stretch.
+    """
     cdef int64_t[:, ::1] pairs = np.empty((1024, 2), np.int64)
-    cdef int64_t count = 0, stretch, stop, i, other, digit, code, rest
+    cdef int64_t count = 0
+    cdef int64_t stretch, stop, i, other, digit, old_digit, code, rest
     cdef int shift
     for stretch in range(edges.shape[0] - 1):
         stop = edges[stretch + 1]
         for i in range(edges[stretch], stop - 1):
             if count + MAX_BASES * HIGHEST_DIGIT > pairs.shape[0]:
                 pairs = np.concatenate([pairs, pairs])
-            rest, shift = codes[i], 0
+            rest = codes[i]
+            shift = 0
             while rest:
-                for digit in range((rest & 7) + 1, HIGHEST_DIGIT + 1):
-                    code = codes[i] + (digit - (rest & 7) << shift)
+                old_digit = rest & DIGIT_MASK
+                # Only higher digits are tried, so that each pair is found once.
+                for digit in range(old_digit + 1, HIGHEST_DIGIT + 1):
+                    code = codes[i] + ((digit - old_digit) << shift)
                     if codes[i + 1] <= code <= codes[stop - 1]:
-                        other = place_of(code, &codes[0], i + 1, stop)
-                        pairs[count, 0], pairs[count, 1] = i, other
+                        other = index_of(code, &codes[0], i + 1, stop)
+                        pairs[count, 0] = i
+                        pairs[count, 1] = other
+                        # The row is kept only if the other code is there.
                         count += other >= 0
-                rest, shift = rest >> 3, shift + 3
+                rest >>= DIGIT_BITS
+                shift += DIGIT_BITS
     return np.asarray(pairs)[:count].T

@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-"""Cutting and checking FASTQ bytes, and carrying each read's place in the input through the aligner.
+"""Cutting and checking FASTQ bytes, and carrying each read's position in the input through the aligner.
 
 Aligners keep read names, so a stamp before the name (four hex digits of read group, twelve of template
 number) tells where an alignment came from, whatever its chunk or thread. The digits are written twice:
@@ -8,18 +8,28 @@ HISAT2 breaks ties with a seed that XORs the name's bytes, and in it the two cop
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
 
-from mpirna.formats.bam_layout cimport Record, end_of, name_of
+from mpirna.formats.bam_layout cimport SIZE_FIELD_BYTES, Record, end_of, name_of
 from mpirna.formats.fastq.mate_names cimport Mark, are_mates, hash_without, mate_mark
 
 import numpy as np
 
+# As a number, a stamp has the read group in bits 48 to 63 and the template number in bits 0 to 47.
+# As text, it is that number's 16 hex digits, twice.
 cdef enum:
+    TEMPLATE_BITS = 48
     GROUP_DIGITS = 4
-    DIGITS = 16
-    STAMP = 2 * DIGITS
-    LONGEST_NAME = 254 - STAMP
-    LONGEST_TEMPLATE = 649  # STAR's limit for both mates together
+    STAMP_DIGITS = 16
+    STAMP_LENGTH = 2 * STAMP_DIGITS
+    # BAM allows a name of 254 letters.
+    LONGEST_NAME = 254 - STAMP_LENGTH
+    # This is STAR's limit for both mates together.
+    LONGEST_TEMPLATE = 649
 
+cdef enum:
+    SANGER_OFFSET = 33
+    LOWER_CASE_BIT = 32
+
+# This is a stretch of text: one line, or all that is left to read.
 cdef struct Line:
     const uint8_t* text
     int64_t length
@@ -30,24 +40,30 @@ cdef struct Read:
 
 
 class BadRecord(Exception):
-    """Its arguments are the mate, the record's index in the chunk, and the problem."""
+    """A FASTQ record is faulty. The arguments are the mate, the record's index in the chunk, and the problem."""
 
 
 def skip_lines(const uint8_t[::1] data, int64_t start, int64_t wanted):
+    """Pass over up to `wanted` lines of `data` from the offset `start`.
+
+    Return the offset reached and the number of newlines passed.
+    """
     cdef const uint8_t* newline
-    cdef int64_t found = 0, size = data.shape[0]
+    cdef int64_t found = 0
+    cdef int64_t size = data.shape[0]
     with nogil:
         while found < wanted and start < size:
-            newline = <const uint8_t*>memchr(&data[start], 10, size - start)
+            newline = <const uint8_t*>memchr(&data[start], <char>b"\n", size - start)
             start = size if newline == NULL else newline - &data[0] + 1
             found += newline != NULL
     return start, found
 
 
 cdef inline bint take_line(Line* rest, Line* line) noexcept nogil:
+    """Move the first line of `rest` into `line`, without trailing spaces. Return False if `rest` is empty."""
     if rest.length == 0:
         return False
-    cdef const uint8_t* newline = <const uint8_t*>memchr(rest.text, 10, rest.length)
+    cdef const uint8_t* newline = <const uint8_t*>memchr(rest.text, <char>b"\n", rest.length)
     cdef int64_t taken = rest.length if newline == NULL else newline - rest.text + 1
     line[0] = Line(rest.text, taken - (newline != NULL))
     while line.length and line.text[line.length - 1] in b" \r":
@@ -65,10 +81,14 @@ cdef inline bint is_blank(Line rest) noexcept nogil:
 
 
 cdef const char* take_read(Line* rest, Read* read, uint8_t lowest_quality) noexcept nogil:
-    """The next record, or what is wrong with it."""
+    """Move the first record of `rest` into `read`. Return what is wrong with it, or NULL if nothing is.
+
+    `lowest_quality` is the lowest letter that the file's encoding of qualities allows.
+    """
     cdef Line plus
     cdef int64_t i
-    cdef uint8_t bad = 0, letter
+    cdef uint8_t bad = 0
+    cdef uint8_t letter, alphabet_index
     take_line(rest, &read.header)
     if read.header.length == 0 or read.header.text[0] != b"@":
         return "it does not start with '@'. Is this a FASTQ file with four lines a read and no empty lines?"
@@ -78,17 +98,20 @@ cdef const char* take_read(Line* rest, Read* read, uint8_t lowest_quality) noexc
         return "its third line does not start with '+'. Each read must have four lines, none of them wrapped."
     if read.bases.length != read.qualities.length:
         return "it has more or fewer qualities than bases. Copy the file again, or unwrap its lines."
+    # A base may be a letter of either case, or a dot. The two checks have no branches, for speed.
     for i in range(read.bases.length):
         letter = read.bases.text[i]
-        bad |= (<uint8_t>((letter | 32) - 97) > 25) & (letter != 46)
+        alphabet_index = <uint8_t>((letter | LOWER_CASE_BIT) - <char>b"a")
+        bad |= (alphabet_index > 25) & (letter != b".")
     if bad:
         return "its sequence holds something other than letters. The file is damaged: copy it again."
     for i in range(read.qualities.length):
-        bad |= (read.qualities.text[i] < lowest_quality) | (read.qualities.text[i] > 126)
+        bad |= (read.qualities.text[i] < lowest_quality) | (read.qualities.text[i] > b"~")
     if bad:
         return "a quality is out of range for the file's encoding. Check the file, or set --quality-offset."
+    # The name follows the @, and ends at a space or a control character.
     read.name_length = 0
-    while 1 + read.name_length < read.header.length and read.header.text[1 + read.name_length] > 32:
+    while 1 + read.name_length < read.header.length and read.header.text[1 + read.name_length] > b" ":
         read.name_length += 1
     if not 0 < read.name_length <= LONGEST_NAME:
         return "its name is empty or longer than 222 characters. Rename the reads."
@@ -100,53 +123,93 @@ cdef inline bint is_pair(const Read* a, const Read* b) noexcept nogil:
 
 
 def are_mates_names(bytes a, bytes b):
+    """Tell whether the read names `a` and `b` are the same, or the same but for their mate numbers."""
     return are_mates(a, len(a), b, len(b))
 
 
 cdef inline uint8_t* put(uint8_t* out, const void* text, int64_t length) noexcept nogil:
+    """Copy `length` bytes of `text` to `out`, and return the end of the copy."""
     memcpy(out, text, length)
     return out + length
 
 
 cdef uint8_t* write_read(uint8_t* out, const Read* read, bint stamped, uint64_t stamp, uint8_t shift) noexcept nogil:
+    """Write `read` to `out` as a FASTQ record, and return the record's end.
+
+    If `stamped` is true, `stamp` goes before the name. Each quality is lowered by `shift`.
+    """
     cdef int64_t i
+    cdef char digit
     out[0] = b"@"
     if stamped:
-        for i in range(DIGITS):
-            out[DIGITS - i] = out[STAMP - i] = (<const char*>b"0123456789abcdef")[(stamp >> (4 * i)) & 15]
-    out = put(out + 1 + STAMP * stamped, read.header.text + 1, min(read.header.length - 1, 2 * LONGEST_NAME))
-    if read.bases.length == 0:  # STAR cannot read an empty sequence
+        for i in range(STAMP_DIGITS):
+            digit = (<const char*>b"0123456789abcdef")[(stamp >> (4 * i)) & 15]
+            out[STAMP_DIGITS - i] = digit
+            out[STAMP_LENGTH - i] = digit
+    out += 1 + STAMP_LENGTH * stamped
+    out = put(out, read.header.text + 1, min(read.header.length - 1, 2 * LONGEST_NAME))
+    # STAR cannot read an empty sequence.
+    if read.bases.length == 0:
         return put(out, b"\nN\n+\n!\n", 7)
-    out = put(put(put(out, b"\n", 1), read.bases.text, read.bases.length), b"\n+\n", 3)
+    out = put(out, b"\n", 1)
+    out = put(out, read.bases.text, read.bases.length)
+    out = put(out, b"\n+\n", 3)
     for i in range(read.qualities.length):
         out[i] = read.qualities.text[i] - shift
     return put(out + read.qualities.length, b"\n", 1)
 
 
 def split_pairs(bytes data):
-    """The odd records and the even ones, taken to be of four lines each."""
-    cdef Line rest = Line(data, len(data)), line
+    """Split the interleaved FASTQ text `data` into its odd records and its even ones, taken to be four lines each."""
+    cdef Line rest = Line(data, len(data))
+    cdef Line line
     cdef uint8_t[:, ::1] out = np.empty((2, len(data) + 1), np.uint8)
     cdef int64_t[2] sizes = [0, 0]
-    cdef int64_t lines = 0, mate
+    cdef int64_t lines = 0
+    cdef int64_t mate, length
     with nogil:
         while take_line(&rest, &line):
             mate = lines // 4 % 2
-            sizes[mate] = put(&out[mate, sizes[mate]], line.text, rest.text - line.text) - &out[mate, 0]
+            # This length includes the line's end.
+            length = rest.text - line.text
+            memcpy(&out[mate, sizes[mate]], line.text, length)
+            sizes[mate] += length
             lines += 1
     return [bytes(out[mate, :sizes[mate]]) for mate in range(2)]
 
 
-def clean_reads(list mates, bint stamped, uint64_t group, int64_t first_template, int quality_offset, bint one_file=False):
-    cdef int mate = 0, mate_count = len(mates)
+def clean_reads(
+    list mates, bint stamped, uint64_t group, int64_t first_template, int quality_offset, bint one_file=False
+):
+    """Check a chunk of reads, and write them again in the form that an aligner is sure to accept.
+
+    `mates` has the FASTQ text of each mate, so one text or two.
+    `stamped` says whether each name gets a stamp.
+    `group` is the number of the read group, for the stamps.
+    `first_template` is the number of the chunk's first template, for the stamps.
+    `quality_offset` is the input's encoding of qualities. The output's is always 33.
+    `one_file` says that the mates came interleaved in one file, which only changes the messages.
+
+    Return the text of each mate, the number of templates and the number of bases. A fault raises BadRecord.
+    """
+    cdef int mate = 0
+    cdef int mate_count = len(mates)
     cdef Line rest[2]
     cdef Read reads[2]
     cdef uint8_t* starts[2]
     cdef uint8_t* ends[2]
     cdef uint8_t[::1] view
-    cdef int64_t count = 0, bases = 0, length
+    cdef int64_t count = 0
+    cdef int64_t bases = 0
+    cdef int64_t length
     cdef const char* problem = NULL
-    clean = [np.empty(len(data) + (skip_lines(data, 0, len(data))[1] // 4 + 1) * (STAMP + 4), np.uint8) for data in mates]
+    cdef uint64_t stamp
+    clean = []
+    for data in mates:
+        _, newlines = skip_lines(data, 0, len(data))
+        max_reads = newlines // 4 + 1
+        # A read grows by its stamp, and by a few bytes if it is empty or lacks its last newline.
+        clean.append(np.empty(len(data) + max_reads * (STAMP_LENGTH + 4), np.uint8))
     for mate in range(mate_count):
         rest[mate] = Line(<bytes>mates[mate], len(mates[mate]))
         view = clean[mate]
@@ -173,21 +236,27 @@ def clean_reads(list mates, bint stamped, uint64_t group, int64_t first_template
                 problem = "the read or pair has more than 649 bases, STAR's limit. mpirna is for short reads."
             if problem:
                 break
+            stamp = (group << TEMPLATE_BITS) | (first_template + count)
             for mate in range(mate_count):
-                ends[mate] = write_read(
-                    ends[mate], &reads[mate], stamped, group << 48 | first_template + count, quality_offset - 33
-                )
+                ends[mate] = write_read(ends[mate], &reads[mate], stamped, stamp, quality_offset - SANGER_OFFSET)
             count += 1
             bases += length
     if problem:
         raise BadRecord(mate, count, problem.decode())
-    return [clean[mate][:ends[mate] - starts[mate]].tobytes() for mate in range(mate_count)], count, bases
+    texts = [clean[mate][:ends[mate] - starts[mate]].tobytes() for mate in range(mate_count)]
+    return texts, count, bases
 
 
 def hash_names(bytes data, int mate):
-    """Each record's offset, a hash of its name, and one of its name without the mate number."""
-    cdef int64_t room = data.count(b"\n") // 4 + 2, count = 0, n
-    offsets, hashes = np.zeros(room, np.int64), np.empty((2, room), np.uint64)
+    """Return the offsets of the FASTQ records in `data`, a hash of each name, and one without its mate number.
+
+    The offsets end with the end of the last record. `mate` only says, in a BadRecord, which mate was at fault.
+    """
+    cdef int64_t capacity = data.count(b"\n") // 4 + 2
+    cdef int64_t count = 0
+    cdef int64_t name_length
+    offsets = np.zeros(capacity, np.int64)
+    hashes = np.empty((2, capacity), np.uint64)
     cdef int64_t[::1] ends = offsets
     cdef uint64_t[:, ::1] out = hashes
     cdef const uint8_t* name
@@ -195,26 +264,37 @@ def hash_names(bytes data, int mate):
     cdef Read read
     cdef const char* problem
     while not is_blank(rest):
-        problem = take_read(&rest, &read, 33)
+        problem = take_read(&rest, &read, SANGER_OFFSET)
         if problem:
             raise BadRecord(mate, count, problem.decode())
-        name, n = read.header.text + 1, read.name_length
-        out[0, count], out[1, count] = hash_without(name, n, Mark(n, n)), hash_without(name, n, mate_mark(name, n))
+        name = read.header.text + 1
+        name_length = read.name_length
+        out[0, count] = hash_without(name, name_length, Mark(name_length, name_length))
+        out[1, count] = hash_without(name, name_length, mate_mark(name, name_length))
         count += 1
         ends[count] = len(data) - rest.length
     return offsets[:count + 1], hashes[0, :count], hashes[1, :count]
 
 
 cdef inline int64_t parse_hex(const char* text, int digits) noexcept nogil:
+    """Return the number that the first `digits` hex digits of `text` spell."""
     cdef int64_t value = 0
-    cdef int i
+    cdef int i, digit
     for i in range(digits):
-        value = value << 4 | ((text[i] & 15) + 9 * (text[i] >> 6)) & 15
+        # In ASCII, 0 to 9 have their value in the low four bits. The letters have bit 6 set, and 9 less in those bits.
+        digit = ((text[i] & 15) + 9 * (text[i] >> 6)) & 15
+        value = (value << 4) | digit
     return value
 
 
 def unstamp_records(const uint8_t[::1] data, const int64_t[::1] offsets, list group_ids):
-    cdef int64_t count = offsets.shape[0] - 1, i, group, group_count = len(group_ids), size
+    """Take the stamps off the names of the BAM records at `offsets` in `data`, and give each record an RG tag.
+
+    `group_ids` has the ID of each read group by its number. Return the records' bytes and their template numbers.
+    """
+    cdef int64_t count = offsets.shape[0] - 1
+    cdef int64_t group_count = len(group_ids)
+    cdef int64_t i, group, bytes_after_stamp
     tags = [b"RGZ" + group_id.encode() + b"\0" for group_id in group_ids]
     cdef const uint8_t[::1] tag_text = b"".join(tags)
     cdef const int64_t[::1] tag_starts = np.cumsum([0] + [len(tag) for tag in tags])
@@ -229,14 +309,15 @@ def unstamp_records(const uint8_t[::1] data, const int64_t[::1] offsets, list gr
         for i in range(count):
             record = <const Record*>&data[offsets[i]]
             group = parse_hex(name_of(record), GROUP_DIGITS)
-            if record.name_length <= STAMP or group >= group_count:
+            if record.name_length <= STAMP_LENGTH or group >= group_count:
                 with gil:
                     raise ValueError("the aligner changed a read's name")
-            template_view[i] = parse_hex(name_of(record) + GROUP_DIGITS, DIGITS - GROUP_DIGITS)
+            template_view[i] = parse_hex(name_of(record) + GROUP_DIGITS, STAMP_DIGITS - GROUP_DIGITS)
             copy = <Record*>end
-            size = end_of(record) - <uint8_t*>name_of(record) - STAMP
-            end = put(put(end, record, sizeof(Record)), name_of(record) + STAMP, size)
+            bytes_after_stamp = end_of(record) - <uint8_t*>name_of(record) - STAMP_LENGTH
+            end = put(end, record, sizeof(Record))
+            end = put(end, name_of(record) + STAMP_LENGTH, bytes_after_stamp)
             end = put(end, &tag_text[tag_starts[group]], tag_starts[group + 1] - tag_starts[group])
-            copy.name_length -= STAMP
-            copy.size = end - <uint8_t*>copy - 4
+            copy.name_length -= STAMP_LENGTH
+            copy.size = end - <uint8_t*>copy - SIZE_FIELD_BYTES
     return restored[:end - &out[0]], templates

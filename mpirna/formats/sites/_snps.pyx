@@ -15,13 +15,22 @@ cdef enum:
     ALT = 4
     FILTER = 6
     FORMAT = 8
-    LONGEST_ID = 64
 
+cdef enum:
+    LONGEST_ID = 64
+    LOWER_CASE_BIT = 32
+
+# These are the columns of the rows that `scan` returns.
+cdef enum:
+    ROW_SITE, ROW_REF, ROW_ALT, ROW_PASSES, ROW_COLUMNS
+
+# These are the genotypes 0/0, 0|1, 1|0, 0/1, 1/1 and any other.
 cdef enum:
     HOM_REF, ALT_SECOND, ALT_FIRST, UNPHASED, HOM_ALT, MISSING
 
 
 cdef inline uint8_t genotype_of(const char* start, const char* stop) noexcept nogil:
+    """Return the genotype in the first field of the sample's column that lies from `start` to `stop`."""
     cdef int64_t size = find(start, stop, b":") - start
     if size not in (1, 3) or start[0] not in b"01" or start[size - 1] not in b"01":
         return MISSING
@@ -33,68 +42,106 @@ cdef inline uint8_t genotype_of(const char* start, const char* stop) noexcept no
 
 
 cdef inline int32_t number_in(const char* start, const char* stop, int field) noexcept nogil:
-    """Of a sample's fields. Text, such as PATMAT, counts as one number."""
+    """Return the number in one field of the sample's column from `start` to `stop`. `field` is the field's index.
+
+    A missing field gives zero. So does any text, such as PATMAT, which thus counts as one number.
+    """
     while field > 0 and start < stop:
-        start, field = find(start, stop, b":") + 1, field - 1
-    return <int32_t>max(0, parse_position(start, find(start, stop, b":"))) if start < stop and field == 0 else 0
+        start = find(start, stop, b":") + 1
+        field -= 1
+    if start >= stop or field != 0:
+        return 0
+    return <int32_t>max(0, parse_position(start, find(start, stop, b":")))
 
 
 def scan(bytes block, dict spans, const int64_t[::1] samples):
-    """Whole lines. `spans` has each contig's first site and length, and `samples` are places among the samples, in order.
+    """Return the SNPs in `block`, which is whole lines of a VCF, as four arrays: rows, IDs, genotypes and phase sets.
 
-    Returns rows of (site or -1 past the contig's end, REF, ALT, whether it passes), IDs, genotypes and phase sets.
+    `spans` has each contig's first site and length, by its name.
+    `samples` has the indices of the wanted samples among the file's, in rising order.
+
+    A row has the site (or -1 past the contig's end), REF, ALT, and whether the record passes its filters.
     A bad line raises ValueError with its index and its fault.
     """
-    cdef int64_t room = block.count(b"\n"), count = 0, index = -1, position, first = 0, length = 0, sample, column
-    rows, ids = np.empty((room, 4), np.int64), np.zeros((room, LONGEST_ID), np.uint8)
-    genotypes, phase_sets = np.empty((room, len(samples)), np.uint8), np.zeros((room, len(samples)), np.int32)
+    cdef int64_t capacity = block.count(b"\n")
+    cdef int64_t count = 0
+    cdef int64_t line_index = -1
+    cdef int64_t contig_start = 0
+    cdef int64_t contig_length = 0
+    cdef int64_t position, id_length, column, sample, samples_passed
+    rows = np.empty((capacity, ROW_COLUMNS), np.int64)
+    ids = np.zeros((capacity, LONGEST_ID), np.uint8)
+    genotypes = np.empty((capacity, len(samples)), np.uint8)
+    phase_sets = np.zeros((capacity, len(samples)), np.int32)
     cdef int64_t[:, ::1] out = rows
-    cdef uint8_t[:, ::1] out_ids = ids, out_genotypes = genotypes
+    cdef uint8_t[:, ::1] out_ids = ids
+    cdef uint8_t[:, ::1] out_genotypes = genotypes
     cdef int32_t[:, ::1] out_sets = phase_sets
-    cdef const char* following = block
-    cdef const char* block_end = following + len(block)
+    cdef const char* next_line = block
+    cdef const char* block_end = next_line + len(block)
     cdef const char* line
     cdef const char* stop
-    cdef const char* at[FORMAT + 2]
-    cdef bytes contig = b"\t", layout = b"\t"
+    cdef const char* sample_start
+    cdef const char* sample_end
+    # Column i starts at edges[i], and its tab is the byte before edges[i + 1].
+    cdef const char* edges[FORMAT + 2]
+    # These are the last CHROM and FORMAT that were seen. No column can equal a tab.
+    cdef bytes contig = b"\t"
+    cdef bytes format_text = b"\t"
     cdef int phase_field = -1
     cdef bint has_genotypes = False
-    while count < room and following < block_end:
-        line, stop, index = following, find(following, block_end, b"\n"), index + 1
-        following = stop + 1
+    while count < capacity and next_line < block_end:
+        line = next_line
+        stop = find(line, block_end, b"\n")
+        next_line = stop + 1
+        line_index += 1
         while stop > line and (stop - 1)[0] in b"\r \t":
             stop -= 1
         if line == stop or line[0] == b"#":
             continue
-        at[0] = line
+
+        edges[0] = line
         for column in range(FORMAT + 1):
-            at[column + 1] = find(min(at[column], stop), stop, b"\t") + 1
-        if at[FILTER + 1] > stop:
-            raise ValueError(index, "it has fewer than 8 tab-separated columns")
-        position = parse_position(at[POS], at[POS + 1] - 1)
+            edges[column + 1] = find(min(edges[column], stop), stop, b"\t") + 1
+        if edges[FILTER + 1] > stop:
+            raise ValueError(line_index, "it has fewer than 8 tab-separated columns")
+        position = parse_position(edges[POS], edges[POS + 1] - 1)
         if position < 0:
-            raise ValueError(index, "POS is not a position")
-        if at[POS] - 1 - line != len(contig) or memcmp(line, <const char*>contig, len(contig)):
-            contig = line[:at[POS] - 1 - line]
-            first, length = spans.get(contig, (0, 0))
-        if not length or at[ALT] - at[REF] != 2 or at[ALT + 1] - at[ALT] != 2 or at[ALT][0] not in b"ACGTacgt":
+            raise ValueError(line_index, "POS is not a position")
+        if edges[POS] - 1 - line != len(contig) or memcmp(line, <const char*>contig, len(contig)):
+            contig = line[:edges[POS] - 1 - line]
+            contig_start, contig_length = spans.get(contig, (0, 0))
+        if not contig_length:
             continue
-        out[count, 0] = first + position - 1 if 0 < position <= length else -1
-        out[count, 1], out[count, 2] = at[REF][0] & ~32, at[ALT][0] & ~32
-        out[count, 3] = at[FILTER][:at[FILTER + 1] - 1 - at[FILTER]] in (b"PASS", b".")
-        if at[REF] - 1 - at[ID] <= LONGEST_ID:
-            memcpy(&out_ids[count, 0], at[ID], at[REF] - 1 - at[ID])
-        line, column = at[FORMAT + 1], 0
-        if samples.shape[0] and line <= stop and at[FORMAT][:line - 1 - at[FORMAT]] != layout:
-            layout = at[FORMAT][:line - 1 - at[FORMAT]]
-            keys = layout.split(b":")
-            has_genotypes, phase_field = keys[0] == b"GT", keys.index(b"PS") if b"PS" in keys else -1
+        # A SNP's REF and ALT are each one letter and a tab.
+        if edges[ALT] - edges[REF] != 2 or edges[ALT + 1] - edges[ALT] != 2 or edges[ALT][0] not in b"ACGTacgt":
+            continue
+
+        out[count, ROW_SITE] = contig_start + position - 1 if 0 < position <= contig_length else -1
+        out[count, ROW_REF] = edges[REF][0] & ~LOWER_CASE_BIT
+        out[count, ROW_ALT] = edges[ALT][0] & ~LOWER_CASE_BIT
+        out[count, ROW_PASSES] = edges[FILTER][:edges[FILTER + 1] - 1 - edges[FILTER]] in (b"PASS", b".")
+        id_length = edges[REF] - 1 - edges[ID]
+        if id_length <= LONGEST_ID:
+            memcpy(&out_ids[count, 0], edges[ID], id_length)
+
+        sample_start = edges[FORMAT + 1]
+        samples_passed = 0
+        if samples.shape[0] and sample_start <= stop:
+            if edges[FORMAT][:sample_start - 1 - edges[FORMAT]] != format_text:
+                format_text = edges[FORMAT][:sample_start - 1 - edges[FORMAT]]
+                keys = format_text.split(b":")
+                has_genotypes = keys[0] == b"GT"
+                phase_field = keys.index(b"PS") if b"PS" in keys else -1
         for sample in range(samples.shape[0]):
-            while column < samples[sample] and line <= stop:
-                line, column = find(line, stop, b"\t") + 1, column + 1
-            if line > stop:
-                raise ValueError(index, "it has fewer samples than the header")
-            out_genotypes[count, sample] = genotype_of(line, find(line, stop, b"\t")) if has_genotypes else MISSING
-            out_sets[count, sample] = number_in(line, find(line, stop, b"\t"), phase_field)
+            while samples_passed < samples[sample] and sample_start <= stop:
+                sample_start = find(sample_start, stop, b"\t") + 1
+                samples_passed += 1
+            if sample_start > stop:
+                raise ValueError(line_index, "it has fewer samples than the header")
+            sample_end = find(sample_start, stop, b"\t")
+            out_genotypes[count, sample] = genotype_of(sample_start, sample_end) if has_genotypes else MISSING
+            out_sets[count, sample] = number_in(sample_start, sample_end, phase_field)
         count += 1
-    return rows[:count], ids[:count].view(f"S{LONGEST_ID}")[:, 0], genotypes[:count], phase_sets[:count]
+    id_texts = ids[:count].view(f"S{LONGEST_ID}")[:, 0]
+    return rows[:count], id_texts, genotypes[:count], phase_sets[:count]

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from mpirna.formats.bam_layout cimport (
     DELETION, INSERTION, SOFT_CLIP, Record, base_at, bases_of, cigar_at, fragment_end, fragment_start, is_aligned,
-    qualities_of, uses_read, uses_reference,
+    length_of, operation_of, qualities_of, uses_read, uses_reference,
 )
 
 cdef enum:
@@ -13,9 +13,10 @@ cdef enum:
 
 
 cdef inline bint is_gap_or_clip(const Record* record, int index) noexcept nogil:
+    """Tell whether the record's CIGAR has an insertion, a deletion or a soft clip at `index`."""
     if index < 0 or index >= record.cigar_length:
         return False
-    cdef uint32_t operation = cigar_at(record, index) & 15
+    cdef uint32_t operation = operation_of(cigar_at(record, index))
     return operation == INSERTION or operation == DELETION or operation == SOFT_CLIP
 
 
@@ -23,12 +24,16 @@ cdef void add_record(
     const Record* record, const uint8_t* reference, int64_t room, const float[:, ::1] weights, float* odds,
     int32_t* depths,
 ) noexcept nogil:
-    """`reference`, `odds` and `depths` start where the record does, and have `room` sites from there on."""
+    """Add one record's bases to `odds` and `depths`, with `weights` as in `pile_up`.
+
+    `reference`, `odds` and `depths` start where the record does, and have `room` sites from there on.
+    """
     cdef const uint8_t* bases = bases_of(record)
     cdef const uint8_t* qualities = qualities_of(record)
     cdef int64_t first_counted = fragment_start(record) - record.position
     cdef int64_t end_of_counted = min(room, fragment_end(record) - max(record.position, 0))
-    cdef int64_t start = 0  # Of the CIGAR's element, on the reference.
+    # These are where the CIGAR's current element starts, on the reference and in the read.
+    cdef int64_t start = 0
     cdef int64_t start_in_read = 0
     cdef int64_t length, site, base, after_gap, before_gap
     cdef uint32_t element
@@ -36,8 +41,8 @@ cdef void add_record(
     cdef int index
     for index in range(record.cigar_length):
         element = cigar_at(record, index)
-        length = element >> 4
-        if element & 15 == DELETION:
+        length = length_of(element)
+        if operation_of(element) == DELETION:
             for site in range(max(start, first_counted), min(start + length, end_of_counted)):
                 odds[site] += weights[1, DELETION_QUALITY]
                 depths[site] += 1
@@ -63,6 +68,7 @@ def pile_up(
 ):
     """Add each base that counts to `depths`, and its weight to `odds`.
 
+    The records begin at `offsets` in `data`.
     `sites` are where the records start in `genome`, and `columns` where they start in `odds` and `depths`.
     `weights` is indexed by whether a base differs from the reference, and then by its quality.
     """
