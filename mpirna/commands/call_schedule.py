@@ -16,78 +16,96 @@ MAX_WAITING_SAMPLES = 6
 
 
 def run_overlapping(plan: Plan) -> None:
+    """Run all that remains for the samples, aligning later ones while earlier ones are being called. Collective."""
     if any(SecondPass in run.remaining for run in plan.runs):
-        _ = plan.setup.index  # All nodes make it together.
-        if CallShards in plan.stages and plan.setup.why_star_loads:  # Only then do ranks wait for the index.
+        # All nodes must make the index together, before they split into teams.
+        _ = plan.setup.index
+        # Ranks wait for the index only if STAR loads it.
+        if CallShards in plan.stages and plan.setup.why_star_loads:
             plan.stages[CallShards].warm_up(plan.setup.index_bytes)
     with ExitStack() as indexes:
         if PoolJunctions in plan.stages:
             _run_first_passes(plan, indexes)
         with _in_teams(plan.runs, plan) as runs:
-            aligned = _aligned([run for run in runs if SecondPass in run.remaining], plan, indexes)
-            _call_behind(chain((run for run in runs if SecondPass not in run.remaining), aligned), runs, plan)
+            to_align = [run for run in runs if SecondPass in run.remaining]
+            others = (run for run in runs if SecondPass not in run.remaining)
+            _call_and_finish(chain(others, _aligned(to_align, plan, indexes)), runs, plan)
 
 
 @contextmanager
 def _in_teams(runs: Sequence[GroupRun], plan: Plan) -> Iterator[list[GroupRun]]:
-    """This team's runs."""
-    job, sizes = plan.setup.job, {run.number: run.input_bytes for run in runs}
-    if may_split := len(job.world.nodes) > 1 and (len(runs) > 1 or plan.setup.options.team_nodes):
+    """Split the nodes into teams, and give this team's runs. At the end, all learn what the other teams did."""
+    job = plan.setup.job
+    team_nodes = plan.setup.options.team_nodes
+    sizes = {run.number: run.input_bytes for run in runs}
+    may_split = len(job.world.nodes) > 1 and (len(runs) > 1 or team_nodes)
+    if may_split:
         plan.finish_checks()
         plan.out.stale = job.world.once(lambda: plan.out.stale)
-    with job.in_teams(sizes, call_seconds, plan.setup.options.team_nodes) as numbers:
+    with job.in_teams(sizes, call_seconds, team_nodes) as numbers:
         by_number = {run.number: run for run in runs}
         job.progress.follow([by_number[number].name for number in numbers])
         yield [by_number[number] for number in numbers]
     if may_split:
         plan.setup.study.share_failures(job)
         plan.out.custodian.look_again()
-        for run in runs if job.world.node.is_first else ():
-            plan.steps[run.number].destination.look_again()
+        if job.world.node.is_first:
+            for run in runs:
+                plan.steps[run.number].destination.look_again()
         job.world.node.barrier()
 
 
 def _run_first_passes(plan: Plan, indexes: ExitStack) -> None:
-    """Their pooled junctions decide what else remains."""
-    if lacking := [run for run in plan.runs if FirstPass in run.remaining]:
-        indexes.enter_context(plan.setup.job.roles.beside_index())
-        indexes.enter_context(plan.setup.index)
-        with _in_teams(lacking, plan) as runs:
-            for run in runs:
-                if not run.until(FirstPass):
-                    run.finish()
-        if not isinstance(plan.setup.index, InMemoryIndex):
-            indexes.close()
-        good = [
-            plan.steps[run.number].checkpoints[FirstPass] for run in lacking if run.number in plan.setup.study.samples
-        ]
-        plan.setup.job.world.once(lambda: [checkpoint.require(reads_all=False) for checkpoint in good])
-        plan.revise()
+    """Run the first passes that remain, and revise the plan, since their pooled junctions decide what else does."""
+    unfinished = [run for run in plan.runs if FirstPass in run.remaining]
+    if not unfinished:
+        return
+    setup = plan.setup
+    indexes.enter_context(setup.job.roles.beside_index())
+    indexes.enter_context(setup.index)
+    with _in_teams(unfinished, plan) as runs:
+        for run in runs:
+            goes_on = run.until(FirstPass)
+            if not goes_on:
+                run.finish()
+    if not isinstance(setup.index, InMemoryIndex):
+        indexes.close()
+    succeeded = [run for run in unfinished if run.number in setup.study.samples]
+    checkpoints = [plan.steps[run.number].checkpoints[FirstPass] for run in succeeded]
+    setup.job.world.once(lambda: [checkpoint.require(reads_all=False) for checkpoint in checkpoints])
+    plan.revise()
 
 
 def _aligned(runs: Sequence[GroupRun], plan: Plan, indexes: ExitStack) -> Iterator[GroupRun]:
-    """Each run once STAR is through with it, or it has failed. What later runs need stays in memory."""
-    roles, is_pooled = plan.setup.job.roles, PoolJunctions in plan.stages
+    """Yield each run once STAR has aligned it, or it has failed. An index that later runs need stays in memory."""
+    roles = plan.setup.job.roles
+    is_pooled = PoolJunctions in plan.stages
     for run in runs:
         indexes.enter_context(roles.beside_index())
-        is_ours = isinstance(plan.setup.index, InMemoryIndex)
-        if is_pooled or is_ours:
-            indexes.enter_context(plan.stages[PoolJunctions].index if is_pooled else plan.setup.index)
+        is_in_memory = isinstance(plan.setup.index, InMemoryIndex)
+        if is_pooled:
+            indexes.enter_context(plan.stages[PoolJunctions].index)
+        elif is_in_memory:
+            indexes.enter_context(plan.setup.index)
         run.until(SecondPass)
-        if run is runs[-1] or not (is_pooled or (is_ours and roles.keeps_index)):
+        serves_next_run = is_pooled or (is_in_memory and roles.keeps_index)
+        if run is runs[-1] or not serves_next_run:
             indexes.close()
         yield run
     indexes.close()
 
 
-def _call_behind(aligned: Iterator[GroupRun], runs: Sequence[GroupRun], plan: Plan) -> None:
-    """A sample's shards are called whenever a rank would idle, and at the latest when scratch needs their room."""
+def _call_and_finish(aligned: Iterator[GroupRun], runs: Sequence[GroupRun], plan: Plan) -> None:
+    """Queue each aligned sample's shards, and finish the samples in order.
+
+    The shards are called whenever a rank would idle, and at the latest when scratch needs their room.
+    """
     waiting = deque[GroupRun]()
-    room = plan.setup.job.limits.input_in_flight([run.input_bytes for run in runs])
+    max_waiting_bytes = plan.setup.job.limits.input_in_flight([run.input_bytes for run in runs])
     for run in aligned:
         run.until_before(Gather)
         waiting.append(run)
-        while len(waiting) > MAX_WAITING_SAMPLES or sum(run.input_bytes for run in waiting) > room:
+        while len(waiting) > MAX_WAITING_SAMPLES or sum(run.input_bytes for run in waiting) > max_waiting_bytes:
             waiting.popleft().finish()
             plan.out.upload()
     for run in waiting:

@@ -35,10 +35,12 @@ from mpirna.tools.gatk.program import GatkProgram
 
 
 def check_call(options: CallOptions, out: OutputFolder, job: Job) -> CallSetup:
+    """Check the inputs of `call`, and return its setup. Collective."""
     prepared = Prepared.for_run(options, job)
 
     def read_inputs() -> tuple[list[SampleEntry], Genes]:
-        problems, genes = Problems(), Genes()
+        problems = Problems()
+        genes = Genes()
         entries = read_entries(options, problems, takes_pipes=not options.dry_run)
         check_script("--region-step", options.region_step, problems)
         if options.counts and options.gtf and options.gtf.is_file():
@@ -48,10 +50,15 @@ def check_call(options: CallOptions, out: OutputFolder, job: Job) -> CallSetup:
         return entries, genes
 
     study = inspect_study(read_inputs, options, out.staging, job)
-    empty = (sample for sample in study.samples.values() if sample.is_empty)
-    study.fail_all({s.number: f"{s.first_file}: the file holds no reads. Check the step that made it." for s in empty})
-    if old := [number for number, sample in study.samples.items() if sample.quality_offset == 64]:
-        job.progress.say(f"{study.names_of(old)}: the qualities are Phred+64, and are converted to Phred+33")
+    empty = {
+        sample.number: f"{sample.first_file}: the file holds no reads. Check the step that made it."
+        for sample in study.samples.values()
+        if sample.is_empty
+    }
+    study.fail_all(empty)
+    phred_64 = [number for number, sample in study.samples.items() if sample.quality_offset == 64]
+    if phred_64:
+        job.progress.say(f"{study.names_of(phred_64)}: the qualities are Phred+64, and are converted to Phred+33")
     if options.ase or options.identity or options.annotate:
         given = [number for number, sample in study.samples.items() if sample.gvcf]
         study.warn_about(given, "given as a gVCF, and so in no table of --annotate, --ase or --identity", job)
@@ -63,16 +70,20 @@ def check_call(options: CallOptions, out: OutputFolder, job: Job) -> CallSetup:
 
 
 def check_count(options: CountOptions, out: OutputFolder, job: Job) -> CountSetup:
+    """Check the inputs and tools of `count`, and return its setup. Collective."""
     prepared = Prepared.for_run(options, job)
 
     def read_inputs() -> tuple[list[SampleEntry], Genes]:
-        problems, genes, counter = Problems(), Genes(), None
+        problems = Problems()
+        genes = Genes()
+        counter: BaseCounter | None = None
         entries = read_entries(options, problems, takes_pipes=not options.dry_run)
         if options.layout or not entries or not all(entry.is_aligned for entry in entries):
             with problems.noting():
                 make_tool("aligner", options.aligner, options, job)
-        with problems.noting():
-            counter = None if options.layout else _checked_counter(entries, options, job)
+        if not options.layout:
+            with problems.noting():
+                counter = _checked_counter(entries, options, job)
         if options.rna_metrics:
             with problems.noting():
                 GatkProgram.find(options.gatk, options.java, job.launcher)
@@ -94,6 +105,7 @@ def check_count(options: CountOptions, out: OutputFolder, job: Job) -> CountSetu
 
 
 def _checked_counter(entries: list[SampleEntry], options: CountOptions, job: Job) -> BaseCounter:
+    """Return the chosen counter, unless it cannot work with this aligner or these samples."""
     counter: BaseCounter = make_tool("counter", options.counter, options, job)
     if isinstance(counter, AlignerCounter) and counter.aligner != options.aligner:
         raise UsageError(f"--counter {options.counter} needs --aligner {counter.aligner}, which keeps its counts.")
@@ -103,33 +115,53 @@ def _checked_counter(entries: list[SampleEntry], options: CountOptions, job: Job
 
 
 def plan_call_resources(setup: CallSetup) -> None:
-    options, job, index = setup.options, setup.job, setup.index_bytes
+    """Give the ranks of `call` their roles by the memory that there is, and check the room on scratch. Collective."""
+    options = setup.options
+    job = setup.job
+    index_bytes = setup.index_bytes
     sizes = sorted(sample.input_bytes for sample in setup.study.samples.values() if not sample.gvcf)
-    nodes = Teams.plan(sizes, list(map(len, job.world.nodes)), call_seconds, options.team_nodes).fewest_nodes
-    by_star = setup.index_folder if setup.has_fastq and setup.why_star_loads else None
-    known, pooled = StarIndex(by_star).junction_count if by_star else 0, options.junctions == "pooled"
-    insertion = insertion_bytes(index, sizes, pooled, known)
-    second_index = index if by_star else 0
-    scratch = second_index + SCRATCH_PER_INPUT_BYTE * job.limits.input_in_flight(sizes) // nodes
-    needs = Needs(index, job.world.node.size, "GATK" in setup.versions, True, scratch, insertion)
-    job.roles.assign(needs, options.memory, setup.aligner if setup.has_fastq else None, len(sizes) > 1)
-    job.world.node.once(lambda: _check_scratch(second_index + sum(sizes[-1:]) / nodes / GZIP_RATIO, job))
+    ranks_by_node = [len(ranks) for ranks in job.world.nodes]
+    min_team_nodes = Teams.plan(sizes, ranks_by_node, call_seconds, options.team_nodes).fewest_nodes
+
+    # If STAR inserts the junctions, it writes a second index to scratch.
+    index_for_star = setup.index_folder if setup.has_fastq and setup.why_star_loads else None
+    known_junctions = StarIndex(index_for_star).junction_count if index_for_star else 0
+    is_pooled = options.junctions == "pooled"
+    insertion = insertion_bytes(index_bytes, sizes, is_pooled, known_junctions)
+    second_index_bytes = index_bytes if index_for_star else 0
+    scratch = second_index_bytes + SCRATCH_PER_INPUT_BYTE * job.limits.input_in_flight(sizes) // min_team_nodes
+
+    has_jvms = "GATK" in setup.versions
+    needs = Needs(
+        index_bytes, job.world.node.size, has_jvms, has_second_pass=True, scratch=scratch, insertion=insertion
+    )
+    has_several_samples = len(sizes) > 1
+    job.roles.assign(needs, options.memory, setup.aligner if setup.has_fastq else None, has_several_samples)
+
+    largest_sample = max(sizes, default=0)
+    job.world.node.once(lambda: _check_scratch(second_index_bytes + largest_sample / min_team_nodes / GZIP_RATIO, job))
 
 
 def plan_count_resources(setup: CountSetup) -> None:
-    ranks, reads = setup.job.world.node.size, sum(entry.input_bytes for entry in setup.study.entries)
-    scratch = min(ranks * SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE * reads)
-    if setup.study.has_umis or setup.options.layout:  # A group's reads wait until it is all aligned.
-        largest, world = max(entry.input_bytes for entry in setup.study.entries), setup.job.world
-        waiting = min(reads, largest + setup.job.limits.wave_bytes * world.size)
-        scratch = max(scratch, SCRATCH_PER_INPUT_BYTE * waiting // len(world.nodes))
-    needs = Needs(setup.index_bytes, ranks, setup.options.rna_metrics, False, scratch)
-    setup.job.roles.assign(needs, setup.options.memory, setup.aligner if setup.has_fastq else None)
+    """Give the ranks of `count` their roles by the memory that there is. Collective."""
+    options = setup.options
+    job = setup.job
+    ranks = job.world.node.size
+    input_bytes = sum(entry.input_bytes for entry in setup.study.entries)
+    scratch = min(ranks * SCRATCH_BYTES_PER_RANK, SCRATCH_PER_INPUT_BYTE * input_bytes)
+    if setup.study.has_umis or options.layout:
+        # A group's reads wait on scratch until all of it is aligned.
+        largest_sample = max(entry.input_bytes for entry in setup.study.entries)
+        waiting_bytes = min(input_bytes, largest_sample + job.limits.wave_bytes * job.world.size)
+        scratch = max(scratch, SCRATCH_PER_INPUT_BYTE * waiting_bytes // len(job.world.nodes))
+    needs = Needs(setup.index_bytes, ranks, has_jvms=options.rna_metrics, has_second_pass=False, scratch=scratch)
+    job.roles.assign(needs, options.memory, setup.aligner if setup.has_fastq else None)
 
 
 def _check_scratch(needed: float, job: Job) -> None:
-    """Refuses only a clear shortage."""
-    if (free := shutil.disk_usage(job.node_scratch).free) < needed:
+    """Refuse the run if scratch has less room than `needed`, a low estimate that catches only a clear shortage."""
+    free = shutil.disk_usage(job.node_scratch).free
+    if free < needed:
         raise MpirnaError(
             f"{job.node_scratch.parent}: {gib(free)} are free, but scratch needs at least {gib(needed)}. "
             "Choose another --scratch."

@@ -1,4 +1,4 @@
-"""`mpirna index`."""
+"""`mpirna index`: an aligner's index, together with the prepared forms of the reference's files."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +17,7 @@ from mpirna.tools.star import Star
 
 
 def run_index(options: IndexOptions, job: Job) -> None:
+    """Build the index in `--out`, or on scratch and then upload it if `--out` is remote. Collective."""
     check_is_folder_address("--out", options.out)
     out = options.out.resolve()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -26,21 +27,23 @@ def run_index(options: IndexOptions, job: Job) -> None:
         aligner.sparsity = options.sparse
     if options.ignores_read_length:
         job.progress.warn("--read-length can have no effect, except on a STAR index with --gtf.")
-    local, shelf = job.rank_scratch / "index", None
+    local = job.rank_scratch / "index"
+    cache_folder: Path | None = None
     if not is_remote(out):
         beside = job.world.once(
             lambda: job.temporary_folder(out.parent, f".partial.{out.name}.", "folder for the index")
         )
-        local, shelf = out, beside / FOLDER
-    reference = _prepare(options, Prepared([], shelf, "--out", job), job)
-    job.world.once(lambda: build_index(reference, options.read_length, local, aligner, job, shelf))
+        local = out
+        cache_folder = beside / FOLDER
+    reference = _prepare(options, Prepared([], cache_folder, "--out", job), job)
+    job.world.once(lambda: build_index(reference, options.read_length, local, aligner, job, cache_folder))
     if is_remote(out):
         job.world.once(lambda: _upload_folder(local, out))
     job.progress.say(f"Done. Use it with --index {options.out}")
 
 
 def _prepare(options: IndexOptions, prepared: Prepared, job: Job) -> Reference:
-    """All that runs would otherwise make of these files."""
+    """Make all the prepared forms that runs would otherwise make of these files, and return the reference."""
     reference = load_reference(options, prepared, job)
     if options.gtf and job.world.is_first:
         # An annotation need not be fit for counting.

@@ -6,12 +6,15 @@ from mpirna.genomics.library.figures import GC_STEP, INSERT_STEP
 
 
 class Curve(NamedTuple):
+    """How one kind of curve is labelled and scaled. `style` is the format of its values."""
+
     title: str
     x_title: str
     style: str
     first: float = 1
+    """The x of the first point."""
     step: float = 1
-    """The first point's x, and that from each to the next."""
+    """The distance in x from each point to the next."""
 
 
 CURVES = {

@@ -19,6 +19,7 @@ _EDITING = ("A>G", "T>C")
 
 
 def mapping_charts(samples: Samples) -> Iterator[Chart]:
+    """Yield the charts of mapping, duplicates and junctions."""
     yield from stacked(samples, "Mapping", _FATES)
     if len(samples.names) == 1:
         yield from _of_one_sample(samples, "Duplicates", "duplicate_share")
@@ -27,6 +28,7 @@ def mapping_charts(samples: Samples) -> Iterator[Chart]:
 
 
 def variant_charts(samples: Samples, calls: Calls) -> Iterator[Chart]:
+    """Yield the charts of the passing calls, for all samples together and by sample."""
     if calls.passing:
         colours = [ORANGE if kind in _EDITING else BLUE for kind in calls.substitutions]
         kinds = _counts("Substitutions", calls.substitutions, colours, "On the genome's forward strand")
@@ -38,43 +40,57 @@ def variant_charts(samples: Samples, calls: Calls) -> Iterator[Chart]:
 
 
 def gene_charts(samples: Samples) -> Iterator[Chart]:
+    """Yield the charts of counts. Samples that are too many to label are plotted against their reads."""
     reads = samples.column("input_reads")
     for key in ("genes_detected", "mito_share", "spike_in_share"):
         if samples.has(key) and len(samples.names) > MAX_LABELS:
-            title, style = METRICS[key].title, METRICS[key].scale.style
-            yield scatter(title, samples.names, reads, samples.column(key), samples.is_flagged, style)
+            metric = METRICS[key]
+            values = samples.column(key)
+            yield scatter(metric.title, samples.names, reads, values, samples.is_flagged, metric.scale.style)
         else:
             yield from by_sample(samples, key)
     yield from by_sample(samples, "counted_share")
 
 
 def cell_charts(samples: Samples, libraries: Mapping[str, Mapping[str, Any]]) -> Iterator[Chart]:
-    """`libraries` are run.json's samples. Of many, the flagged ones' rank plots come first, and most are left out."""
+    """Yield the charts of droplet libraries. `libraries` are run.json's samples.
+
+    At most MAX_LABELS libraries get a rank plot, and the flagged ones come first.
+    """
     ranks = [libraries.get(name, {}).get("barcode_ranks") for name in samples.names]
-    for n in [n for n in np.argsort(~samples.is_flagged, kind="stable").tolist() if ranks[n]][:MAX_LABELS]:
-        yield rank_plot(f"Molecules in {samples.names[n]}", ranks[n] or [], samples.column("cells")[n])
+    flagged_first = np.argsort(~samples.is_flagged, kind="stable").tolist()
+    with_ranks = [index for index in flagged_first if ranks[index]]
+    for index in with_ranks[:MAX_LABELS]:
+        yield rank_plot(f"Molecules in {samples.names[index]}", ranks[index] or [], samples.column("cells")[index])
     yield from by_sample(samples, *CELL_METRICS)
 
 
 def stacked(samples: Samples, title: str, parts: Mapping[str, tuple[str, str]]) -> Iterator[Chart]:
-    """Each of the `parts` has a share's column and a colour. Those of one sample stand side by side."""
+    """Yield a chart of stacked shares, if the samples have them. Those of a single sample stand side by side.
+
+    `parts` has the key of each share's column and its colour, under its name in the chart.
+    """
     keys, colours = zip(*parts.values(), strict=True)
-    if samples.has(keys[0]) and len(samples.names) == 1:
+    if not samples.has(keys[0]):
+        return
+    if len(samples.names) == 1:
         shares = np.concatenate([samples.column(key) for key in keys])
         yield columns(title, list(parts), {"": (shares, colours)}, SHARE.style)
-    elif samples.has(keys[0]):
+    else:
         order, labels, x_title = _ordered(samples, keys[0])
         layers = {name: (samples.column(key)[order], [colour] * len(order)) for name, (key, colour) in parts.items()}
         yield columns(title, labels, layers, SHARE.style, x_title)
 
 
 def _of_one_sample(samples: Samples, title: str, *keys: str) -> Iterator[Chart]:
+    """Yield a chart with a column for each of these figures of the only sample, if it has them all."""
     if all(map(samples.has, keys)):
         layers = {"": (np.concatenate([samples.column(key) for key in keys]), [BLUE] * len(keys))}
         yield columns(title, [METRICS[key].title for key in keys], layers, METRICS[keys[0]].scale.style)
 
 
 def by_sample(samples: Samples, *keys: str) -> Iterator[Chart]:
+    """Yield for each of these figures a chart with a column for each sample, if there are several samples."""
     for key in keys:
         if len(samples.names) > 1 and samples.has(key):
             order, labels, x_title = _ordered(samples, key)
@@ -86,18 +102,27 @@ def by_sample(samples: Samples, *keys: str) -> Iterator[Chart]:
 
 
 def _ordered(samples: Samples, key: str) -> tuple[list[int], list[str], str]:
-    """The samples' places and names, and the axis's title. Those too many to label are sorted."""
+    """Return the indices and names of the samples that have this figure, and the title of the x axis.
+
+    Samples that are too many to label are sorted by the figure.
+    """
     values = samples.column(key)
-    order, x_title = np.flatnonzero(~np.isnan(values)).tolist(), ""
+    order = np.flatnonzero(~np.isnan(values)).tolist()
+    x_title = ""
     if len(order) > MAX_LABELS:
-        order, x_title = sorted(order, key=lambda n: -values[n]), f"{len(order):,} samples, from highest to lowest"
-    return order, [samples.names[n] for n in order], x_title
+        order = sorted(order, key=lambda index: -values[index])
+        x_title = f"{len(order):,} samples, from highest to lowest"
+    return order, [samples.names[index] for index in order], x_title
 
 
 def _histogram(title: str, edges: Sequence[int], counts: Sequence[int], x_title: str) -> Chart:
-    labels = [*(f"{low}-{high - 1}" for low, high in pairwise(edges)), f"{edges[-1]}+"]
+    """Return a chart of counts in bins that start at the `edges`. The last bin has no upper end."""
+    labels = [f"{low}-{high - 1}" for low, high in pairwise(edges)]
+    labels.append(f"{edges[-1]}+")
     return _counts(title, dict(zip(labels, counts, strict=True)), [BLUE] * len(labels), x_title)
 
 
 def _counts(title: str, counts: Mapping[str, int], colours: Sequence[str], x_title: str) -> Chart:
-    return columns(title, list(counts), {"": (np.array(list(counts.values()), float), colours)}, COUNT.style, x_title)
+    """Return a chart with a column for each count."""
+    heights = np.array(list(counts.values()), float)
+    return columns(title, list(counts), {"": (heights, colours)}, COUNT.style, x_title)

@@ -10,7 +10,8 @@ from mpirna import __version__
 
 def methods_of(options: Mapping[str, Any], sentences: Iterable[str], version: str = __version__) -> str:
     """Return the paragraph. `options` are as run.json has them. A sentence that several stages give is said once."""
-    genome = file_names(options["genome"], *options.get("extra_fasta") or [])
+    extra_fasta = options.get("extra_fasta") or []
+    genome = file_names(options["genome"], *extra_fasta)
     annotation = f" and the annotation {file_names(options['gtf'])}" if options["gtf"] else ""
     opening = f"RNA-seq data were processed with mpirna {version}, using the genome {genome}{annotation}."
     extras = [
@@ -19,7 +20,8 @@ def methods_of(options: Mapping[str, Any], sentences: Iterable[str], version: st
         if name.endswith("_args") and words
     ]
     closing = f"The tools also got these arguments: {'; '.join(extras)}." if extras else ""
-    return " ".join(dict.fromkeys(filter(None, [opening, *sentences, closing])))
+    distinct = dict.fromkeys([opening, *sentences, closing])
+    return " ".join(sentence for sentence in distinct if sentence)
 
 
 def file_names(*paths: object) -> str:
@@ -29,4 +31,5 @@ def file_names(*paths: object) -> str:
 
 def listed(items: Sequence[str], word: str = "and") -> str:
     """Return the items as in "a, b and c"."""
-    return f" {word} ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    all_but_last = ", ".join(items[:-1])
+    return f" {word} ".join(part for part in (all_but_last, items[-1]) if part)

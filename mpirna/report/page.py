@@ -22,9 +22,12 @@ _CELL_HEADLINES = ("cells", "valid_barcode_share", "saturation", "reads_in_cells
 
 
 def write_report(run: RunRecord, qc: Path, tasks: StoredTasks, path: Path) -> None:
+    """Write the report to `path`, from run.json's contents, qc.csv with the qc.h5 beside it, and the trace."""
     warnings = run.get("warnings", [])
-    samples, store = Samples(read_qc_csv(qc), warnings), QcStore.read(qc.with_suffix(".h5"))
-    calls = sum((Calls(**own["calls"]) for own in run["samples"].values() if "calls" in own), Calls())
+    samples = Samples(read_qc_csv(qc), warnings)
+    store = QcStore.read(qc.with_suffix(".h5"))
+    calls_by_sample = (Calls(**sample["calls"]) for sample in run["samples"].values() if "calls" in sample)
+    calls = sum(calls_by_sample, Calls())
     templates = Environment(
         loader=PackageLoader("mpirna.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -53,12 +56,15 @@ def write_report(run: RunRecord, qc: Path, tasks: StoredTasks, path: Path) -> No
 
 
 def _headline(run: RunRecord, samples: Samples, calls: Calls) -> dict[str, str]:
+    """Return the figures at the top of the page, as texts by title."""
     figures = {"Samples": f"{len(samples.names):,}", "Flagged": f"{samples.is_flagged.sum():,}"}
     figures["Reads or pairs"] = f"{np.nansum(samples.column('input_reads')):,.0f}"
     for key in ("unique_share", "duplicate_share", "genes_detected", "mito_share", *_CELL_HEADLINES):
-        if metric := samples.metrics.get(key):
+        metric = samples.metrics.get(key)
+        if metric:
             title = f"{metric.title}, median" if len(samples.names) > 1 else metric.title
             figures[title] = metric.text(float(np.nanmedian(samples.column(key))))
     if samples.has("calls"):
         figures["Passing calls"] = f"{calls.passing:,}"
-    return figures | {"Run time": str(timedelta(seconds=round(run["wall_seconds"])))}
+    figures["Run time"] = str(timedelta(seconds=round(run["wall_seconds"])))
+    return figures

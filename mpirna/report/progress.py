@@ -16,6 +16,7 @@ from rich.progress import Progress as Bar
 SECONDS_BETWEEN_LINES = 60
 SECONDS_BEFORE_ESTIMATE = 2
 NAMES_IN_A_MESSAGE = 5
+_SHARE_BEFORE_ESTIMATE = 0.01
 
 
 class Notice(NamedTuple):
@@ -23,70 +24,85 @@ class Notice(NamedTuple):
 
     text: str
     samples: tuple[str, ...] = ()
-    """Those that it is about."""
+    """The names of the samples that it is about."""
 
     def __str__(self) -> str:
         return f"{some_names(self.samples)}: {self.text}" if self.samples else self.text
 
 
 def some_names(names: Sequence[str]) -> str:
+    """Return the first few names for a message, and say how many more there are."""
+    shown = ", ".join(names[:NAMES_IN_A_MESSAGE])
     more = len(names) - NAMES_IN_A_MESSAGE
-    return ", ".join(names[:NAMES_IN_A_MESSAGE]) + (f" and {more:,} more" if more > 0 else "")
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 class Progress:
-    """Shows nothing. It is what every rank but the first has."""
+    """The progress of every rank but the first. It shows nothing itself, and passes warnings to the first rank."""
 
     def __init__(self) -> None:
         self.post: Callable[[Notice | str], None] = self.show
-        """How a warning or a message gets to the first rank."""
+        """The function that gets a warning or a message to the first rank."""
         self.is_heard = False
-        """Whether its messages go there, as those of a team's first rank do."""
+        """Whether this rank's messages go to the first rank, as those of a team's first rank do."""
         self.warnings: dict[str, dict[str, None]] = {}
-        """On the first rank: each text that was shown, with its samples."""
+        """Each warning that was shown, with its samples. Only the first rank has any."""
 
     def log_to(self, log: Path) -> None:
-        """All messages, from the first on."""
+        """Write all messages to this file too, including those that came before."""
 
     def plan(self, work: Mapping[str, Mapping[str, float]]) -> None:
-        """For each sample, or "" for all together, its tasks in order with their expected shares of the run."""
+        """Start the progress of this work.
+
+        `work` has each sample's tasks in order, with their expected shares of the run. The key "" is for the tasks of
+        all samples together.
+        """
 
     def focus_on(self, sample: str) -> None:
-        """Updates from now on are of this sample."""
+        """Take the updates that follow as this sample's."""
 
     def follow(self, samples: Collection[str]) -> None:
-        """Only these samples' updates will come, and they stand for all."""
+        """Expect updates only of these samples, and let them stand for all."""
 
     def say(self, message: str) -> None:
+        """Show a message, if this is the first rank of the job or of a team."""
         if self.is_heard:
             self.post(message)
 
     def update(self, stage: str, done: float) -> None:
-        pass
+        """Note that the share `done` of this stage is finished, for the sample in focus."""
 
     def close(self) -> None:
-        pass
+        """Take the bar off the terminal."""
 
     def warn(self, text: str, samples: Sequence[str] = ()) -> None:
-        """On any rank, or on all: the same warning is shown once."""
+        """Give a warning. One rank or all may call this, since the same warning is shown only once."""
         self.post(Notice(text, tuple(samples)))
 
     def show(self, notice: Notice | str) -> None:
+        """Show a message, or a warning unless it was shown for all its samples before."""
         if isinstance(notice, str):
-            return self.say(notice)
-        is_new, known = notice.text not in self.warnings, self.warnings.setdefault(notice.text, {})
-        if (samples := tuple(name for name in notice.samples if name not in known)) or is_new:
-            known |= dict.fromkeys(samples)
-            self.say(f"Warning: {Notice(notice.text, samples)}")
+            self.say(notice)
+            return
+        is_new = notice.text not in self.warnings
+        known_samples = self.warnings.setdefault(notice.text, {})
+        new_samples = tuple(name for name in notice.samples if name not in known_samples)
+        if new_samples or is_new:
+            known_samples.update(dict.fromkeys(new_samples))
+            self.say(f"Warning: {Notice(notice.text, new_samples)}")
 
 
 class ShownProgress(Progress):
+    """The first rank's progress, which goes to standard error and to the log."""
+
     def __init__(self) -> None:
         super().__init__()
         self._unlogged: list[str] = []
-        self._started = self._last_line = time.monotonic()
+        self._started = time.monotonic()
+        self._last_line = self._started
         self._work: Mapping[str, Mapping[str, float]] = {}
-        self._stage = self._sample = ""
+        self._stage = ""
+        self._sample = ""
         self._done: dict[str, float] = {}
         self._total = 0.0
         self._log: Path | None = None
@@ -98,7 +114,10 @@ class ShownProgress(Progress):
 
     def plan(self, work: Mapping[str, Mapping[str, float]]) -> None:
         self.close()
-        self._work, self._sample, self._done, self._work_started = work, "", {}, None
+        self._work = work
+        self._sample = ""
+        self._done = {}
+        self._work_started = None
         self._total = sum(share for shares in work.values() for share in shares.values())
         if _on_terminal():
             columns = [TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()]
@@ -111,28 +130,41 @@ class ShownProgress(Progress):
         self._sample = sample
 
     def follow(self, samples: Collection[str]) -> None:
-        self._total = sum(sum(self._work.get(name, {}).values()) for name in {"", *self._done, *samples})
+        followed = {"", *self._done, *samples}
+        self._total = sum(sum(self._work.get(name, {}).values()) for name in followed)
 
     def say(self, message: str) -> None:
         self._line(message, shown=True)
 
     def update(self, stage: str, done: float) -> None:
-        if stage not in (own := self._work.get(self._sample, {})):
+        share_of_stage = self._work.get(self._sample, {})
+        if stage not in share_of_stage:
             return
-        now, shares, place = time.monotonic(), list(own.values()), list(own).index(stage)
-        reached = sum(shares[:place]) + done * shares[place]
+        now = time.monotonic()
+        shares = list(share_of_stage.values())
+        index = list(share_of_stage).index(stage)
+        reached = sum(shares[:index]) + done * shares[index]
         self._done[self._sample] = max(reached, self._done.get(self._sample, 0))
         overall = sum(self._done.values()) / (self._total or 1)
-        stage = f"{self._sample}, {stage}" if self._sample and len(self._work) > 2 else stage
+
+        # One entry of the work is for all samples together.
+        has_several_samples = len(self._work) > 2
+        label = f"{self._sample}, {stage}" if self._sample and has_several_samples else stage
         self._work_started = self._work_started or now
-        left = ""
-        if overall > 0.01 and now - self._work_started > SECONDS_BEFORE_ESTIMATE:
-            left = f"about {_clock((now - self._work_started) * (1 - overall) / overall)} left"
+        elapsed = now - self._work_started
+        time_left = ""
+        if overall > _SHARE_BEFORE_ESTIMATE and elapsed > SECONDS_BEFORE_ESTIMATE:
+            time_left = f"about {_clock(elapsed * (1 - overall) / overall)} left"
+
         if self._bar:
-            self._bar.update(self._bar.task_ids[0], description=stage, completed=overall, left=left)
-        if stage != self._stage or now - self._last_line > SECONDS_BETWEEN_LINES:
-            self._stage, self._last_line = stage, now
-            self._line(f"{stage}: {overall:.0%} of the run done" + (left and f", {left}"), shown=not self._bar)
+            self._bar.update(self._bar.task_ids[0], description=label, completed=overall, left=time_left)
+        if label != self._stage or now - self._last_line > SECONDS_BETWEEN_LINES:
+            self._stage = label
+            self._last_line = now
+            message = f"{label}: {overall:.0%} of the run done"
+            if time_left:
+                message += f", {time_left}"
+            self._line(message, shown=not self._bar)
 
     def close(self) -> None:
         if self._bar:
@@ -140,6 +172,7 @@ class ShownProgress(Progress):
             self._bar = None
 
     def _line(self, message: str, shown: bool) -> None:
+        """Log the message with the time since the start, and print it too if it is to be `shown`."""
         line = f"[{_clock(time.monotonic() - self._started)}] {message}"
         self._unlogged.append(f"{line}\n")
         if self._log:
@@ -153,11 +186,12 @@ class ShownProgress(Progress):
 
 
 def _clock(seconds: float) -> str:
+    """Return the time as H:MM:SS."""
     return str(timedelta(seconds=round(seconds)))
 
 
 def _on_terminal() -> bool:
-    """mpirun gives its ranks pipes, so under it what counts is where its own messages go."""
+    """Tell whether messages go to a terminal. mpirun gives its ranks pipes, so there mpirun's stderr is what counts."""
     with suppress(OSError):
         parent = Path(f"/proc/{os.getppid()}")
         if (parent / "comm").read_text().strip() in ("mpirun", "mpiexec", "orterun", "prterun"):

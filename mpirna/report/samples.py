@@ -17,20 +17,28 @@ _DEVIATION_OF_NORMAL_MAD = 1.4826
 
 
 class Scale(NamedTuple):
+    """How a kind of figure is formatted, and how it is compared among samples."""
+
     style: str
     least_deviation: float
-    """Without it, a trifle would stand out among samples that are much alike."""
+    """The floor of the deviation. Without it, a trifle would stand out among samples that are much alike."""
     is_logarithmic: bool = False
 
 
-COUNT, SHARE, RATIO = Scale(",.0f", np.log(2) / 4, True), Scale(".1%", 0.02), Scale(".2f", 0.15)
-LOW, HIGH = -1, 1
+COUNT = Scale(",.0f", np.log(2) / 4, is_logarithmic=True)
+SHARE = Scale(".1%", 0.02)
+RATIO = Scale(".2f", 0.15)
+LOW = -1
+HIGH = 1
 
 
 class Metric(NamedTuple):
+    """A figure that the report shows for each sample."""
+
     title: str
     scale: Scale
     worrying: tuple[int, ...]
+    """The directions, LOW or HIGH, in which an outlier is flagged."""
 
     def text(self, value: float) -> str:
         return "" if np.isnan(value) else format(value, self.scale.style)
@@ -85,6 +93,8 @@ _SHARES_OF_READS = {
 
 
 class Cell(NamedTuple):
+    """One figure in the report's table of samples."""
+
     text: str
     value: float
     is_outlier: bool
@@ -92,6 +102,8 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Row:
+    """One sample in the report's table."""
+
     name: str
     cells: list[Cell]
     flags: list[str]
@@ -99,13 +111,16 @@ class Row:
 
 
 class Samples:
+    """The rows of qc.csv as columns of numbers, with the samples that are flagged."""
+
     def __init__(self, qc: list[dict[str, str]], warnings: Sequence[Mapping[str, Any]] = ()) -> None:
-        """`warnings` are those of run.json."""
+        """Find the outliers and flag samples. `warnings` are those of run.json."""
         self._warnings = defaultdict[str, list[str]](list)
         for warning in warnings:
             for name in warning["samples"]:
                 self._warnings[name].append(warning["text"].removesuffix("."))
-        self._qc, self.names = qc, [row["sample"] for row in qc]
+        self._qc = qc
+        self.names = [row["sample"] for row in qc]
         self.metrics = {key: metric for key, metric in METRICS.items() if self.has(key)}
         self._outliers = {key: _directions(self.column(key), metric) for key, metric in self.metrics.items()}
         if "unique_share" in self.metrics:
@@ -113,11 +128,11 @@ class Samples:
         if "input_reads" in self.metrics:
             self._outliers["input_reads"][self.column("input_reads") == 0] = LOW
         named = {*self._warnings, *(name for name, _ in self.problems())}
-        has_words = np.array([name in named for name in self.names], float)
-        self.is_flagged = np.any([has_words, *self._outliers.values()], axis=0)
+        has_warning_or_problem = np.array([name in named for name in self.names], float)
+        self.is_flagged = np.any([has_warning_or_problem, *self._outliers.values()], axis=0)
 
     def column(self, key: str) -> Floats:
-        """NaN where a sample has no such figure."""
+        """Return one figure of all samples, with NaN where a sample lacks it. Some shares are derived from counts."""
         if key in _SHARES_OF_READS:
             reads = self.column("input_reads") - self.column("dropped_reads")
             return self.column(_SHARES_OF_READS[key]) / np.where(reads > 0, reads, np.nan)
@@ -131,49 +146,63 @@ class Samples:
         return self.column(part) / np.where(self.column(whole) > 0, self.column(whole), np.nan)
 
     def problems(self) -> list[tuple[str, str]]:
-        """Each sample that has any, with its words."""
-        texts = ((row["sample"], "it failed" if row["status"] == "failed" else row.get("problems")) for row in self._qc)
-        return [(name, text) for name, text in texts if text]
+        """Return the name of each sample that failed or has problems, with those in words."""
+        found = []
+        for row in self._qc:
+            text = "it failed" if row["status"] == "failed" else row.get("problems")
+            if text:
+                found.append((row["sample"], text))
+        return found
 
     @property
     def has_strandedness(self) -> bool:
         return any(map(_strandedness, self._qc))
 
     def has(self, key: str) -> bool:
+        """Tell whether any sample has this figure."""
         return not np.isnan(self.column(key)).all()
 
     def outliers(self, key: str) -> Mask:
         return self._outliers[key].astype(bool)
 
     def rows(self) -> list[Row]:
-        """Flagged ones first."""
+        """Return the rows of the report's table, with the flagged samples first."""
         columns = [(metric, self.column(key), self._outliers[key]) for key, metric in self.metrics.items()]
         rows = []
-        for n in np.argsort(~self.is_flagged, kind="stable").tolist():
-            cells = [Cell(metric.text(values[n]), float(values[n]), bool(ways[n])) for metric, values, ways in columns]
-            flags = [f"Failed: {self._qc[n]['error']}"] if self._qc[n]["status"] == "failed" else []
-            flags += [f"{metric.title} {'low' if ways[n] == LOW else 'high'}" for metric, _, ways in columns if ways[n]]
-            flags += [
-                f"Suggests {cause}" for cause in re.findall("which suggests ([^;]*)", self._qc[n].get("problems", ""))
-            ]
-            rows.append(
-                Row(self.names[n], cells, flags + self._warnings.get(self.names[n], []), _strandedness(self._qc[n]))
-            )
+        for index in np.argsort(~self.is_flagged, kind="stable").tolist():
+            name = self.names[index]
+            qc = self._qc[index]
+            cells = []
+            flags = []
+            if qc["status"] == "failed":
+                flags.append(f"Failed: {qc['error']}")
+            for metric, values, directions in columns:
+                direction = directions[index]
+                cells.append(Cell(metric.text(values[index]), float(values[index]), bool(direction)))
+                if direction:
+                    flags.append(f"{metric.title} {'low' if direction == LOW else 'high'}")
+            for cause in re.findall("which suggests ([^;]*)", qc.get("problems", "")):
+                flags.append(f"Suggests {cause}")
+            flags.extend(self._warnings.get(name, []))
+            rows.append(Row(name, cells, flags, _strandedness(qc)))
         return rows
 
 
 def _strandedness(row: Mapping[str, str]) -> str:
+    """Return the strandedness that was used and its source, or else the inferred one, or else an empty string."""
     if row.get("strandedness"):
         return f"{row['strandedness']} ({row.get('strandedness_source')})"
-    return f"{inferred} (inferred)" if (inferred := row.get("inferred_strandedness")) else ""
+    inferred = row.get("inferred_strandedness")
+    return f"{inferred} (inferred)" if inferred else ""
 
 
 def _directions(values: Floats, metric: Metric) -> Floats:
-    """LOW or HIGH for a sample that lies far from the median in a worrying way, and 0 for the others."""
+    """Return LOW or HIGH for each sample that lies far from the median in a worrying direction, and 0 for the rest."""
     if np.count_nonzero(~np.isnan(values)) < MIN_TO_COMPARE:
         return np.zeros(len(values))
     scaled = np.log1p(values) if metric.scale.is_logarithmic else values
     distances = scaled - np.nanmedian(scaled)
     deviation = max(_DEVIATION_OF_NORMAL_MAD * np.nanmedian(abs(distances)), metric.scale.least_deviation)
-    ways = np.sign(distances)
-    return np.where((abs(distances) > OUTLIER_DEVIATIONS * deviation) & np.isin(ways, metric.worrying), ways, 0)
+    directions = np.sign(distances)
+    is_far = abs(distances) > OUTLIER_DEVIATIONS * deviation
+    return np.where(is_far & np.isin(directions, metric.worrying), directions, 0)

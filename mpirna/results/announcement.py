@@ -22,12 +22,19 @@ _MOVES = "Moves {files} to {previous}, since this command does not give them."
 def work_in_words(remaining: Sequence[Checkpoint], has_begun: bool) -> str:
     """Say which stages remain, and what has changed since an earlier run finished them."""
     stages = ", ".join(checkpoint.stage for checkpoint in remaining)
-    of_release = upgrade.reasons_for_redoing(remaining)
-    markers = ((checkpoint, checkpoint.marker()) for checkpoint in remaining)
-    changes = (name for checkpoint, marker in markers if marker for name in checkpoint.changes(marker))
-    changed = [name for name in dict.fromkeys(changes) if name not in of_release]
-    reasons = [f"an earlier release {' and '.join(dict.fromkeys(of_release.values()))}"] if of_release else []
-    reasons += [f"{' and '.join(changed)} changed"] if changed else []
+    release_reasons = upgrade.reasons_for_redoing(remaining)
+    changes: list[str] = []
+    for checkpoint in remaining:
+        marker = checkpoint.marker()
+        if marker:
+            changes.extend(checkpoint.changes(marker))
+    changed = [name for name in dict.fromkeys(changes) if name not in release_reasons]
+    reasons = []
+    if release_reasons:
+        distinct_reasons = dict.fromkeys(release_reasons.values())
+        reasons.append(f"an earlier release {' and '.join(distinct_reasons)}")
+    if changed:
+        reasons.append(f"{' and '.join(changed)} changed")
     if reasons:
         return f"{', and '.join(reasons)}, so redoing {stages}"
     if not stages:
@@ -36,7 +43,7 @@ def work_in_words(remaining: Sequence[Checkpoint], has_begun: bool) -> str:
 
 
 class Announcement:
-    """For the first rank."""
+    """It collects what the run will do to samples and files, and tells the user. For the first rank."""
 
     def __init__(self, out: OutputFolder) -> None:
         self._out = out
@@ -48,32 +55,49 @@ class Announcement:
         self._work[work].append(sample)
 
     def add_sample(self, sample: str, wanted: Collection[str], renewed: Mapping[str, Collection[str]]) -> None:
-        """The sample ends with the `wanted` suffixes. Those in `renewed` are made anew, from these sources."""
+        """Note what will happen to the sample's files.
+
+        It ends with the `wanted` suffixes. `renewed` has those that are made anew, each with its sources.
+        """
         files = defaultdict[str, list[str]](list)
         for suffix in self._out.suffixes:
-            if fate := self._fate(result_name(sample, suffix), suffix in wanted, renewed.get(suffix)):
+            fate = self._fate(result_name(sample, suffix), suffix in wanted, renewed.get(suffix))
+            if fate:
                 files[fate].append(suffix if "/" in suffix else f"S.{suffix}")
         for fate, names in files.items():
             self._fates[fate, ", ".join(names)].append(sample)
 
     def add_merged_outputs(self, wanted: Collection[str], finished: Collection[str], sources: Collection[str]) -> None:
-        """All that are `wanted` are made anew from the `sources`, except those that are `finished`."""
+        """Note what will happen to the merged outputs.
+
+        All that are `wanted` are made anew from the `sources`, except those that are `finished`.
+        """
         files = defaultdict[str, list[str]](list)
-        for name in (name for name in self._out.merged_outputs if name != "trace.h5"):
-            if fate := self._fate(name, name in wanted, None if name in finished else sources):
+        for name in self._out.merged_outputs:
+            if name == "trace.h5":
+                continue
+            new_sources = None if name in finished else sources
+            fate = self._fate(name, name in wanted, new_sources)
+            if fate:
+                # Files in a folder are announced by the folder's name.
                 files[fate].append(name.partition("/")[0])
         for fate, names in files.items():
             self._fates[fate, ", ".join(dict.fromkeys(names))] = []
 
     def tell(self, setup: RunSetup[Any]) -> None:
+        """Print the plan of a dry run, or else show it as messages, with a warning for the files that move."""
         lines = [f"{some_names(samples)}: {work}" for work, samples in self._work.items()]
-        moves = list[str]()
+        moves: list[str] = []
         for (fate, files), samples in self._fates.items():
             whose = f" of {some_names(samples)}" if samples else ""
             line = fate.format(files=files + whose, previous=setup.options.out / PREVIOUS)
-            (moves if fate == _MOVES else lines).append(line)
+            if fate == _MOVES:
+                moves.append(line)
+            else:
+                lines.append(line)
         if setup.options.dry_run:
-            return print(*_dry_run_lines([*lines, *moves], setup), sep="\n", flush=True)
+            print(*_dry_run_lines([*lines, *moves], setup), sep="\n", flush=True)
+            return
         for line in lines:
             setup.job.progress.say(line)
         for line in moves:
@@ -92,10 +116,14 @@ class Announcement:
 
 
 def _dry_run_lines(work: Sequence[str], setup: RunSetup[Any]) -> Iterator[str]:
-    samples, job = setup.study.samples.values(), setup.job
-    yield f"Samples: {len(samples):,}, with {gib(sum(sample.input_bytes for sample in samples))} of input"
-    yield from (f"  {line}" for line in work)
-    yield f"Tools: {', '.join(f'{tool} {version}' for tool, version in setup.versions.items()) or 'none'}"
+    samples = setup.study.samples.values()
+    job = setup.job
+    input_bytes = sum(sample.input_bytes for sample in samples)
+    yield f"Samples: {len(samples):,}, with {gib(input_bytes)} of input"
+    for line in work:
+        yield f"  {line}"
+    tools = ", ".join(f"{tool} {version}" for tool, version in setup.versions.items())
+    yield f"Tools: {tools or 'none'}"
     if setup.has_fastq:
         yield f"Index: {setup.index_folder or 'to be built first. Its size is estimated'}"
     yield f"Ranks: {job.world.size} on {len(job.world.nodes)} node(s)"

@@ -16,34 +16,46 @@ from mpirna.results.tables import Facts, Tables, sheet_columns
 
 
 def write_cell_tables(genes: Ints, mito_contigs: Sequence[str], tables: Tables, h5ad: Path, summary: Path) -> None:
-    """`genes` are the numbers of those that have a row in the libraries' matrices. For the first rank."""
+    """Write all libraries' cells to `h5ad`, and MultiQC's section to `summary`. For the first rank.
+
+    `genes` are the numbers of the genes that have a row in the libraries' matrices.
+    """
     study = tables.study
     out = tables.out
     samples = list(study.samples.values())
     columns = {"gene_id": study.genes.ids, **gene_columns(study.genes)}
     var: dict[str, Column] = {name: np.asarray(column)[genes] for name, column in columns.items()}
     of_samples = {"sample": [sample.name for sample in samples], **sheet_columns(study, ["sample", *CELL_COLUMNS])}
+
+    def labels_of(row: int) -> dict[str, str]:
+        return {name: str(column[row]) for name, column in of_samples.items()}
+
     libraries = (
-        ({name: str(own[row]) for name, own in of_samples.items()}, out.path / "samples" / sample.name / "filtered")
-        for row, sample in enumerate(samples)
+        (labels_of(row), out.path / "samples" / sample.name / "filtered") for row, sample in enumerate(samples)
     )
-    write_cells_h5ad(out.local / "counts.h5ad", libraries, var, np.isin(var["contig"], mito_contigs))
+    is_mito = np.isin(var["contig"], mito_contigs)
+    write_cells_h5ad(out.local / "counts.h5ad", libraries, var, is_mito)
     shutil.move(out.local / "counts.h5ad", h5ad)
     section = _for_multiqc({sample.name: tables.facts[sample.number] for sample in samples})
     summary.write_text(json.dumps(section, indent=2))
 
 
 def _for_multiqc(libraries: Mapping[str, Facts]) -> dict[str, object]:
-    share, count = {"format": "{:.1%}", "min": 0, "max": 1}, {"format": "{:,.0f}"}
+    """Return MultiQC's custom content for a table with a row for each library."""
+    share_format = {"format": "{:.1%}", "min": 0, "max": 1}
+    count_format = {"format": "{:,.0f}"}
+    headers = {
+        key: {"title": metric.title, **(share_format if metric.scale is SHARE else count_format)}
+        for key, metric in CELL_METRICS.items()
+    }
+    rows = {
+        name: {key: facts[key] for key in CELL_METRICS if facts[key] is not None} for name, facts in libraries.items()
+    }
     return {
         "id": "mpirna_cells",
         "section_name": "Cells",
         "description": "Droplet libraries, as counted by mpirna.",
         "plot_type": "table",
-        "headers": {
-            key: {"title": own.title, **(share if own.scale is SHARE else count)} for key, own in CELL_METRICS.items()
-        },
-        "data": {
-            name: {key: own[key] for key in CELL_METRICS if own[key] is not None} for name, own in libraries.items()
-        },
+        "headers": headers,
+        "data": rows,
     }

@@ -35,9 +35,9 @@ class Destination:
     state: Path
     """The folder for files that only a rerun needs."""
     results: Path
-    """What its results' paths start with."""
+    """The start of its results' paths, to which a suffix is added."""
     staging: Path
-    """The same, for results that are not yet whole."""
+    """The start of the paths of results that are not yet whole."""
     on_first_rank: Callable[[Callable[[], None]], None]
     clear_merged_outputs: Callable[[], None]
     custodian: Custodian
@@ -48,17 +48,18 @@ class Destination:
     more_sources: Collection[str] = ()
     """Digests of the files that its results are made from, where their settings do not name them."""
     checksums: dict[str, int] = field(default_factory=dict)
-    """By suffix, of the staged results that were written in parts. They need not be read again."""
+    """The checksums of the staged results that were written in parts, by suffix. Those need not be read again."""
 
     def result(self, suffix: str) -> Path:
-        """A suffix with a / names a file in a folder beside the other results."""
+        """Return a result's path. A suffix with a / names a file in a folder beside the other results."""
         return self.results.parent / suffix if "/" in suffix else Path(f"{self.results}.{suffix}")
 
     def staged(self, suffix: str) -> Path:
+        """Return where a result waits until it is published."""
         return Path(f"{self.staging}.{suffix.replace('/', '.')}")
 
     def look_again(self) -> None:
-        """Once another node may have written here."""
+        """Refresh this node's view of the folders, once another node may have written to them."""
         refreshed(self.state / "any")
         refreshed(self.results)
 
@@ -67,7 +68,7 @@ class Destination:
         return str(self.result(suffix)).removeprefix(f"{self.out}/")
 
     def set_outdated_aside(self) -> None:
-        """For the first rank."""
+        """Set aside the stale merged outputs and the unwanted and outdated results. For the first rank."""
         self.clear_merged_outputs()
         self.custodian.set_aside(map(self.name_of, self.unwanted))
         self.unwanted = ()
@@ -79,8 +80,10 @@ class Destination:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """One stage's stored result for one sample or the cohort, with the settings that this run wants it to have."""
+
     stage: str
-    """As users know it."""
+    """The stage's name, as users know it."""
     key: str
     """The marker's name."""
     settings: Settings
@@ -95,7 +98,7 @@ class Checkpoint:
 
     @property
     def journal(self) -> Path:
-        """The folder for the stage's finished parts, which is another for other settings."""
+        """The folder for the stage's finished parts. Other settings give another folder."""
         return self.destination.state / f"{self.key}-{digest_of(self.settings)}"
 
     @property
@@ -109,37 +112,45 @@ class Checkpoint:
 
     def changes(self, marker: Marker) -> list[str]:
         """Return the names of what differs between this run and the one that wrote the marker."""
-        return marker.changes(self.stored_settings) or list(filter(None, [self.what_is_lacking(marker)]))
+        changed_settings = marker.changes(self.stored_settings)
+        if changed_settings:
+            return changed_settings
+        lacking = self.what_is_lacking(marker)
+        return [lacking] if lacking else []
 
     def holds(self, reads_all: bool = False) -> bool:
-        """Whether the stage is finished with these settings. Files that work will be built on are read in full."""
+        """Tell whether the stage is finished with these settings, and its files are intact.
+
+        With `reads_all` the files are read in full, which is for those that further work will be built on.
+        """
         marker = self.marker()
         return bool(marker and not self.changes(marker) and marker.is_intact(self.destination.out, reads_all))
 
     def require(self, reads_all: bool = True) -> Marker:
-        """The marker of a stage that was found or made whole earlier in this run."""
-        if not (self.holds(reads_all) and (marker := self.marker())):
+        """Return the marker of a stage that was whole earlier in this run. Raise LostWorkError if it has changed."""
+        marker = self.marker() if self.holds(reads_all) else None
+        if not marker:
             raise LostWorkError(f"{self.destination.name}: what {self.stage} gave has changed during the run")
         return marker
 
     def read(self, file: Path) -> bytes:
-        """One of the finished stage's files, checked."""
+        """Return the bytes of one of the finished stage's files, having checked that the stage still holds."""
         content = file.read_bytes() if file.exists() else b""
         self.require()
         return content
 
     def arrays(self) -> Mapping[str, Ints]:
         """Return the arrays that were saved with the finished stage."""
-        return unpacked(
-            self.require().payload if self.destination.markers.keeps_payloads else self.read(self._array_file)
-        )
+        if self.destination.markers.keeps_payloads:
+            return unpacked(self.require().payload)
+        return unpacked(self.read(self._array_file))
 
     @property
     def _array_file(self) -> Path:
         return self.destination.state / f"{self.key}.npz"
 
     def save(self, *args: Any, **kwargs: Any) -> None:
-        """`save_alone`, called by all ranks."""
+        """Have the first rank call `save_alone` with these arguments. Collective."""
         self.destination.on_first_rank(partial(self.save_alone, *args, **kwargs))
 
     def save_alone(
@@ -150,10 +161,10 @@ class Checkpoint:
         kept: Mapping[Path, bytes | None] | None = None,
         arrays: Mapping[str, Any] | None = None,
     ) -> None:
-        """For the first rank: publish the `texts` and the `staged` files, both by suffix, and write the marker.
+        """Publish the `texts` and the `staged` files, both given by suffix, and write the marker. For the first rank.
 
-        `facts` are for qc.csv and run.json. `kept` are files for a rerun, with their bytes unless they are there.
-        `arrays` are for the merged outputs.
+        `facts` are for qc.csv and run.json. `kept` are files for a rerun, each with its bytes, or with None if it is
+        written already. `arrays` are for the merged outputs.
         """
         destination = self.destination
         texts = texts or {}
@@ -164,8 +175,10 @@ class Checkpoint:
             payload = b""
         for suffix, text in texts.items():
             destination.staged(suffix).write_text(text, encoding="utf-8")
-        if missing := [suffix for suffix in staged if not refreshed(destination.staged(suffix)).exists()]:
+        missing = [suffix for suffix in staged if not refreshed(destination.staged(suffix)).exists()]
+        if missing:
             raise LostWorkError(f"{destination.name}: its new {missing[0]} is gone")
+
         if self.has_results:
             destination.set_outdated_aside()
         destination.markers.remove(self.key)
@@ -174,15 +187,16 @@ class Checkpoint:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 with atomic(file) as partial_file:
                     partial_file.write_bytes(content)
+
         results = {destination.name_of(suffix): destination.staged(suffix) for suffix in suffixes}
-        known = {
+        known_checksums = {
             destination.name_of(suffix): destination.checksums.pop(suffix)
             for suffix in staged
             if suffix in destination.checksums
         }
-        checksums = destination.custodian.publish(results, self.sources, known) if results else {}
+        checksums = destination.custodian.publish(results, self.sources, known_checksums) if results else {}
+
         files = [*map(destination.result, suffixes), *(kept or {})]
-        known_files = {destination.out / name: checksum for name, checksum in checksums.items()}
-        destination.markers.write(
-            self.key, Marker.of(self.settings, files, destination.out, facts, payload, known_files)
-        )
+        checksum_of_file = {destination.out / name: checksum for name, checksum in checksums.items()}
+        marker = Marker.of(self.settings, files, destination.out, facts, payload, checksum_of_file)
+        destination.markers.write(self.key, marker)

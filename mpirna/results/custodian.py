@@ -27,7 +27,7 @@ SET_ASIDE = "set-aside"
 
 
 class Custodian:
-    """It serves the first rank of each team. Names are paths within the output folder."""
+    """It publishes results and sets old ones aside, on each team's first rank. Names are paths in the output folder."""
 
     def __init__(self, out: Path, is_dry_run: bool = False) -> None:
         self._out = out
@@ -41,6 +41,7 @@ class Custodian:
 
     @cached_property
     def ledger(self) -> Ledger:
+        """The record of the files that mpirna has written in this folder."""
         return Ledger(self._state / LEDGER, is_stored=not self._is_dry_run)
 
     def look_again(self) -> None:
@@ -61,6 +62,7 @@ class Custodian:
         return not _gives_way(self.ledger.get(name), self._out / name, sources)
 
     def set_aside(self, names: Iterable[str]) -> None:
+        """Move these results to the hidden folder. Files of others, and the run's inputs, are left alone."""
         moved = {}
         for name in names:
             written = self.ledger.get(name)
@@ -81,8 +83,8 @@ class Custodian:
             # A file of the user's can be here only if it came during the run.
             self._move_aside(name)
         new_checksums = {name: checksums.get(name) or checksum_of(file) for name, file in staged.items()}
-        listed = sorted(sources)
-        self.ledger.add({name: Written.of(file, new_checksums[name], listed) for name, file in staged.items()})
+        sorted_sources = sorted(sources)
+        self.ledger.add({name: Written.of(file, new_checksums[name], sorted_sources) for name, file in staged.items()})
         for name, file in staged.items():
             (self._out / name).parent.mkdir(parents=True, exist_ok=True)
             file.replace(self._out / name)
@@ -90,7 +92,7 @@ class Custodian:
         return new_checksums
 
     def move_to_previous(self) -> tuple[Path, list[str]] | None:
-        """Return the new folder and the names in it, or None if nothing was set aside."""
+        """Move all that is set aside into a folder in OUT/previous. Return it and the names in it, or None if none."""
         files = (path for path in refreshed(self._aside).rglob("*") if path.is_symlink() or not path.is_dir())
         names = sorted(str(path.relative_to(self._aside)) for path in files)
         if not names:
@@ -110,14 +112,18 @@ class Custodian:
             if self.is_ours(name):
                 file.unlink(missing_ok=True)
                 return
-            aside = next(path for n in count(2) if not os.path.lexists(path := Path(f"{aside}.{n}")))
+            aside = _with_unused_number(aside)
         aside.parent.mkdir(parents=True, exist_ok=True)
-        with suppress(FileNotFoundError):  # Another team has been quicker.
+        # Another team may have been quicker.
+        with suppress(FileNotFoundError):
             file.rename(aside)
         _remove_empty_folders(file, self._out)
 
     def _remove_succeeded(self, old: Mapping[str, Written | None], sources: Collection[str]) -> None:
-        """Files that were published together, such as a VCF and its index, go or stay together."""
+        """Remove the old files that were set aside, if the results just published are their successors.
+
+        Files that were published together, such as a VCF and its index, go or stay together.
+        """
         names = [name for name in old if (self._aside / name).is_file()]
         if all(_gives_way(old[name], self._aside / name, sources) or self._has_same_bytes(name) for name in names):
             for name in names:
@@ -130,14 +136,23 @@ class Custodian:
 
 
 def unused_folder_in(previous: Path) -> Path:
-    """Return a name for this run's folder, from the time."""
+    """Return a path in `previous` that does not exist yet, named after the present time."""
     now = time.strftime("%Y-%m-%d_%H%M%S")
     folders = (previous / (f"{now}_{number}" if number > 1 else now) for number in count(1))
     return next(folder for folder in folders if not folder.exists())
 
 
+def _with_unused_number(path: Path) -> Path:
+    """Return the first of PATH.2, PATH.3 and so on that does not exist."""
+    candidates = (Path(f"{path}.{number}") for number in count(2))
+    return next(candidate for candidate in candidates if not os.path.lexists(candidate))
+
+
 def _gives_way(old: Written | None, file: Path, sources: Collection[str]) -> bool:
-    return bool(old and old.sources is not None and set(old.sources) <= set(sources) and old.describes(file))
+    """Tell whether the old file is as mpirna wrote it, and was made from nothing but these sources."""
+    if not old or old.sources is None:
+        return False
+    return set(old.sources) <= set(sources) and old.describes(file)
 
 
 def _remove_empty_folders(gone: Path, top: Path) -> None:

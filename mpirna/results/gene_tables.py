@@ -20,6 +20,7 @@ EXON_TABLE = "exon_counts.csv"
 
 
 def write_gene_tables(matrix: CountMatrix, tables: Tables) -> None:
+    """Write and publish all tables of counts by gene, and add how the samples' counts relate to `tables`."""
     out = tables.out
     _write_h5ad(matrix, tables)
     write_counts_csv(out.staged("counts.csv"), matrix)
@@ -38,6 +39,7 @@ def write_exon_table(samples: Sequence[str], exons: Sequence[str], columns: Iter
 
 
 def gene_columns(genes: Genes) -> dict[str, Column]:
+    """Return the columns that describe the genes in an h5ad file."""
     return {
         "name": genes.names,
         "contig": genes.contigs,
@@ -61,15 +63,18 @@ def _write_descriptions(matrix: CountMatrix, tables: Tables) -> None:
     write_table(tables.out.staged("samples.csv"), ["sample", *notes], zip(names, *notes.values(), strict=True))
 
     rates = matrix.counts / lengths[matrix.genes]
-    samples = matrix.owners()
-    write_counts_csv(tables.out.staged("tpm.csv"), matrix, 1e6 * rates / np.bincount(samples, rates)[samples])
+    sample_of_entry = matrix.owners()
+    sample_totals = np.bincount(sample_of_entry, rates)
+    tpm = 1e6 * rates / sample_totals[sample_of_entry]
+    write_counts_csv(tables.out.staged("tpm.csv"), matrix, tpm)
 
 
 def _write_h5ad(matrix: CountMatrix, tables: Tables) -> None:
     study = tables.study
     names = list(tables.qc)
     # A column of the sheet keeps its name if QC's column of that name is not a main one.
-    replaced_by_sheet = sheet_columns(study, []).keys() & names[names.index("error") :]
+    minor_columns = names[names.index("error") :]
+    replaced_by_sheet = sheet_columns(study, []).keys() & minor_columns
     left_out = {"sample", "status", "error", *replaced_by_sheet}
     obs = {name: _rows(column, list(study.samples)) for name, column in tables.qc.items() if name not in left_out}
     write_h5ad(tables.out.local / "counts.h5ad", matrix, obs | sheet_columns(study, obs), gene_columns(study.genes))
@@ -77,4 +82,5 @@ def _write_h5ad(matrix: CountMatrix, tables: Tables) -> None:
 
 
 def _rows(column: Column, rows: list[int]) -> Column:
+    """Return these rows of the column."""
     return column[rows] if isinstance(column, np.ndarray) else [column[row] for row in rows]

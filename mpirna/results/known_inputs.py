@@ -28,6 +28,8 @@ MAX_WHOLE_LIST_BYTES = 256 << 20
 
 
 class _Note(NamedTuple):
+    """What the record says of one file: the fingerprints of its first and of its latest contents."""
+
     first: str
     latest: str
     changed: int
@@ -35,6 +37,8 @@ class _Note(NamedTuple):
 
 
 class _Look(NamedTuple):
+    """What this run has seen of one file. `changed` is its ctime, or 0 for a remote file."""
+
     key: str
     """The digest of the file's path, size and time."""
     fingerprint: str
@@ -45,10 +49,12 @@ class _Look(NamedTuple):
 
 @dataclass(frozen=True)
 class KnownInputs:
+    """The inputs that lie in the output folder, and those whose contents were replaced unseen."""
+
     names_in_out: frozenset[str] = frozenset()
-    """Those of the inputs that lie in the output folder, with the names of their indexes."""
+    """The names of the inputs that lie in the output folder, and those that their indexes would have."""
     _replaced: dict[str, str] = field(default_factory=dict)
-    """By key, the fingerprints that are not the first."""
+    """The fingerprints that differ from the first that the file had, by the file's key."""
 
     @classmethod
     def find(cls, setup: RunSetup[Any], record: Path) -> Self:
@@ -63,13 +69,16 @@ class KnownInputs:
             if is_remote(path):
                 return _Look(key, remote_fingerprint(path), 0, _names_in(out, path))
             changed = path.stat().st_ctime_ns
-            is_known = key in notes and notes[key].changed == changed
-            return _Look(key, notes[key].latest if is_known else fingerprint(path), changed, _names_in(out, path))
+            is_unchanged = key in notes and notes[key].changed == changed
+            latest = notes[key].latest if is_unchanged else fingerprint(path)
+            return _Look(key, latest, changed, _names_in(out, path))
 
         def look_at_options() -> list[_Look]:
             # The reference's files were read in full to find their prepared forms.
             reference = [look(path, setup.prepared.cache.digest) for path in options.reference_files()]
-            others = [*options.other_files(), *options.files_for_tools(), *filter(None, [options.samples])]
+            others = [*options.other_files(), *options.files_for_tools()]
+            if options.samples:
+                others.append(options.samples)
             return reference + [look(path, lambda file: fingerprint_of(file, MAX_WHOLE_LIST_BYTES)) for path in others]
 
         def look_at_sample(number: int) -> list[_Look]:
@@ -77,27 +86,36 @@ class KnownInputs:
             files = (file for file in entry.files if file not in entry.archived and file not in entry.copies)
             return [look(path, lambda file: fingerprint_of(file, MAX_WHOLE_READS_BYTES)) for path in files]
 
-        looks = [*world.once(look_at_options), *chain(*setup.study.examine(look_at_sample, setup.job).values())]
+        option_looks = world.once(look_at_options)
+        looks_by_sample = setup.study.examine(look_at_sample, setup.job)
+        looks = [*option_looks, *chain.from_iterable(looks_by_sample.values())]
         current = _notes_of(looks, notes)
-        if not options.dry_run and notes | current != notes:
-            world.once(lambda: _write_notes(record, notes | current))
+        updated = notes | current
+        if not options.dry_run and updated != notes:
+            world.once(lambda: _write_notes(record, updated))
 
-        of_failed = (file for number in setup.study.failed for file in setup.study.entries[number].files)
-        names = [*chain(*(look.names for look in looks)), *chain(*(_names_in(out, file) for file in of_failed))]
+        names = [name for look in looks for name in look.names]
+        for number in setup.study.failed:
+            for file in setup.study.entries[number].files:
+                names.extend(_names_in(out, file))
         with_indexes = frozenset(name + ending for name in names for ending in ("", *INDEX_ENDINGS))
-        return cls(with_indexes, {key: note.latest for key, note in current.items() if note.latest != note.first})
+        replaced = {key: note.latest for key, note in current.items() if note.latest != note.first}
+        return cls(with_indexes, replaced)
 
     def described(self, settings: Settings) -> Settings:
         """Return the settings with the fingerprint of each file that has been replaced unseen."""
         return dict(self._with_fingerprints(settings)) if self._replaced else settings
 
     def _with_fingerprints(self, value: Any) -> Any:
+        """Return a setting's value, with the fingerprint added to each replaced file at any depth."""
         if _is_file(value):
             fingerprint = self._replaced.get(digest_of(value))
             return value | {"contents": fingerprint} if fingerprint else value
         if isinstance(value, dict):
             return {name: self._with_fingerprints(item) for name, item in value.items()}
-        return list(map(self._with_fingerprints, value)) if isinstance(value, list) else value
+        if isinstance(value, list):
+            return [self._with_fingerprints(item) for item in value]
+        return value
 
 
 def sources_in(settings: Settings) -> set[str]:
@@ -114,30 +132,35 @@ def _files_in(values: Iterable[object]) -> Iterator[object]:
 
 
 def _is_file(value: object) -> bool:
+    """Tell whether a setting's value describes a file."""
     return isinstance(value, dict) and "bytes" in value
 
 
 def _names_in(out: Path, path: Path) -> list[str]:
-    """A link is known both by its own name and by that of its target."""
+    """Return the file's names within `out`, if it lies there. A link has both its own name and that of its target."""
     paths = [path] if is_remote(path) else [path.resolve(), path.parent.resolve() / path.name]
     prefix = f"{str(out).rstrip('/')}/"
     return [text.removeprefix(prefix) for text in map(str, paths) if text.startswith(prefix)]
 
 
 def _notes_of(looks: Iterable[_Look], earlier: dict[str, _Note]) -> dict[str, _Note]:
-    """Web addresses that differ only in their queries can share a key. They then count together, in their order."""
+    """Return the note for each file that was seen, by key.
+
+    Web addresses that differ only in their queries can share a key. They then count together, in their order.
+    """
     by_key = defaultdict[str, list[_Look]](list)
     for look in looks:
         by_key[look.key].append(look)
     notes = {}
     for key, alike in by_key.items():
         latest = " ".join(dict.fromkeys(look.fingerprint for look in alike))
-        notes[key] = _Note(earlier[key].first if key in earlier else latest, latest, alike[0].changed)
+        first = earlier[key].first if key in earlier else latest
+        notes[key] = _Note(first, latest, alike[0].changed)
     return notes
 
 
 def _read_notes(record: Path) -> dict[str, _Note]:
-    """A missing or damaged record is begun anew."""
+    """Return the record's notes by key, or none if it is missing or damaged."""
     try:
         fields = json.loads(record.read_bytes())
         if fields["format_version"] > FORMAT_VERSION:

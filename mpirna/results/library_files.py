@@ -13,7 +13,7 @@ from mpirna.results.tables import Tables, sheet_columns
 
 
 def write_library_files(tables: Tables) -> None:
-    """For the first rank, once the stages have added their relations."""
+    """Write and publish qc.h5 and MultiQC's sections. For the first rank, after the stages have added relations."""
     study = tables.study
     out = tables.out
     facts = [tables.facts[number] for number in study.samples]
@@ -22,7 +22,8 @@ def write_library_files(tables: Tables) -> None:
     curves_by_sample = list(map(curves_in, facts))
     for name in sorted({name for curves in curves_by_sample for name in curves}):
         rows = [curves.get(name, ()) for curves in curves_by_sample]
-        store.curves[name] = np.full((len(rows), max(map(len, rows))), np.nan, np.float32)
+        longest = max(map(len, rows))
+        store.curves[name] = np.full((len(rows), longest), np.nan, np.float32)
         for padded, row in zip(store.curves[name], rows, strict=True):
             padded[: len(row)] = row
     store.write(out.local / QC_STORE)

@@ -25,7 +25,10 @@ LEASE_NAME = "lease-name"
 
 
 class Mirror:
-    """For the first rank. S3 gives an object its name only when it is whole."""
+    """It keeps the bucket in step with the working folder. For the first rank.
+
+    No staging is needed there, since S3 gives an object its name only when it is whole.
+    """
 
     def __init__(self, local: Path, remote: Path, command: str, custodian: Custodian, job: Job) -> None:
         self._local = local
@@ -36,7 +39,8 @@ class Mirror:
         """The samples whose results the working folder has in full, even where that is none."""
         self._manifest = local / ".mpirna" / UPLOADS
         self._remote_manifest = remote / ".mpirna" / UPLOADS
-        self._ours = {*read_uploads(self._remote_manifest)}
+        self._ours = set(read_uploads(self._remote_manifest))
+        """The names of the objects that mpirna wrote."""
         self._is_from_earlier_release = not self._ours
         self._earlier_run = upgrade.recorded_run(remote) if self._is_from_earlier_release else {}
         if self._is_from_earlier_release:
@@ -46,20 +50,24 @@ class Mirror:
             )
 
     def take_lease(self) -> None:
+        """Make sure that no other job writes to this folder of the bucket, and remove the leases of dead ones."""
         # The job that holds the working folder's lease is the only one that could use its name here.
-        name = self._local / ".mpirna" / LEASE_NAME
-        if not (name.exists() and re.fullmatch(rb"[0-9a-f]{32}", name.read_bytes())):
-            with atomic(name) as partial:
+        name_file = self._local / ".mpirna" / LEASE_NAME
+        has_valid_name = name_file.exists() and re.fullmatch(rb"[0-9a-f]{32}", name_file.read_bytes())
+        if not has_valid_name:
+            with atomic(name_file) as partial:
                 partial.write_text(uuid.uuid4().hex)
         leases = self._remote / ".mpirna" / "leases"
-        for path in Lease(leases / name.read_text(), lambda: leases.glob("*"), self._remote, self._job).dead:
+        lease = Lease(leases / name_file.read_text(), lambda: leases.glob("*"), self._remote, self._job)
+        for path in lease.dead:
             path.unlink(missing_ok=True)
 
     def strangers(self, names: Iterable[str]) -> set[str]:
-        """Return those of the names that an object of someone else's has."""
+        """Return those of the names under which the bucket has an object that mpirna did not write."""
         return self._present().intersection(names) - self._ours
 
     def update(self) -> None:
+        """Upload the results that the bucket lacks. Until run.json is written, only the samples' results go."""
         self._job.world.wait_for(self._update)
 
     def _update(self) -> None:
@@ -76,17 +84,20 @@ class Mirror:
         # Old results go first, so that none lies beside a new one.
         renewed_samples = {*map(_sample_of, new), *self.samples}
         old = {name for name in self._ours if name in uploaded or _sample_of(name) in {"", *renewed_samples}}
-        old = (old | new).intersection(present).difference(current, self._custodian.inputs)
+        old = (old | new) & present
+        old = old.difference(current, self._custodian.inputs)
         self._clear(sorted(old), uploaded)
 
         self._ours = (self._ours - old) | new
         self._remote_manifest.write_text(uploads_text({name: stamps.get(name, []) for name in sorted(self._ours)}))
+        # Files in folders go first, then the merged outputs, and run.json last.
         for name in sorted(new, key=lambda name: (name == "run.json", "/" not in name, name)):
             upload(self._local / name, self._remote / name)
         with atomic(self._manifest) as partial:
             partial.write_text(uploads_text({name: stamps[name] for name in current | new}))
 
     def _clear(self, old: Iterable[str], uploaded: dict[str, list[int]]) -> None:
+        """Remove the old objects that have a successor, and move the others to `previous`."""
         moved = []
         for name in old:
             remote = self._remote / name
@@ -101,12 +112,19 @@ class Mirror:
             self._job.progress.say(f"Moved {len(moved):,} earlier file(s) to {self._previous}: {some_names(moved)}")
 
     def _has_successor(self, name: str, uploaded: dict[str, list[int]]) -> bool:
-        if name not in uploaded or (self._remote / name).stat().st_size != uploaded[name][0]:
+        """Tell whether the object is as it was uploaded, and its file on disk has given way to a successor."""
+        if name not in uploaded:
             return False
+        uploaded_size = uploaded[name][0]
+        if (self._remote / name).stat().st_size != uploaded_size:
+            return False
+        if name == OWN_LOG:
+            return True
         removed = self._custodian.succeeded.get(name)
-        return name == OWN_LOG or bool(removed and [removed.size, removed.modified] == uploaded[name])
+        return bool(removed and [removed.size, removed.modified] == uploaded[name])
 
     def _remove_secrets(self, name: str) -> None:
+        """Replace an object of an earlier release with a copy that has no secrets."""
         copy = self._job.rank_scratch / Path(name).name
         copy.write_bytes((self._remote / name).read_bytes())
         upgrade.remove_secrets_from(copy, self._earlier_run)
@@ -118,12 +136,15 @@ class Mirror:
         return unused_folder_in(self._remote / PREVIOUS)
 
     def _present(self) -> set[str]:
+        """Return the names of all objects in the remote folder."""
         return {str(path.relative_to(self._remote)) for path in self._remote.glob("**/*")}
 
 
 def _sample_of(name: str) -> str:
+    """Return the sample to which a result belongs, or "" for a file of the whole run."""
     return name.split("/")[1] if name.startswith("samples/") else ""
 
 
 def _stamp(path: Path) -> list[int]:
+    """Return the file's size and time, by which a change since its upload is seen."""
     return [path.stat().st_size, path.stat().st_mtime_ns]

@@ -31,12 +31,15 @@ _KEPT_BY_FORCE = (LEDGER, SET_ASIDE, known_inputs.RECORD, UPLOADS, LEASE_NAME, "
 
 
 class OutputFolder:
-    """A dry run only checks that it could be written."""
+    """The folder of `--out`, which making this object opens for writing. A dry run only checks that it could."""
 
     def __init__(
         self, options: ReadOptions, command: str, suffixes: Collection[str], merged_outputs: Collection[str], job: Job
     ) -> None:
-        """`suffixes` are those of all results that a sample can get, and `merged_outputs` all that a run can."""
+        """Check the folder, take its lease, and clear what dead jobs left. Collective.
+
+        `suffixes` are those of all results that a sample can get, and `merged_outputs` all that a run can.
+        """
         check_is_folder_address("--out", options.out)
         self.path = options.local_out.resolve()
         self.command = command
@@ -44,7 +47,7 @@ class OutputFolder:
         self.merged_outputs = merged_outputs
         self.state = self.path / ".mpirna"
         self.local = job.rank_scratch
-        """For HDF5, which needs file locks that shared file systems may lack."""
+        """A folder on this node for writing HDF5, which needs file locks that shared file systems may lack."""
         self.staging = job.rank_scratch
         """Results wait here until they are whole. It goes when the job ends."""
         self.custodian = Custodian(self.path, options.dry_run)
@@ -97,6 +100,7 @@ class OutputFolder:
         return self._destination("the cohort", None, self.state, self.path / "cohort", self.staging / "cohort")
 
     def clear_stale(self) -> None:
+        """Set the stale merged outputs aside."""
         self.custodian.set_aside(self.stale)
         self.stale = []
 
@@ -121,12 +125,12 @@ class OutputFolder:
         return self.staging / name
 
     def publish(self, *names: str) -> None:
-        """Give those of these merged outputs that the staging folder has their names."""
+        """Give these merged outputs their names. Any that the staging folder lacks is skipped."""
         staged = {name: self.staging / name for name in names if (self.staging / name).exists()}
         self.custodian.publish(staged, self._sources)
 
     def publish_logs(self, names: Iterable[str]) -> None:
-        """A log is made from no input, so it always gives way to the next."""
+        """Publish these logs. A log is made from no input, so it always gives way to the next."""
         for name in names:
             self.custodian.publish({name: self.staging / name}, ())
 
@@ -136,16 +140,26 @@ class OutputFolder:
 
     def move_to_previous(self) -> None:
         """Move what was set aside and has no successor, and say so. For the first rank."""
-        if moved := self.custodian.move_to_previous():
+        moved = self.custodian.move_to_previous()
+        if moved:
             folder, names = moved
             self._job.progress.say(f"Moved {len(names):,} earlier file(s) to {folder}: {some_names(names)}")
 
     def upload(self) -> None:
-        """With --out s3://, upload what has been finished since the last time. Not while other teams write."""
+        """With --out s3://, upload what has been finished since the last time. Collective.
+
+        It does nothing while the ranks are split into teams, since the others are writing then.
+        """
+
+        def update_mirror() -> None:
+            if self._mirror:
+                self._mirror.update()
+
         if is_remote(self._given) and self._job.world.size == self._ranks:
-            self._job.world.once(self._job.traced("upload", lambda: self._mirror.update() if self._mirror else None))
+            self._job.world.once(self._job.traced("upload", update_mirror))
 
     def _conflicts(self, claimed: list[str]) -> Iterable[str]:
+        """Yield a message for each file that is in the way of the claimed names or of their folders."""
         fix = "Move it, or choose another --out."
         remote_strangers = self._mirror.strangers(claimed) if self._mirror else []
         for name in claimed:
@@ -155,7 +169,9 @@ class OutputFolder:
             elif is_strange or name in remote_strangers:
                 file = self._options.local_out / name if is_strange else self._given / name
                 yield f"{file}: mpirna did not write it, and a result would take its name. {fix}"
-        for folder in sorted({Path(PREVIOUS), *(parent for name in claimed for parent in Path(name).parents)}):
+        folders = {parent for name in claimed for parent in Path(name).parents}
+        folders.add(Path(PREVIOUS))
+        for folder in sorted(folders):
             if os.path.lexists(self.path / folder) and not (self.path / folder).is_dir():
                 yield f"{self._options.local_out / folder}: not a folder, and mpirna needs one by this name. {fix}"
 
@@ -169,13 +185,14 @@ class OutputFolder:
         )
 
     def _check(self) -> None:
-        signs = refreshed(self.state / "command"), self._given / "run.json"
-        kept, record = (sign.read_text(errors="replace") if sign.is_file() else "" for sign in signs)
+        """Refuse a folder that belongs to another command or program, or that cannot be written."""
+        stored_command = _text_if_present(refreshed(self.state / "command"))
+        record = _text_if_present(self._given / "run.json")
         # One of the two may be damaged. A run.json that names no command may also be another program's.
-        commands = {kept, *re.findall(r'"command": "(\w+)"', record)} & {"call", "count"}
+        commands = {stored_command, *re.findall(r'"command": "(\w+)"', record)} & {"call", "count"}
         if commands != {self.command} and (commands or record):
             raise MpirnaError(f"{self._given}: it is not from 'mpirna {self.command}'. Choose another --out.")
-        nearest = next(filter(os.path.exists, (self.path, *self.path.parents)))
+        nearest = next(path for path in (self.path, *self.path.parents) if os.path.exists(path))
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise MpirnaError(f"{nearest}: not a folder that you can write. Choose another --out.")
 
@@ -186,6 +203,7 @@ class OutputFolder:
         self._open_mirror()
 
     def _open(self) -> Path:
+        """Take the lease, clear what earlier jobs left, and return this job's staging folder. For the first rank."""
         job = self._job
         lease = job.temporary_folder(self.state, "lease-", "--out")
         dead = Lease(lease / "beat", self._beats, self._given, job).dead
@@ -194,8 +212,9 @@ class OutputFolder:
         job.at_exit.callback(self._move_to_previous_if_possible)
 
         for path in self.state.iterdir():
-            is_kept = path.name.startswith("lease-") or path.name in _KEPT_BY_FORCE or not self._options.force
-            if path / "beat" in dead or path.name.startswith("staging-") or not is_kept:
+            is_left_over = path / "beat" in dead or path.name.startswith("staging-")
+            survives_force = path.name.startswith("lease-") or path.name in _KEPT_BY_FORCE
+            if is_left_over or (self._options.force and not survives_force):
                 _remove(path)
         with atomic(self.state / "command") as partial:
             partial.write_text(self.command)
@@ -204,6 +223,7 @@ class OutputFolder:
         return job.temporary_folder(self.state, "staging-", "--out")
 
     def _open_ledger(self) -> None:
+        """Compact the ledger. If it is missing or damaged, first fill it from the results that are there."""
         folder = self.state / LEDGER
         ledger = Ledger(folder)
         if not ledger.is_whole:
@@ -218,6 +238,7 @@ class OutputFolder:
         return upgrade.results_on_disk(self.path, self.command)
 
     def _adopt(self, results: Iterable[str], ledger: Ledger) -> None:
+        """Enter in the ledger those of the results that it lacks."""
         ledger.add({name: Written.of(self.path / name) for name in results if not ledger.get(name)})
 
     def _open_mirror(self) -> None:
@@ -233,12 +254,17 @@ class OutputFolder:
             ) from error
 
     def _move_to_previous_if_possible(self) -> None:
-        """On a full disk, the next run does it."""
+        """Move what was set aside, and ignore a failure such as a full disk. The next run then does it."""
         with suppress(OSError):
             self.move_to_previous()
 
     def _beats(self) -> list[Path]:
+        """Return the heartbeat files of all jobs' leases."""
         return [lease / "beat" for lease in self.state.glob("lease-*") if refreshed(lease / "beat").exists()]
+
+
+def _text_if_present(path: Path) -> str:
+    return path.read_text(errors="replace") if path.is_file() else ""
 
 
 def _remove(path: Path) -> None:

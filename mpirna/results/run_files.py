@@ -26,29 +26,53 @@ from mpirna.runtime.job import Job
 def write_run_files(
     samples: Mapping[str, Mapping[str, object]], methods: str, setup: RunSetup[Any], out: OutputFolder
 ) -> None:
-    """Write them, with run.json last. Only the first rank's `samples` and `methods` count. Collective."""
-    options, study, job, world = setup.options, setup.study, setup.job, setup.job.world
-    own = {"tools": setup.versions, "index": setup.index_folder, "samples": samples, "methods": methods}
-    parts, counts = _handed_in(out.staging, job)
-    cpu, wall = sum(world.gather(job.cpu_seconds())), job.trace.now()
+    """Write the files that describe the run, and publish run.json last. Collective.
+
+    Only the first rank's `samples` and `methods` count.
+    """
+    options = setup.options
+    job = setup.job
+    world = job.world
+    # All ranks ask the setup for these, since a property of it may be collective.
+    versions = setup.versions
+    index_folder = setup.index_folder
+    parts, task_counts = _collect_logs_and_tasks(out.staging, job)
+    cpu = sum(world.gather(job.cpu_seconds()))
+    wall = job.trace.now()
     warnings = [{"message": str(notice), **notice._asdict()} for notice in job.gather_warnings()]
 
     def write() -> None:
-        node_of = {rank: number for number, ranks in enumerate(world.nodes) for rank in ranks}
         logs = join_logs(parts, out.staged(OWN_LOG).parent, world.size)
         out.publish_logs(map(tool_log_name, logs))
-        write_trace(out.local / "trace.h5", Journal(parts), counts, [node_of[rank] for rank in range(world.size)])
+
+        node_of = {rank: number for number, ranks in enumerate(world.nodes) for rank in ranks}
+        write_trace(out.local / "trace.h5", Journal(parts), task_counts, [node_of[rank] for rank in range(world.size)])
         shutil.move(out.local / "trace.h5", out.staging)
-        run: dict[str, object] = {"format_version": FORMAT_VERSION, "command": out.command, "mpirna": __version__}
-        run |= {"mpi": library_version(), "ranks": world.size, "nodes": len(world.nodes), **own, "warnings": warnings}
-        run |= {"options": options.recorded(), "inputs": _described_inputs(options, study), "limits": vars(job.limits)}
-        run["tables"] = out.tables()
-        run |= {"wall_seconds": round(wall, 1), "cpu_seconds": round(cpu, 1)}
+
+        run: dict[str, object] = {
+            "format_version": FORMAT_VERSION,
+            "command": out.command,
+            "mpirna": __version__,
+            "mpi": library_version(),
+            "ranks": world.size,
+            "nodes": len(world.nodes),
+            "tools": versions,
+            "index": index_folder,
+            "samples": samples,
+            "methods": methods,
+            "warnings": warnings,
+            "options": options.recorded(),
+            "inputs": _described_inputs(options, setup.study),
+            "limits": vars(job.limits),
+            "tables": out.tables(),
+            "wall_seconds": round(wall, 1),
+            "cpu_seconds": round(cpu, 1),
+        }
         text = json.dumps(values_without_secrets(run), indent=2, default=str)
         (out.staging / "run.json").write_text(f"{text}\n")
-        write_report(
-            json.loads(text), out.path / "qc.csv", StoredTasks(out.staging / "trace.h5"), out.staging / "report.html"
-        )
+
+        tasks = StoredTasks(out.staging / "trace.h5")
+        write_report(json.loads(text), out.path / "qc.csv", tasks, out.staging / "report.html")
         out.publish("trace.h5", "report.html", "run.json")
         out.move_to_previous()
 
@@ -62,9 +86,10 @@ def write_run_files(
     )
 
 
-def _handed_in(staging: Path, job: Job) -> tuple[Path, list[int]]:
-    """A folder with copies of all ranks' logs and tasks, and how many tasks each has. Collective."""
-    folder, rank = staging / "ranks", job.world.rank
+def _collect_logs_and_tasks(staging: Path, job: Job) -> tuple[Path, list[int]]:
+    """Copy all ranks' logs and tasks into one folder. Return it, and each rank's number of tasks. Collective."""
+    folder = staging / "ranks"
+    rank = job.world.rank
     job.world.once(folder.mkdir)
     job.trace.store()
     for file in (*job.rank_scratch.glob("*.log"), *job.trace.folder.glob("*")):
@@ -74,28 +99,38 @@ def _handed_in(staging: Path, job: Job) -> tuple[Path, list[int]]:
 
 
 def join_logs(parts: Path, folder: Path, ranks: int) -> set[str]:
-    """Write one log for each tool into the folder, and return the tools. A tool may repeat an address's secrets."""
-    there = {path.name for path in refreshed(parts / "log").parent.glob("*.log")}
-    tools = {name.partition(".")[2].removesuffix(".log") for name in there}
+    """Join the ranks' logs in `parts` into one log for each tool in `folder`, and return the tools.
+
+    Secrets are taken out, since a tool may repeat those of an address.
+    """
+    present = {path.name for path in refreshed(parts / "log").parent.glob("*.log")}
+    # A rank's log is named RANK.TOOL.log.
+    tools = {name.partition(".")[2].removesuffix(".log") for name in present}
     for tool in tools:
         with (folder / f"{tool}.log").open("wb") as out:
             for rank in range(ranks):
                 out.write(b"== rank %d ==\n" % rank)
-                if f"{rank}.{tool}.log" in there:
+                if f"{rank}.{tool}.log" in present:
                     with (parts / f"{rank}.{tool}.log").open("rb") as log:
+                        # Each block is read on to the end of its line, so that no secret is cut in two.
                         while lines := log.read(BLOCK_BYTES) + log.readline(BLOCK_BYTES):
                             out.write(lines_without_secrets(lines))
     return tools
 
 
 def _described_inputs(options: ReadOptions, study: Study) -> list[dict[str, object]]:
+    """Return run.json's entry for each input file."""
     copies = {file: copy for entry in study.entries for file, copy in entry.copies.items()}
     archived = {file: seen for entry in study.entries for file, seen in entry.archived.items()}
-    return [
-        archived[file] | {"modified": int(archived[file]["modified"])}
-        if file in archived
-        else {"path": copies[file].pipe, **copies[file].identity()}
-        if file in copies
-        else {"path": file.absolute(), "bytes": file.stat().st_size, "modified": int(file.stat().st_mtime)}
-        for file in [*input_files(options, study.entries), *filter(None, [options.samples])]
-    ]
+
+    def described(file: Path) -> dict[str, object]:
+        if file in archived:
+            return archived[file] | {"modified": int(archived[file]["modified"])}
+        if file in copies:
+            return {"path": copies[file].pipe, **copies[file].identity()}
+        return {"path": file.absolute(), "bytes": file.stat().st_size, "modified": int(file.stat().st_mtime)}
+
+    files = list(input_files(options, study.entries))
+    if options.samples:
+        files.append(options.samples)
+    return [described(file) for file in files]

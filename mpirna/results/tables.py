@@ -24,7 +24,7 @@ class Tables:
     study: Study
     out: OutputFolder
     facts: Mapping[int, Facts]
-    """It has the samples that have not failed."""
+    """The facts of each sample that has not failed."""
     qc: Mapping[str, Column]
     """The columns of qc.csv, with a row for every sample."""
     relations: dict[str, Floats] = field(default_factory=dict)
@@ -42,7 +42,8 @@ def qc_table(study: Study, facts: Mapping[int, Facts], columns: Sequence[str]) -
         row = {"sample": entry.name, "status": "failed" if number in study.failed else "ok"}
         if not entry.gvcf:
             row["layout"] = study.layout_of(number)
-        rows.append({**row, **facts.get(number, {}), "error": study.failed.get(number, "").replace("\n", " ")})
+        error = study.failed.get(number, "").replace("\n", " ")
+        rows.append({**row, **facts.get(number, {}), "error": error})
     present = dict.fromkeys(name for row in rows for name in row)
     names = dict.fromkeys(name for pattern in columns for name in present if fnmatchcase(name, pattern))
     return {name: _column([row.get(name) for row in rows]) for name in names}
@@ -67,6 +68,7 @@ def sheet_columns(study: Study, taken: Collection[str], for_hdf5: bool = True) -
 
 
 def _column(values: Sequence[Any]) -> Column:
+    """Return the values as text if any is a string, and else as numbers. A missing one becomes "" or NaN."""
     if any(isinstance(value, str) for value in values):
         return [value or "" for value in values]
     return np.array([np.nan if value is None else value for value in values])

@@ -26,20 +26,22 @@ from mpirna.tools.fastp import Fastp
 
 Arriving = Iterator[tuple[Chunk, Reads]]
 MIN_ADAPTOR_HITS = 3
-"""Fewer may be chance, and the commonest kit's is then taken."""
+"""An adaptor that is seen less often may be there by chance. That of the commonest kit is then taken."""
 
 
 class ReadStep(Protocol):
-    """What happens to a chunk before alignment. It treats each read alone, and may change and drop reads."""
+    """A step that a chunk goes through before alignment. It treats each read alone, and may change and drop reads."""
 
     label: str
-    """What a message calls it."""
+    """The step's name in messages."""
 
     def rewrite(self, mates: list[bytes], lane: Lane) -> list[bytes]:
-        """From the FASTQ text of each mate to the new one."""
+        """Take the FASTQ text of each mate, and return the rewritten texts."""
 
 
 class TakeUmis:
+    """The step that moves UMIs from the reads' bases into their names."""
+
     label = "--umi-pattern"
 
     def __init__(self, patterns: list[str]) -> None:
@@ -50,35 +52,54 @@ class TakeUmis:
 
 
 class Trim:
+    """The step that trims reads with fastp."""
+
     label = "--trim"
 
     def __init__(self, fastp: Fastp, tally: Callable[[Lane, Mapping[str, ArrayLike]], None]) -> None:
-        self._fastp, self._tally, self._given = fastp, tally, fastp.own_adaptors()
+        self._fastp = fastp
+        self._tally = tally
+        self._given = fastp.own_adaptors()
+        """For each mate, the adaptors that the user gave. The last one counts."""
         self._found: dict[Lane, list[int]] = {}
+        """For each mate of each lane, the index in ADAPTORS of the adaptor that its reads show."""
 
     def rewrite(self, mates: list[bytes], lane: Lane) -> list[bytes]:
         if lane not in self._found:
             self._found[lane] = _commonest_adaptors(lane)
         choices = list(zip(self._given, self._found[lane], strict=False))
-        trimmed, totals = self._fastp.trim(mates, [given[-1] if given else ADAPTORS[found] for given, found in choices])
-        used = np.bincount(np.array([found for given, found in choices if not given], np.int64))
-        self._tally(lane, {**totals, "trimmed": used})
+        adaptors = [given[-1] if given else ADAPTORS[found] for given, found in choices]
+        trimmed, totals = self._fastp.trim(mates, adaptors)
+        found_and_used = [found for given, found in choices if not given]
+        uses_by_adaptor = np.bincount(np.array(found_and_used, np.int64))
+        self._tally(lane, {**totals, "trimmed": uses_by_adaptor})
         return trimmed
 
 
 def _commonest_adaptors(lane: Lane) -> list[int]:
-    """For each mate, in the lane's first reads. fastp's own search can take an abundant transcript for one."""
+    """Return for each mate the index in ADAPTORS of the commonest adaptor in the lane's first reads.
+
+    fastp's own search is not used, since it can take an abundant transcript for an adaptor.
+    """
     sums = Sums()
-    with suppress(MpirnaError):  # The rank that gets the bad chunk tells of it.
+    # A bad chunk is reported by the rank that receives it.
+    with suppress(MpirnaError):
         for chunk in head_chunks([lane], INSPECTED_READS):
             sums.add(0, of_fastq(chunk.checked(stamped=False).mates))
-    found = (sums.of(0).get(f"adaptors {mate + 1}", np.zeros(1)) for mate in range(1 + lane.is_paired))
-    return [int(hits.argmax()) if hits.max() >= MIN_ADAPTOR_HITS else 0 for hits in found]
+    commonest = []
+    for mate in range(2 if lane.is_paired else 1):
+        hits = sums.of(0).get(f"adaptors {mate + 1}", np.zeros(1))
+        commonest.append(int(hits.argmax()) if hits.max() >= MIN_ADAPTOR_HITS else 0)
+    return commonest
 
 
 class UserScript:
+    """The step that runs the user's script on a chunk's FASTQ files, which it must rewrite in place."""
+
     def __init__(self, script: Path, job: Job) -> None:
-        self.label, self._script, self._job = f"--preprocess {script}", script.absolute(), job
+        self.label = f"--preprocess {script}"
+        self._script = script.absolute()
+        self._job = job
 
     def rewrite(self, mates: list[bytes], lane: Lane) -> list[bytes]:
         with tempfile.TemporaryDirectory(dir=self._job.rank_scratch) as folder:
@@ -93,17 +114,29 @@ class UserScript:
 
 
 class ReadScatter:
+    """It spreads FASTQ reads over the ranks, which check them, add up their QC figures and apply the steps."""
+
     def __init__(self, setup: RunSetup[Any], goes_past_faults: bool) -> None:
-        options, self._job, self._goes_past_faults = setup.options, setup.job, goes_past_faults
-        self.steps: list[ReadStep] = [TakeUmis(options.umi_patterns)] if options.takes_umis else []
-        self.steps += [Trim(setup.fastp(), self._tally)] if options.trim else []
-        self.steps += [UserScript(options.preprocess, setup.job)] if options.preprocess else []
+        """Choose the steps. Unless `goes_past_faults` is set, the first bad chunk stops a scatter."""
+        options = setup.options
+        self._job = setup.job
+        self._goes_past_faults = goes_past_faults
+        self.steps: list[ReadStep] = []
+        if options.takes_umis:
+            self.steps.append(TakeUmis(options.umi_patterns))
+        if options.trim:
+            self.steps.append(Trim(setup.fastp(), self._tally))
+        if options.preprocess:
+            self.steps.append(UserScript(options.preprocess, setup.job))
         self.sums = Sums()
-        """Of the reads that this rank has received, as they came."""
-        self._owners = {lane.files: number for number, own in setup.study.samples.items() for lane in own.lanes}
-        self._barcode_mates = int(bool(getattr(options, "layout", None)))
+        """The QC figures of the reads that this rank has received, as they came."""
+        self._sample_of_files = {
+            lane.files: number for number, sample in setup.study.samples.items() for lane in sample.lanes
+        }
+        self._barcode_mates = 1 if getattr(options, "layout", None) else 0
+        """How many mates QC skips. In a droplet library, the first holds the barcode."""
         self.faults: list[tuple[int, str]] = []
-        """The last scatter's bad chunks, each by its first template and its message, in order, on every rank."""
+        """The last scatter's bad chunks, each as its first template and its message. All ranks have them, in order."""
 
     @contextmanager
     def scatter(
@@ -114,8 +147,14 @@ class ReadScatter:
         name: Callable[[Chunk], str],
         between_chunks: Callable[[], None] = do_nothing,
     ) -> Iterator[Arriving]:
-        """This rank's share of the chunks that the first `readers` ranks read, each as a task. Collective."""
-        job, faults, account = self._job, list[tuple[int, str]](), np.zeros(2, np.int64)
+        """Give an iterator over this rank's share of the chunks, each with its prepared reads. Collective.
+
+        The first `readers` ranks read chunks from their `source`. Each chunk is a task in the trace, called by `name`.
+        """
+        job = self._job
+        faults: list[tuple[int, str]] = []
+        # These are the reads that this rank has read, and those that it has received or dropped.
+        account = np.zeros(2, np.int64)
 
         def counted() -> Iterator[Chunk]:
             for chunk in source:
@@ -147,6 +186,7 @@ class ReadScatter:
             check_balance(f"the scatter for {task}", {"reads were read": read, "received or dropped": received})
 
     def _prepared(self, chunk: Chunk) -> Reads:
+        """Check the chunk, add it to the QC figures, and return its reads after all steps."""
         given = chunk.checked(stamped=not self.steps)
         if chunk.lane.drops_mate_numbers:
             given = replace(given, mates=list(map(drop_mate_numbers, given.mates)))
@@ -154,7 +194,8 @@ class ReadScatter:
         if not (self.steps and given.count):
             return given
         with self._job.trace.task("preprocess") as task:
-            task.size, mates = given.count, given.mates
+            task.size = given.count
+            mates = given.mates
             try:
                 for step in self.steps:
                     mates = step.rewrite(mates, chunk.lane)
@@ -163,11 +204,11 @@ class ReadScatter:
                 raise MpirnaError(f"{step.label}, from {chunk.record_in_words(0)}: {error}") from error
 
     def _tally(self, lane: Lane, sums: Mapping[str, ArrayLike]) -> None:
-        self.sums.add(self._owners[lane.files], sums)
+        self.sums.add(self._sample_of_files[lane.files], sums)
 
 
 def alignment_methods(setup: RunSetup[Any], passes: str = "") -> str:
-    """Return the sentences of methods for all that happens to FASTQ reads, up to and with their alignment."""
+    """Return the sentences of methods for all that happens to FASTQ reads, up to and including their alignment."""
     options = setup.options
     sentences = []
     if options.trim:

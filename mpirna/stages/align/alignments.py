@@ -30,33 +30,39 @@ MAPPING_COLUMNS = ("input_reads", "dropped_reads", "uniquely_mapped", "multi_map
 
 
 def given_as_alignments(samples: int, study: Study) -> str:
-    """Return the sentence of methods for so many samples that were not aligned here."""
+    """Return the sentence of methods which says that this many samples were not aligned by mpirna."""
     if samples == len(study.samples):
         return "They were given as alignments."
     return f"{samples:,} of the {len(study.samples):,} samples were given as alignments."
 
 
 class Keeper:
-    """It stores this rank's batches, and surveys them for the later stages."""
+    """It stores this rank's batches on scratch, and surveys them for the later stages."""
 
     def __init__(self, folder: Path, genome: Genome, selection: Selection, job: Job) -> None:
-        self._genome, self._selection, self._part_records = genome, selection, job.limits.part_records
-        self.batches, self.survey = BatchWriter(folder, job), Survey.empty(genome)
+        self._genome = genome
+        self._selection = selection
+        self._part_records = job.limits.part_records
+        self.batches = BatchWriter(folder, job)
+        self.survey = Survey.empty(genome)
         self.reads = np.zeros(3, np.int64)
-        """All, the uniquely mapped and the multi-mapped."""
+        """The numbers of all reads, of the uniquely mapped ones and of the multi-mapped ones."""
         self.flagged: list[Ints] = [np.empty(0, np.int64)]
+        """The templates that came with a duplicate flag."""
 
     def add(self, records: Records) -> None:
-        self.flagged.append(records.templates[records.heads()["flag"] & DUPLICATE != 0])
+        """Note and clear the batch's duplicate flags, count its reads, and store it."""
+        is_duplicate = records.heads()["flag"] & DUPLICATE != 0
+        self.flagged.append(records.templates[is_duplicate])
         records.set_duplicate_flags(np.zeros(len(records), np.bool_))
         self.survey.add(records, self._genome, self._selection, self._part_records)
         reads = AlignedReads(records)
-        self.reads += len(reads.firsts), reads.uniquely_mapped.sum(), reads.multi_mapped.sum()
+        self.reads += (len(reads.firsts), reads.uniquely_mapped.sum(), reads.multi_mapped.sum())
         self.batches.put(records.to_bytes())
 
 
 class AlignmentStage(SampleStage):
-    """What the stages that give alignments have in common."""
+    """The base class of the stages that give a sample's alignments."""
 
     marker = "alignment"
     outputs = ("pass1.SJ.out.tab", "SJ.out.tab", "Log.final.out")
@@ -64,7 +70,9 @@ class AlignmentStage(SampleStage):
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
-        self._study, self._selection, self._is_called = setup.study, setup.selection, not setup.options.stop_after
+        self._study = setup.study
+        self._selection = setup.selection
+        self._is_called = not setup.options.stop_after
         self._importer = Importer(setup, setup.options.counts)
 
     def writes(self, suffix: str, sample: Sample) -> bool:
@@ -74,21 +82,26 @@ class AlignmentStage(SampleStage):
         return {"dropped_reads": facts["dropped_reads"]}
 
     def restore(self, sample: Sample, checkpoint: Checkpoint) -> Alignments:
-        """From the sample's own BAM, whose `checkpoint` this is."""
-        world, span_bytes = self._job.world, self._job.limits.span_bytes
+        """Read the alignments back from the BAM file that an earlier run wrote. `checkpoint` is that file's."""
+        world = self._job.world
+        span_bytes = self._job.limits.span_bytes
         reopened = world.once(lambda: sample.from_own_bam(checkpoint.destination.result("bam"), span_bytes))
         keeper = self._imported(reopened)
         alignments, _ = self._gathered(sample, keeper)
-        marker, is_marked = world.once(lambda: (checkpoint.marker(), checkpoint.holds()))
+        marker, flags_still_hold = world.once(lambda: (checkpoint.marker(), checkpoint.holds()))
         found = alignments.survey.records
-        written = marker.facts.get("records", found) if marker else 0  # A marker of version 1 does not say.
+        # A marker of version 1 does not give the number of records.
+        written = marker.facts.get("records", found) if marker else 0
         check_balance(f"{sample.name}'s BAM file", {"records were written": written, "read again": found})
-        return replace(alignments, known_duplicates=np.concatenate(keeper.flagged)) if is_marked else alignments
+        if flags_still_hold:
+            return replace(alignments, known_duplicates=np.concatenate(keeper.flagged))
+        return alignments
 
     def _keeper_for(self, sample: Sample) -> Keeper:
         return Keeper(self._job.scratch_of(sample.number) / "alignments", self._genome, self._selection, self._job)
 
     def _imported(self, sample: Sample) -> Keeper:
+        """Read the sample's BAM or CRAM files, and return the keeper of this rank's share. Collective."""
         keeper = self._keeper_for(sample)
         for _, records in self._importer.templates([sample]):
             keeper.add(records)
@@ -97,7 +110,11 @@ class AlignmentStage(SampleStage):
     def _gathered(
         self, sample: Sample, keeper: Keeper, aligned: int = 0, dropped: int = 0
     ) -> tuple[Alignments, dict[str, Any]]:
-        """With the facts for qc.csv. An aligner that leaves out unmapped reads says how many it has `aligned`."""
+        """Join what all ranks have kept, and return the alignments with the facts for qc.csv. Collective.
+
+        If the aligner leaves out unmapped reads, `aligned` is the number of reads that it got. `dropped` is the number
+        that never reached it.
+        """
         self._study.require(sample.number)
         world = self._job.world
         survey = world.combine(keeper.survey, operator.add)
@@ -106,14 +123,15 @@ class AlignmentStage(SampleStage):
             self._study.fail(sample.number, f"{sample.first_file}: {cause}")
             self._study.require(sample.number)
         kept, unique, multiple = world.combine(keeper.reads, np.add).tolist()
+        aligner_input = aligned or kept
         facts = {
             "layout": "paired" if sample.is_paired else "single",
             "quality_offset": sample.quality_offset,
-            "input_reads": (aligned or kept) + dropped,
+            "input_reads": aligner_input + dropped,
             "dropped_reads": dropped,
             "uniquely_mapped": unique,
             "multi_mapped": multiple,
-            "unmapped": (aligned or kept) - unique - multiple,
+            "unmapped": aligner_input - unique - multiple,
         }
         return Alignments(keeper.batches.take_all(Records.from_bytes), survey), facts
 
@@ -121,7 +139,9 @@ class AlignmentStage(SampleStage):
 class ReadAlignments(AlignmentStage):
     """All ranks read the user's BAM or CRAM files, and a shuffle on the read name joins mates."""
 
-    name, task, share = "reading alignments", "read alignments", 5
+    name = "reading alignments"
+    task = "read alignments"
+    share = 5
 
     def run(self, sample: Sample, checkpoint: Checkpoint) -> Alignments:
         alignments, facts = self._gathered(sample, self._imported(sample))

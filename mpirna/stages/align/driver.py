@@ -26,17 +26,22 @@ def align(
     task: str,
     job: Job,
 ) -> Iterator[Records]:
-    """The chunks' alignments, in batches of whole templates. `read_files` then gets the call's folder."""
+    """Yield the chunks' alignments, in batches of whole templates.
+
+    When the aligner has ended, `read_files` gets the call's folder, which is then removed.
+    """
     with ExitStack() as last_task:
 
-        def fed(first: Reads) -> Iterator[Reads]:
+        def all_chunks(first: Reads) -> Iterator[Reads]:
             yield from chain([first], chunks)
+            # What the aligner does after its last chunk is a task of its own in the trace.
             last_task.enter_context(job.trace.task(task, "end"))
 
+        first = next(chunks, None)
         # A rank that gets no chunk starts no aligner.
-        if first := next(chunks, None):
+        if first:
             try:
-                yield from unstamped(aligner.align(fed(first), call), groups)
+                yield from unstamped(aligner.align(all_chunks(first), call), groups)
             except ValueError as error:
                 raise MpirnaError(f"{aligner.path}: its output cannot be used ({error}).") from error
             read_files(call.folder)
@@ -45,12 +50,14 @@ def align(
 
 @contextmanager
 def crashing_together(chunks: Iterator[object], job: Job) -> Iterator[None]:
-    """If the aligner crashes on any rank, the pass ends in order, and all ranks raise MapperError."""
+    """Make all ranks raise MapperError if the aligner crashes on any of them. Collective."""
     crashes = []
     try:
         yield
     except MapperError as error:
         crashes.append(str(error))
+        # This rank goes on taking chunks and discards them, so that the pass ends in order.
         deque(chunks, maxlen=0)
-    if crashes := job.world.combine(crashes, operator.add):
-        raise MapperError(crashes[0])
+    all_crashes = job.world.combine(crashes, operator.add)
+    if all_crashes:
+        raise MapperError(all_crashes[0])

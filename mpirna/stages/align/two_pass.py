@@ -46,28 +46,42 @@ SecondIndex = SharedIndex | PatchedIndex
 
 @dataclass(frozen=True)
 class FoundJunctions:
+    """The result of a sample's first pass."""
+
     checkpoint: Checkpoint
     chunks: Batches[Reads] | None = None
     """The reads, if they were kept for the second pass. It otherwise reads the files again."""
 
     def table(self) -> str:
+        """Return the text of the first pass's SJ.out.tab."""
         return self.checkpoint.read(self.checkpoint.destination.state / _TABLE).decode()
 
     def facts(self) -> dict[str, Any]:
-        """A marker of an earlier release may lack any."""
+        """Return the first pass's facts. A marker of an earlier release may lack any of them."""
         return self.checkpoint.require(reads_all=False).facts
 
 
 class FirstPass(SampleStage):
     """Scatter the reads, and find junctions with STAR's filters off. The ranks' tables are summed and filtered once."""
 
-    name, task, share, marker, is_intermediate = "the first pass", "pass 1", 65, "junctions", True
+    name = "the first pass"
+    task = "pass 1"
+    share = 65
+    marker = "junctions"
+    is_intermediate = True
     reads_fastq = True
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
-        steps = options.umi_pattern, options.umi_pattern2, options.trim, options.fastp_args, options.preprocess
-        return options.star_args, options.max_intron, *steps
+        return (
+            options.star_args,
+            options.max_intron,
+            options.umi_pattern,
+            options.umi_pattern2,
+            options.trim,
+            options.fastp_args,
+            options.preprocess,
+        )
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
@@ -83,20 +97,21 @@ class FirstPass(SampleStage):
 
     def run(self, sample: Sample, checkpoint: Checkpoint) -> FoundJunctions:
         # With pooled junctions, all samples' reads would wait on scratch at once.
-        keeps_reads, lanes = self._setup.options.junctions != "pooled", LanesApart(sample.lanes)
+        keeps_reads = self._setup.options.junctions != "pooled"
+        lanes = LanesApart(sample.lanes)
 
-        def attempt(is_first: bool) -> tuple[_Pass, Batches[Reads]]:
+        def attempt(is_first: bool) -> tuple[_PassResult, Batches[Reads]]:
             kept = BatchWriter(self._job.scratch_of(sample.number) / "reads", self._job)
-            done = self._passes.on_files(1, sample, view, lanes, kept if keeps_reads else None, lambda records: None)
-            return done, kept.take_all(pickle.loads)
+            result = self._passes.on_files(1, sample, view, lanes, kept if keeps_reads else None, lambda records: None)
+            return result, kept.take_all(pickle.loads)
 
         with self._setup.index as view:
-            done, chunks = with_one_retry(attempt, self._job)
+            result, chunks = with_one_retry(attempt, self._job)
         self._setup.study.require(sample.number)
         sums = self._job.world.combine(self._passes.sums.take([sample.number]), Sums.merge)
-        facts: dict[str, object] = {"lane_reads": self._job.world.combine(lanes.counts, np.maximum).tolist()}
-        facts["library"] = library_figures(sums.of(sample.number))
-        checkpoint.save(facts, kept={checkpoint.destination.state / _TABLE: done.junctions.encode()})
+        lane_reads = self._job.world.combine(lanes.counts, np.maximum).tolist()
+        facts: dict[str, object] = {"lane_reads": lane_reads, "library": library_figures(sums.of(sample.number))}
+        checkpoint.save(facts, kept={checkpoint.destination.state / _TABLE: result.junctions.encode()})
         return FoundJunctions(checkpoint, chunks if keeps_reads else None)
 
     def restore(self, sample: Sample, checkpoint: Checkpoint) -> FoundJunctions:
@@ -106,7 +121,9 @@ class FirstPass(SampleStage):
 class SecondPass(AlignmentStage):
     """Align the reads on the index with the new junctions. The alignments stay on the node that made them."""
 
-    name, task, share = "alignment", "pass 2", 75
+    name = "alignment"
+    task = "pass 2"
+    share = 75
     reads_fastq = True
     main_columns = (*MAPPING_COLUMNS, "junctions", "novel_junctions")
 
@@ -116,49 +133,56 @@ class SecondPass(AlignmentStage):
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
-        self._passes, self._genotypes = _Passes(setup), setup.genotypes
-        self._tested = setup.genotypes.names if setup.options.ase else {}
+        self._passes = _Passes(setup)
+        self._genotypes = setup.genotypes
+        self._wasp_samples = setup.genotypes.names if setup.options.ase else {}
         """The samples whose reads get STAR's WASP test."""
 
     def also_depends_on(self, sample: Sample) -> Settings:
-        if sample.number not in self._tested:
-            return {}  # Even an empty setting would give the later stages other journals than they had.
+        if sample.number not in self._wasp_samples:
+            # Even an empty setting would rename the later stages' journals, and so lose an earlier release's work.
+            return {}
         return {"--genotypes for WASP": self._genotypes.setting_of(sample.number)}
 
     def run(self, sample: Sample, checkpoint: Checkpoint, first: FoundJunctions, index: SecondIndex) -> Alignments:
-        job, began = self._job, time.time()
+        job = self._job
+        pass_began = time.time()
         lane_reads = job.world.once(first.facts).get("lane_reads", [])
         lanes = LanesApart(sample.lanes, are_counted=bool(lane_reads))
-        self._passes.snps = (
-            job.world.node.once(lambda: self._wasp_snps(sample)) if sample.number in self._tested else None
-        )
+        if sample.number in self._wasp_samples:
+            self._passes.snps = job.world.node.once(lambda: self._write_wasp_snps(sample))
+        else:
+            self._passes.snps = None
 
-        def attempt(is_first: bool) -> tuple[_Pass, Keeper, UniqueBases]:
-            keeper, unique = self._keeper_for(sample), unique_bases_of(Records.join([]))
+        def attempt(is_first: bool) -> tuple[_PassResult, Keeper, UniqueBases]:
+            keeper = self._keeper_for(sample)
+            unique_bases = unique_bases_of(Records.join([]))
 
             def keep(records: Records) -> None:
                 lanes.renumber(records, lane_reads)
-                unique[:] += unique_bases_of(records)
+                unique_bases[:] += unique_bases_of(records)
                 keeper.add(records)
 
-            if first.chunks and is_first:  # The first attempt uses them up.
-                done = self._passes.on_chunks(
-                    2, sample, view, first.chunks.each(self.task, True, job.roles.aligns), keep
-                )
+            # The first attempt uses up the kept chunks, so a second one reads the files again.
+            if first.chunks and is_first:
+                chunks = first.chunks.each(self.task, last_use=True, takes_part=job.roles.aligns)
+                result = self._passes.on_chunks(2, sample, view, chunks, keep)
             else:
-                done = self._passes.on_files(2, sample, view, lanes, None, keep)
-            return done, keeper, UniqueBases(*job.world.combine(unique, np.add).tolist())
+                result = self._passes.on_files(2, sample, view, lanes, None, keep)
+            return result, keeper, UniqueBases(*job.world.combine(unique_bases, np.add).tolist())
 
         with index as view:
-            done, keeper, unique = with_one_retry(attempt, job)
-        alignments, facts = self._gathered(sample, keeper, done.reads, done.dropped)
+            result, keeper, unique_bases = with_one_retry(attempt, job)
+        alignments, facts = self._gathered(sample, keeper, result.reads, result.dropped)
         kept = facts["uniquely_mapped"] + facts["multi_mapped"]
-        check_balance(f"pass 2 of {sample.name}", {"reads were mapped": done.counts.mapped_reads, "kept": kept})
-        log = done.counts.log_text(done.bases, unique, time.time() - job.trace.now(), began)
+        check_balance(f"pass 2 of {sample.name}", {"reads were mapped": result.counts.mapped_reads, "kept": kept})
+        job_began = time.time() - job.trace.now()
+        log = result.counts.log_text(result.bases, unique_bases, job_began, pass_began)
 
         def record() -> None:
-            texts = {_TABLE: first.table(), "SJ.out.tab": done.junctions, "Log.final.out": log}
-            found = {"junctions": done.junctions.count("\n"), "novel_junctions": novel_junctions(texts[_TABLE])}
+            first_table = first.table()
+            texts = {_TABLE: first_table, "SJ.out.tab": result.junctions, "Log.final.out": log}
+            found = {"junctions": result.junctions.count("\n"), "novel_junctions": novel_junctions(first_table)}
             checkpoint.save_alone(facts | found | first.facts().get("library", {}), texts)
 
         job.world.once(record)
@@ -167,25 +191,28 @@ class SecondPass(AlignmentStage):
     def methods(self, facts: Mapping[int, Facts]) -> str:
         whose = "all samples'" if self._setup.options.junctions == "pooled" else "each sample's own"
         sentences = alignment_methods(self._setup, f" in two passes, the second with {whose} junctions")
-        has_wasp = any(len(self._genotypes.of(number).heterozygous) for number in facts if number in self._tested)
-        return f"{sentences} STAR's WASP filter tested the reads at heterozygous SNPs." if has_wasp else sentences
+        tested = (number for number in facts if number in self._wasp_samples)
+        if any(len(self._genotypes.of(number).heterozygous) for number in tested):
+            return f"{sentences} STAR's WASP filter tested the reads at heterozygous SNPs."
+        return sentences
 
-    def _wasp_snps(self, sample: Sample) -> Path | None:
-        """The sample's heterozygous ones, if it has any."""
-        snps, vcf = self._genotypes.of(sample.number).heterozygous, self._job.scratch_of(sample.number) / "wasp.vcf"
+    def _write_wasp_snps(self, sample: Sample) -> Path | None:
+        """Write the sample's heterozygous SNPs as a VCF for STAR. Return the file, or None if there are none."""
+        snps = self._genotypes.of(sample.number).heterozygous
+        vcf = self._job.scratch_of(sample.number) / "wasp.vcf"
         vcf.parent.mkdir(exist_ok=True)
         with vcf.open("w") as file:
-            for at in range(0, len(snps), _SNPS_AT_ONCE):
-                rows = snps.take(np.arange(at, min(at + _SNPS_AT_ONCE, len(snps)))).described(self._genome)
-                file.writelines(
-                    f"{contig}\t{place}\t.\t{ref}\t{alt}\t.\t.\t.\tGT\t0/1\n" for contig, place, _, ref, alt in rows
-                )
+            for start in range(0, len(snps), _SNPS_AT_ONCE):
+                stop = min(start + _SNPS_AT_ONCE, len(snps))
+                rows = snps.take(np.arange(start, stop)).described(self._genome)
+                for contig, position, _, ref, alt in rows:
+                    file.write(f"{contig}\t{position}\t.\t{ref}\t{alt}\t.\t.\t.\tGT\t0/1\n")
         return vcf if len(snps) else None
 
 
 @dataclass(frozen=True)
-class _Pass:
-    """Over all ranks. Only the first has the table of junctions."""
+class _PassResult:
+    """The totals of one pass over all ranks. Only the first rank has the table of junctions."""
 
     counts: StarCounts
     junctions: str
@@ -195,27 +222,38 @@ class _Pass:
 
 
 class _Passes:
+    """It runs either of STAR's passes on all ranks. Its methods are collective."""
+
     def __init__(self, setup: CallSetup) -> None:
-        self._setup, self._star = setup, cast(Star, setup.aligner)
-        self._genome, self._study, self._job = setup.genome, setup.study, setup.job
-        self._scatter, self._chunk_reads = ReadScatter(setup, False), setup.options.chunk_reads
+        self._setup = setup
+        self._star = cast(Star, setup.aligner)
+        self._genome = setup.genome
+        self._study = setup.study
+        self._job = setup.job
+        self._scatter = ReadScatter(setup, goes_past_faults=False)
+        self._chunk_reads = setup.options.chunk_reads
         self.snps: Path | None = None
-        """For STAR's WASP test."""
+        """The VCF for STAR's WASP test, if the sample gets one."""
         self.sums = self._scatter.sums
 
     def on_files(
         self,
-        number: int,
+        pass_number: int,
         sample: Sample,
         view: Path,
         lanes: LanesApart,
         kept: BatchWriter | None,
         take: Callable[[Records], None],
-    ) -> _Pass:
-        """A bad file fails the sample."""
-        world, steps = self._job.world, self._scatter.steps
+    ) -> _PassResult:
+        """Scatter the sample's FASTQ files and align them, as `on_chunks` does. A bad file fails the sample.
+
+        If `kept` is given, the prepared reads are stored there too.
+        """
+        world = self._job.world
+        steps = self._scatter.steps
         readers = min(lanes.most_readers, world.size)
-        self.sums.take([sample.number])  # Of an attempt that failed.
+        # This discards the sums of an attempt that failed.
+        self.sums.take([sample.number])
         source = lanes.chunks(world.rank, readers, self._chunk_reads)
 
         def keeping(reads: Reads) -> Reads:
@@ -223,49 +261,60 @@ class _Passes:
                 kept.put(pickle.dumps(reads))
             return reads
 
-        with self._scatter.scatter(
-            f"pass {number}", source, readers, lambda chunk: str(chunk.first_record)
-        ) as arriving:
-            done = self.on_chunks(number, sample, view, (keeping(reads) for _, reads in arriving), take)
+        task = f"pass {pass_number}"
+        with self._scatter.scatter(task, source, readers, lambda chunk: str(chunk.first_record)) as arriving:
+            chunks = (keeping(reads) for _, reads in arriving)
+            result = self.on_chunks(pass_number, sample, view, chunks, take)
         if self._scatter.faults:
-            self._study.fail(sample.number, self._scatter.faults[0][1])
-        elif steps and not done.reads:
+            _, message = self._scatter.faults[0]
+            self._study.fail(sample.number, message)
+        elif steps and not result.reads:
             self._study.fail(sample.number, f"{steps[-1].label}: it left no reads. Check what it does.")
         elif steps:
-            self._job.progress.say(f"{sample.name}: pre-processing left {done.reads:,} reads or pairs")
-        return done
+            self._job.progress.say(f"{sample.name}: pre-processing left {result.reads:,} reads or pairs")
+        return result
 
     def on_chunks(
-        self, number: int, sample: Sample, view: Path, chunks: Iterator[Reads], take: Callable[[Records], None]
-    ) -> _Pass:
-        job, names, sums = self._job, self._genome.names, np.zeros(3, np.int64)
-        junctions, counts = Junctions.parse("", names), StarCounts()
+        self, pass_number: int, sample: Sample, view: Path, chunks: Iterator[Reads], take: Callable[[Records], None]
+    ) -> _PassResult:
+        """Align this rank's chunks on the index in the folder `view`, and give each batch of records to `take`."""
+        job = self._job
+        contigs = self._genome.names
+        # These are the reads and bases that went to STAR, and the reads that were dropped before.
+        totals = np.zeros(3, np.int64)
+        junctions = Junctions.parse("", contigs)
+        counts = StarCounts()
 
         def counted(reads: Reads) -> Reads:
-            sums[:] += reads.count, reads.bases, reads.dropped
+            totals[:] += (reads.count, reads.bases, reads.dropped)
             return reads
 
         def read_files(folder: Path) -> None:
             nonlocal junctions, counts
             if isinstance(self._setup.index, InMemoryIndex):
                 self._star.check_attached(folder)
-            junctions = Junctions.parse((folder / "SJ.out.tab").read_text(), names)
+            junctions = Junctions.parse((folder / "SJ.out.tab").read_text(), contigs)
             counts = StarCounts.parse((folder / "Log.final.out").read_text())
 
-        folder = self._star.work_folder(index=view, **({"snps": self.snps} if self.snps else {}))
-        mates, more = 2 if sample.is_paired else 1, _WASP if self.snps else ()
-        call = AlignerCall(folder, self._genome, mates, more, number, job.limits.batch_bytes)
+        links = {"snps": self.snps} if self.snps else {}
+        folder = self._star.work_folder(index=view, **links)
+        mates = 2 if sample.is_paired else 1
+        wasp_arguments = _WASP if self.snps else ()
+        call = AlignerCall(folder, self._genome, mates, wasp_arguments, pass_number, job.limits.batch_bytes)
+        task = f"pass {pass_number}"
         with crashing_together(chunks, job):
-            for records in align(
-                self._star, call, map(counted, chunks), sample.groups, read_files, f"pass {number}", job
-            ):
+            for records in align(self._star, call, map(counted, chunks), sample.groups, read_files, task, job):
                 take(records)
-        junctions, counts = job.world.combine(junctions, operator.add), job.world.combine(counts, operator.add)
-        table = junctions.filtered(StarIndex(view).contig_starts).text(names) if job.world.is_first else ""
-        done = _Pass(counts, table, *job.world.combine(sums, np.add).tolist())
-        if counts.input_reads != done.reads:
+
+        junctions = job.world.combine(junctions, operator.add)
+        counts = job.world.combine(counts, operator.add)
+        table = ""
+        if job.world.is_first:
+            table = junctions.filtered(StarIndex(view).contig_starts).text(contigs)
+        read_count, base_count, dropped_count = job.world.combine(totals, np.add).tolist()
+        if counts.input_reads != read_count:
             raise MpirnaError(
-                f"STAR was sent {done.reads:,} reads but counted {counts.input_reads:,}. "
+                f"STAR was sent {read_count:,} reads but counted {counts.input_reads:,}. "
                 f"Check that {self._star.path} is a working STAR."
             )
-        return done
+        return _PassResult(counts, table, read_count, base_count, dropped_count)

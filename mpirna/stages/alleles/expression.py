@@ -1,4 +1,4 @@
-"""`--ase`."""
+"""`--ase`: tests of heterozygous sites and their genes for allele-specific expression."""
 
 from collections.abc import Iterable, Mapping
 from itertools import compress
@@ -13,6 +13,7 @@ from mpirna.genomics import _alignments
 from mpirna.genomics.alleles import pileup
 from mpirna.genomics.calling.editing import look_edited
 from mpirna.genomics.calling.own_snps import passing_snps
+from mpirna.genomics.genes import Genes
 from mpirna.inputs.reference import read_genes
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
@@ -24,8 +25,11 @@ from mpirna.stages.alleles.counter import TASK, AlleleCounter
 from mpirna.stages.streams import records_in
 from mpirna.tools.counter import BaseCounter
 
-TRUSTED_QUALITY, REPORTED_RATE = 20, 0.05
-_SITES, _GENES = "ase.tsv", "ase_genes.tsv"
+TRUSTED_QUALITY = 20
+REPORTED_RATE = 0.05
+"""The false discovery rate up to which qc.csv counts a site or gene as imbalanced."""
+_SITES = "ase.tsv"
+_GENES = "ase_genes.tsv"
 _FROM_CALLS = "sites are from the RNA's own calls: mapping bias remains, and fully silenced alleles cannot be seen"
 _WITHOUT_WASP = "given as alignments: mapping bias remains, unless they carry STAR's WASP tag vW"
 
@@ -33,7 +37,11 @@ _WITHOUT_WASP = "given as alignments: mapping bias remains, unless they carry ST
 class AlleleExpression(SampleStage):
     """It counts alleles in the sample's BAM file, at the given heterozygous sites or else at those that were called."""
 
-    name, task, share, marker, outputs = "allele-specific expression", TASK, 1, "alleles", (_SITES, _GENES)
+    name = "allele-specific expression"
+    task = TASK
+    share = 1
+    marker = "alleles"
+    outputs = (_SITES, _GENES)
     qc_columns = ("ase_*",)
 
     @staticmethod
@@ -42,15 +50,20 @@ class AlleleExpression(SampleStage):
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
-        self._given, self._gene_map, self._known_sites = setup.genotypes, setup.gene_map, setup.known_sites
+        self._given = setup.genotypes
+        self._gene_map = setup.gene_map
+        self._known_sites = setup.known_sites
         self._cds_settings = setup.reference.cds_settings
-        gtf, self._genes = setup.options.gtf, None
+        gtf = setup.options.gtf
+        self._genes: Genes | None = None
         if gtf:
             self._genes = setup.job.world.once(lambda: read_genes(gtf, BaseCounter, setup.prepared))
         else:
             setup.job.progress.say("No --gtf, so --ase tests sites but no genes")
-        for caveat in dict.fromkeys(filter(None, map(self._caveat, setup.study.samples.values()))):
-            setup.job.progress.warn(f"--ase: {caveat}. See --genotypes.")
+        distinct_caveats = dict.fromkeys(self._caveat(sample) for sample in setup.study.samples.values())
+        for caveat in distinct_caveats:
+            if caveat:
+                setup.job.progress.warn(f"--ase: {caveat}. See --genotypes.")
 
     def also_depends_on(self, sample: Sample) -> Settings:
         return {"--genotypes": self._given.setting_of(sample.number)} | self._cds_settings
@@ -59,7 +72,10 @@ class AlleleExpression(SampleStage):
         return suffix == _SITES or bool(self._genes)
 
     def run(self, sample: Sample, checkpoint: Checkpoint, bam: Checkpoint, calls: Checkpoint) -> None:
-        job, counter, _ = self._job, AlleleCounter(self._job.scratch_of(sample.number), self._job), self._known_sites()
+        job = self._job
+        counter = AlleleCounter(job.scratch_of(sample.number), job)
+        # All ranks must wait for the known sites together, before the first rank asks for them alone.
+        self._known_sites()
         snps = job.world.once(job.traced(self.task, lambda: self._sites(sample, calls)))
         for records in records_in(bam.destination.result("bam"), TASK, job):
             # WASP's verdict is 1 for a read that aligns alike with either allele. Reads away from the sites have none.
@@ -72,36 +88,47 @@ class AlleleExpression(SampleStage):
 
     def methods(self, facts: Mapping[int, Facts]) -> str:
         with_genotypes = sum(number in self._given.names for number in facts)
-        sites = [f"of {file_names(self._setup.options.genotypes)}"] if with_genotypes else []
-        sites += ["that were called"] if with_genotypes < len(facts) else []
-        which = ", or else those ".join(sites)
+        origins = []
+        if with_genotypes:
+            origins.append(f"of {file_names(self._setup.options.genotypes)}")
+        if with_genotypes < len(facts):
+            origins.append("that were called")
+        which = ", or else those ".join(origins)
         return f"Allelic imbalance was tested with a beta-binomial model at the heterozygous SNPs {which}."
 
     def _sites(self, sample: Sample, calls: Checkpoint) -> Genotypes:
+        """Return the heterozygous SNPs to test: the given ones, or else the passing calls that do not look edited."""
         if sample.number in self._given.names:
             return self._given.of(sample.number).heterozygous
         calls.require()
         records = Vcf.read(calls.destination.result("vcf.gz")).records
         is_edited = look_edited(records, self._genome, self._gene_map, self._known_sites())
-        return passing_snps(list(compress(records, ~is_edited)), self._genome, TRUSTED_QUALITY).heterozygous
+        unedited = list(compress(records, ~is_edited))
+        return passing_snps(unedited, self._genome, TRUSTED_QUALITY).heterozygous
 
     def _caveat(self, sample: Sample) -> str:
-        return _FROM_CALLS if sample.number not in self._given.names else "" if sample.lanes else _WITHOUT_WASP
+        """Return what may bias the sample's tests, or an empty string."""
+        if sample.number not in self._given.names:
+            return _FROM_CALLS
+        return "" if sample.lanes else _WITHOUT_WASP
 
     def _write(self, sample: Sample, checkpoint: Checkpoint, snps: Genotypes, counts: Rows) -> None:
-        from mpirna.genomics.alleles.tables import GENE_COLUMNS, SITE_COLUMNS, Expression  # With SciPy.
+        """Test the sites and genes, write their tables, and save the checkpoint. For the first rank."""
+        # The import is here because it loads SciPy, which only the first rank needs.
+        from mpirna.genomics.alleles.tables import GENE_COLUMNS, SITE_COLUMNS, Expression
 
         def write(suffix: str, columns: Iterable[str], rows: list[tuple[object, ...]]) -> int:
+            """Write one table, and return how many of its rows are imbalanced."""
             caveat = self._caveat(sample)
-            write_table(
-                checkpoint.destination.staged(suffix), [*columns, "caveat"], ((*row, caveat) for row in rows), "\t"
-            )
-            return sum(isinstance(rate := row[-1], float) and rate <= REPORTED_RATE for row in rows)
+            with_caveat = ((*row, caveat) for row in rows)
+            write_table(checkpoint.destination.staged(suffix), [*columns, "caveat"], with_caveat, "\t")
+            rates = (row[-1] for row in rows)
+            return sum(isinstance(rate, float) and rate <= REPORTED_RATE for rate in rates)
 
-        found = Expression(snps, pileup.by_site(counts, len(snps)), self._genome)
-        sites = list(found.site_rows())
-        facts = {"ase_sites": len(sites), "ase_dispersion": found.dispersion}
+        expression = Expression(snps, pileup.by_site(counts, len(snps)), self._genome)
+        sites = list(expression.site_rows())
+        facts = {"ase_sites": len(sites), "ase_dispersion": expression.dispersion}
         facts["ase_imbalanced_sites"] = write(_SITES, SITE_COLUMNS, sites)
         if self._genes:
-            facts["ase_imbalanced_genes"] = write(_GENES, GENE_COLUMNS, list(found.gene_rows(self._genes)))
+            facts["ase_imbalanced_genes"] = write(_GENES, GENE_COLUMNS, list(expression.gene_rows(self._genes)))
         checkpoint.save_alone(facts, staged=[suffix for suffix in self.outputs if self.writes(suffix, sample)])

@@ -1,4 +1,4 @@
-"""`call`'s BAM files."""
+"""The stages that write the BAM files of `call`."""
 
 import numpy as np
 
@@ -16,44 +16,56 @@ from mpirna.stages.products import Marked, Pieces, Recalibrator
 
 
 class _BamStage(SampleStage):
+    """The base class of the stages that write one BAM file for a sample."""
+
     def _planned(self, sample: Sample, checkpoint: Checkpoint, suffix: str, survey: Survey) -> PartedBam:
+        """Return the plan of the file, cut into parts of about the same number of records."""
         cuts = plan_parts(survey.sort_keys, self._job.limits.part_records)
         return PartedBam(sample, checkpoint.destination, suffix, self._genome, cuts)
 
 
 class WriteBam(_BamStage):
-    """The alignments with their duplicate flags, and Picard's metrics of them."""
+    """It writes the alignments with their duplicate flags, and Picard's duplication metrics."""
 
-    name, task, share, marker = "the BAM file", "sort BAM", 5, "duplicates"
+    name = "the BAM file"
+    task = "sort BAM"
+    share = 5
+    marker = "duplicates"
     outputs = ("duplicates.txt", "bam", "bam.bai", "bam.csi")
     main_columns = ("duplicate_share",)
 
     def run(self, sample: Sample, checkpoint: Checkpoint, marked: Marked) -> Checkpoint:
-        bam, own = self._planned(sample, checkpoint, "bam", marked.survey), tally(Records.join([]), sample.groups)
+        bam = self._planned(sample, checkpoint, "bam", marked.survey)
+        rank_tallies = tally(Records.join([]), sample.groups)
 
         def route(records: Records) -> tuple[Records, Ints]:
-            own[:] += tally(records, sample.groups)
+            rank_tallies[:] += tally(records, sample.groups)
             return bam.route(records)
 
         written = write_bams(marked.batches.each("shuffle BAM"), route, [bam], self._job)
         check_balance(f"{sample.name}'s BAM file", {"records were aligned": marked.survey.records, "written": written})
-        tallies = self._job.world.combine(own, np.add)
+        tallies = self._job.world.combine(rank_tallies, np.add)
         texts = {"duplicates.txt": metrics_text(sample.groups, tallies, marked.optical, sample.name)}
         checkpoint.save({"duplicate_share": duplicate_share(tallies), "records": written}, texts, bam.suffixes)
         return checkpoint
 
 
 class WriteRecalibrated(_BamStage):
-    """The split and recalibrated reads."""
+    """It writes the split and recalibrated reads."""
 
-    name, task, share, marker = "the recalibrated BAM", "recalibrate", 5, "recalibrated"
+    name = "the recalibrated BAM"
+    task = "recalibrate"
+    share = 5
+    marker = "recalibrated"
     outputs = ("recalibrated.bam", "recalibrated.bam.bai", "recalibrated.bam.csi")
 
     def run(self, sample: Sample, checkpoint: Checkpoint, pieces: Pieces, recalibrate: Recalibrator) -> None:
-        job, bam = self._job, self._planned(sample, checkpoint, "recalibrated.bam", pieces.survey)
+        job = self._job
+        bam = self._planned(sample, checkpoint, "recalibrated.bam", pieces.survey)
 
         def route(records: Records) -> tuple[Records, Ints]:
-            return bam.route(numbered_by_name(recalibrate(records.in_htsjdk_order()), pieces.survey.records))
+            recalibrated = recalibrate(records.in_htsjdk_order())
+            return bam.route(numbered_by_name(recalibrated, pieces.survey.records))
 
         batches = pieces.batches.each(self.task, takes_part=job.roles.runs_jvm)
         write_bams(batches, route, [bam], job, Records.in_htsjdk_order)

@@ -1,4 +1,4 @@
-"""The three stages. `--prepare` chooses the engine that does their work."""
+"""The three stages that prepare reads for calling. `--prepare` chooses the engine that does their work."""
 
 from collections.abc import Mapping
 
@@ -21,6 +21,8 @@ _TABLE = "recal.table"
 
 
 class _Preparation(SampleStage):
+    """The base class of the three stages, which holds the engine."""
+
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
         self._by_gatk = setup.options.prepare == "gatk"
@@ -31,36 +33,42 @@ class _Preparation(SampleStage):
         self.share = 50 if self._by_gatk else 3
 
     def _done_with(self, tools: str) -> str:
-        """Return the end of a sentence of methods."""
+        """Return the end of a sentence of methods, which says whether GATK's `tools` or mpirna did the work."""
         if self._by_gatk:
             return f"with {tools} of {self._setup.named('GATK')}."
         return f"with mpirna's implementation of the rules of GATK's {tools}."
 
 
 class MarkDuplicates(_Preparation):
-    """The reads' 5' ends are shuffled, and one bit a pair comes back."""
+    """It finds duplicates. The reads' 5' ends are shuffled, and one bit for each read or pair comes back."""
 
     task = "duplicates"
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
-        umis = options.umi_pattern, options.umi_pattern2, options.umi_in_name, options.umi_tag
-        return options.prepare, options.markduplicates_args, *umis
+        return (
+            options.prepare,
+            options.markduplicates_args,
+            options.umi_pattern,
+            options.umi_pattern2,
+            options.umi_in_name,
+            options.umi_tag,
+        )
 
     def also_depends_on(self, sample: Sample) -> Settings:
         return self._version | umi_settings(sample, self._setup.options)
 
     def run(self, sample: Sample, checkpoint: Checkpoint, alignments: Alignments) -> Marked:
-        own = Duplicates.none_of(alignments.survey.templates, sample.groups)
+        found = Duplicates.none_of(alignments.survey.templates, sample.groups)
         if alignments.known_duplicates is not None:
-            own.add(alignments.known_duplicates)
+            found.add(alignments.known_duplicates)
         elif sample.umis:
             batches = ((sample.number, records, 0) for records in alignments.batches.each("shuffle 1"))
-            find_umi_duplicates(batches, alignments.survey.records, own, self._setup)
+            find_umi_duplicates(batches, alignments.survey.records, found, self._setup)
             self._setup.study.require(sample.number)
         else:
-            self._engine.find_duplicates(sample, alignments, own)
-        duplicates = self._job.world.combine(own, Duplicates.merge)
+            self._engine.find_duplicates(sample, alignments, found)
+        duplicates = self._job.world.combine(found, Duplicates.merge)
 
         def flagged(records: Records) -> Records:
             flag_duplicates(records, duplicates.bits)
@@ -99,7 +107,10 @@ class SplitReads(_Preparation):
 class Recalibrate(_Preparation):
     """The errors in all pieces are counted into one table for the sample. Without known sites there is none."""
 
-    name, task, marker, outputs = "recalibration", "prepare", "recalibration", (_TABLE,)
+    name = "recalibration"
+    task = "prepare"
+    marker = "recalibration"
+    outputs = (_TABLE,)
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
@@ -107,7 +118,8 @@ class Recalibrate(_Preparation):
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
-        self._has_sites, self._known_sites = bool(setup.options.known_sites), setup.known_sites
+        self._has_sites = bool(setup.options.known_sites)
+        self._known_sites = setup.known_sites
         if not self._has_sites:
             setup.job.progress.say("No --known-sites, so base qualities are not recalibrated (BQSR is skipped)")
 
@@ -137,4 +149,7 @@ class Recalibrate(_Preparation):
         return f"Base qualities were recalibrated against {file_names(*known_sites)}, {how}"
 
     def _recalibrator(self, sample: Sample, table: str) -> Recalibrator:
-        return self._engine.recalibrator(sample, table) if table else lambda pieces: pieces
+        """Return a function that applies the table, or that changes nothing if there is no table."""
+        if not table:
+            return lambda pieces: pieces
+        return self._engine.recalibrator(sample, table)

@@ -27,64 +27,82 @@ from mpirna.stages.products import Alignments, Marked, Pieces, Recalibrator
 from mpirna.tools.gatk.calls import Gatk
 
 _COUNTED = " Cycle "
-"""It is in a table only if some base was counted."""
+"""A recalibration table has this text only if some base was counted."""
 
 
 @dataclass(frozen=True)
 class StockEngine:
+    """The engine that prepares reads with GATK's tools. NativeEngine has the same methods."""
+
     gatk: Gatk
     genome: Genome
     job: Job
 
     def find_duplicates(self, sample: Sample, alignments: Alignments, found: Duplicates) -> None:
-        """Add this rank's share to `found`."""
-        for _, records in self._regions("duplicates", alignments.batches, alignments.survey.has_lone_reads, False):
+        """Add this rank's share of the duplicates to `found`. Collective."""
+        has_lone_reads = alignments.survey.has_lone_reads
+        for _, records in self._regions("duplicates", alignments.batches, with_ghosts=has_lone_reads, last_use=False):
             bam = self._as_bam(sample, records)
-            marked, metrics = bam.with_name("marked.bam"), bam.with_name("metrics.txt")
+            marked = bam.with_name("marked.bam")
+            metrics = bam.with_name("metrics.txt")
             self.gatk.mark_duplicates(bam, marked, metrics)
             is_duplicate = _whole_file(marked).heads()["flag"] & DUPLICATE != 0
             found.add(records.templates[is_duplicate], _optical_duplicates(metrics, sample))
 
     def split(self, sample: Sample, marked: Marked) -> Batches[Records]:
-        """A file for each region, named by its number."""
-        job, folder, files = self.job, self.job.scratch_of(sample.number), []
+        """Return the pieces, which are stored in a BAM file for each region, named by its number. Collective."""
+        job = self.job
+        folder = job.scratch_of(sample.number)
         folder.mkdir(exist_ok=True)
-        for region, records in self._regions("split", marked.batches, False, True):
-            files.append(folder / f"{region}.bam")
-            self.gatk.split_reads(self._as_bam(sample, records), files[-1])
-        return Batches(
-            job.world.node.combine(files, operator.add), partial(read_bam, batch_bytes=job.limits.batch_bytes), job
-        )
+        files = []
+        for region, records in self._regions("split", marked.batches, with_ghosts=False, last_use=True):
+            file = folder / f"{region}.bam"
+            files.append(file)
+            self.gatk.split_reads(self._as_bam(sample, records), file)
+        files_of_node = job.world.node.combine(files, operator.add)
+        return Batches(files_of_node, partial(read_bam, batch_bytes=job.limits.batch_bytes), job)
 
     def count_errors(self, sample: Sample, pieces: Pieces, known_sites: KnownSites) -> str:
-        job, tables = self.job, {}
+        """Run BaseRecalibrator on each region, and return the text of the gathered table. Collective."""
+        job = self.job
+        table_of_region: dict[int, str] = {}
         for bam in job.tasks("prepare", pieces.batches.files, lambda file: file.stem, job.roles.runs_jvm):
-            records, folder = _whole_file(bam), self._empty_folder()
-            if (is_mapped := records.heads()["flag"] & UNMAPPED == 0).any():
+            records = _whole_file(bam)
+            folder = self._empty_folder()
+            is_mapped = records.heads()["flag"] & UNMAPPED == 0
+            if is_mapped.any():
                 extents = extents_of(records.take(is_mapped), self.genome)
                 covered = intervals.merged(extents.start - 1, extents.end + 1).tolist()
-                known = np.unique(np.concatenate([known_sites.intervals(*own) for own in covered]), axis=0)
+                known = np.unique(np.concatenate([known_sites.intervals(*interval) for interval in covered]), axis=0)
                 (folder / "known.bed").write_text(intervals.bed_text(known, self.genome))
                 self.gatk.count_errors(bam, folder / "known.bed", folder / "table")
-                tables[int(bam.stem)] = (folder / "table").read_text()
+                table_of_region[int(bam.stem)] = (folder / "table").read_text()
+        numbered = [item for of_rank in job.world.gather(table_of_region) for item in of_rank.items()]
         # Rounding makes the gathered table depend on the order of its parts, so that is the regions' order.
-        in_order = [text for _, text in sorted(item for part in job.world.gather(tables) for item in part.items())]
+        in_order = [text for _, text in sorted(numbered)]
         return job.world.once(job.traced("recalibration table", lambda: self._gathered(in_order)))
 
     def recalibrator(self, sample: Sample, table: str) -> Recalibrator:
+        """Return a function that runs ApplyBQSR on pieces, or that changes nothing if no base was counted."""
+        if _COUNTED not in table:
+            return lambda pieces: pieces
+
         def recalibrate(pieces: Records) -> Records:
             bam = self._as_bam(sample, pieces)
-            bam.with_name("table").write_text(table)
-            self.gatk.recalibrate(bam, bam.with_name("table"), bam.with_name("recalibrated.bam"))
-            return _whole_file(bam.with_name("recalibrated.bam"))
+            table_file = bam.with_name("table")
+            recalibrated = bam.with_name("recalibrated.bam")
+            table_file.write_text(table)
+            self.gatk.recalibrate(bam, table_file, recalibrated)
+            return _whole_file(recalibrated)
 
-        return recalibrate if _COUNTED in table else lambda pieces: pieces
+        return recalibrate
 
     def _regions(
         self, task: str, batches: Batches[Records], with_ghosts: bool, last_use: bool
     ) -> Iterator[tuple[int, Records]]:
-        """This rank's share, each sorted."""
-        job, genome = self.job, self.genome
+        """Shuffle the records into regions, and yield the number and sorted records of this rank's. Collective."""
+        job = self.job
+        genome = self.genome
         tally = batches.reduce("plan regions", empty_tally(genome), partial(add_to_tally, genome=genome))
         plan = Regions.plan(tally, job.limits.region_records, job.limits.region_stretch)
         route = partial(plan.route, genome=genome, with_ghosts=with_ghosts)
@@ -95,10 +113,14 @@ class StockEngine:
             yield region, records
 
     def _gathered(self, tables: list[str]) -> str:
+        """Return one recalibration table with the counts of all these."""
         # GatherBQSRReports fails on tables in which no base was counted.
-        filled, folder = [text for text in tables if _COUNTED in text], self._empty_folder()
-        if len(filled) < 2:
-            return (filled or tables)[0]
+        filled = [text for text in tables if _COUNTED in text]
+        folder = self._empty_folder()
+        if not filled:
+            return tables[0]
+        if len(filled) == 1:
+            return filled[0]
         paths = [folder / f"{number}.table" for number in range(len(filled))]
         for path, text in zip(paths, filled, strict=True):
             path.write_text(text)
@@ -106,11 +128,15 @@ class StockEngine:
         return (folder / "all.table").read_text()
 
     def _as_bam(self, sample: Sample, records: Records) -> Path:
-        write_bam(bam := self._empty_folder() / "input.bam", sorted_header(self.genome, sample.groups), [records])
+        """Write the records as the only file in this rank's working folder, and return that file."""
+        bam = self._empty_folder() / "input.bam"
+        write_bam(bam, sorted_header(self.genome, sample.groups), [records])
         return bam
 
     def _empty_folder(self) -> Path:
-        shutil.rmtree(folder := self.job.rank_scratch / "region", ignore_errors=True)
+        """Empty this rank's working folder, and return it."""
+        folder = self.job.rank_scratch / "region"
+        shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         return folder
 
@@ -120,7 +146,9 @@ def _whole_file(bam: Path) -> Records:
 
 
 def _optical_duplicates(metrics: Path, sample: Sample) -> Ints:
+    """Return each library's number of optical duplicate pairs, from the metrics of MarkDuplicates."""
     lines = metrics.read_text().partition("DuplicationMetrics\n")[2].splitlines()
+    # The table ends at the first empty line.
     rows = csv.DictReader(takewhile(bool, lines), delimiter="\t", quoting=csv.QUOTE_NONE)
     counts = {row["LIBRARY"]: int(row["READ_PAIR_OPTICAL_DUPLICATES"]) for row in rows}
     return np.array([counts.get(library, 0) for library in libraries_of(sample.groups)])

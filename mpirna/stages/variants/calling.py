@@ -36,7 +36,7 @@ from mpirna.stages.variants.warm_up import WarmUp
 from mpirna.tools.gatk import pairhmm
 
 QueuedCalls = Callable[[], Checkpoint]
-"""It returns when the checkpoint's journal has every shard. Collective."""
+"""A function that waits until the journal has every shard, and returns the checkpoint. Collective."""
 
 _NOT_LOADED = (
     "GATK could not load mpirna's PairHMM, and calls more slowly with its own ({}). Check that programs may run from "
@@ -47,18 +47,34 @@ _NOT_LOADED = (
 class CallShards(SampleStage):
     """Shuffle the pieces to shards, and queue those, the costliest first. Ranks call them whenever they would idle."""
 
-    name, task, marker, is_intermediate = "calling", "call", "calls", True
+    name = "calling"
+    task = "call"
+    marker = "calls"
+    is_intermediate = True
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
-        where = options.intervals, options.exclude
-        how = options.calling, options.gvcf, options.ploidy, options.min_confidence, options.dbsnp, options.region_step
-        return *where, *how, options.haplotypecaller_args, options.genotypegvcfs_args, options.pairhmm
+        return (
+            options.intervals,
+            options.exclude,
+            options.calling,
+            options.gvcf,
+            options.ploidy,
+            options.min_confidence,
+            options.dbsnp,
+            options.region_step,
+            options.haplotypecaller_args,
+            options.genotypegvcfs_args,
+            options.pairhmm,
+        )
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
-        self._gatk, self._selection, self._requested = setup.gatk, setup.selection, setup.requested
-        self._region_step, self._version = setup.options.region_step, setup.version_of("GATK")
+        self._gatk = setup.gatk
+        self._selection = setup.selection
+        self._requested = setup.requested
+        self._region_step = setup.options.region_step
+        self._version = setup.version_of("GATK")
         self.share = 70 if setup.options.calling == "fast" else 250
 
     def also_depends_on(self, sample: Sample) -> Settings:
@@ -72,24 +88,27 @@ class CallShards(SampleStage):
         return settings
 
     def warm_up(self, index_bytes: int) -> None:
-        """In the time that STAR leaves ranks idle."""
+        """Have this rank's JVM warm up in the time that STAR leaves the rank idle."""
         self._job.backlog.before_tasks = WarmUp(self._gatk, index_bytes, self._job)
 
     def run(self, sample: Sample, checkpoint: Checkpoint, pieces: Pieces, recalibrate: Recalibrator) -> QueuedCalls:
-        job, journal = self._job, checkpoint.journal
+        job = self._job
+        journal = checkpoint.journal
         shards = job.world.once(lambda: self._plan(pieces))
-        planned = [shards[n].owned for n, cost in enumerate(shards.costs) if cost]
+        planned = [shards[number].owned for number, cost in enumerate(shards.costs) if cost]
         parts = Parts(journal, CALLS, planned, self.task, job)
-        costs_left = [0 if shards[n].owned in parts.finished else cost for n, cost in enumerate(shards.costs)]
+        costs_left = [0 if shards[number].owned in parts.finished else cost for number, cost in enumerate(shards.costs)]
         shards = replace(shards, costs=costs_left)
-        buckets, writer = self._send_to_shards(sample, pieces, shards), CallWriter(journal)
+        buckets = self._send_to_shards(sample, pieces, shards)
+        writer = CallWriter(journal)
         call = partial(self._call_shard, sample, buckets, recalibrate, writer)
-        parts.queue(partial(call, n, shards[n]) for n in buckets.numbers if shards.costs[n])
+        parts.queue(partial(call, number, shards[number]) for number in buckets.numbers if shards.costs[number])
 
         def record() -> None:
             if not CallJournal(journal).header(CALLS):
                 job.world.wait_through(self._call_nothing(sample, journal))
-            checkpoint.save_alone(kept={parts.close(f"calling {sample.name}"): None})
+            journal_file = parts.close(f"calling {sample.name}")
+            checkpoint.save_alone(kept={journal_file: None})
 
         def wait() -> Checkpoint:
             parts.wait()
@@ -103,11 +122,14 @@ class CallShards(SampleStage):
 
     def methods(self, facts: Mapping[int, Facts]) -> str:
         options = self._setup.options
-        sentences = (
-            [f"Each region's reads then went through {file_names(self._region_step)}."] if self._region_step else []
-        )
-        where = f" within {file_names(options.intervals)}" if options.intervals else ""
-        where += f" outside {file_names(options.exclude)}" if options.exclude else ""
+        sentences = []
+        if self._region_step:
+            sentences.append(f"Each region's reads then went through {file_names(self._region_step)}.")
+        where = ""
+        if options.intervals:
+            where += f" within {file_names(options.intervals)}"
+        if options.exclude:
+            where += f" outside {file_names(options.exclude)}"
         windows = ", around candidate sites" if options.calling == "fast" else ""
         sentences.append(
             f"Variants were called{where} with the HaplotypeCaller of {self._setup.named('GATK')}, without "
@@ -121,18 +143,21 @@ class CallShards(SampleStage):
         return " ".join(sentences)
 
     def _plan(self, pieces: Pieces) -> Shards:
-        piece_ends, limits = self._requested.only_nearby(pieces.survey.piece_ends), self._job.limits
+        piece_ends = self._requested.only_nearby(pieces.survey.piece_ends)
+        limits = self._job.limits
         return Shards.plan(piece_ends, limits.shard_cost, limits.fewest_shard_bins)
 
     def _send_to_shards(self, sample: Sample, pieces: Pieces, shards: Shards) -> Buckets:
-        """Nothing goes to a shard that costs nothing."""
+        """Shuffle the usable pieces into a bucket for each shard. A shard that costs nothing gets none. Collective."""
         is_wanted = np.array(shards.costs) > 0
 
         def route(batch: Records) -> tuple[Records, Ints]:
             usable = self._selection.usable(batch) & self._requested.can_use(batch, self._genome)
             copies, numbers = shards.route(batch.take(usable), self._genome)
             wanted = is_wanted[numbers]
-            return (copies, numbers) if wanted.all() else (copies.take(wanted), numbers[wanted])
+            if wanted.all():
+                return copies, numbers
+            return copies.take(wanted), numbers[wanted]
 
         batches = pieces.batches.each("shuffle 2", last_use=True)
         return shuffle_records(self._job, self._job.scratch_of(sample.number) / "shards", batches, route, shards.costs)
@@ -140,34 +165,46 @@ class CallShards(SampleStage):
     def _call_shard(
         self, sample: Sample, buckets: Buckets, recalibrate: Recalibrator, writer: CallWriter, number: int, shard: Shard
     ) -> Waits:
-        genome, selection, found = self._genome, self._selection, Found()
-        place = genome.span_of(shard.owned)
-        with self._job.trace.task(self.task, f"{place} in {sample.name}", on_the_side=True) as task:
+        """Recalibrate one shard's pieces, call them, and add the calls to the journal."""
+        genome = self._genome
+        selection = self._selection
+        found = Found()
+        locus = genome.span_of(shard.owned)
+        with self._job.trace.task(self.task, f"{locus} in {sample.name}", on_the_side=True) as task:
             pieces = selection.collect(batches_in(buckets, number, self._job.limits.batch_bytes))
             if len(pieces):
-                task.name = f"{place}, deepest at {deepest_locus(pieces, genome)} in {sample.name}"
+                task.name = f"{locus}, deepest at {deepest_locus(pieces, genome)} in {sample.name}"
                 pieces = recalibrate(pieces.in_htsjdk_order())
             if self._region_step and len(pieces):
-                pieces = yield from self._user_step(self._region_step, sample.groups, pieces, place)
+                pieces = yield from self._user_step(self._region_step, sample.groups, pieces, locus)
             pieces, windows = selection.focus(pieces, genome, shard.owned, shard.seen)
             task.size = len(pieces)
-            if len(pieces) and (bed := bed_text(intersection(windows, self._requested.sites), genome)):
-                found = yield from self._call(sample.groups, pieces, bed, "shard")
+            if len(pieces):
+                bed = bed_text(intersection(windows, self._requested.sites), genome)
+                if bed:
+                    found = yield from self._call(sample.groups, pieces, bed, "shard")
             writer.add(shard.owned, replace(found, calls=found.calls.within(shard.owned, genome)))
 
     def _call_nothing(self, sample: Sample, journal: Path) -> Waits:
-        """With nothing to call there must still be a header."""
-        found = yield from self._call(sample.groups, Records.join([]), f"{self._genome.names[0]}\t0\t1\n", "nothing")
+        """Run HaplotypeCaller without reads, so that a sample with nothing to call still gets a header."""
+        first_base = f"{self._genome.names[0]}\t0\t1\n"
+        found = yield from self._call(sample.groups, Records.join([]), first_base, "nothing")
         CallWriter(journal).add(range(0), found)
 
     def _call(
         self, groups: Sequence[ReadGroup], pieces: Records, bed: str, name: str
     ) -> Generator[Condition, None, Found]:
-        gatk, stem = self._gatk, self._job.rank_scratch / name
-        bam, intervals, called, genotyped = map(stem.with_suffix, (".bam", ".bed", ".1.vcf", ".2.vcf"))
+        """Run HaplotypeCaller within the intervals of the `bed` text, and then GenotypeGVCFs if it gave a gVCF."""
+        gatk = self._gatk
+        stem = self._job.rank_scratch / name
+        bam = stem.with_suffix(".bam")
+        intervals = stem.with_suffix(".bed")
+        called = stem.with_suffix(".1.vcf")
+        genotyped = stem.with_suffix(".2.vcf")
         self._write_indexed(bam, groups, pieces)
         intervals.write_text(bed)
-        yield (task := gatk.call(bam, intervals, called)).is_done
+        task = gatk.call(bam, intervals, called)
+        yield task.is_done
         pair_hmm = pairhmm.implementation_in(task.output or "")
         if gatk.jvm.has_our_pairhmm and not pairhmm.is_ours(pair_hmm):
             self._job.progress.warn(_NOT_LOADED.format(pair_hmm))
@@ -177,13 +214,16 @@ class CallShards(SampleStage):
         return Found(Vcf.read(genotyped), Vcf.read(called), pair_hmm)
 
     def _user_step(
-        self, script: Path, groups: Sequence[ReadGroup], pieces: Records, place: str
+        self, script: Path, groups: Sequence[ReadGroup], pieces: Records, locus: str
     ) -> Generator[Condition, None, Records]:
-        job, genome, folder = self._job, self._genome, self._job.rank_scratch / "step"
+        """Run the script of --region-step on the pieces, check its output, and return the usable pieces, sorted."""
+        job = self._job
+        genome = self._genome
+        folder = job.rank_scratch / "step"
         folder.mkdir()
         link_genome(genome.fasta, folder / "genome.fa")
         self._write_indexed(folder / "in.bam", groups, pieces)
-        label = f"--region-step {script}, on {place}"
+        label = f"--region-step {script}, on {locus}"
         command = [str(script.absolute()), "in.bam", "out.bam", "genome.fa"]
         yield job.launcher.start(f"{label},", command, job.log_of("region-step"), cwd=folder).has_finished
         try:
@@ -192,6 +232,7 @@ class CallShards(SampleStage):
                 raise MpirnaError("its output has other contigs than its input.")
             pieces = Records.parse(Records.join(list(read_bam(folder / "plain.bam"))).data)
             check_records(pieces, genome)
+            # This raises an error for a read group that the sample does not have.
             group_numbers(pieces, groups)
         except (MpirnaError, ValueError) as error:
             raise MpirnaError(f"{label}: {error} It must write a BAM file to its second argument.") from error

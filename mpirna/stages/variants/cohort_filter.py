@@ -30,7 +30,13 @@ _TALLY = "tally"
 
 
 class FilterCohort(CohortStage):
-    name, task, share, marker, outputs = "filtering", "filter", 1, "cohort", VCF_SUFFIXES
+    """It filters the jointly genotyped calls, and writes the cohort's VCF."""
+
+    name = "filtering"
+    task = "filter"
+    share = 1
+    marker = "cohort"
+    outputs = VCF_SUFFIXES
     merged_outputs = tuple(f"cohort.{suffix}" for suffix in VCF_SUFFIXES)
 
     def __init__(self, setup: CallSetup) -> None:
@@ -53,7 +59,8 @@ class FilterCohort(CohortStage):
         refreshed(genotyped.journal / "journal")
 
         planned = calls.in_parts(job.limits.filter_bytes)
-        parts = Parts(destination.state / f"filtered-{digest_of(checkpoint.settings)}", _TALLY, planned, self.task, job)
+        folder = destination.state / f"filtered-{digest_of(checkpoint.settings)}"
+        parts = Parts(folder, _TALLY, planned, self.task, job)
         writer = JournalWriter(parts.folder)
         parts.queue(partial(self._filter, calls, sites, names, writer) for sites in parts.share_of_node())
         parts.wait()
@@ -73,25 +80,39 @@ class FilterCohort(CohortStage):
         return self._filters.methods()
 
     def _filter(self, calls: CallJournal, sites: range, names: Sequence[str], writer: JournalWriter) -> Waits:
-        genome, filters, filtered = self._genome, self._filters, Vcf([], [])
-        seen = range(sites.start - filters.reach, sites.stop + filters.reach)
+        """Filter the calls in one stretch of the genome, and add them to the journal, compressed and with a tally."""
+        genome = self._genome
+        filters = self._filters
+        filtered = Vcf([], [])
+        # Some filters look at a call's neighbours, which may lie outside the stretch.
+        with_margin = range(sites.start - filters.reach, sites.stop + filters.reach)
         with self._job.trace.task(self.task, genome.span_of(sites), on_the_side=True) as task:
-            nearby = (Vcf([], records).within(seen, genome).records for _, records in calls.records(CALLS, seen))
+            entries_nearby = calls.records(CALLS, with_margin)
+            nearby = (Vcf([], records).within(with_margin, genome).records for _, records in entries_nearby)
             yield from filters.apply(calls.header(CALLS), chain.from_iterable(nearby), names, filtered)
-            part, tally = filtered.within(sites, genome), Calls()
+            part = filtered.within(sites, genome)
             yield from filters.refine(part.records, is_cohort=True)
+            tally = Calls()
             for record in part.records:
                 tally.add(record)
             task.size = tally.count
             # The tally comes last, and so tells that the part is done.
-            entries = {_HEADER: compressed(part.header), entry_name(_RECORDS, sites): compressed(part.records)}
-            writer.append(entries | {entry_name(_TALLY, sites): json.dumps(vars(tally)).encode()})
+            entries = {
+                _HEADER: compressed(part.header),
+                entry_name(_RECORDS, sites): compressed(part.records),
+                entry_name(_TALLY, sites): json.dumps(vars(tally)).encode(),
+            }
+            writer.append(entries)
 
     def _join(self, parts: Journal, planned: Sequence[range], checkpoint: Checkpoint) -> Calls:
+        """Join the compressed parts into the staged VCF, index it, and return the sum of the parts' tallies."""
         vcf = checkpoint.destination.staged("vcf.gz")
         with self._job.trace.task(self.task):
             with vcf.open("wb") as out:
-                out.writelines(map(parts.__getitem__, [_HEADER, *(entry_name(_RECORDS, sites) for sites in planned)]))
+                out.write(parts[_HEADER])
+                for sites in planned:
+                    out.write(parts[entry_name(_RECORDS, sites)])
                 out.write(END_OF_FILE)
             self._job.world.wait_for(partial(write_index, vcf, self._genome))
-        return sum((Calls(**json.loads(parts[entry_name(_TALLY, sites)])) for sites in planned), Calls())
+        tallies = (Calls(**json.loads(parts[entry_name(_TALLY, sites)])) for sites in planned)
+        return sum(tallies, Calls())

@@ -29,55 +29,76 @@ from mpirna.report.methods import file_names, listed
 from mpirna.tools import bcftools
 
 _EDITING = "RnaEditing"
+_STANDARD_GENETIC_CODE = 1
 
 
 class Filters:
-    """Making it is collective, and so is `finish_checks`, which must come before the other methods."""
+    """The filters and annotations of calls, which serve both a sample and the cohort.
+
+    Making this object is collective. So is `finish_checks`, which must come before the other methods.
+    """
 
     def __init__(self, setup: CallSetup) -> None:
-        self._setup, self._options, self._genome, self._job = setup, setup.options, setup.genome, setup.job
-        options, self._gatk, self._editing_sites = setup.options, setup.gatk, setup.editing_sites
+        options = setup.options
+        self._setup = setup
+        self._options = options
+        self._genome = setup.genome
+        self._job = setup.job
+        self._gatk = setup.gatk
+        self._editing_sites = setup.editing_sites
         self._minimums = Minimums(options.min_depth or 0, options.min_gq or 0)
         self.suffixes = ["vcf.gz", f"vcf.gz{index_suffix(setup.genome)}"]
-        self.reach = max(options.cluster_window, CLUSTER_BASES * options.flag_editing)
-        """How far away a call can matter to another."""
+        self.reach = max(options.cluster_window, CLUSTER_BASES if options.flag_editing else 0)
+        """The greatest distance at which one call can change how another is filtered."""
         self.settings: Settings = {}
-        """What only some of the steps depend on."""
+        """The settings of the optional steps that this run takes."""
         if options.flag_editing:
-            self._genes, self._known_sites = setup.gene_map, setup.known_sites
+            self._genes = setup.gene_map
+            self._known_sites = setup.known_sites
             self.settings = flag_settings(options, lambda options: (options.gtf, options.known_sites))
-            if not options.gtf:
-                setup.job.progress.warn(
-                    "without --gtf, --flag-editing cannot tell strands, and flags more true variants."
-                )
-            if not options.known_sites:
-                setup.job.progress.warn("without --known-sites, --flag-editing flags only clustered or uneven calls.")
-            for vcf in setup.job.world.once(lambda: list(filter(_is_ours, options.known_sites or []))):
-                setup.job.progress.warn(
-                    f"{vcf} has calls from RNA, so --flag-editing takes its sites of editing for known."
-                )
+            self._warn_about_flag_editing()
         if self._editing_sites and editing_sites_have_thousands(self._editing_sites):
             self.settings |= THOUSANDS_SETTING
-        if options.annotate and (gtf := options.gtf):
+        if options.annotate and options.gtf:
+            gtf = options.gtf
             recipe = Recipe("csq", [gtf], setup.reference.digest, lambda out: write_for_csq(gtf, setup.genome, out))
-            self._csq_genes, setup.versions["bcftools"] = setup.prepared.get(recipe).folder, bcftools.VERSION
+            self._csq_genes = setup.prepared.get(recipe).folder
+            setup.versions["bcftools"] = bcftools.VERSION
             self.settings |= flag_settings(options, lambda options: (options.gtf, options.mito_contigs))
             self.settings |= setup.version_of("bcftools")
             self._mito = {name.encode() for name in mito_contigs(setup.genome.names, options.mito_contigs)}
 
+    def _warn_about_flag_editing(self) -> None:
+        """Warn of inputs with which --flag-editing works less well. Collective."""
+        options = self._options
+        progress = self._job.progress
+        if not options.gtf:
+            progress.warn("without --gtf, --flag-editing cannot tell strands, and flags more true variants.")
+        if not options.known_sites:
+            progress.warn("without --known-sites, --flag-editing flags only clustered or uneven calls.")
+        from_rna = self._job.world.once(lambda: [vcf for vcf in options.known_sites or [] if _is_from_mpirna(vcf)])
+        for vcf in from_rna:
+            progress.warn(f"{vcf} has calls from RNA, so --flag-editing takes its sites of editing for known.")
+
     def finish_checks(self) -> None:
+        """Wait for the known sites, if they are needed. Collective."""
         if self._options.flag_editing:
             self._known_sites()
 
     @property
     def notes(self) -> list[str]:
         """The header's lines on how the calls were made."""
-        words = [_without_secrets(word) for word in ["mpirna", *sys.argv[1:]]]
-        notes = {"source": "mpirna", "reference": _without_secrets(str(self._options.genome.absolute()))}
-        notes |= {"mpirnaVersion": __version__, "mpirnaCalling": self._setup.selection.mode}
-        notes |= {"mpirnaCommand": shlex.join(words), "GATKVersion": self._setup.versions["GATK"]}
-        commands = self._gatk.commands().items()
-        notes |= {f"{tool}Command": shlex.join(map(_without_secrets, [tool, *words])) for tool, words in commands}
+        command = [_without_secrets(word) for word in ["mpirna", *sys.argv[1:]]]
+        notes = {
+            "source": "mpirna",
+            "reference": _without_secrets(str(self._options.genome.absolute())),
+            "mpirnaVersion": __version__,
+            "mpirnaCalling": self._setup.selection.mode,
+            "mpirnaCommand": shlex.join(command),
+            "GATKVersion": self._setup.versions["GATK"],
+        }
+        for tool, arguments in self._gatk.commands().items():
+            notes[f"{tool}Command"] = shlex.join(map(_without_secrets, [tool, *arguments]))
         return [f"##{name}={text}" for name, text in notes.items()]
 
     def methods(self) -> str:
@@ -95,9 +116,8 @@ class Filters:
             sentences.append(
                 "So were unknown A>G changes on the transcribed strand, unless they were alone and evenly balanced."
             )
-        weak = [
-            f"{field} < {lowest}" for field, lowest in (("DP", options.min_depth), ("GQ", options.min_gq)) if lowest
-        ]
+        minimums = {"DP": options.min_depth, "GQ": options.min_gq}
+        weak = [f"{field} < {minimum}" for field, minimum in minimums.items() if minimum]
         if weak:
             sentences.append(f"Genotypes with {listed(weak, 'or')} were filtered.")
         if options.annotate:
@@ -105,11 +125,19 @@ class Filters:
         return " ".join(sentences)
 
     def apply(self, header: Sequence[bytes], records: Iterable[bytes], names: Sequence[str], into: Vcf) -> Waits:
-        """For one rank. It fills `into`, which is empty."""
-        raw, filtered = (self._job.rank_scratch / name for name in ("raw.vcf", "filtered.vcf"))
+        """Run VariantFiltration and flag RNA editing, which both look at neighbouring calls. For one rank.
+
+        The result goes to `into`, which must be empty. `names` are those of the samples.
+        """
+        raw = self._job.rank_scratch / "raw.vcf"
+        filtered = self._job.rank_scratch / "filtered.vcf"
+        given = 0
         with raw.open("wb") as file:
             file.writelines(header)
-            given = sum(bool(file.write(record)) for record in records)
+            for record in records:
+                if record:
+                    file.write(record)
+                    given += 1
         yield self._gatk.filter(raw, filtered).is_done
         calls = Vcf.read(filtered)
         check_balance("VariantFiltration", {"calls were gathered": given, "written": len(calls.records)})
@@ -120,55 +148,70 @@ class Filters:
         self._flag_editing(into.records)
 
     def refine(self, records: list[bytes], is_cohort: bool) -> Waits:
-        """The steps that need no neighbours, in place."""
-        job = self._job
+        """Filter weak genotypes and add consequences, in place. Neither step needs a call's neighbours."""
         if self._minimums.header_lines():
             records[:] = [self._minimums.applied(record, blanks=is_cohort) for record in records]
-        for is_mito in (False, True) if self._options.annotate else ():
-            places = [n for n, own in enumerate(records) if (own.partition(b"\t")[0] in self._mito) == is_mito]
-            part, code = [records[n] for n in places], self._options.mito_code if is_mito else 1
-            yield from bcftools.add_consequences(
-                part, self._csq_genes, self._genome, job.rank_scratch, job.log_of("bcftools"), job.launcher, code
-            )
-            if not code and any(b"coding_sequence" in record for record in part):
-                job.progress.warn(
-                    "mitochondrial calls get no change to a protein without --mito-code. Vertebrates' is 2."
-                )
-            for place, record in zip(places, part, strict=True):
-                records[place] = record
+        if self._options.annotate:
+            yield from self._add_consequences(records, is_mito=False)
+            yield from self._add_consequences(records, is_mito=True)
+
+    def _add_consequences(self, records: list[bytes], is_mito: bool) -> Waits:
+        """Annotate either the mitochondrial calls or the others, in place. The two have different genetic codes."""
+        job = self._job
+        contigs = (record.partition(b"\t")[0] for record in records)
+        indices = [index for index, contig in enumerate(contigs) if (contig in self._mito) == is_mito]
+        chosen = [records[index] for index in indices]
+        code = self._options.mito_code if is_mito else _STANDARD_GENETIC_CODE
+        yield from bcftools.add_consequences(
+            chosen, self._csq_genes, self._genome, job.rank_scratch, job.log_of("bcftools"), job.launcher, code
+        )
+        if not code and any(b"coding_sequence" in record for record in chosen):
+            job.progress.warn("mitochondrial calls get no change to a protein without --mito-code. Vertebrates' is 2.")
+        for index, record in zip(indices, chosen, strict=True):
+            records[index] = record
 
     def _header_lines(self) -> list[str]:
-        causes = ["overlaps a known site of RNA editing"] if self._editing_sites else []
-        causes += ["looks like A-to-I editing"] if self._options.flag_editing else []
-        cause = " or ".join(causes)
-        lines = [f'##FILTER=<ID={_EDITING},Description="{cause[0].upper()}{cause[1:]}">'] if causes else []
+        """Return the header's lines for the steps that follow VariantFiltration."""
+        causes = []
+        if self._editing_sites:
+            causes.append("overlaps a known site of RNA editing")
+        if self._options.flag_editing:
+            causes.append("looks like A-to-I editing")
+        lines = []
+        if causes:
+            cause = " or ".join(causes)
+            lines.append(f'##FILTER=<ID={_EDITING},Description="{cause[0].upper()}{cause[1:]}">')
         if self._options.annotate:
-            lines += [bcftools.INFO_LINE, f"##bcftools_csqVersion={bcftools.VERSION}"]
-            lines += [f"##bcftools_csqCommand={shlex.join(bcftools.CSQ)}"]
+            lines.append(bcftools.INFO_LINE)
+            lines.append(f"##bcftools_csqVersion={bcftools.VERSION}")
+            lines.append(f"##bcftools_csqCommand={shlex.join(bcftools.CSQ)}")
         return [*lines, *self._minimums.header_lines()]
 
     def _flag_editing(self, records: list[bytes]) -> None:
+        """Add the filter for RNA editing to the calls that are at listed sites or look edited, in place."""
         is_edited = np.zeros(len(records), np.bool_)
         if self._editing_sites:
             is_edited |= self._are_listed(records, self._editing_sites)
         if self._options.flag_editing:
             is_edited |= look_edited(records, self._genome, self._genes, self._known_sites())
-        for place in np.flatnonzero(is_edited).tolist():
-            (call := Call(records[place])).add_filters(_EDITING)
-            records[place] = call.record()
+        for index in np.flatnonzero(is_edited).tolist():
+            call = Call(records[index])
+            call.add_filters(_EDITING)
+            records[index] = call.record()
 
     def _are_listed(self, records: Sequence[bytes], sites_file: Path) -> Mask:
+        """Tell for each call whether its REF allele overlaps an interval in the file."""
         sites = np.array([site_of(record, self._genome) for record in records], np.int64)
-        lengths = np.array([len(record.split(b"\t", 4)[3]) for record in records], np.int64)
-        return overlapping(sites, sites + lengths, np.load(sites_file, mmap_mode="r").T)
+        ref_lengths = np.array([len(record.split(b"\t", 4)[3]) for record in records], np.int64)
+        return overlapping(sites, sites + ref_lengths, np.load(sites_file, mmap_mode="r").T)
 
 
-def _is_ours(vcf: Path) -> bool:
+def _is_from_mpirna(vcf: Path) -> bool:
     return any(line.startswith(b"##mpirnaVersion=") for line in header_of(vcf))
 
 
 def _without_secrets(word: str) -> str:
-    """As one line, and an address without its password and query."""
+    """Return the word without secrets, escaped to fit on one line. An address loses its password and query."""
     is_address = word.lower().startswith(("http://", "https://"))
     word = safe_address(word) if is_address else without_secrets(word)
     return word if word.isprintable() else word.encode("unicode_escape").decode()

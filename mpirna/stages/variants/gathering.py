@@ -28,27 +28,43 @@ VCF_SUFFIXES = ("vcf.gz", "vcf.gz.tbi", "vcf.gz.csi")
 class Gather(SampleStage):
     """The first rank joins the shards' calls and filters them, since the cluster filter looks at neighbours."""
 
-    name, task, share, marker = "filtering", "filter", 2, CALLS_MARKER
+    name = "filtering"
+    task = "filter"
+    share = 2
+    marker = CALLS_MARKER
     outputs = (*(f"g.{suffix}" for suffix in VCF_SUFFIXES), VARIANT_TABLE, *VCF_SUFFIXES)
     merged_outputs = (VARIANT_TABLE,)
     main_columns = ("calls", "passing_calls", "snps", "indels", "ti_tv")
 
     @staticmethod
     def depends_on(options: CallOptions) -> tuple[object, ...]:
-        thresholds = options.max_fs, options.min_qd, options.cluster_size, options.cluster_window
-        ours = options.flag_editing, options.min_depth, options.min_gq, options.annotate, options.mito_code
-        return options.editing_sites, *thresholds, options.variantfiltration_args, *ours
+        return (
+            options.editing_sites,
+            options.max_fs,
+            options.min_qd,
+            options.cluster_size,
+            options.cluster_window,
+            options.variantfiltration_args,
+            options.flag_editing,
+            options.min_depth,
+            options.min_gq,
+            options.annotate,
+            options.mito_code,
+        )
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)
-        self._filters, self._options = Filters(setup), setup.options
+        self._filters = Filters(setup)
+        self._options = setup.options
         self._stitcher = Stitcher(setup.genome, setup.requested.sites, setup.ploidies)
 
     def also_depends_on(self, sample: Sample) -> Settings:
         return self._filters.settings
 
     def writes(self, suffix: str, sample: Sample) -> bool:
-        return self._options.annotate if suffix == VARIANT_TABLE else self._options.gvcf or suffix in VCF_SUFFIXES
+        if suffix == VARIANT_TABLE:
+            return self._options.annotate
+        return self._options.gvcf or suffix in VCF_SUFFIXES
 
     def merged_names(self) -> Sequence[str]:
         return self.merged_outputs if self._options.annotate else ()
@@ -57,18 +73,24 @@ class Gather(SampleStage):
         self._filters.finish_checks()
 
     def run(self, sample: Sample, checkpoint: Checkpoint, queued: QueuedCalls) -> Checkpoint:
-        job, called, destination, filters = self._job, queued(), checkpoint.destination, self._filters
+        job = self._job
+        # This waits until all of the sample's shards are called.
+        called = queued()
+        destination = checkpoint.destination
+        filters = self._filters
         filters.finish_checks()
 
         def gather() -> None:
-            journal, staged, vcf = CallJournal(called.journal), filters.suffixes, Vcf([], [])
+            journal = CallJournal(called.journal)
+            staged = filters.suffixes
             called.require()
             if self._options.gvcf:
                 header = labelled(journal.header(BLOCKS), [sample.name], filters.notes)
                 lines = chain(header, self._stitcher.stitched(journal.records(BLOCKS)))
                 write_indexed(destination.staged("g.vcf.gz"), lines, self._genome)
                 staged = [*(f"g.{suffix}" for suffix in staged), *staged]
-            records = (record for _, own in journal.records(CALLS) for record in own)
+            records = (record for _, shard_records in journal.records(CALLS) for record in shard_records)
+            vcf = Vcf([], [])
             job.world.wait_through(filters.apply(journal.header(CALLS), records, [sample.name], vcf))
             job.world.wait_through(filters.refine(vcf.records, is_cohort=False))
             write_indexed(destination.staged("vcf.gz"), chain(vcf.header, vcf.records), self._genome)
@@ -97,7 +119,8 @@ class Gather(SampleStage):
             for checkpoint in checkpoints.values():
                 with checkpoint.destination.result(VARIANT_TABLE).open("rb") as table:
                     header = table.readline()
-                    merged.write(b"" if merged.tell() else header)
+                    if merged.tell() == 0:
+                        merged.write(header)
                     shutil.copyfileobj(table, merged)
         tables.out.publish(VARIANT_TABLE)
 

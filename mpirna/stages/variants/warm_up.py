@@ -15,14 +15,19 @@ SMALLEST_INDEX_BYTES = 100 << 20
 
 
 class WarmUp:
-    """Poll it while the rank waits. It starts short calls on made-up reads, and never waits for one."""
+    """A function to call again and again while the rank waits.
+
+    It starts short runs of HaplotypeCaller on made-up reads, and never waits for one.
+    """
 
     def __init__(self, gatk: Gatk, index_bytes: int, job: Job) -> None:
-        self._job, self._folder = job, job.rank_scratch / "warm-up"
+        self._job = job
+        self._folder = job.rank_scratch / "warm-up"
         self._gatk = replace(gatk, fasta=self._folder / "genome.fa", choices=GatkChoices())
         # A node's first rank has only short waits.
         rounds = 1 if job.world.node.is_first else ROUNDS
-        self._rounds_left = rounds if gatk.jvm.stays_alive and index_bytes >= SMALLEST_INDEX_BYTES else 0
+        is_worthwhile = gatk.jvm.stays_alive and index_bytes >= SMALLEST_INDEX_BYTES
+        self._rounds_left = rounds if is_worthwhile else 0
 
     def __call__(self) -> None:
         if self._rounds_left and self._gatk.jvm.is_idle():
@@ -33,4 +38,5 @@ class WarmUp:
         with self._job.trace.task("warm up GATK", on_the_side=True):
             if not self._folder.exists():
                 write_made_up_sample(self._folder)
-            yield self._gatk.call(*(self._folder / name for name in ("reads.bam", "all.bed", "calls.vcf"))).is_done
+            task = self._gatk.call(self._folder / "reads.bam", self._folder / "all.bed", self._folder / "calls.vcf")
+            yield task.is_done
