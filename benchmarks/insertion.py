@@ -31,7 +31,7 @@ class Alone:
         for first in range(0, len(items), self.size):
             yield from reversed([(item, read(item)) for item in items[first : first + self.size]])
 
-    def among_copies(self, rows: np.ndarray, cuts: Sequence[int]) -> Iterator[int]:
+    def fill_and_broadcast(self, rows: np.ndarray, cuts: Sequence[int]) -> Iterator[int]:
         return reversed(range(len(cuts) - 1))
 
 

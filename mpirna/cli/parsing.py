@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar, cast
 from argparse_dataclass import ArgumentParser
 
 from mpirna.errors import UsageError
-from mpirna.options.flags import spelled
+from mpirna.options.flags import flag_name
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ def parse(options: type[T], command: str, description: str | None, arguments: Se
     for field in fields(cast(Any, options)):
         # argparse-dataclass does not pass a field's action on, so such a flag is defined again.
         if "action" in field.metadata:
-            parser.add_argument(spelled(field.name), dest=field.name, default=field.default, **field.metadata)
+            parser.add_argument(flag_name(field.name), dest=field.name, default=field.default, **field.metadata)
     return cast(T, parser.parse_args(words))
 
 

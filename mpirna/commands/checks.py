@@ -121,7 +121,7 @@ def plan_call_resources(setup: CallSetup) -> None:
     index_bytes = setup.index_bytes
     sizes = sorted(sample.input_bytes for sample in setup.study.samples.values() if not sample.gvcf)
     ranks_by_node = [len(ranks) for ranks in job.world.nodes]
-    min_team_nodes = Teams.plan(sizes, ranks_by_node, call_seconds, options.team_nodes).fewest_nodes
+    min_team_nodes = Teams.plan(sizes, ranks_by_node, call_seconds, options.team_nodes).min_nodes
 
     # If STAR inserts the junctions, it writes a second index to scratch.
     index_for_star = setup.index_folder if setup.has_fastq and setup.why_star_loads else None

@@ -6,7 +6,7 @@ import fcntl
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
-def may_go_on(fd: int) -> bool:
+def try_lock(fd: int) -> bool:
     """Try to lock a file, and tell whether this process has the lock or the file system has no locks.
 
     Use it only for locks that merely save work, since without locks every process goes on.

@@ -29,7 +29,7 @@ _RANK_ADDRESS_BYTES = 8 << 30
 """The address space that a rank needs beside the index, with the mapped genome and known sites."""
 
 
-def why_not_ours(index: StarIndex, star: Star, spare_junctions: int) -> str:
+def why_cannot_insert(index: StarIndex, star: Star, spare_junctions: int) -> str:
     """Return the reason why mpirna cannot insert junctions into this index itself.
 
     It is empty if the tests cover such an index, and this node allows its segment.
@@ -92,7 +92,7 @@ class InMemoryIndex(SharedIndex):
         if self._inserted and self._inserted.junctions is not junctions:
             with job.trace.task("remove junctions"):
                 self._inserted.patch.revert()
-                job.world.node.once(lambda: self._files.link_from(view))
+                job.world.node.once(lambda: self._files.link_into(view))
             self._inserted = None
         if junctions and not self._inserted:
             patch = job.traced(INSERT_TASK, lambda: self._insert(junctions))()

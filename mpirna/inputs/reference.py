@@ -17,7 +17,7 @@ from mpirna.formats.arrays import Ints
 from mpirna.formats.contigs import RULE_VERSION
 from mpirna.formats.files import refreshed
 from mpirna.formats.genome import GENOME_SUFFIXES, Genome, contig_names, write_genome
-from mpirna.formats.locks import may_go_on
+from mpirna.formats.locks import try_lock
 from mpirna.formats.remote.locations import download_folder, is_remote
 from mpirna.formats.star.index import StarIndex
 from mpirna.formats.state.cache import Entry, Recipe
@@ -262,7 +262,7 @@ def _cached_index(
 
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / f".{folder.name}.lock").open("w") as lock:
-        job.world.wait_until(lambda: may_go_on(lock.fileno()))
+        job.world.wait_until(lambda: try_lock(lock.fileno()))
         try:
             # Another job may have built the index while this one waited for the lock.
             if not refreshed(folder).exists():

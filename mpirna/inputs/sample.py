@@ -120,7 +120,7 @@ class Sample:
         """The Phred offset of the input. It is 64 if any lane's qualities are converted, and otherwise 33."""
         return max((lane.quality_offset for lane in self._representative_lanes), default=33)
 
-    def from_own_bam(self, bam: Path, span_bytes: int) -> Self:
+    def from_written_bam(self, bam: Path, span_bytes: int) -> Self:
         """Return the sample with the BAM file that mpirna wrote for it as its only input."""
         # The BAM files that mpirna writes always have Phred+33 qualities.
         file = AlignmentFile.inspect(bam, 33)

@@ -18,19 +18,19 @@ from mpirna.genomics.calling.selection import Selection, choose_selection
 from mpirna.genomics.calling.shards import Requested
 from mpirna.genomics.gene_map import GeneMap
 from mpirna.genomics.molecules.barcode_list import BarcodeList
-from mpirna.index.in_memory import InMemoryIndex, why_not_ours
+from mpirna.index.in_memory import InMemoryIndex, why_cannot_insert
 from mpirna.index.shared import SharedIndex
 from mpirna.inputs.genotypes import GivenGenotypes
 from mpirna.inputs.prepared import Prepared
 from mpirna.inputs.reference import find_index, index_bytes, load_reference, read_gene_map
-from mpirna.inputs.sites import editing_sites, prepare_dbsnp, requested_sites, start_known_sites, tried_dbsnp
+from mpirna.inputs.sites import checked_dbsnp, editing_sites, prepare_dbsnp, requested_sites, start_known_sites
 from mpirna.inputs.study import Study
 from mpirna.options.call import CallOptions
 from mpirna.options.common import ReadOptions
 from mpirna.options.count import CountOptions
 from mpirna.options.settings import index_settings
 from mpirna.runtime.job import Job
-from mpirna.runtime.programs import make_tool, start_gatk, try_gatk, warn_of_binding
+from mpirna.runtime.programs import check_gatk_starts, make_tool, start_gatk, warn_of_binding
 from mpirna.tools.aligner import Aligner
 from mpirna.tools.counter import AlignerCounter, Counter
 from mpirna.tools.fastp import Fastp
@@ -56,7 +56,7 @@ class RunSetup(Generic[Options]):
         self.versions: dict[str, str] = {}
         """The version of each program that a stage has asked for."""
         warn_of_binding(options.threads_per_rank, job)
-        for flags, reason in options.idle_flags(self.has_fastq):
+        for flags, reason in options.ineffective_flags(self.has_fastq):
             if flags:
                 job.progress.warn(f"{' and '.join(flags)} can have no effect {reason}.")
         self.reference = load_reference(options, prepared, job)
@@ -150,7 +150,7 @@ class RunSetup(Generic[Options]):
         world = self.job.world
         if not (folder and isinstance(star, Star)):
             return ""
-        node_reason = world.node.once(lambda: why_not_ours(StarIndex(folder), star, self._spare_junctions))
+        node_reason = world.node.once(lambda: why_cannot_insert(StarIndex(folder), star, self._spare_junctions))
         # Any reason sorts after "", so all ranks get the same one if any node has one.
         return max(world.allgather(node_reason))
 
@@ -171,7 +171,7 @@ class RunSetup(Generic[Options]):
 
     def _ready(self, gatk: Gatk) -> Gatk:
         """Check that GATK starts, and return it ready for this command's use. Collective."""
-        try_gatk(gatk, self.options.dry_run, self.job)
+        check_gatk_starts(gatk, self.options.dry_run, self.job)
         return gatk
 
 
@@ -272,12 +272,12 @@ class CallSetup(RunSetup[CallOptions]):
         options = self.options
         job = self.job
         must_wait = options.dry_run or bool(options.dbsnp)
-        try_gatk(gatk, must_wait, job)
+        check_gatk_starts(gatk, must_wait, job)
 
         dbsnp: Path | None = None
         if options.dbsnp:
             dbsnp_folder = prepare_dbsnp(options.dbsnp, self.reference, self.prepared, job)
-            dbsnp = tried_dbsnp(options.dbsnp, dbsnp_folder, gatk, job)
+            dbsnp = checked_dbsnp(options.dbsnp, dbsnp_folder, gatk, job)
 
         # GATK reads the contigs of another ploidy than the usual one from a BED file.
         usual = options.ploidy.usual

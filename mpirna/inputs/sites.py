@@ -12,7 +12,7 @@ from mpirna.formats.contigs import RULE_VERSION
 from mpirna.formats.genome import Genome
 from mpirna.formats.sites import dbsnp
 from mpirna.formats.sites.bed import Bed, read_bed
-from mpirna.formats.sites.known_sites import KnownSites, is_vcf, read_known_sites, starts_well
+from mpirna.formats.sites.known_sites import KnownSites, is_vcf, read_known_sites, start_fits_genome
 from mpirna.formats.state.cache import Recipe
 from mpirna.genomics import intervals
 from mpirna.genomics.calling.shards import Requested
@@ -36,7 +36,7 @@ def start_known_sites(
     genome = reference.genome
     recipe = Recipe("sites", vcfs, reference.digest, lambda folder: read_known_sites(vcfs, genome, folder / _BITS))
     wait_for_entry = prepared.start(recipe)
-    if must_wait or not job.world.once(lambda: all(starts_well(vcf, genome) for vcf in vcfs)):
+    if must_wait or not job.world.once(lambda: all(start_fits_genome(vcf, genome) for vcf in vcfs)):
         wait_for_entry()
     return lambda: KnownSites.open(wait_for_entry().folder / _BITS)
 
@@ -52,7 +52,9 @@ def requested_sites(options: CallOptions, genome: Genome, job: Job) -> Requested
             sites = intervals.without(sites, intervals.merged(*excluded.rows.T))
         if not len(sites):
             raise MpirnaError(f"{options.exclude}: it excludes every base that could be called. Check --exclude.")
-        return Requested(sites, has_thousands=any(bed.has_thousands for bed in (wanted, excluded) if bed))
+        return Requested(
+            sites, has_thousands_separators=any(bed.has_thousands_separators for bed in (wanted, excluded) if bed)
+        )
 
     return job.world.once(read)
 
@@ -70,7 +72,7 @@ def editing_sites(path: Path, reference: Reference, prepared: Prepared) -> Path:
             bed = read_bed(path, genome)
             warnings = bed.warnings
             sites = intervals.merged(*bed.rows.T)
-            if bed.has_thousands:
+            if bed.has_thousands_separators:
                 (folder / _HAS_THOUSANDS).touch()
         np.save(folder / "sites.npy", np.ascontiguousarray(sites.T))
         return warnings
@@ -111,7 +113,7 @@ def prepare_dbsnp(path: Path, reference: Reference, prepared: Prepared, job: Job
     return prepared.get(recipe).folder
 
 
-def tried_dbsnp(path: Path, folder: Path, gatk: Gatk, job: Job) -> Path:
+def checked_dbsnp(path: Path, folder: Path, gatk: Gatk, job: Job) -> Path:
     """Return a path to dbSNP on the node's scratch, once GATK has shown that it can read the doubtful records.
 
     `folder` is the result of `prepare_dbsnp`. Collective.
@@ -126,7 +128,7 @@ def tried_dbsnp(path: Path, folder: Path, gatk: Gatk, job: Job) -> Path:
         prepared_files = [doubtful]
         if source != path:
             prepared_files.extend(job.node_scratch.glob(f"{local.name}*"))
-        gatk.bring_within_reach(prepared_files)
+        gatk.copy_links_for_wrapper(prepared_files)
         try:
             gatk.index(local if local.name == dbsnp.PLAIN_COPY else doubtful).wait()
         except MpirnaError as error:

@@ -1,7 +1,7 @@
 """A run's samples: read from the command line or the sheet, and looked at before any work."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -48,7 +48,7 @@ class Study:
         """Mark a sample as failed. This ends the run, unless it is to keep going."""
         self.fail_all({number: cause})
 
-    def fail_all(self, causes: dict[int, object]) -> None:
+    def fail_all(self, causes: Mapping[int, object]) -> None:
         """Mark several samples as failed, each with its cause. This ends the run, unless it is to keep going."""
         for number, cause in sorted(causes.items()):
             self.samples.pop(number, None)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mpirna.errors import MpirnaError
 from mpirna.formats.bam.alignment_file import AlignmentFile, first_alignments
 from mpirna.formats.barcodes import MAX_BASES
-from mpirna.formats.fastq import GLANCED_READS, Lane, head_chunks
+from mpirna.formats.fastq import PREVIEW_READS, Lane, head_chunks
 from mpirna.formats.samples.sheet import SampleEntry
 from mpirna.genomics.molecules import umi_search
 from mpirna.genomics.molecules.bulk import without_umi
@@ -79,7 +79,7 @@ def _with_umis(sample: Sample, entry: SampleEntry, options: ReadOptions) -> Samp
     lanes = list(_first_reads(sample, entry, options))
     umis = _as_given(lanes, sample, options) if options.has_umis else _as_found(lanes)
     if umis:
-        reason = options.why_umis_cannot_serve()
+        reason = options.why_umis_are_refused()
         if reason:
             raise MpirnaError(f"{sample.first_file}: its reads have UMIs, but {reason} {_NO_UMIS}")
     if not umis or umis.tag or options.takes_umis:
@@ -231,7 +231,7 @@ def _of_alignments(path: Path, tag: str) -> Iterator[_FirstReads]:
 
 def _of_fastq(lane: Lane, patterns: Sequence[str]) -> _FirstReads:
     """Return the first reads of a FASTQ lane. `patterns` has the UMI pattern of each mate."""
-    with closing(head_chunks([lane], GLANCED_READS)) as chunks:
+    with closing(head_chunks([lane], PREVIEW_READS)) as chunks:
         texts = next(chunks).checked(stamped=False).mates
         lines_by_mate = [text.decode(errors="replace").split("\n")[:-1] for text in texts]
     # A record has four lines. The first is "@" and the title, and the second is the sequence.

@@ -7,7 +7,7 @@ from pathlib import Path
 from mpirna.errors import UsageError
 from mpirna.formats.remote.locations import location
 from mpirna.options.common import ReadOptions
-from mpirna.options.flags import arguments_for, flag, one_file, positive, spelled, switch, threshold
+from mpirna.options.flags import arguments_for, flag, flag_name, one_file, positive, switch, threshold
 from mpirna.options.ploidy import Ploidy
 from mpirna.tools import star
 from mpirna.tools.gatk.arguments import (
@@ -157,8 +157,8 @@ class CallOptions(ReadOptions):
         extra_arguments = {tool: self.arguments_of(tool.lower()) for tool in TOOLS}
         return GatkChoices(**values | {"extra": extra_arguments})  # type: ignore[arg-type]
 
-    def idle_flags(self, has_fastq: bool) -> Iterator[tuple[list[str], str]]:
-        yield from super().idle_flags(has_fastq)
+    def ineffective_flags(self, has_fastq: bool) -> Iterator[tuple[list[str], str]]:
+        yield from super().ineffective_flags(has_fastq)
         if self.stop_after:
             yield self.given(*_FOR_CALLS), "with --stop-after align"
         if not self.cluster_window:
@@ -166,7 +166,7 @@ class CallOptions(ReadOptions):
         if not self.counts:
             yield self.given("featurecounts"), "without --gene-counts or --exon-counts"
 
-    def why_umis_cannot_serve(self) -> str:
+    def why_umis_are_refused(self) -> str:
         if self.markduplicates_args:
             return "with UMIs, mpirna marks the duplicates itself. Leave out --markduplicates-args."
         return ""
@@ -186,7 +186,7 @@ class CallOptions(ReadOptions):
         """Refuse options that lack one they need, and extra arguments that would conflict with mpirna's own."""
         for name, needed in _NEEDS.items():
             if getattr(self, name) and not getattr(self, needed):
-                raise UsageError(f"{spelled(name)} needs {spelled(needed)}. Add that, or leave it out.")
+                raise UsageError(f"{flag_name(name)} needs {flag_name(needed)}. Add that, or leave it out.")
         if not self.counts:
             unused = self.given("featurecounts_args", "strandedness")
             if unused:
@@ -201,4 +201,4 @@ class CallOptions(ReadOptions):
         for name, gatk_names in (("ploidy", PLOIDY), ("min_confidence", CONFIDENCE), ("dbsnp", "dbsnp D")):
             word = sets_option(self.haplotypecaller_args, gatk_names)
             if word and (self.gvcf or self.given(name)):
-                raise UsageError(f"--haplotypecaller-args: set {word} with {spelled(name)} alone.")
+                raise UsageError(f"--haplotypecaller-args: set {word} with {flag_name(name)} alone.")

@@ -14,7 +14,7 @@ from mpirna.formats.samples.names import check_sample_flag, name_from_files
 from mpirna.formats.samples.sheet import STRANDEDNESS
 from mpirna.formats.state.markers import digest_of
 from mpirna.options.chemistry import pattern, tag_name
-from mpirna.options.flags import arguments_for, flag, one_file, positive, size, spelled, switch
+from mpirna.options.flags import arguments_for, flag, flag_name, one_file, positive, size, switch
 from mpirna.tools.plugins import installed
 
 T = TypeVar("T", bound="GenomeOptions")
@@ -130,14 +130,14 @@ class ReadOptions(GenomeOptions):
             raise UsageError("--work-dir is for --out s3://. Leave it out.")
         for name in ("scratch", "index_cache", "work_dir", "preprocess", "region_step"):
             if str(getattr(self, name, "")).lower().startswith(("s3:/", "http:/", "https:/")):
-                raise UsageError(f"{spelled(name)} cannot be on S3 or the web. Give a path on disk.")
+                raise UsageError(f"{flag_name(name)} cannot be on S3 or the web. Give a path on disk.")
         if self.chunk_reads > LARGEST_CHUNK_READS:
             raise UsageError(f"--chunk-reads can be {LARGEST_CHUNK_READS:,} at the most.")
 
         self.trim |= bool(self.fastp_args)
         for name, needed in (("keep_poly_a", "trim"), ("index_as_is", "index")):
             if getattr(self, name) and not getattr(self, needed):
-                raise UsageError(f"{spelled(name)} needs {spelled(needed)}. Add that, or leave it out.")
+                raise UsageError(f"{flag_name(name)} needs {flag_name(needed)}. Add that, or leave it out.")
         if not self.chunk_reads:
             self.chunk_reads = self._default_chunk_reads()
 
@@ -161,7 +161,7 @@ class ReadOptions(GenomeOptions):
                 "say where the UMIs are with only one of --umi-pattern, --umi-in-name and --umi-tag, or give --no-umis."
             )
         if self.has_umis:
-            reason = self.why_umis_cannot_serve()
+            reason = self.why_umis_are_refused()
             if reason:
                 raise UsageError(reason)
         if "".join(self.umi_patterns).count("N") > MAX_BASES:
@@ -181,7 +181,7 @@ class ReadOptions(GenomeOptions):
         if flags:
             raise UsageError(f"{flags[0]} has no effect on {inputs}. Leave it out.")
 
-    def idle_flags(self, has_fastq: bool) -> Iterator[tuple[list[str], str]]:
+    def ineffective_flags(self, has_fastq: bool) -> Iterator[tuple[list[str], str]]:
         """Yield flags that can do no harm but have no effect in this run, each group with the reason."""
         if not has_fastq:
             yield self.given("aligner", "junctions", "insertion"), "since no reads are aligned"
@@ -191,9 +191,9 @@ class ReadOptions(GenomeOptions):
     def given(self, *names: str) -> list[str]:
         """Return the flags of those of the named fields whose values differ from their defaults."""
         defaults = {field.name: field.default for field in fields(self)}
-        return [spelled(name) for name in names if name in defaults and getattr(self, name) != defaults[name]]
+        return [flag_name(name) for name in names if name in defaults and getattr(self, name) != defaults[name]]
 
-    def why_umis_cannot_serve(self) -> str:
+    def why_umis_are_refused(self) -> str:
         """Return why this run cannot use UMIs, with the fix, or "" if it can."""
         return ""
 

@@ -8,7 +8,7 @@ from mpirna.errors import UsageError
 from mpirna.formats.remote.locations import location
 from mpirna.options.chemistry import CHEMISTRIES, Layout, barcode_layout
 from mpirna.options.common import UMI_FLAGS, ReadOptions
-from mpirna.options.flags import flag, one_file, spelled, switch
+from mpirna.options.flags import flag, flag_name, one_file, switch
 from mpirna.tools.plugins import installed
 
 DROPLET_CHUNK_READS = 20_000
@@ -69,8 +69,8 @@ class CountOptions(ReadOptions):
             return None
         return CHEMISTRIES[self.chemistry].strandedness if self.chemistry in CHEMISTRIES else "forward"
 
-    def idle_flags(self, has_fastq: bool) -> Iterator[tuple[list[str], str]]:
-        yield from super().idle_flags(has_fastq)
+    def ineffective_flags(self, has_fastq: bool) -> Iterator[tuple[list[str], str]]:
+        yield from super().ineffective_flags(has_fastq)
         in_use = {self.aligner, "star" if self.layout else self.counter}
         unused_tools = sorted({*installed("aligner"), *installed("counter")} - in_use)
         yield self.given(*(tool.replace("-", "_") for tool in unused_tools)), "since this run uses other tools"
@@ -79,7 +79,7 @@ class CountOptions(ReadOptions):
         if self.layout and not has_fastq:
             yield self.given("strandedness"), "since the reads have their genes already"
 
-    def why_umis_cannot_serve(self) -> str:
+    def why_umis_are_refused(self) -> str:
         if self.counter == "star":
             return "--counter star counts before duplicates are known. Use another with UMIs."
         return ""
@@ -98,7 +98,7 @@ class CountOptions(ReadOptions):
         if not self.layout:
             for name in ("whitelist", "introns"):
                 if getattr(self, name):
-                    raise UsageError(f"{spelled(name)} is for droplet libraries. Add --chemistry, or leave it out.")
+                    raise UsageError(f"{flag_name(name)} is for droplet libraries. Add --chemistry, or leave it out.")
             return
         bulk_flags = self.given(*_ONLY_FOR_BULK)
         if bulk_flags:

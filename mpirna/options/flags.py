@@ -77,6 +77,6 @@ def size(text: str) -> int:
     return int(number * 1024**power)
 
 
-def spelled(name: str) -> str:
+def flag_name(name: str) -> str:
     """Return a field's flag as the user types it, such as --known-sites for known_sites."""
     return f"--{name.replace('_', '-')}"

@@ -10,7 +10,7 @@ from mpirna.formats.remote.locations import is_remote
 from mpirna.formats.remote.secrets import without_secrets
 from mpirna.formats.state.markers import Settings
 from mpirna.options.common import UMI_FLAGS, GenomeOptions, ReadOptions
-from mpirna.options.flags import spelled
+from mpirna.options.flags import flag_name
 from mpirna.options.ploidy import Ploidy
 from mpirna.tools.aligner import index_files
 
@@ -36,7 +36,7 @@ def flag_settings(options: T, pick: Callable[[T], tuple[object, ...]]) -> Settin
     """
     names = map(str, pick(cast(T, _FieldNames())))
     values = {name: getattr(options, name) for name in names}
-    return {spelled(name): _described(value) for name, value in values.items() if _is_recorded(name, value)}
+    return {flag_name(name): _described(value) for name, value in values.items() if _is_recorded(name, value)}
 
 
 def _is_recorded(name: str, value: object) -> bool:
@@ -57,7 +57,7 @@ def file_settings(options: ReadOptions) -> Settings:
 
 def argument_settings(options: GenomeOptions, tool: str) -> Settings:
     """Return the setting of a tool's extra arguments. This is for plug-ins, whose flags are not known in advance."""
-    return {spelled(f"{tool}_args"): _described(options.arguments_of(tool))}
+    return {flag_name(f"{tool}_args"): _described(options.arguments_of(tool))}
 
 
 def index_settings(given: Path | None, used: Path | None) -> Settings:

@@ -21,7 +21,7 @@ class NodeCrew:
     """
 
     def __init__(self, world: World, has_room: bool) -> None:
-        """`has_room` says whether this rank has the memory to take a part in `among_copies`."""
+        """`has_room` says whether this rank has the memory to take a part in `fill_and_broadcast`."""
         self._world = world
         self._node = world.node
         self._has_room = has_room
@@ -52,7 +52,7 @@ class NodeCrew:
             yield from share
         node.barrier()
 
-    def among_copies(self, rows: Rows, cuts: Sequence[int]) -> Iterator[int]:
+    def fill_and_broadcast(self, rows: Rows, cuts: Sequence[int]) -> Iterator[int]:
         """Yield the numbers of the parts of `rows` that this rank must fill. Part n is from cuts[n] to cuts[n + 1].
 
         Each node fills a run of parts in proportion to its ranks. At the end it sends them to the other nodes, so that

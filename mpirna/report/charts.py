@@ -20,7 +20,7 @@ GREY = "#aab1b9"
 
 MAX_LABELS = 24
 MAX_COLUMNS = 1000
-LONGEST_LABEL = 15
+MAX_LABEL_LENGTH = 15
 _LETTERS_ACROSS = 54
 """How many letters fit side by side under a plot."""
 _MAX_COLUMNS_WITH_GAPS = 4 * MAX_LABELS
@@ -175,8 +175,8 @@ def _tick_text(value: float, style: str) -> str:
 
 
 def short(label: str) -> str:
-    """Return the label cut to LONGEST_LABEL letters. Most of its end is kept, since names mostly differ there."""
-    if len(label) <= LONGEST_LABEL:
+    """Return the label cut to MAX_LABEL_LENGTH letters. Most of its end is kept, since names mostly differ there."""
+    if len(label) <= MAX_LABEL_LENGTH:
         return label
     start = f"{label[:3]}…"
-    return start + label[-(LONGEST_LABEL - len(start)) :]
+    return start + label[-(MAX_LABEL_LENGTH - len(start)) :]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from mpirna.report.trace import Task
 
 
-def with_own_seconds(tasks: Iterable[Task]) -> Iterator[tuple[Task, float]]:
+def with_share_of_time(tasks: Iterable[Task]) -> Iterator[tuple[Task, float]]:
     """Yield each task with its share of its rank's time. `tasks` must be in the order of their starts.
 
     Each moment is split evenly among the tasks under way on the rank.

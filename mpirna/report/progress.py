@@ -43,7 +43,7 @@ class Progress:
     def __init__(self) -> None:
         self.post: Callable[[Notice | str], None] = self.show
         """The function that gets a warning or a message to the first rank."""
-        self.is_heard = False
+        self.forwards_messages = False
         """Whether this rank's messages go to the first rank, as those of a team's first rank do."""
         self.warnings: dict[str, dict[str, None]] = {}
         """Each warning that was shown, with its samples. Only the first rank has any."""
@@ -66,7 +66,7 @@ class Progress:
 
     def say(self, message: str) -> None:
         """Show a message, if this is the first rank of the job or of a team."""
-        if self.is_heard:
+        if self.forwards_messages:
             self.post(message)
 
     def update(self, stage: str, done: float) -> None:

@@ -20,7 +20,7 @@ class Scale(NamedTuple):
     """How a kind of figure is formatted, and how it is compared among samples."""
 
     style: str
-    least_deviation: float
+    min_deviation: float
     """The floor of the deviation. Without it, a trifle would stand out among samples that are much alike."""
     is_logarithmic: bool = False
 
@@ -202,7 +202,7 @@ def _directions(values: Floats, metric: Metric) -> Floats:
         return np.zeros(len(values))
     scaled = np.log1p(values) if metric.scale.is_logarithmic else values
     distances = scaled - np.nanmedian(scaled)
-    deviation = max(_DEVIATION_OF_NORMAL_MAD * np.nanmedian(abs(distances)), metric.scale.least_deviation)
+    deviation = max(_DEVIATION_OF_NORMAL_MAD * np.nanmedian(abs(distances)), metric.scale.min_deviation)
     directions = np.sign(distances)
     is_far = abs(distances) > OUTLIER_DEVIATIONS * deviation
     return np.where(is_far & np.isin(directions, metric.worrying), directions, 0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from mpirna.formats.arrays import Floats
 from mpirna.report.charts import BLUE, GREEN, GREY, ORANGE, PINK, SKY, Chart, Mark, linear_axis
-from mpirna.report.overlap import with_own_seconds
+from mpirna.report.overlap import with_share_of_time
 from mpirna.report.trace import Task
 
 SLICES = 600
@@ -89,7 +89,7 @@ def _filled_slices(tasks: Iterable[Task], ranks: Iterable[int], axis_seconds: fl
 def stage_seconds(tasks: Iterable[Task]) -> list[tuple[str, int, float, float]]:
     """Return the costliest stages in order, each with its number of tasks, their seconds in all, and the longest's."""
     totals: dict[str, tuple[int, float, float]] = {}
-    for task, seconds in with_own_seconds(tasks):
+    for task, seconds in with_share_of_time(tasks):
         count, total, longest = totals.get(task.stage, (0, 0.0, 0.0))
         totals[task.stage] = (count + 1, total + seconds, max(longest, seconds))
     rows = [(stage, count, total, longest) for stage, (count, total, longest) in totals.items()]

@@ -19,7 +19,7 @@ from itertools import count
 from pathlib import Path
 
 from mpirna.formats.files import checksum_of, refreshed
-from mpirna.formats.state.ledger import Ledger, Written
+from mpirna.formats.state.ledger import FileRecord, Ledger
 from mpirna.results.names import PREVIOUS
 
 LEDGER = "ledger"
@@ -36,7 +36,7 @@ class Custodian:
         self._is_dry_run = is_dry_run
         self.inputs: Collection[str] = ()
         """The names of the run's inputs that lie in the folder."""
-        self.succeeded: dict[str, Written] = {}
+        self.succeeded: dict[str, FileRecord] = {}
         """The old results that this rank has removed."""
 
     @cached_property
@@ -84,7 +84,9 @@ class Custodian:
             self._move_aside(name)
         new_checksums = {name: checksums.get(name) or checksum_of(file) for name, file in staged.items()}
         sorted_sources = sorted(sources)
-        self.ledger.add({name: Written.of(file, new_checksums[name], sorted_sources) for name, file in staged.items()})
+        self.ledger.add(
+            {name: FileRecord.of(file, new_checksums[name], sorted_sources) for name, file in staged.items()}
+        )
         for name, file in staged.items():
             (self._out / name).parent.mkdir(parents=True, exist_ok=True)
             file.replace(self._out / name)
@@ -119,7 +121,7 @@ class Custodian:
             file.rename(aside)
         _remove_empty_folders(file, self._out)
 
-    def _remove_succeeded(self, old: Mapping[str, Written | None], sources: Collection[str]) -> None:
+    def _remove_succeeded(self, old: Mapping[str, FileRecord | None], sources: Collection[str]) -> None:
         """Remove the old files that were set aside, if the results just published are their successors.
 
         Files that were published together, such as a VCF and its index, go or stay together.
@@ -127,7 +129,7 @@ class Custodian:
         names = [name for name in old if (self._aside / name).is_file()]
         if all(_gives_way(old[name], self._aside / name, sources) or self._has_same_bytes(name) for name in names):
             for name in names:
-                self.succeeded[name] = Written.of(self._aside / name)
+                self.succeeded[name] = FileRecord.of(self._aside / name)
                 (self._aside / name).unlink()
                 _remove_empty_folders(self._aside / name, self._aside)
 
@@ -148,7 +150,7 @@ def _with_unused_number(path: Path) -> Path:
     return next(candidate for candidate in candidates if not os.path.lexists(candidate))
 
 
-def _gives_way(old: Written | None, file: Path, sources: Collection[str]) -> bool:
+def _gives_way(old: FileRecord | None, file: Path, sources: Collection[str]) -> bool:
     """Tell whether the old file is as mpirna wrote it, and was made from nothing but these sources."""
     if not old or old.sources is None:
         return False

@@ -14,7 +14,7 @@ from pathlib import Path
 from mpirna.errors import MpirnaError
 from mpirna.runtime.job import Job
 
-BEATS_OF_PATIENCE = 15
+MAX_MISSED_BEATS = 15
 """A job whose file has not changed for this many heartbeats is taken for dead."""
 
 
@@ -22,7 +22,7 @@ class Lease:
     """This job's right to write a folder.
 
     1. The job writes its lease file, and a thread rewrites it with a higher number at every heartbeat.
-    2. It watches the other jobs' files, until they are gone or BEATS_OF_PATIENCE heartbeats have passed.
+    2. It watches the other jobs' files, until they are gone or MAX_MISSED_BEATS heartbeats have passed.
     3. If one of them changes, that job is alive, and this one stops with an error.
     4. Otherwise the others are `dead`, and the caller removes their files.
     5. A job that finds its own file gone was taken for dead, and stops with an error.
@@ -40,7 +40,7 @@ class Lease:
         last_texts = {path: _read(path) for path in find_all() if path != file}
         if last_texts:
             job.progress.say(f"Another job has used {folder}. Waiting to see whether it still runs")
-        deadline = time.monotonic() + BEATS_OF_PATIENCE * self._seconds
+        deadline = time.monotonic() + MAX_MISSED_BEATS * self._seconds
         while time.monotonic() < deadline:
             texts = {path: _read(path) for path in last_texts}
             still_there = {path: text for path, text in texts.items() if text}

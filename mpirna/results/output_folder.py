@@ -12,7 +12,7 @@ from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.files import atomic, refreshed
 from mpirna.formats.remote.locations import check_is_folder_address, is_remote
 from mpirna.formats.state.journal import Journal
-from mpirna.formats.state.ledger import Ledger, Written
+from mpirna.formats.state.ledger import FileRecord, Ledger
 from mpirna.formats.state.marker_stores import MarkerFiles, MarkerStore
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import RunSetup
@@ -239,7 +239,7 @@ class OutputFolder:
 
     def _adopt(self, results: Iterable[str], ledger: Ledger) -> None:
         """Enter in the ledger those of the results that it lacks."""
-        ledger.add({name: Written.of(self.path / name) for name in results if not ledger.get(name)})
+        ledger.add({name: FileRecord.of(self.path / name) for name in results if not ledger.get(name)})
 
     def _open_mirror(self) -> None:
         if not is_remote(self._given):

@@ -16,7 +16,7 @@ MAX_BIAS = 2.5
 MIN_Q30 = 0.7
 MAX_CONTAMINATION = 0.03
 MAX_INTERGENIC = 0.3
-MAX_MORE_INTERGENIC = 0.1
+MAX_EXCESS_INTERGENIC = 0.1
 """How far the intergenic share may exceed twice the run's median. What is usual depends on the annotation."""
 MAX_DROPPED = 0.3
 MIN_READS = 200
@@ -27,7 +27,7 @@ def with_problems(facts: Mapping[int, Facts], study: Study, job: Job) -> dict[in
     """Return the facts with each sample's problems in words. Each cause is also told once, with its samples."""
     intergenic_shares = [found["intergenic_share"] for found in facts.values() if "intergenic_share" in found]
     usual_intergenic = median_low(intergenic_shares or [0])
-    max_intergenic = min(MAX_INTERGENIC, 2 * usual_intergenic + MAX_MORE_INTERGENIC)
+    max_intergenic = min(MAX_INTERGENIC, 2 * usual_intergenic + MAX_EXCESS_INTERGENIC)
     samples_by_cause = defaultdict[str, list[int]](list)
     extended = dict(facts)
     for number in study.samples:

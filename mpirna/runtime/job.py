@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 MIN_FREE_BYTES = 4 << 20
 """A disk with less free space than this counts as full."""
-SECONDS_BETWEEN_LOOKS = 0.1
+DISK_CHECK_SECONDS = 0.1
 """The least time between two checks of the free space on scratch while a rank waits."""
 
 
@@ -107,11 +107,11 @@ class Job:
             return
         team = teams.of_node(world.node_number)
         with world.as_team(team):
-            self.progress.is_heard = world.is_first
+            self.progress.forwards_messages = world.is_first
             try:
                 yield [numbers[index] for index in teams.samples[team]]
             finally:
-                self.progress.is_heard = False
+                self.progress.forwards_messages = False
 
     def gather_warnings(self) -> list[Notice]:
         """Return all ranks' warnings so far. Only the first rank gets them. Collective."""
@@ -178,7 +178,7 @@ class Job:
     def _watch_room(self) -> bool:
         """Check the free space from time to time. As a monitor's callback, it returns False: it moves no data."""
         if time.monotonic() > self._next_room_check:
-            self._next_room_check = time.monotonic() + SECONDS_BETWEEN_LOOKS
+            self._next_room_check = time.monotonic() + DISK_CHECK_SECONDS
             self._check_room()
         return False
 

@@ -22,7 +22,7 @@ TABLE_SHARE = 0.2
 MAX_NEW_JUNCTIONS = 250_000
 INPUT_BYTES_PER_JUNCTION = 2000
 INDEX_BYTES_PER_JUNCTION = 20_000
-POOLED_TIMES = 4
+POOLED_JUNCTION_FACTOR = 4
 """Pooled samples may have this many times the novel junctions of one sample."""
 
 # The size of an index is estimated from the number of bases in the genome.
@@ -53,7 +53,7 @@ def insertion_bytes(index: int, sample_bytes: Sequence[int], is_pooled: bool, kn
     input_bytes = sum(sample_bytes) if is_pooled else max(sample_bytes, default=0)
     max_junctions = min(MAX_NEW_JUNCTIONS, index // INDEX_BYTES_PER_JUNCTION)
     if is_pooled:
-        max_junctions *= POOLED_TIMES
+        max_junctions *= POOLED_JUNCTION_FACTOR
     novel_junctions = min(input_bytes // INPUT_BYTES_PER_JUNCTION, max_junctions)
     table_bytes = min(MAX_TABLE_BYTES, int(TABLE_SHARE * index))
     return JUNCTION_BYTES * (novel_junctions + known_junctions) + table_bytes

@@ -50,7 +50,7 @@ def start_gatk(options: ReadOptions, genome: Genome, job: Job) -> tuple[Gatk, di
     has_our_pairhmm = isinstance(options, CallOptions) and _may_use_our_pairhmm(options, program, job)
     job.roles.jvm = Jvm(program, job.launcher, job.rank_scratch, job.log_of("gatk"), threads, has_our_pairhmm)
     gatk = Gatk(job.roles.jvm, genome.fasta, threads)
-    job.world.node.once(lambda: gatk.bring_within_reach(map(genome.fasta.with_suffix, GENOME_SUFFIXES)))
+    job.world.node.once(lambda: gatk.copy_links_for_wrapper(map(genome.fasta.with_suffix, GENOME_SUFFIXES)))
     versions = {"GATK": program.version}
     if program.java:
         versions["Java"] = program.java.version
@@ -67,7 +67,7 @@ def _may_use_our_pairhmm(options: CallOptions, program: GatkProgram, job: Job) -
     return not reason
 
 
-def try_gatk(gatk: Gatk, must_wait: bool, job: Job) -> None:
+def check_gatk_starts(gatk: Gatk, must_wait: bool, job: Job) -> None:
     """Check that GATK starts. Each node's first rank tries it, since every memory plan has room for its JVM.
 
     Unless `must_wait` is set, a JVM that stays alive starts in the background, and ends the run within seconds if it

@@ -70,7 +70,7 @@ class Teams:
         return next(plan for plan in plans if plan.seconds <= CLOSE_ENOUGH * soonest)
 
     @property
-    def fewest_nodes(self) -> int:
+    def min_nodes(self) -> int:
         """The number of nodes in the smallest team."""
         return min(map(len, self.nodes))
 

@@ -54,7 +54,7 @@ def smallest_node(partition: str | None) -> NodeKind | None:
         wanted = f"partition {partition}" if partition else "default partition"
         raise MpirnaError(f"SLURM has no {wanted}. Name one with --partition.")
 
-    reserved = kept_from_jobs(slurm("scontrol", "--all", "--oneliner", "show", "nodes"))
+    reserved = reserved_resources(slurm("scontrol", "--all", "--oneliner", "show", "nodes"))
 
     def min_usable(column: int, resource: str) -> int:
         return min(int(row[column].rstrip("+")) - reserved.get(row[_NODE], {}).get(resource, 0) for row in rows)
@@ -67,7 +67,7 @@ def smallest_node(partition: str | None) -> NodeKind | None:
     return NodeKind(cores, memory_mib << 20, scratch_mib << 20, min(time_limits, default=None))
 
 
-def kept_from_jobs(description: str) -> dict[str, dict[str, int]]:
+def reserved_resources(description: str) -> dict[str, dict[str, int]]:
     """Return the CPUs and MiB that each node keeps for the system, which sinfo includes in its numbers.
 
     `description` is the output of `scontrol --oneliner show nodes`.

@@ -80,7 +80,7 @@ def size_of_run(work: Work, node: NodeKind, nodes: int | None) -> Size:
     teams = Teams.plan(work.sample_bytes, [tasks] * nodes, call_seconds, work.team_nodes)
     if is_call:
         two_largest_samples = sum(sorted(work.sample_bytes)[-2:])
-        in_flight = SCRATCH_PER_INPUT_BYTE * two_largest_samples // teams.fewest_nodes
+        in_flight = SCRATCH_PER_INPUT_BYTE * two_largest_samples // teams.min_nodes
         scratch = work.genome_bases + work.index_bytes + in_flight
         index_loads = max(map(len, teams.samples))
     else:

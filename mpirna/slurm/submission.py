@@ -14,7 +14,7 @@ from mpirna.formats.state.markers import digest_of
 from mpirna.inputs.entries import read_entries
 from mpirna.options.call import CallOptions
 from mpirna.options.common import GenomeOptions, ReadOptions
-from mpirna.options.flags import flag, positive, size, spelled, switch
+from mpirna.options.flags import flag, flag_name, positive, size, switch
 from mpirna.options.settings import flag_settings
 from mpirna.runtime.memory import GIB, GZIP_RATIO, estimated_index_bytes
 from mpirna.slurm.commands import NodeKind, minutes_in, smallest_node
@@ -145,7 +145,7 @@ def _reference_flags(options: GenomeOptions, aligner: str) -> list[str]:
     for name in ("genome", "gtf", "scratch", aligner.replace("-", "_")):
         value = getattr(options, name)
         if value:
-            flags.append(f"{spelled(name)}={with_secrets(value)}")
+            flags.append(f"{flag_name(name)}={with_secrets(value)}")
     if options.extra_fasta:
         flags.append("--extra-fasta")
         flags.extend(with_secrets(path.absolute()) for path in options.extra_fasta)

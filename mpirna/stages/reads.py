@@ -59,7 +59,7 @@ class Trim:
     def __init__(self, fastp: Fastp, tally: Callable[[Lane, Mapping[str, ArrayLike]], None]) -> None:
         self._fastp = fastp
         self._tally = tally
-        self._given = fastp.own_adaptors()
+        self._given = fastp.take_user_adaptors()
         """For each mate, the adaptors that the user gave. The last one counts."""
         self._found: dict[Lane, list[int]] = {}
         """For each mate of each lane, the index in ADAPTORS of the adaptor that its reads show."""

@@ -53,7 +53,7 @@ class Fastp(Tool):
             raise MpirnaError(f"{self.path} is fastp {self.version}, and --trim needs 0.22. Name one with --fastp.")
         return self.version
 
-    def own_adaptors(self) -> list[list[str]]:
+    def take_user_adaptors(self) -> list[list[str]]:
         """Remove the adaptors from the user's arguments, and return those of each mate.
 
         If none is named for the second mate, it gets the first mate's.

@@ -17,7 +17,7 @@ from typing import Any
 
 from mpirna.tools.node.leftovers import Record, RecordFile, start_time_of
 
-LONGEST_MESSAGE = 1 << 18
+MAX_MESSAGE_BYTES = 1 << 18
 _MAX_FDS_PER_MESSAGE = 16
 CANNOT_START = 127
 """The exit status that is reported for a program that could not be started, as in a shell."""
@@ -34,7 +34,7 @@ class Supervisor:
     def serve(self, connection: socket.socket) -> None:
         """Carry out the rank's requests until the connection closes."""
         while True:
-            message, fds, _, _ = socket.recv_fds(connection, LONGEST_MESSAGE, _MAX_FDS_PER_MESSAGE)
+            message, fds, _, _ = socket.recv_fds(connection, MAX_MESSAGE_BYTES, _MAX_FDS_PER_MESSAGE)
             if not message:
                 return
             request = json.loads(message)

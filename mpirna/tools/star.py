@@ -249,7 +249,7 @@ class Star(Aligner):
                 break
             view = self.work_folder()
             tries += 1
-        StarIndex(folder).link_from(view)
+        StarIndex(folder).link_into(view)
         return view
 
     def memory_bytes(self, folder: Path) -> int:

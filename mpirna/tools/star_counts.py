@@ -22,7 +22,9 @@ class StarGeneCounts(AlignerCounter):
     aligner_arguments = ("--quantMode", "GeneCounts")
 
     def match_genes(self, index: Path, numbers: Mapping[str, int]) -> None:
-        ids = StarIndex(index).same_genes(numbers, "Build the index with this GTF file, or use another --counter.")
+        ids = StarIndex(index).checked_gene_ids(
+            numbers, "Build the index with this GTF file, or use another --counter."
+        )
         self._genes = np.array([numbers[gene] for gene in ids])
 
     def read_counts(self, folder: Path) -> Mapping[str, Counts]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from mpirna.formats.locks import may_go_on
+from mpirna.formats.locks import try_lock
 from tests.clusters.results import SMALL_STEPS, results_in
 from tests.pipelines import mpirna, script
 from tests.studies import rows_of, write_sheet
@@ -82,4 +82,4 @@ def test_only_a_lock_that_another_holds_is_waited_for(code, goes_on, monkeypatch
         raise OSError(code, os.strerror(code))
 
     monkeypatch.setattr(fcntl, "lockf", refuse)
-    assert may_go_on(0) == goes_on
+    assert try_lock(0) == goes_on

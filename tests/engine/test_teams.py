@@ -32,4 +32,4 @@ def test_every_node_and_sample_is_in_one_team_the_largest_first(sizes, node_rank
     assert [node for nodes in teams.nodes for node in nodes] == list(range(len(node_ranks)))
     assert sorted(sample for own in teams.samples for sample in own) == list(range(len(sizes)))
     assert all(own == sorted(own, key=lambda sample: -sizes[sample]) for own in teams.samples)
-    assert teams.fewest_nodes >= min(team_nodes or 1, len(node_ranks))
+    assert teams.min_nodes >= min(team_nodes or 1, len(node_ranks))

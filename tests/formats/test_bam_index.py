@@ -7,7 +7,7 @@ import pytest
 from mpirna.errors import LostWorkError
 from mpirna.formats.bam import as_blocks, read_bam, sorted_header
 from mpirna.formats.bam.index import BamIndex
-from mpirna.formats.bam.parted import FileLayout, Seal, write_part
+from mpirna.formats.bam.parted import FileLayout, SizeAndChecksum, write_part
 from mpirna.formats.files import checksum_of
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
@@ -37,7 +37,7 @@ def written_in_parts(records, cuts, genome, bam):
     parts = [records.slice(*own) for own in zip([0, *cuts], [*cuts, len(records)], strict=True)]
     paths = [bam.with_suffix(f".{number}") for number in range(len(parts))]
     seals, offsets = zip(*map(write_part, paths, parts), strict=True)
-    layout = FileLayout(bam, Seal.of(header := as_blocks(sorted_header(genome, []))), seals)
+    layout = FileLayout(bam, SizeAndChecksum.of(header := as_blocks(sorted_header(genome, []))), seals)
     layout.create(header)
     for number, path in reversed(list(enumerate(paths))):
         layout.place(number, path)

@@ -12,9 +12,9 @@ from mpirna.errors import LostWorkError, MpirnaError
 from mpirna.formats import zstd
 from mpirna.formats.bam import as_blocks, read_bam, sorted_header, unsorted_header
 from mpirna.formats.bam.growing import GrowingBam
-from mpirna.formats.bam.parted import FileLayout, Seal, write_part
+from mpirna.formats.bam.parted import FileLayout, SizeAndChecksum, write_part
 from mpirna.formats.genome import write_genome
-from mpirna.formats.state.call_journal import CallJournal, CallWriter, Found
+from mpirna.formats.state.call_journal import CallJournal, CallWriter, StretchCalls
 from mpirna.formats.state.journal import Journal
 from mpirna.formats.state.markers import Marker
 from mpirna.formats.vcf import Vcf
@@ -83,7 +83,7 @@ def test_a_block_on_scratch_with_any_bit_flipped_is_refused_or_the_same():
 def test_a_damaged_journal_lacks_planned_stretches(tmp_path, damage, seed):
     plan, writer = [range(10 * n, 10 * n + 10) for n in range(4)], CallWriter(tmp_path)
     for sites in plan:
-        writer.add(sites, Found(Vcf([b"#CHROM\n"], [b"c\t%d\n" % sites.stop])))
+        writer.add(sites, StretchCalls(Vcf([b"#CHROM\n"], [b"c\t%d\n" % sites.stop])))
     CallJournal(tmp_path).check_against(plan, "calling")
     DAMAGES[damage](next(tmp_path.iterdir()), random.Random(seed))
     with pytest.raises(LostWorkError, match=r"calling: 4 stretches of the genome were planned, but [0-3] gathered"):
@@ -102,7 +102,7 @@ def test_a_bam_is_joined_only_from_whole_parts(genome, tmp_path, damage, which):
     with pysam.AlignmentFile(tmp_path / "one.bam", "wb", header=read.header) as out:
         out.write(read)
     records = next(read_bam(tmp_path / "one.bam"))
-    layout = FileLayout(bam, Seal.of(header), [write_part(part, records)[0] for part in parts])
+    layout = FileLayout(bam, SizeAndChecksum.of(header), [write_part(part, records)[0] for part in parts])
     layout.create(header)
     layout.place(1 - which, parts[1 - which])
     if damage:

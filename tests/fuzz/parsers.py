@@ -31,7 +31,7 @@ from mpirna.formats.records import Records
 from mpirna.formats.samples.sheet import read_sample_sheet
 from mpirna.formats.sites.bed import read_bed
 from mpirna.formats.sites.dbsnp import write_mended
-from mpirna.formats.sites.known_sites import KnownSites, starts_well, store_bytes
+from mpirna.formats.sites.known_sites import KnownSites, start_fits_genome, store_bytes
 from mpirna.formats.sites.snps import Snps, read_snps
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.alignments import unique_bases_of
@@ -173,7 +173,7 @@ class Targets:
             "FASTA": (lambda: b">a x\nACGT\nnn\n>b\nG\n", lambda _: write_genome(self.file, self.folder / "new.fa")),
             "GTF": (lambda: GTF, self.annotation),
             "GFF3": (lambda: GFF3, self.annotation),
-            "VCF": (lambda: VCF, lambda _: starts_well(self.file, self.genome)),
+            "VCF": (lambda: VCF, lambda _: start_fits_genome(self.file, self.genome)),
             "dbSNP": (lambda: VCF, lambda _: write_mended(self.file, self.genome, self.folder)),
             "SNPs": (self.genotypes, lambda _: read_snps(self.file, [1], self.genome, self.folder)),
             "gVCF": (lambda: GVCF, self.gvcf),

@@ -17,8 +17,8 @@ from mpirna.errors import MpirnaError
 from mpirna.formats import zstd
 from mpirna.formats.arrays import Ints
 from mpirna.formats.bam import END_OF_FILE
-from mpirna.formats.fastq import GLANCED_READS
-from mpirna.formats.fastq.qualities import QualityRange, telling_ranges
+from mpirna.formats.fastq import PREVIEW_READS
+from mpirna.formats.fastq.qualities import QualityRange, ranges_to_judge_by
 from mpirna.formats.genome import Genome, contig_mismatch
 from mpirna.formats.remote.locations import is_remote
 
@@ -61,7 +61,7 @@ class AlignmentFile:
         with _opened(path) as file:
             header = file.header.to_dict()
             first_record = file.tell() if file.is_bam else 0
-            records = list(islice(file.fetch(until_eof=True), GLANCED_READS)) if file.nreferences else []
+            records = list(islice(file.fetch(until_eof=True), PREVIEW_READS)) if file.nreferences else []
             if not file.nreferences and next(file.fetch(until_eof=True), None):
                 raise MpirnaError(f"{path}: its reads are not aligned. Convert it with 'samtools fastq'.")
             is_cram = file.is_cram
@@ -129,7 +129,7 @@ def first_alignments(path: Path, tag: str) -> list[tuple[str, int, str]]:
     """Return the name, the position and the text of this tag for each of the file's first reads."""
     found = []
     with _opened(path) as file:
-        for record in islice(file.fetch(until_eof=True), GLANCED_READS):
+        for record in islice(file.fetch(until_eof=True), PREVIEW_READS):
             with suppress(UnicodeDecodeError):
                 value = record.get_tag(tag) if record.has_tag(tag) else ""
                 text = value if isinstance(value, str) else ""
@@ -142,7 +142,7 @@ def first_alignments(path: Path, tag: str) -> list[tuple[str, int, str]]:
 def inspect_files(paths: Sequence[Path], quality_offset: int | None) -> list[AlignmentFile]:
     """Inspect the lanes of one sample. The quality offset of a lane with few reads is judged with the other lanes."""
     files = [AlignmentFile.inspect(path, quality_offset) for path in paths]
-    ranges = telling_ranges([file.qualities for file in files], _LOWEST_PHRED_64, _HIGHEST_PHRED_33)
+    ranges = ranges_to_judge_by([file.qualities for file in files], _LOWEST_PHRED_64, _HIGHEST_PHRED_33)
     return [
         replace(file, quality_offset=quality_offset or _offset_of(telling))
         for file, telling in zip(files, ranges, strict=True)

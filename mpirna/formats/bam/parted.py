@@ -25,18 +25,18 @@ from mpirna.formats.records import Records
 COMPRESSION_LEVEL = 2
 
 
-class Seal(NamedTuple):
+class SizeAndChecksum(NamedTuple):
     """The size and the CRC-32 of some bytes, by which they are checked when they are read back."""
 
     size: int
     checksum: int
 
     @classmethod
-    def of(cls, data: bytes | memoryview) -> "Seal":
+    def of(cls, data: bytes | memoryview) -> "SizeAndChecksum":
         return cls(len(data), isal_zlib.crc32(data))
 
 
-def write_part(path: Path, records: Records) -> tuple[Seal, Ints]:
+def write_part(path: Path, records: Records) -> tuple[SizeAndChecksum, Ints]:
     """Compress the records into a file. Return its seal, and the virtual offsets of its records and of its end."""
     blocks = BytesIO()
     block_sizes = write_blocks(blocks, records.data.data, COMPRESSION_LEVEL)
@@ -44,15 +44,15 @@ def write_part(path: Path, records: Records) -> tuple[Seal, Ints]:
     path.write_bytes(blocks.getbuffer())
     block_numbers, offsets_in_block = np.divmod(records.offsets[:-1], BLOCK_BYTES)
     virtual_offsets = np.append((block_starts[block_numbers] << 16) | offsets_in_block, block_starts[-1] << 16)
-    return Seal.of(blocks.getbuffer()), virtual_offsets
+    return SizeAndChecksum.of(blocks.getbuffer()), virtual_offsets
 
 
 class FileLayout:
     """Where the header, the parts and the closing block lie in the BAM file."""
 
-    def __init__(self, bam: Path, header: Seal, parts: Sequence[Seal]) -> None:
+    def __init__(self, bam: Path, header: SizeAndChecksum, parts: Sequence[SizeAndChecksum]) -> None:
         self._bam = bam
-        self._seals = [header, *parts, Seal.of(END_OF_FILE)]
+        self._seals = [header, *parts, SizeAndChecksum.of(END_OF_FILE)]
         ends = list(accumulate(seal.size for seal in self._seals))
         self.offsets = ends[:-2]
         """The offset in the file at which each part starts."""
@@ -80,7 +80,7 @@ class FileLayout:
     def place(self, number: int, part: Path) -> None:
         """Check the file of part `number`, remove it, and write its bytes at their offset in the BAM file."""
         data = part.read_bytes()
-        if Seal.of(data) != self._seals[1 + number]:
+        if SizeAndChecksum.of(data) != self._seals[1 + number]:
             raise LostWorkError(f"{part}: it is not as it was written")
         part.unlink()
         with open(os.open(refreshed(self._bam), os.O_WRONLY), "wb") as out:
@@ -98,6 +98,8 @@ class FileLayout:
         last_seal = 2 + number if is_last else 1 + number
         with self._bam.open("rb") as file:
             file.seek(0 if is_first else self.offsets[number])
-            is_whole = all(Seal.of(file.read(seal.size)) == seal for seal in self._seals[first_seal : last_seal + 1])
+            is_whole = all(
+                SizeAndChecksum.of(file.read(seal.size)) == seal for seal in self._seals[first_seal : last_seal + 1]
+            )
         if not is_whole or self._bam.stat().st_size != self._size:
             raise LostWorkError(f"{self._bam}: it is not as it was written")

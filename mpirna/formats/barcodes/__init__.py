@@ -19,7 +19,7 @@ _EMPTY_LINE = -1
 _LETTERS = np.frombuffer(b"-ACGTN", np.uint8)
 
 
-def all_of(digit: int, bases: int) -> int:
+def homopolymer_code(digit: int, bases: int) -> int:
     """Return the code of a sequence of so many `bases` that all have this `digit`."""
     return digit * ((1 << (3 * bases)) - 1) // 7
 
@@ -32,7 +32,7 @@ def lengths_of(codes: Ints) -> Ints:
 def has_n(codes: Ints) -> Mask:
     """Tell for each code whether any of its bases is N."""
     # N is 0b101, the only digit in which both the lowest and the highest bit are set.
-    found: Mask = (codes & (codes >> 2) & all_of(1, MAX_BASES)) != 0
+    found: Mask = (codes & (codes >> 2) & homopolymer_code(1, MAX_BASES)) != 0
     return found
 
 

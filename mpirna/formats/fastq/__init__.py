@@ -14,7 +14,7 @@ from mpirna.formats.fastq import _fastq
 from mpirna.formats.files import BLOCK_BYTES, open_with_source
 from mpirna.formats.records import ORDINAL_BITS, Records
 
-GLANCED_READS = 1000
+PREVIEW_READS = 1000
 """The number of reads in a quick look at a file's start."""
 INSPECTED_READS = 10_000
 """The number of reads at a sample's start that `head_chunks` yields."""

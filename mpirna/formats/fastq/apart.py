@@ -22,17 +22,17 @@ class LanesApart:
         """Make a stream of each lane. If their counts will not be known, make one stream of all lanes in turn."""
         numbered = [replace(lane, group=group) for group, lane in enumerate(lanes)]
         self._streams = [[lane] for lane in numbered] if are_counted else [numbered]
-        self.most_readers = len(self._streams)
+        self.max_readers = len(self._streams)
         """The number of streams, and so the most ranks that can read at once."""
-        self.counts = np.zeros(self.most_readers, np.int64)
+        self.counts = np.zeros(self.max_readers, np.int64)
         """The number of reads that this rank has seen in each stream."""
-        stream_bits = (self.most_readers - 1).bit_length()
+        stream_bits = (self.max_readers - 1).bit_length()
         self._read_bits = 63 - ORDINAL_BITS - stream_bits
         """A provisional number has the read's number within its stream in so many low bits, and the stream's above."""
 
     def chunks(self, reader: int, readers: int, chunk_reads: int) -> Iterator[Chunk]:
         """Yield the chunks of the streams that fall to this one of so many readers, with provisional numbers."""
-        streams = range(reader, self.most_readers, readers)
+        streams = range(reader, self.max_readers, readers)
         for streams_done, stream in enumerate(streams):
             for chunk in read_chunks(self._streams[stream], chunk_reads):
                 self.counts[stream] = chunk.first_template + chunk.count
@@ -42,7 +42,7 @@ class LanesApart:
 
     def renumber(self, records: Records, counts: Sequence[int]) -> None:
         """Give the records their numbers in the sample, in place. `counts` has the number of reads in each stream."""
-        if self.most_readers > 1:
+        if self.max_readers > 1:
             true_firsts = np.cumsum([0, *counts[:-1]])
             provisional_firsts = np.arange(len(counts)) << self._read_bits
             shifts = true_firsts - provisional_firsts

@@ -11,9 +11,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.fastq import GLANCED_READS, Chunk, Lane, first_names, head_chunks
+from mpirna.formats.fastq import PREVIEW_READS, Chunk, Lane, first_names, head_chunks
 from mpirna.formats.fastq._fastq import are_mates_names
-from mpirna.formats.fastq.qualities import QualityRange, telling_ranges
+from mpirna.formats.fastq.qualities import QualityRange, ranges_to_judge_by
 
 _LOWEST_SOLEXA = ord(";")
 """A quality below this proves Phred+33."""
@@ -46,7 +46,7 @@ def inspect_lanes(files: Sequence[Sequence[Path]], first_group: int, quality_off
             f"{layouts[True]} is paired, but {layouts[False]} single-end. Give their rows different names."
         )
     inspected = []
-    for lane, qualities in zip(lanes, telling_ranges(ranges, _LOWEST_SOLEXA, _USUAL_HIGHEST), strict=True):
+    for lane, qualities in zip(lanes, ranges_to_judge_by(ranges, _LOWEST_SOLEXA, _USUAL_HIGHEST), strict=True):
         if not lane.is_empty:
             lane = replace(lane, quality_offset=quality_offset or _offset_of(qualities, lane.files[0]))
         inspected.append(lane)
@@ -97,7 +97,7 @@ def _quality_range(lane: Lane, is_known: bool) -> QualityRange:
     """
     qualities = b""
     count = 0
-    with closing(head_chunks([lane], GLANCED_READS)) as chunks:
+    with closing(head_chunks([lane], PREVIEW_READS)) as chunks:
         for reads in map(Chunk.checked, chunks):
             lines = (line for data in reads.mates for line in data.split(b"\n")[3::4])
             # '!' alone stands in for an empty read.

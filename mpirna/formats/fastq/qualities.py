@@ -22,7 +22,7 @@ class QualityRange(NamedTuple):
         return cls(int(values.min(initial=255)), int(values.max(initial=0)), reads < _MIN_READS)
 
 
-def telling_ranges(lanes: Sequence[QualityRange], proof: int, usual_highest: int) -> list[QualityRange]:
+def ranges_to_judge_by(lanes: Sequence[QualityRange], proof: int, usual_highest: int) -> list[QualityRange]:
     """Return the range by which to judge the encoding of each of a sample's lanes.
 
     A lane of few reads gets the joint range of the lanes that it could be part of. A quality below `proof` proves

@@ -60,7 +60,7 @@ class Bed:
     rows: Ints
     """The start and the end of each interval as sites, in the order of the file."""
     warnings: list[str]
-    has_thousands: bool
+    has_thousands_separators: bool
     """Whether any number has its thousands set apart."""
 
 
@@ -70,7 +70,7 @@ def read_bed(path: Path, genome: Genome) -> Bed:
     edges = array("q")
     rows_by_contig = Counter[str]()
     titles = 0
-    has_thousands = False
+    has_thousands_separators = False
     with open_input(path) as stream:
         for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), b""), 1):
             if _NOT_A_ROW.match(line):
@@ -88,7 +88,7 @@ def read_bed(path: Path, genome: Genome) -> Bed:
                 continue
             contig = row[1]
             start, end = _interval_in(row)
-            has_thousands = has_thousands or not (row[2] + row[3]).replace(b'"', b"").isdigit()
+            has_thousands_separators = has_thousands_separators or not (row[2] + row[3]).replace(b'"', b"").isdigit()
             rows_by_contig[contig.decode(errors="replace")] += 1
             if contig not in lengths:
                 continue
@@ -112,7 +112,7 @@ def read_bed(path: Path, genome: Genome) -> Bed:
     if not rows_by_contig:
         raise MpirnaError(f"{path}: it has no intervals. Give BED.")
     warnings = check_contigs(path, rows_by_contig, genome, "intervals")
-    return Bed(np.frombuffer(edges, np.int64).reshape(-1, 2), warnings, has_thousands)
+    return Bed(np.frombuffer(edges, np.int64).reshape(-1, 2), warnings, has_thousands_separators)
 
 
 def _interval_in(row: re.Match[bytes]) -> tuple[int, int]:

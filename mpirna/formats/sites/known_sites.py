@@ -81,7 +81,7 @@ def _counted(blocks: Iterable[bytes], contigs: Counter[str]) -> Iterator[bytes]:
         contigs.update(contigs_in(block))
 
 
-def starts_well(vcf: Path, genome: Genome) -> bool:
+def start_fits_genome(vcf: Path, genome: Genome) -> bool:
     """Tell whether the file's first sites show that it was made for this genome. If not, only all of it can tell."""
     marker = SiteMarker(np.zeros(store_bytes(genome), np.uint8), genome)
     _mark(vcf, islice(line_blocks(vcf), _BLOCKS_AT_START), marker, genome, "--known-sites")

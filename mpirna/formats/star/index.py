@@ -67,7 +67,7 @@ class StarIndex:
         lines = self._lines("geneInfo.tab") if (self.folder / "geneInfo.tab").exists() else []
         return [line.partition("\t")[0] for line in lines[1:]]
 
-    def same_genes(self, annotated: Collection[str], fix: str) -> list[str]:
+    def checked_gene_ids(self, annotated: Collection[str], fix: str) -> list[str]:
         """Return the index's gene IDs. If they are not the `annotated` ones, raise an error that ends with `fix`."""
         ids = self.gene_ids
         differing = set(ids).symmetric_difference(annotated)
@@ -168,7 +168,7 @@ class StarIndex:
         for name in ("Genome", "SA"):
             self._replace(name, "")
 
-    def link_from(self, view: Path) -> None:
+    def link_into(self, view: Path) -> None:
         """Empty the folder `view`, and fill it with links to this index's files."""
         for file in view.iterdir():
             file.unlink()

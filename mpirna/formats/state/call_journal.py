@@ -14,7 +14,7 @@ _PAIR_HMM = "PairHMM "
 
 
 @dataclass(frozen=True)
-class Found:
+class StretchCalls:
     """What the caller found in one stretch of the genome."""
 
     calls: Vcf = _NOTHING
@@ -31,7 +31,7 @@ class CallWriter:
         self._writer = JournalWriter(folder)
         self._has_header = False
 
-    def add(self, sites: range, found: Found) -> None:
+    def add(self, sites: range, found: StretchCalls) -> None:
         """Store one stretch's records, and the headers if this writer has not stored any yet."""
         entries: dict[str, bytes] = {}
         if found.pair_hmm:

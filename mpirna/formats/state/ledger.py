@@ -16,7 +16,7 @@ _MOVED = "/moved/"
 
 
 @dataclass(frozen=True)
-class Written:
+class FileRecord:
     """What the ledger records of a file that mpirna wrote."""
 
     size: int
@@ -59,24 +59,24 @@ class Ledger:
         """Return the paths of all recorded files, in no particular order."""
         return [name for name in {*self._stored, *self._changes} if not name.startswith(_MOVED)]
 
-    def get(self, name: str) -> Written | None:
+    def get(self, name: str) -> FileRecord | None:
         text = self._read(name)
         if not text:
             return None
         fields = json.loads(text)
         if fields.pop("format_version") > FORMAT_VERSION:
             raise MpirnaError(f"{self._folder}: a later mpirna wrote it. Upgrade mpirna, or choose another --out.")
-        return Written(**fields)
+        return FileRecord(**fields)
 
-    def was_moved(self, name: str, written: Written) -> bool:
+    def was_moved(self, name: str, written: FileRecord) -> bool:
         """Tell whether `note_moves` was called for this version of the file."""
         return self._read(_MOVED + name) == b"%d" % written.modified
 
-    def add(self, files: Mapping[str, Written]) -> None:
+    def add(self, files: Mapping[str, FileRecord]) -> None:
         entries = {name: {"format_version": FORMAT_VERSION, **vars(written)} for name, written in files.items()}
         self._append({name: json.dumps(fields).encode() for name, fields in entries.items()})
 
-    def note_moves(self, files: Mapping[str, Written]) -> None:
+    def note_moves(self, files: Mapping[str, FileRecord]) -> None:
         """Record that these files were moved away.
 
         A note holds only for this version of the file, so it does not matter in which order ranks write.

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mpirna.formats.files import atomic
 from mpirna.formats.state.journal import Journal, JournalWriter
-from mpirna.formats.state.markers import Marker
+from mpirna.formats.state.markers import FORMAT_VERSION, Marker
 
 
 class MarkerStore:
@@ -64,7 +64,7 @@ class MarkerJournal(MarkerStore):
     def write(self, key: str, marker: Marker, is_stored: bool = True) -> None:
         """Set a marker. If `is_stored` is false, it stays in memory only."""
         if self._writer and is_stored:
-            self._writer.append({key: marker.text()})
+            self._writer.append({key: marker.text(FORMAT_VERSION)})
         super().write(key, marker)
 
     def remove(self, key: str) -> None:

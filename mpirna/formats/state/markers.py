@@ -1,7 +1,8 @@
 """A marker says that some files are finished, and with which settings.
 
 Version 1 has no checksums, neither of its files nor of itself. Only the entries inside a journal have some.
-Up to version 2, `count` has one marker for all stages of a sample.
+Version 3 is used only in the journal of `count`, where it gives each stage of a sample its own marker. All other
+markers stay at version 2, so that earlier releases can share a prepared reference with this one.
 """
 
 import hashlib
@@ -16,6 +17,7 @@ from mpirna.errors import MpirnaError
 from mpirna.formats.files import checksum_of
 from mpirna.formats.state.journal import Journal
 
+FILE_VERSION = 2
 FORMAT_VERSION = 3
 _DIGEST_LENGTH = 16
 Settings = dict[str, object]
@@ -73,9 +75,9 @@ class Marker:
             raise MpirnaError(f"{source}: a later mpirna wrote it. Upgrade mpirna, or start afresh with --force.")
         return cls(**fields, payload=payload)
 
-    def text(self) -> bytes:
+    def text(self, version: int = FILE_VERSION) -> bytes:
         """Return the marker as it is stored: one line of JSON, and then the payload if there is one."""
-        fields = {"format_version": FORMAT_VERSION, **vars(self)}
+        fields = {"format_version": version, **vars(self)}
         del fields["payload"]
         line = json.dumps(fields | {"seal": _seal_of(fields)}, default=str).encode()
         return line + b"\n" + self.payload if self.payload else line

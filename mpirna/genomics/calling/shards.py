@@ -30,10 +30,10 @@ _LOCUS_BITS = 12
 class Requested:
     """The sites at which the user wants calls."""
 
-    def __init__(self, sites: Ints, has_thousands: bool = False) -> None:
-        """Take merged intervals. `has_thousands` says that they came from a BED file with thousands separators."""
+    def __init__(self, sites: Ints, has_thousands_separators: bool = False) -> None:
+        """Take merged intervals. `has_thousands_separators` says that they came from a BED file with thousands separators."""
         self.sites = sites
-        self.has_thousands = has_thousands
+        self.has_thousands_separators = has_thousands_separators
         reach = LONGEST_ASSEMBLY_REGION + ASSEMBLY_PADDING
         self._nearby = intervals.merged(sites[:, 0] - reach, sites[:, 1] + reach)
 

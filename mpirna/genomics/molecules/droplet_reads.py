@@ -38,7 +38,7 @@ class DropletReads:
         rows = self._rows(reads, "CR", "UR")
         starts = reads.records.offsets[reads.firsts]
         rows["qualities"] = _alignments.tag_texts(reads.records.data, starts, b"CY", self._barcode_bases)
-        is_homopolymer = rows["umi"] % barcodes.all_of(1, self._umi_bases) == 0
+        is_homopolymer = rows["umi"] % barcodes.homopolymer_code(1, self._umi_bases) == 0
         is_spoilt = barcodes.has_n(rows["umi"]) | is_homopolymer
         rows["barcode"][is_spoilt] = 0
         rows["umi"][is_spoilt] = 0

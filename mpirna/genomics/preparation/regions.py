@@ -12,10 +12,10 @@ from mpirna.formats.records import MATE_UNMAPPED, PAIRED, SECONDARY, SUPPLEMENTA
 from mpirna.genomics.alignments import extents_of
 from mpirna.genomics.cuts import BIN_BITS, bin_count, costs_between, cut_evenly, gap_edges
 
-Tally = NDArray[np.int32]
+BinCounts = NDArray[np.int32]
 
 
-def empty_tally(genome: Genome) -> Tally:
+def empty_tally(genome: Genome) -> BinCounts:
     """Return two rows of zeros, with a column for each bin.
 
     The first row counts the records whose home is in the bin. A record's *home* is the site that decides its region.
@@ -24,7 +24,7 @@ def empty_tally(genome: Genome) -> Tally:
     return np.zeros((2, bin_count(genome) + 1), np.int32)
 
 
-def add_to_tally(tally: Tally, records: Records, genome: Genome) -> None:
+def add_to_tally(tally: BinCounts, records: Records, genome: Genome) -> None:
     """Add a batch of records to the tally. A record spans both its alignment and its home."""
     homes = _homes(records, genome)
     extents = extents_of(records, genome)
@@ -42,7 +42,7 @@ class Regions:
     costs: list[float]
 
     @classmethod
-    def plan(cls, tally: Tally, region_records: int, stretch: float) -> Self:
+    def plan(cls, tally: BinCounts, region_records: int, stretch: float) -> Self:
         """Cut the genome into regions of about `region_records`, where possible at bins that no record spans."""
         costs = tally[0].astype(np.float64)
         gaps = gap_edges(np.cumsum(tally[1]) > 0, margin=1)

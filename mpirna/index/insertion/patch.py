@@ -56,7 +56,7 @@ class Crew(Protocol):
         An item is yielded only when all items before it have been read.
         """
 
-    def among_copies(self, rows: Rows, cuts: Sequence[int]) -> Iterator[int]:
+    def fill_and_broadcast(self, rows: Rows, cuts: Sequence[int]) -> Iterator[int]:
         """Yield the numbers of this process's share of the parts between the cuts, which the caller fills in `rows`.
 
         Afterwards all copies have all rows.
@@ -189,7 +189,7 @@ class Patch:
         parts = self._crew.size * parts_per_process
         first_bins = np.searchsorted(suffixes_before_bin, np.linspace(0, total, parts + 1)).tolist()
         cuts = suffixes_before_bin[first_bins].tolist()
-        for part in self._crew.among_copies(room, cuts):
+        for part in self._crew.fill_and_broadcast(room, cuts):
             suffixes = room[cuts[part] : cuts[part + 1]]
             bin_count = first_bins[part + 1] - first_bins[part]
             keys = _search.keys_in(text, starts, length, first_bins[part], bin_count, len(suffixes))

@@ -36,7 +36,7 @@ def given_as_alignments(samples: int, study: Study) -> str:
     return f"{samples:,} of the {len(study.samples):,} samples were given as alignments."
 
 
-class Keeper:
+class AlignmentStore:
     """It stores this rank's batches on scratch, and surveys them for the later stages."""
 
     def __init__(self, folder: Path, genome: Genome, selection: Selection, job: Job) -> None:
@@ -85,7 +85,7 @@ class AlignmentStage(SampleStage):
         """Read the alignments back from the BAM file that an earlier run wrote. `checkpoint` is that file's."""
         world = self._job.world
         span_bytes = self._job.limits.span_bytes
-        reopened = world.once(lambda: sample.from_own_bam(checkpoint.destination.result("bam"), span_bytes))
+        reopened = world.once(lambda: sample.from_written_bam(checkpoint.destination.result("bam"), span_bytes))
         keeper = self._imported(reopened)
         alignments, _ = self._gathered(sample, keeper)
         marker, flags_still_hold = world.once(lambda: (checkpoint.marker(), checkpoint.holds()))
@@ -97,10 +97,12 @@ class AlignmentStage(SampleStage):
             return replace(alignments, known_duplicates=np.concatenate(keeper.flagged))
         return alignments
 
-    def _keeper_for(self, sample: Sample) -> Keeper:
-        return Keeper(self._job.scratch_of(sample.number) / "alignments", self._genome, self._selection, self._job)
+    def _keeper_for(self, sample: Sample) -> AlignmentStore:
+        return AlignmentStore(
+            self._job.scratch_of(sample.number) / "alignments", self._genome, self._selection, self._job
+        )
 
-    def _imported(self, sample: Sample) -> Keeper:
+    def _imported(self, sample: Sample) -> AlignmentStore:
         """Read the sample's BAM or CRAM files, and return the keeper of this rank's share. Collective."""
         keeper = self._keeper_for(sample)
         for _, records in self._importer.templates([sample]):
@@ -108,7 +110,7 @@ class AlignmentStage(SampleStage):
         return keeper
 
     def _gathered(
-        self, sample: Sample, keeper: Keeper, aligned: int = 0, dropped: int = 0
+        self, sample: Sample, keeper: AlignmentStore, aligned: int = 0, dropped: int = 0
     ) -> tuple[Alignments, dict[str, Any]]:
         """Join what all ranks have kept, and return the alignments with the facts for qc.csv. Collective.
 

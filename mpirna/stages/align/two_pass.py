@@ -31,7 +31,7 @@ from mpirna.results.checkpoints import Checkpoint
 from mpirna.results.tables import Facts
 from mpirna.runtime.batches import Batches, BatchWriter
 from mpirna.runtime.programs import with_one_retry
-from mpirna.stages.align.alignments import MAPPING_COLUMNS, AlignmentStage, Keeper
+from mpirna.stages.align.alignments import MAPPING_COLUMNS, AlignmentStage, AlignmentStore
 from mpirna.stages.align.driver import align, crashing_together
 from mpirna.stages.products import Alignments
 from mpirna.stages.reads import ReadScatter, alignment_methods
@@ -154,7 +154,7 @@ class SecondPass(AlignmentStage):
         else:
             self._passes.snps = None
 
-        def attempt(is_first: bool) -> tuple[_PassResult, Keeper, UniqueBases]:
+        def attempt(is_first: bool) -> tuple[_PassResult, AlignmentStore, UniqueBases]:
             keeper = self._keeper_for(sample)
             unique_bases = unique_bases_of(Records.join([]))
 
@@ -251,7 +251,7 @@ class _Passes:
         """
         world = self._job.world
         steps = self._scatter.steps
-        readers = min(lanes.most_readers, world.size)
+        readers = min(lanes.max_readers, world.size)
         # This discards the sums of an attempt that failed.
         self.sums.take([sample.number])
         source = lanes.chunks(world.rank, readers, self._chunk_reads)

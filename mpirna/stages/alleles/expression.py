@@ -12,7 +12,7 @@ from mpirna.formats.vcf import Vcf
 from mpirna.genomics import _alignments
 from mpirna.genomics.alleles import pileup
 from mpirna.genomics.calling.editing import look_edited
-from mpirna.genomics.calling.own_snps import passing_snps
+from mpirna.genomics.calling.sample_snps import passing_snps
 from mpirna.genomics.genes import Genes
 from mpirna.inputs.reference import read_genes
 from mpirna.inputs.sample import Sample

@@ -15,7 +15,7 @@ from mpirna.formats.state.markers import Settings
 from mpirna.formats.vcf import Vcf
 from mpirna.genomics.alleles import identity, pileup
 from mpirna.genomics.alleles.identity import DIFFERENT, SAME, Evidence
-from mpirna.genomics.calling.own_snps import passing_snps
+from mpirna.genomics.calling.sample_snps import passing_snps
 from mpirna.inputs.genotypes import individual_of
 from mpirna.inputs.setup import CallSetup
 from mpirna.results.checkpoints import Checkpoint

@@ -10,7 +10,7 @@ from mpirna import __version__
 from mpirna.formats.arrays import Ints
 from mpirna.formats.bam import as_blocks, sorted_header
 from mpirna.formats.bam.index import BamIndex
-from mpirna.formats.bam.parted import FileLayout, Seal, write_part
+from mpirna.formats.bam.parted import FileLayout, SizeAndChecksum, write_part
 from mpirna.formats.genome import Genome
 from mpirna.formats.records import Records
 from mpirna.genomics.alignments import end_positions
@@ -72,7 +72,7 @@ def write_bams(
     parts = [(number, part) for number, bam in enumerate(bams) for part in bam.parts]
     buckets = shuffle_records(job, "parts", batches, route, [1.0] * len(parts))
     written = 0
-    seals = ByPart[Seal]()
+    seals = ByPart[SizeAndChecksum]()
     indexes = ByPart[BamIndex]()
     for bucket in each_bucket(job, "sort BAM", buckets):
         records = break_ties(records_in(buckets, bucket)).in_star_order()
@@ -88,7 +88,7 @@ def write_bams(
     return job.world.combine(written, operator.add)
 
 
-def _join(bams: Sequence[PartedBam], seals: ByPart[Seal], indexes: ByPart[BamIndex], job: Job) -> None:
+def _join(bams: Sequence[PartedBam], seals: ByPart[SizeAndChecksum], indexes: ByPart[BamIndex], job: Job) -> None:
     """Join the parts into whole files, and write the files' indexes. Collective.
 
     `seals` are those of all parts, and `indexes` those of this rank's. Each file has an owner on the first node.
@@ -103,7 +103,9 @@ def _join(bams: Sequence[PartedBam], seals: ByPart[Seal], indexes: ByPart[BamInd
     owners = world.nodes[0][: len(bams)]
     owned_files = [number for number in range(len(bams)) if owners[number % len(owners)] == world.rank]
     headers = {number: bams[number].header() for number in owned_files}
-    header_seals = world.combine({number: Seal.of(header) for number, header in headers.items()}, operator.or_)
+    header_seals = world.combine(
+        {number: SizeAndChecksum.of(header) for number, header in headers.items()}, operator.or_
+    )
     layouts = []
     for number, bam in enumerate(bams):
         part_seals = [seals[number, part] for part in bam.parts]

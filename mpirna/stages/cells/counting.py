@@ -69,7 +69,7 @@ class CountCells(DropletSink):
                 f"{setup.options.gtf}: STAR cuts a gene ID such as {awkward_gene!r} at a space, ; or =. Rename them."
             )
         if setup.index_folder:
-            StarIndex(setup.index_folder).same_genes(genes, "Build the index with this GTF file.")
+            StarIndex(setup.index_folder).checked_gene_ids(genes, "Build the index with this GTF file.")
 
     def also_depends_on(self, sample: Sample) -> Settings:
         return self._setup.version_of("STAR") | self._setup.reference.cds_settings

@@ -15,7 +15,7 @@ from mpirna.formats.arrays import Ints
 from mpirna.formats.bam import ReadGroup, convert_to_bam, index_bam, read_bam, sorted_header, write_bam
 from mpirna.formats.records import Records
 from mpirna.formats.sites.bed import THOUSANDS_SETTING
-from mpirna.formats.state.call_journal import CALLS, CallJournal, CallWriter, Found
+from mpirna.formats.state.call_journal import CALLS, CallJournal, CallWriter, StretchCalls
 from mpirna.formats.state.markers import Settings
 from mpirna.formats.vcf import Vcf
 from mpirna.genomics.calling.shards import Shard, Shards, deepest_locus
@@ -83,7 +83,7 @@ class CallShards(SampleStage):
         if self._selection.mode == "fast":
             # A plain "fast" marks calls that were thinned.
             settings["--calling"] = "fast, at full depth"
-        if self._requested.has_thousands:
+        if self._requested.has_thousands_separators:
             settings |= THOUSANDS_SETTING
         return settings
 
@@ -168,7 +168,7 @@ class CallShards(SampleStage):
         """Recalibrate one shard's pieces, call them, and add the calls to the journal."""
         genome = self._genome
         selection = self._selection
-        found = Found()
+        found = StretchCalls()
         locus = genome.span_of(shard.owned)
         with self._job.trace.task(self.task, f"{locus} in {sample.name}", on_the_side=True) as task:
             pieces = selection.collect(batches_in(buckets, number, self._job.limits.batch_bytes))
@@ -193,7 +193,7 @@ class CallShards(SampleStage):
 
     def _call(
         self, groups: Sequence[ReadGroup], pieces: Records, bed: str, name: str
-    ) -> Generator[Condition, None, Found]:
+    ) -> Generator[Condition, None, StretchCalls]:
         """Run HaplotypeCaller within the intervals of the `bed` text, and then GenotypeGVCFs if it gave a gVCF."""
         gatk = self._gatk
         stem = self._job.rank_scratch / name
@@ -209,9 +209,9 @@ class CallShards(SampleStage):
         if gatk.jvm.has_our_pairhmm and not pairhmm.is_ours(pair_hmm):
             self._job.progress.warn(_NOT_LOADED.format(pair_hmm))
         if not gatk.choices.gvcf:
-            return Found(Vcf.read(called), pair_hmm=pair_hmm)
+            return StretchCalls(Vcf.read(called), pair_hmm=pair_hmm)
         yield gatk.genotype(called, genotyped).is_done
-        return Found(Vcf.read(genotyped), Vcf.read(called), pair_hmm)
+        return StretchCalls(Vcf.read(genotyped), Vcf.read(called), pair_hmm)
 
     def _user_step(
         self, script: Path, groups: Sequence[ReadGroup], pieces: Records, locus: str

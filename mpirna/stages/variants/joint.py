@@ -15,7 +15,7 @@ from mpirna.errors import check_balance
 from mpirna.formats.arrays import Ints
 from mpirna.formats.files import refreshed
 from mpirna.formats.gvcf import check_gvcf, read_by_index, read_gvcf, unfit_index
-from mpirna.formats.state.call_journal import CALLS, CallWriter, Found
+from mpirna.formats.state.call_journal import CALLS, CallWriter, StretchCalls
 from mpirna.formats.vcf import Vcf, header_of, labelled, site_of, sites_in
 from mpirna.genomics import intervals
 from mpirna.genomics.calling.shards import HALO
@@ -145,7 +145,7 @@ class GenotypeJointly(CohortStage):
                 sites = np.array([site_of(record, genome) for record in calls.records], np.int64)
                 is_requested = intervals.overlapping(sites, sites + 1, self._requested)
                 calls = Vcf(calls.header, list(compress(calls.records, is_requested)))
-            writer.add(region, Found(calls))
+            writer.add(region, StretchCalls(calls))
             task.size = len(calls.records)
             shutil.rmtree(folder)
 

@@ -10,7 +10,7 @@ from mpirna.tools.gatk.arguments import GatkChoices
 from mpirna.tools.gatk.calls import Gatk
 
 ROUNDS = 12
-SMALLEST_INDEX_BYTES = 100 << 20
+MIN_INDEX_BYTES = 100 << 20
 """Junctions go into a smaller index so quickly that no rank idles."""
 
 
@@ -26,7 +26,7 @@ class WarmUp:
         self._gatk = replace(gatk, fasta=self._folder / "genome.fa", choices=GatkChoices())
         # A node's first rank has only short waits.
         rounds = 1 if job.world.node.is_first else ROUNDS
-        is_worthwhile = gatk.jvm.stays_alive and index_bytes >= SMALLEST_INDEX_BYTES
+        is_worthwhile = gatk.jvm.stays_alive and index_bytes >= MIN_INDEX_BYTES
         self._rounds_left = rounds if is_worthwhile else 0
 
     def __call__(self) -> None:

@@ -33,7 +33,7 @@ class Gatk:
     threads: int
     choices: GatkChoices = field(default_factory=GatkChoices)
 
-    def bring_within_reach(self, links: Iterable[Path]) -> None:
+    def copy_links_for_wrapper(self, links: Iterable[Path]) -> None:
         """Replace these links on scratch with copies if GATK runs through a wrapper, which may see only scratch."""
         if self.jvm.stays_alive:
             return

@@ -196,9 +196,10 @@ class Jvm:
                     raise child.failure(f"{child.name} failed")
                 return True
         try:
-            if child.has_finished() and self.stays_alive:
+            has_finished = child.has_finished()
+            if has_finished and self.stays_alive:
                 raise child.failure(f"{child.name} ended its JVM")
-            return child.has_finished()
+            return has_finished
         except ToolError as error:
             self._retry(self._queue[0], error, "OutOfMemoryError" in child.output())
             return False
