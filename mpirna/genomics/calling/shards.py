@@ -31,7 +31,7 @@ class Requested:
     """The sites at which the user wants calls."""
 
     def __init__(self, sites: Ints, has_thousands_separators: bool = False) -> None:
-        """Take merged intervals. `has_thousands_separators` says that they came from a BED file with thousands separators."""
+        """Take merged intervals, and whether the BED file that they came from has thousands separators."""
         self.sites = sites
         self.has_thousands_separators = has_thousands_separators
         reach = LONGEST_ASSEMBLY_REGION + ASSEMBLY_PADDING
