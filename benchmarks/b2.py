@@ -1,4 +1,4 @@
-"""B2's reference: a human's shape, with little enough sequence that its index takes 8 GB.
+"""The reference of the benchmark B2. It has a human genome's shape, but so little sequence that its index takes 8 GB.
 
 Genes lie side by side on islands of sequence, which are spread over contigs of N. A third of the islands are human.
 """
@@ -19,70 +19,91 @@ _AUTOSOMES = [249, 242, 198, 190, 182, 171, 159, 145, 138, 134, 135, 133, 114, 1
 MEGABASES = [*_AUTOSOMES, 156, 57]
 CHROMOSOMES = {f"chr{name}": size * 10**6 for name, size in zip([*range(1, 23), "X", "Y"], MEGABASES, strict=True)}
 SCAFFOLDS = {f"scaffold{number}": 80_000 for number in range(170)}
-GENES, EXPRESSED_GENES, KNOWN_SITES = 60_000, 20_000, 20_000_000
-EXONS, TRANSCRIPTS, BASES_PER_EXON, GENES_PER_ISLAND = 7, 4, 950, 10
+GENES = 60_000
+EXPRESSED_GENES = 20_000
+KNOWN_SITES = 20_000_000
+EXONS = 7
+"""The number of exons of each gene."""
+TRANSCRIPTS = 4
+"""The number of annotated transcripts of each gene."""
+SKIPPING_SHARE = 0.4
+"""The chance that a transcript other than a gene's first skips an exon."""
+BASES_PER_EXON = 950
+"""The room for an exon and the intron sequence around it."""
+GENES_PER_ISLAND = 10
 GENE_BASES = EXONS * BASES_PER_EXON
 ISLAND_BASES = GENES_PER_ISLAND * GENE_BASES
-NEW_JUNCTIONS, EXTENSION = 5, 12
-"""Each expressed gene has a transcript that the annotation lacks, with so many exons longer by so many bases."""
+ISLANDS = GENES // GENES_PER_ISLAND
+CONTIG_MARGIN = 1000
+"""The number of bases at each end of a contig that no island covers."""
+NEW_JUNCTIONS = 5
+"""Each expressed gene has a transcript that the annotation lacks, in which this many exons are longer."""
+EXTENSION = 12
+"""The number of bases by which those exons are longer."""
 
 
 @dataclass(frozen=True)
 class Gene:
+    """A made-up gene, which can write itself as GTF."""
+
     number: int
     contig: str
     strand: str
     exons: list[list[int]]
-    """From zero, on the contig."""
+    """The start and end of each exon on the contig, counted from zero."""
 
     def line(self, kind: str, start: int, end: int, transcript: int | None = None) -> str:
-        """About as long as GENCODE's."""
-        name, number = f"GENE{self.number}", self.number * 10 + (transcript or 0)
-        text = f'gene_type "protein_coding"; gene_name "{name}"; level 2; hgnc_id "HGNC:{self.number}";'
+        """Return the GTF line of one feature. It is about as long as a line of GENCODE's."""
+        name = f"GENE{self.number}"
+        attributes = f'gene_type "protein_coding"; gene_name "{name}"; level 2; hgnc_id "HGNC:{self.number}";'
         if transcript is not None:
-            text = (
-                f'transcript_id "SIMT{number:011}.1"; {text} transcript_type "protein_coding"; '
+            number = self.number * 10 + transcript
+            attributes = (
+                f'transcript_id "SIMT{number:011}.1"; {attributes} transcript_type "protein_coding"; '
                 f'transcript_name "{name}-20{transcript}"; exon_id "SIME{start:011}.1"; '
                 f'protein_id "SIMP{number:011}.1"; transcript_support_level "1"; tag "basic"; tag "CCDS";'
             )
-        place = f"{self.contig}\tSIM\t{kind}\t{start + 1}\t{end}\t.\t{self.strand}\t."
-        return f'{place}\tgene_id "SIMG{self.number:011}.1"; {text}\n'
+        first_columns = f"{self.contig}\tSIM\t{kind}\t{start + 1}\t{end}\t.\t{self.strand}\t."
+        return f'{first_columns}\tgene_id "SIMG{self.number:011}.1"; {attributes}\n'
 
     def annotated(self, rng: np.random.Generator) -> Iterator[str]:
-        (first, _), (_, last) = self.exons[0], self.exons[-1]
-        yield self.line("gene", first, last)
+        """Yield the gene's lines in the annotation."""
+        gene_start = self.exons[0][0]
+        gene_end = self.exons[-1][1]
+        yield self.line("gene", gene_start, gene_end)
         for transcript in range(TRANSCRIPTS):
-            skipped = rng.integers(1, EXONS - 1) if transcript and rng.random() < 0.4 else None
-            exons = [exon for place, exon in enumerate(self.exons) if place != skipped]
-            yield self.line("transcript", first, last, transcript)
-            for kind, parts in (
-                ("exon", exons),
-                ("CDS", exons[1:-1]),
-                ("UTR", exons[:1] + exons[-1:] * (transcript % 2)),
-            ):
-                yield from (self.line(kind, *part, transcript) for part in parts)
+            skipped = None
+            if transcript > 0 and rng.random() < SKIPPING_SHARE:
+                skipped = rng.integers(1, EXONS - 1)
+            exons = [exon for index, exon in enumerate(self.exons) if index != skipped]
+            utrs = [exons[0], exons[-1]] if transcript % 2 else [exons[0]]
+            yield self.line("transcript", gene_start, gene_end, transcript)
+            for kind, intervals in (("exon", exons), ("CDS", exons[1:-1]), ("UTR", utrs)):
+                for start, end in intervals:
+                    yield self.line(kind, start, end, transcript)
 
     def expressed(self) -> Iterator[str]:
-        for place, (start, end) in enumerate(self.exons):
+        """Yield the exon lines of the two transcripts that reads come from: the first, and one that is unannotated."""
+        for index, (start, end) in enumerate(self.exons):
             yield self.line("exon", start, end, 0)
-            yield self.line("exon", start, end + EXTENSION * (place < NEW_JUNCTIONS), TRANSCRIPTS)
+            extension = EXTENSION if index < NEW_JUNCTIONS else 0
+            yield self.line("exon", start, end + extension, TRANSCRIPTS)
 
 
 def write_reference(data: Path, folder: Path, seed: int = 2) -> None:
-    """genome.fa, genes.gtf.gz, and the transcripts that reads come from as expressed.gtf.gz."""
-    rng, genes = np.random.default_rng(seed), list[Gene]()
+    """Write genome.fa, genes.gtf.gz, and expressed.gtf.gz, which has the transcripts that reads come from."""
+    rng = np.random.default_rng(seed)
+    genes: list[Gene] = []
     islands = _islands(data, rng)
-    per_base = (GENES // GENES_PER_ISLAND - len(SCAFFOLDS)) / sum(CHROMOSOMES.values())
-    counts = np.diff(np.rint(np.cumsum([0, *CHROMOSOMES.values()]) * per_base)).astype(int).tolist()
+    contigs = CHROMOSOMES | SCAFFOLDS
     with (folder / "joined.fa").open("wb") as fasta:
-        for (contig, length), count in zip(
-            (CHROMOSOMES | SCAFFOLDS).items(), counts + [1] * len(SCAFFOLDS), strict=True
-        ):
+        for (contig, length), island_count in zip(contigs.items(), _island_counts(), strict=True):
             bases = np.full(length, ord("N"), np.uint8)
-            for start in np.linspace(1000, length - ISLAND_BASES - 1000, count, dtype=int).tolist():
+            last_start = length - ISLAND_BASES - CONTIG_MARGIN
+            for start in np.linspace(CONTIG_MARGIN, last_start, island_count, dtype=int).tolist():
                 bases[start : start + ISLAND_BASES] = next(islands)
-                for at in range(start, start + ISLAND_BASES, GENE_BASES):
-                    genes.append(_planted(len(genes), contig, at, bases, rng))
+                for gene_start in range(start, start + ISLAND_BASES, GENE_BASES):
+                    genes.append(_plant_gene(len(genes), contig, gene_start, bases, rng))
             fasta.writelines([f">{contig}\n".encode(), bases.data, b"\n"])
     write_genome(folder / "joined.fa", folder / "genome.fa")
     (folder / "joined.fa").unlink()
@@ -94,48 +115,68 @@ def write_reference(data: Path, folder: Path, seed: int = 2) -> None:
 
 
 def write_known_sites(genome: Genome, planted: Path, out: Path, seed: int = 3) -> None:
-    """The `planted` records among SNPs that the individual does not have."""
-    rng, own_sites = np.random.default_rng(seed), sites_in(planted, genome)
+    """Write a VCF of known sites: the `planted` records, among random SNPs that the individual does not have."""
+    rng = np.random.default_rng(seed)
+    planted_sites = sites_in(planted, genome)
     with gzip.open(planted) as lines:
-        alleles = dict(
-            zip(own_sites.tolist(), (line.split(b"\t")[3:5] for line in lines if line[:1] != b"#"), strict=True)
-        )
-    share = (KNOWN_SITES - len(alleles)) / (GENES * GENE_BASES)
-    snps = {ref: [bytes([ref]), bytes([alt])] for ref, alt in zip(b"ACGT", b"GTAC", strict=True)}
+        refs_and_alts = (line.split(b"\t")[3:5] for line in lines if not line.startswith(b"#"))
+        planted_alleles = dict(zip(planted_sites.tolist(), refs_and_alts, strict=True))
+    snp_share = (KNOWN_SITES - len(planted_alleles)) / (GENES * GENE_BASES)
+    transitions = {ref: [bytes([ref]), bytes([alt])] for ref, alt in zip(b"ACGT", b"GTAC", strict=True)}
+
+    def records(contig: bytes, contig_start: int, sites: np.ndarray) -> Iterator[bytes]:
+        for site, base in zip(sites.tolist(), genome.bases[sites].tolist(), strict=True):
+            ref, alt = planted_alleles.get(site, transitions[base])
+            position = site - contig_start + 1
+            yield b"%b\t%d\trs%d\t%b\t%b\t.\t.\tRS=%d\n" % (contig, position, site, ref, alt, site // 2)
 
     def text() -> Iterator[bytes]:
         yield from header_of(planted)[:-1]
         yield b'##INFO=<ID=RS,Number=1,Type=Integer,Description="The number in the ID">\n'
         yield b"#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
-        for (name, start), length in zip(genome.start_of.items(), genome.lengths.tolist(), strict=True):
-            sites = start + np.flatnonzero(genome.bases[start : start + length] != ord("N"))
-            own = own_sites[(start <= own_sites) & (own_sites < start + length)]
-            sites = np.union1d(sites[rng.random(len(sites)) < share], own)
-            yield b"".join(
-                b"%b\t%d\trs%d\t%b\t%b\t.\t.\tRS=%d\n"
-                % (name, site - start + 1, site, *alleles.get(site, snps[base]), site // 2)
-                for site, base in zip(sites.tolist(), genome.bases[sites].tolist(), strict=True)
-            )
+        for (contig, start), length in zip(genome.start_of.items(), genome.lengths.tolist(), strict=True):
+            end = start + length
+            sites = start + np.flatnonzero(genome.bases[start:end] != ord("N"))
+            sites = sites[rng.random(len(sites)) < snp_share]
+            planted_on_contig = planted_sites[(start <= planted_sites) & (planted_sites < end)]
+            yield b"".join(records(contig, start, np.union1d(sites, planted_on_contig)))
 
     write_indexed(out, text(), genome)
 
 
+def _island_counts() -> list[int]:
+    """Return each contig's number of islands. A scaffold has one, and the chromosomes share the rest by length."""
+    islands_per_base = (ISLANDS - len(SCAFFOLDS)) / sum(CHROMOSOMES.values())
+    islands_before = np.rint(np.cumsum([0, *CHROMOSOMES.values()]) * islands_per_base)
+    on_chromosomes = np.diff(islands_before).astype(int).tolist()
+    return on_chromosomes + [1] * len(SCAFFOLDS)
+
+
 def _islands(data: Path, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    parts = []
+    """Yield the islands' bases in random order. They are human as far as that sequence goes, and otherwise random."""
+    lines = []
     for name in ("chr20.fa.gz", "chrX_70M.fa.gz"):
         with xopen(data / "human" / name, "rb") as fasta:
-            parts += [line.strip().upper() for line in fasta if line[:1] != b">"]
-    human = np.frombuffer(b"".join(parts), np.uint8)
+            lines += [line.strip().upper() for line in fasta if not line.startswith(b">")]
+    human = np.frombuffer(b"".join(lines), np.uint8)
     human = human[np.isin(human, list(b"ACGT"))]
-    for at in rng.permutation(GENES // GENES_PER_ISLAND) * ISLAND_BASES:
-        yield human[at : at + ISLAND_BASES] if at + ISLAND_BASES <= len(human) else random_bases(ISLAND_BASES, rng)
+    for start in rng.permutation(ISLANDS) * ISLAND_BASES:
+        if start + ISLAND_BASES <= len(human):
+            yield human[start : start + ISLAND_BASES]
+        else:
+            yield random_bases(ISLAND_BASES, rng)
 
 
-def _planted(number: int, contig: str, at: int, bases: np.ndarray, rng: np.random.Generator) -> Gene:
-    """Its introns get the usual first and last two bases."""
-    starts = at + BASES_PER_EXON * np.arange(EXONS) + rng.integers(50, 300, EXONS)
-    ends, strand = starts + rng.integers(80, 400, EXONS), "+-"[rng.integers(2)]
-    left, right = (b"GT", b"AG") if strand == "+" else (b"CT", b"AC")
-    for places, motif in ((ends[:-1], left), (ends[:-1] + EXTENSION, left), (starts[1:] - 2, right)):
-        bases[places], bases[places + 1] = motif
+def _plant_gene(number: int, contig: str, gene_start: int, bases: np.ndarray, rng: np.random.Generator) -> Gene:
+    """Return a gene with random exons, and write the canonical splice motifs of its introns into `bases`."""
+    starts = gene_start + BASES_PER_EXON * np.arange(EXONS) + rng.integers(50, 300, EXONS)
+    ends = starts + rng.integers(80, 400, EXONS)
+    strand = "+-"[rng.integers(2)]
+    left_motif, right_motif = (b"GT", b"AG") if strand == "+" else (b"CT", b"AC")
+    intron_starts = ends[:-1]
+    intron_ends = starts[1:]
+    motifs = [(intron_starts, left_motif), (intron_starts + EXTENSION, left_motif), (intron_ends - 2, right_motif)]
+    for positions, motif in motifs:
+        bases[positions] = motif[0]
+        bases[positions + 1] = motif[1]
     return Gene(number, contig, strand, np.column_stack([starts, ends]).tolist())

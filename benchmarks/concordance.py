@@ -12,15 +12,21 @@ from typing import NamedTuple
 import pysam
 
 Call = tuple[str, int, tuple[str, ...], tuple[str, ...]]
+"""A call's contig, position, alleles and genotype."""
 
 PL_OF_UNSEEN_ALLELE = "PL with <NON_REF>"
-"""In a gVCF. A read gives <NON_REF> the median of the likelihoods below its best, so rounding can move it far."""
+"""The name for a gVCF record's likelihoods of the genotypes with <NON_REF>, which are compared apart from the others.
+
+A read gives <NON_REF> the median of the likelihoods below its best, so rounding can move them far.
+"""
 # A likelihood's last digits can move a rounded value by one step.
 ROUNDING_STEPS = {"QUAL": 1.01, "PL": 1, "GQ": 1, PL_OF_UNSEEN_ALLELE: 1}
 EXACT_FIELDS = ("FILTER", "END", "GT", "AD", "DP", "MIN_DP")
 
 
 class Evidence(NamedTuple):
+    """A call's QUAL, DP and AD."""
+
     quality: float
     depth: int
     allele_depths: dict[str, int]
@@ -41,6 +47,8 @@ def read_calls(path: Path) -> dict[Call, Evidence]:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The calls that the serial pipeline and mpirna share, and those that only one has, each with its QUAL."""
+
     shared: dict[Call, float]
     only_serial: dict[Call, float]
     only_ours: dict[Call, float]
@@ -61,27 +69,32 @@ class Comparison:
 
     @property
     def union(self) -> int:
+        """The number of calls that either has."""
         return len(self.shared) + len(self.only_serial) + len(self.only_ours)
 
     @property
     def concordance(self) -> float:
+        """The share of all calls that both have."""
         return len(self.shared) / self.union
 
     @property
     def concordance_with_depths(self) -> float:
+        """The share of all calls that both have with the same DP and AD."""
         return (len(self.shared) - len(self.other_depths)) / self.union
 
     @property
     def recovered(self) -> float:
+        """The share of the serial pipeline's calls that mpirna has too."""
         return len(self.shared) / (len(self.shared) + len(self.only_serial))
 
     def __str__(self) -> str:
         unshared = [*self.only_serial.values(), *self.only_ours.values()]
+        unshared_quality = f"{fmean(unshared):.0f}" if unshared else "-"
         return (
             f"concordance {self.concordance:.2%} ({len(self.shared)} shared, {len(self.only_serial)} only serial, "
             f"{len(self.only_ours)} only mpirna), with DP and AD {self.concordance_with_depths:.2%} "
             f"({len(self.other_depths)} differ), {self.recovered:.2%} of serial calls recovered, mean QUAL "
-            f"{fmean(self.shared.values()):.0f} shared and {f'{fmean(unshared):.0f}' if unshared else '-'} unshared"
+            f"{fmean(self.shared.values()):.0f} shared and {unshared_quality} unshared"
         )
 
 
@@ -95,18 +108,24 @@ def differences_beyond_rounding(one_vcf: Path, other_vcf: Path) -> list[str]:
     other = _fields_by_record(other_vcf)
     differences = [f"{record} is only in {one_vcf}" for record in one if record not in other]
     differences += [f"{record} is only in {other_vcf}" for record in other if record not in one]
-    for record in (record for record in one if record in other):
+    for record in one:
+        if record not in other:
+            continue
         for name in (*EXACT_FIELDS, *ROUNDING_STEPS):
-            values = one[record].get(name, "."), other[record].get(name, ".")
-            if not _agree(*values, ROUNDING_STEPS.get(name, 0)):
-                differences.append(f"{record} has {name} {values[0]} and {values[1]}")
+            one_value = one[record].get(name, ".")
+            other_value = other[record].get(name, ".")
+            if not _agree(one_value, other_value, ROUNDING_STEPS.get(name, 0)):
+                differences.append(f"{record} has {name} {one_value} and {other_value}")
     return differences
 
 
 def _fields_by_record(path: Path) -> dict[str, dict[str, str]]:
+    """Return each record's QUAL, FILTER, END and sample fields as text, by its locus and alleles."""
     records = {}
     with gzip.open(path, "rt") as vcf:
-        for line in (line for line in vcf if not line.startswith("#")):
+        for line in vcf:
+            if line.startswith("#"):
+                continue
             contig, position, _, ref, alts, quality, filters, info, names, values = line.split()
             fields = dict(zip(names.split(":"), values.split(":"), strict=False))
             fields |= {"QUAL": quality, "FILTER": filters, "END": info if info.startswith("END=") else "."}
@@ -117,7 +136,7 @@ def _fields_by_record(path: Path) -> dict[str, dict[str, str]]:
 
 
 def _likelihoods_apart(fields: dict[str, str], seen_alleles: int) -> dict[str, str]:
-    """Part the genotypes of the alleles that were seen from those with <NON_REF>, which come last."""
+    """Split PL into the genotypes of the alleles that were seen and those with <NON_REF>, which come last."""
     ploidy = len(re.split("[/|]", fields["GT"]))
     seen_genotypes = math.comb(seen_alleles + ploidy - 1, ploidy)
     likelihoods = fields.get("PL", ".").split(",")
@@ -125,6 +144,7 @@ def _likelihoods_apart(fields: dict[str, str], seen_alleles: int) -> dict[str, s
 
 
 def _agree(one: str, other: str, tolerance: float) -> bool:
+    """Tell whether two values of a field are the same text, or lists of numbers that agree within the tolerance."""
     if one == other or not tolerance or "." in (one, other):
         return one == other
     pairs = zip(one.split(","), other.split(","), strict=True)
@@ -132,13 +152,21 @@ def _agree(one: str, other: str, tolerance: float) -> bool:
 
 
 def f1(vcf: Path, truth: Path) -> float:
-    """Of the calls that pass. Precision counts any planted variant, and recall those planted in exons."""
-    with pysam.VariantFile(str(truth)) as file:
-        planted = {(r.chrom, r.pos, r.ref, r.alts[0]): "EXONIC" in r.info for r in file}
-    with pysam.VariantFile(str(vcf)) as file:
-        called = {(r.chrom, r.pos, r.ref, alt) for r in file if "PASS" in r.filter for alt in r.alts}
-    precision = len(called & planted.keys()) / len(called)
-    recall = sum(planted.get(call, False) for call in called) / sum(planted.values())
+    """Return the F1 score of the calls that pass.
+
+    Precision counts any planted variant, and recall only those planted in exons.
+    """
+    is_exonic = {}
+    with pysam.VariantFile(str(truth)) as records:
+        for record in records:
+            is_exonic[record.chrom, record.pos, record.ref, record.alts[0]] = "EXONIC" in record.info
+    called = set()
+    with pysam.VariantFile(str(vcf)) as records:
+        for record in records:
+            if "PASS" in record.filter:
+                called.update((record.chrom, record.pos, record.ref, alt) for alt in record.alts)
+    precision = len(called & is_exonic.keys()) / len(called)
+    recall = sum(is_exonic.get(call, False) for call in called) / sum(is_exonic.values())
     return 2 * precision * recall / (precision + recall)
 
 

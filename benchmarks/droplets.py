@@ -10,45 +10,54 @@ from benchmarks.count import Bench
 from benchmarks.workloads import made_once
 from mpirna.simulation.droplets import Droplets, simulate_droplets
 
-CELLS, EMPTY, LISTED = 5000, 100_000, 6_800_000
+CELLS = 5000
+EMPTY = 100_000
+"""The number of droplets without a cell."""
+LISTED = 6_800_000
+"""The number of barcodes on the list, including those of the droplets."""
+BARCODE_BASES = 16
+UMI_BASES = 12
 
 
 def entries_in(folder: Path) -> tuple:
-    """Of Cell Ranger's files or STARsolo's: the genes, the barcodes, and the matrix in a form that can be compared."""
+    """Return the genes, the barcodes and the matrix of a Cell Ranger or STARsolo folder, in a form that compares."""
 
     def opened(name: str):
+        """Open the file of this name, whether or not it is compressed."""
         return xopen(next(folder.glob(f"{name}*")), "rb")
 
     with opened("matrix.mtx") as matrix, opened("features.tsv") as features, opened("barcodes.tsv") as barcodes:
         counts = mmread(matrix).tocsr()
         counts.sort_indices()
         genes = [line.split(b"\t")[0] for line in features]
-        return (
-            genes,
-            barcodes.read(),
-            counts.shape,
-            *(own.astype(int).tobytes() for own in (counts.indptr, counts.indices, counts.data)),
-        )
+        arrays = [array.astype(int).tobytes() for array in (counts.indptr, counts.indices, counts.data)]
+        return genes, barcodes.read(), counts.shape, *arrays
 
 
 def run(bench: Bench, millions: int, has_peer: bool) -> None:
+    """Time mpirna on a library with this many million reads. With `has_peer`, compare it with STARsolo."""
     recipe = Droplets(millions * 10**6, CELLS, EMPTY, LISTED - CELLS - EMPTY)
-    folder = made_once(
-        bench.work / f"droplets-{millions}", lambda out: simulate_droplets(bench.genome, bench.gtf, recipe, out)
-    )
-    reads, listed = [folder / f"R{mate}.fastq.gz" for mate in (1, 2)], folder / "barcodes.txt"
+    folder = bench.work / f"droplets-{millions}"
+    made_once(folder, lambda out: simulate_droplets(bench.genome, bench.gtf, recipe, out))
+    reads = [folder / f"R{mate}.fastq.gz" for mate in (1, 2)]
+    whitelist = folder / "barcodes.txt"
     (folder / "sheet.csv").write_text(f"sample,fastq_1,fastq_2\nS,{reads[0]},{reads[1]}\n")
-    options = "--chemistry", "10x-3p-v3", "--whitelist", listed
+    options = ["--chemistry", "10x-3p-v3", "--whitelist", whitelist]
     ours, our_out = bench.mpirna(folder.name, folder / "sheet.csv", bench.gtf, bench.index, *options)
-    if has_peer:
-        script, more = Path(__file__).with_name("starsolo.sh"), ["--runThreadN", 2, "--outSAMtype", "None"]
-        theirs, out = bench.run("starsolo", lambda out: [script, bench.index, out, *reads, listed, 16, 12, *more])
-        are_equal = all(
-            entries_in(our_out / "samples/S" / kind) == entries_in(out / "Solo.out/Gene" / kind)
-            for kind in ("raw", "filtered")
-        )
-        verdict = "equal" if are_equal else "DIFFERENT"
-        print(f"  mpirna is {theirs.wall / ours.wall:.2f} times as fast, and the matrices are {verdict}")
+    if not has_peer:
+        return
+
+    def starsolo_command(out: Path) -> list:
+        command = [Path(__file__).with_name("starsolo.sh"), bench.index, out, *reads, whitelist]
+        return [*command, BARCODE_BASES, UMI_BASES, "--runThreadN", 2, "--outSAMtype", "None"]
+
+    theirs, their_out = bench.run("starsolo", starsolo_command)
+    are_equal = all(
+        entries_in(our_out / "samples/S" / kind) == entries_in(their_out / "Solo.out/Gene" / kind)
+        for kind in ("raw", "filtered")
+    )
+    verdict = "equal" if are_equal else "DIFFERENT"
+    print(f"  mpirna is {theirs.wall / ours.wall:.2f} times as fast, and the matrices are {verdict}")
 
 
 def main() -> None:

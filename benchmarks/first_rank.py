@@ -19,15 +19,22 @@ from mpirna.report.trace import StoredTasks, Trace, write_trace
 from mpirna.report.usage import Usage
 from mpirna.results.run_files import join_logs
 
-RANKS, SAMPLES, GENES, EXONS = 640, 500, 60_000, 600_000
+RANKS = 640
+SAMPLES = 500
+GENES = 60_000
+EXONS = 600_000
+DETECTED_SHARE = 0.6
+"""The share of the genes that have counts in a sample."""
 LOG_BYTES_PER_SAMPLE = 8000 * 5000
-"""Of 8,000 shards."""
+"""The size of GATK's logs for a sample of 8,000 shards."""
 
 
 def hand_in(folder: Path, tasks: int, rank: int) -> None:
+    """Write what one rank leaves for the first rank: a journal of this many tasks, and a log of GATK."""
     trace = Trace(rank, lambda: Usage(0, 0, 0), folder)
     for number in range(tasks):
-        with trace.task("pass 1" if number % 5 else "call", f"chr1:{number} to chr1:{number + 1} in sample"):
+        stage = "call" if number % 5 == 0 else "pass 1"
+        with trace.task(stage, f"chr1:{number} to chr1:{number + 1} in sample"):
             pass
     trace.store()
     with (folder / f"{rank}.gatk.log").open("wb") as log:
@@ -35,13 +42,18 @@ def hand_in(folder: Path, tasks: int, rank: int) -> None:
 
 
 def write_tables(folder: Path) -> None:
+    """Write the tables of exons and genes, with random counts."""
     rng = np.random.default_rng(0)
     names = [f"sample{number}" for number in range(SAMPLES)]
-    detected = (np.flatnonzero(rng.random(GENES) < 0.6) for _ in names)
-    counts = [np.stack([genes, rng.integers(1, 1000, len(genes))]) for genes in detected]
+    counts = []
+    for _ in names:
+        detected = np.flatnonzero(rng.random(GENES) < DETECTED_SHARE)
+        counts.append(np.stack([detected, rng.integers(1, 1000, len(detected))]))
     matrix = CountMatrix.of(names, [f"gene{number}" for number in range(GENES)], counts)
     columns = (rng.integers(0, 100, EXONS) for _ in names)
-    write_exon_counts_csv(folder / "exons.csv", names, [f"exon{n}" for n in range(EXONS)], columns, folder / "exons.h5")
+    write_exon_counts_csv(
+        folder / "exons.csv", names, [f"exon{number}" for number in range(EXONS)], columns, folder / "exons.h5"
+    )
     write_h5ad(folder / "counts.h5ad", matrix, {}, {})
     write_counts_csv(folder / "counts.csv", matrix)
 
@@ -51,18 +63,22 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="a folder with 30 GB free")
     parser.add_argument("--tasks", type=int, default=50_000, help="for each sample")
     options = parser.parse_args()
-    folder, each = fresh(options.work / "first-rank"), options.tasks * SAMPLES // RANKS
+    folder = fresh(options.work / "first-rank")
+    tasks_per_rank = options.tasks * SAMPLES // RANKS
     with Pool() as pool:
-        pool.map(partial(hand_in, folder, each), range(RANKS))
+        pool.map(partial(hand_in, folder, tasks_per_rank), range(RANKS))
     tasks = StoredTasks(folder / "trace.h5")
-    for name, work in {
+    steps = {
         "tables": lambda: write_tables(folder),
         "logs": lambda: join_logs(folder, fresh(folder / "logs"), RANKS),
-        "trace": lambda: write_trace(tasks.path, Journal(folder), [each] * RANKS, [0] * RANKS),
+        "trace": lambda: write_trace(tasks.path, Journal(folder), [tasks_per_rank] * RANKS, [0] * RANKS),
         "report": lambda: (timeline(tasks, RANKS), stage_seconds(tasks), slowest_regions(tasks)),
-    }.items():
-        started, _ = time.monotonic(), work()
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+    }
+    for name, step in steps.items():
+        started = time.monotonic()
+        step()
+        # Linux gives the peak in KiB.
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         print(f"{name}: {time.monotonic() - started:.0f} s; the peak so far is {peak / 1e9:.2f} GB", flush=True)
     shutil.rmtree(folder)
 

@@ -14,9 +14,13 @@ from mpirna.genomics.gene_map import GeneMap
 from mpirna.genomics.library.sums import AlignmentSums, of_fastq
 from mpirna.genomics.sums import Sums
 
+CHUNK_READS = 5000
+
 
 def seconds_for(batches, tally) -> float:
-    sums, seconds = Sums(), 0.0
+    """Return the CPU seconds that it takes to tally the batches and add them up, without the time to read them."""
+    sums = Sums()
+    seconds = 0.0
     for batch in batches:
         began = time.process_time()
         sums.add(0, tally(batch))
@@ -29,11 +33,13 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="a folder in which benchmarks.run has made b1/fast")
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared/data")
     options = parser.parse_args()
-    b1, run = prepare_workload("b1", options.data, options.work.absolute()), options.work / "runs/b1/fast"
-    chunks = (chunk.checked().mates for chunk in read_chunks(inspect_lanes([b1.reads], 0, None), 5000))
+    b1 = prepare_workload("b1", options.data, options.work.absolute())
+    run = options.work / "runs/b1/fast"
+    lanes = inspect_lanes([b1.reads], first_group=0, quality_offset=None)
+    chunks = (chunk.checked().mates for chunk in read_chunks(lanes, CHUNK_READS))
     print(f"reads: {seconds_for(chunks, of_fastq):.2f} s")
     genome = Genome.open(b1.genome)
-    alignments = AlignmentSums(genome, GeneMap.read(b1.gtf, genome, 0), {})
+    alignments = AlignmentSums(genome, GeneMap.read(b1.gtf, genome, spike_ins=0), contigs={})
     convert_to_bam(run / "samples/S/S.bam", run / "plain.bam")
 
     def of_alignments(records):

@@ -14,16 +14,17 @@ from mpirna.tools.node import shared_memory
 
 SAMPLE_SECONDS = 0.5
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+"""The environment variables that let Open MPI run as root."""
 
 
 @dataclass
 class Measurement:
-    """Seconds, and peaks in bytes. A process's memory is what it alone holds."""
+    """A command's seconds, and its peaks of memory and scratch in bytes. A process's memory is what it alone holds."""
 
     wall: float = 0
     cpu: float = 0
     memory: int = 0
-    """All processes and the shared index together."""
+    """The memory of all processes and the shared index together."""
     rank_memory: int = 0
     jvm_memory: int = 0
     scratch: int = 0
@@ -32,41 +33,54 @@ class Measurement:
 def measure(
     command: Sequence[object], scratch: Path, log: Path, cores: int, variables: Mapping[str, str]
 ) -> Measurement:
-    """The command is held to so many cores, since a JVM borrows idle ones."""
-    pinned = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
-    peaks, segments_before, started = Measurement(), shared_memory.segments(), time.monotonic()
+    """Run a command with these further environment variables, and return its measurement. Exit if it fails.
+
+    The command is pinned to that many cores, since a JVM borrows idle ones.
+    """
+    allowed_cores = sorted(os.sched_getaffinity(0))[:cores]
+    pinning = ["taskset", "--cpu-list", ",".join(map(str, allowed_cores))]
+    measured = Measurement()
+    segments_before = shared_memory.segments()
+    started = time.monotonic()
     with log.open("w") as out:
         child = subprocess.Popen(
-            [*pinned, *map(str, command)], stdout=out, stderr=out, env=os.environ | AS_ROOT | variables
+            [*pinning, *map(str, command)], stdout=out, stderr=out, env=os.environ | AS_ROOT | variables
         )
-    while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
-        shared = shared_memory.resident_bytes(
-            [own.id for own in shared_memory.segments() if own not in segments_before]
-        )
-        _sample_memory(psutil.Process(child.pid), shared, peaks)
-        _sample_scratch(scratch, peaks)
+    while True:
+        ended_pid, status, usage = os.wait4(child.pid, os.WNOHANG)
+        if ended_pid:
+            break
+        segment_ids = [segment.id for segment in shared_memory.segments() if segment not in segments_before]
+        shared_bytes = shared_memory.resident_bytes(segment_ids)
+        _sample_memory(psutil.Process(child.pid), shared_bytes, measured)
+        _sample_scratch(scratch, measured)
         time.sleep(SAMPLE_SECONDS)
-    child.returncode = os.waitstatus_to_exitcode(ended[1])
+    child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:
         raise SystemExit(f"{command[0]} failed: see {log}")
-    peaks.wall, peaks.cpu = time.monotonic() - started, ended[2].ru_utime + ended[2].ru_stime
-    return peaks
+    measured.wall = time.monotonic() - started
+    measured.cpu = usage.ru_utime + usage.ru_stime
+    return measured
 
 
-def _sample_memory(root: psutil.Process, total: int, peaks: Measurement) -> None:
+def _sample_memory(root: psutil.Process, shared_bytes: int, peaks: Measurement) -> None:
+    """Raise the peaks of memory to what the processes below `root` hold at this moment."""
+    total = shared_bytes
     for process in root.children(recursive=True):
         with suppress(psutil.Error):
-            memory, words = process.memory_info(), " ".join(process.cmdline())
-            own = memory.rss - memory.shared
-            total += own
-            if "jvm_process" in words or "hellbender" in words:
-                peaks.jvm_memory = max(peaks.jvm_memory, own)
-            elif "mpirna call" in words or "mpirna count" in words:
-                peaks.rank_memory = max(peaks.rank_memory, own)
+            memory = process.memory_info()
+            command_line = " ".join(process.cmdline())
+            private_bytes = memory.rss - memory.shared
+            total += private_bytes
+            if "jvm_process" in command_line or "hellbender" in command_line:
+                peaks.jvm_memory = max(peaks.jvm_memory, private_bytes)
+            elif "mpirna call" in command_line or "mpirna count" in command_line:
+                peaks.rank_memory = max(peaks.rank_memory, private_bytes)
     peaks.memory = max(peaks.memory, total)
 
 
 def _sample_scratch(scratch: Path, peaks: Measurement) -> None:
+    """Raise the peak of scratch to the size of its files at this moment."""
     total = 0
     for folder, _, names in os.walk(scratch):
         for name in names:

@@ -22,7 +22,9 @@ from mpirna.tools.launcher import Launcher
 READ_FIELDS = ("readBases", "readQuals", "insertionGOP", "deletionGOP", "overallGCP")
 BINDINGS = "org.broadinstitute.gatk.nativebindings.pairhmm"
 GATK_CAP = 4.5
+"""GATK raises a read's log10 likelihoods to at most this far below its best one."""
 GATK_DROPS_BELOW = -8
+"""GATK drops a read whose best log10 likelihood is below this."""
 
 
 def record(workload: Workload, folder: Path) -> None:
@@ -30,10 +32,11 @@ def record(workload: Workload, folder: Path) -> None:
     sources = pairhmm.LIBRARY.parent
     recorder = folder / "recorder.so"
     flags = ["-O3", "-ffp-contract=off", "-shared", "-fPIC", "-Wl,--wrap=pairhmm_score", f"-I{sources}"]
-    own_source = Path(__file__).with_name("pairhmm_recorder.c")
-    subprocess.run(["cc", *flags, own_source, *sources.glob("*.c"), "-lm", "-o", recorder], check=True)
+    recorder_source = Path(__file__).with_name("pairhmm_recorder.c")
+    subprocess.run(["cc", *flags, recorder_source, *sources.glob("*.c"), "-lm", "-o", recorder], check=True)
     pairhmm.offer_to_jvm(folder, recorder)
-    variables = {"RECORD_IN": str(folder), "MPIRNA_JAVA_OPTIONS": f"-Xbootclasspath/a:{next(folder.glob('*.jar'))}"}
+    jar = next(folder.glob("*.jar"))
+    variables = {"RECORD_IN": str(folder), "MPIRNA_JAVA_OPTIONS": f"-Xbootclasspath/a:{jar}"}
     # With --pairhmm gatk, mpirna's own jar does not come before the recorder's.
     command = ["mpirun", "-np", 2, *MPIRNA, "call", *workload.reference, *workload.inputs, "--pairhmm", "gatk"]
     command += ["--out", folder / "out"]
@@ -41,24 +44,29 @@ def record(workload: Workload, folder: Path) -> None:
 
 
 def regions_in(folder: Path) -> Iterator[tuple[list[bytes], list[list[bytes]]]]:
-    """Yield each region's haplotypes, and the five arrays of each of its reads."""
+    """Yield each region's haplotypes, and the five arrays of each of its reads.
+
+    The files' format is described in pairhmm_recorder.c.
+    """
     for path in sorted(folder.glob("*.regions")):
         with path.open("rb") as file:
 
-            def number() -> int:
+            def read_number() -> int:
                 return int.from_bytes(file.read(4), "little")
 
-            def arrays(count: int) -> list[bytes]:
-                length = number()
+            def read_arrays(count: int) -> list[bytes]:
+                length = read_number()
                 return [file.read(length) for _ in range(count)]
 
-            while haplotype_count := number():
-                read_count = number()
-                haplotypes = [arrays(1)[0] for _ in range(haplotype_count)]
-                yield haplotypes, [arrays(len(READ_FIELDS)) for _ in range(read_count)]
+            while haplotype_count := read_number():
+                read_count = read_number()
+                haplotypes = [read_arrays(1)[0] for _ in range(haplotype_count)]
+                reads = [read_arrays(len(READ_FIELDS)) for _ in range(read_count)]
+                yield haplotypes, reads
 
 
 def holders(class_name: str, fields: tuple[str, ...], rows: list[list[bytes]]) -> object:
+    """Return a Java array with an object of GATK's class for each row, whose values go into these fields."""
     holder_class = jpype.JClass(f"{BINDINGS}.{class_name}")
     array = holder_class[len(rows)]
     for index, row in enumerate(rows):
@@ -98,12 +106,13 @@ def replay(folder: Path, is_ours: bool) -> tuple[float, list[np.ndarray]]:
 
 
 def replay_in_new_process(folder: Path, is_ours: bool) -> tuple[float, list[np.ndarray]]:
+    """Run `replay` in a child process, since a process can start a JVM only once."""
     with ProcessPoolExecutor(1) as process:
         return process.submit(replay, folder, is_ours).result()
 
 
 def largest_difference(intels: np.ndarray, ours: np.ndarray) -> float:
-    """Compare the likelihoods that GATK would use, after its cap."""
+    """Return the largest difference between the likelihoods that GATK would use, after its cap."""
 
     def capped(likelihoods: np.ndarray) -> np.ndarray:
         return np.maximum(likelihoods, likelihoods.max(axis=1, keepdims=True) - GATK_CAP)
@@ -125,10 +134,12 @@ def main() -> None:
         intel_seconds, intels = replay_in_new_process(folder, is_ours=False)
         our_seconds, ours = replay_in_new_process(folder, is_ours=True)
         reads = sum(map(len, ours))
+        haplotypes_per_read = sum(region.size for region in ours) / reads
+        difference = max(map(largest_difference, intels, ours))
         print(
-            f"{name}: {reads:,} reads on {sum(region.size for region in ours) / reads:.0f} haplotypes each. "
+            f"{name}: {reads:,} reads on {haplotypes_per_read:.0f} haplotypes each. "
             f"Intel's {intel_seconds:.2f} s, mpirna's {our_seconds:.2f} s: {intel_seconds / our_seconds:.1f} times as "
-            f"fast. Used likelihoods differ by at most {max(map(largest_difference, intels, ours)):.1e} in log10.",
+            f"fast. Used likelihoods differ by at most {difference:.1e} in log10.",
             flush=True,
         )
 

@@ -17,86 +17,132 @@ from mpirna.parallel.placement import assign_nodes
 from mpirna.report.trace import Task, read_trace
 from mpirna.runtime.teams import Teams, call_seconds
 
-HUMAN_INDEX_BYTES, INPUT_BYTES_PER_PAIR, SHUFFLED_BYTES_PER_RECORD = 30e9, 200, 130
+HUMAN_INDEX_BYTES = 30e9
+INPUT_BYTES_PER_PAIR = 200
+SHUFFLED_BYTES_PER_RECORD = 130
 PATCH_BYTES = 250_000 * 400 * 16
+"""What the nodes exchange to insert junctions: 250,000 junctions, each with 400 suffixes of 16 bytes."""
 QUEUES = ("pass 2", "shuffle 1", "duplicates", "shuffle BAM", "sort BAM", "prepare", "shuffle 2", "call")
+"""The stages in which each node's ranks take tasks from the node's queue."""
+CORES_PER_NODE = 20
+DEEP_SAMPLE_PAIRS = 175e6
+COHORT_SAMPLES = 96
+COHORT_SAMPLE_PAIRS = 40e6
 
 
 @dataclass(frozen=True)
 class Setting:
+    """The cluster, and the sizes of a sample and of the index, for which a time is projected."""
+
     nodes: list[int]
-    """Their ranks."""
+    """Each node's number of ranks."""
     pairs: float
     index_bytes: float
     reader_pairs_per_second: float
     network_bytes_per_second: float = 5e9
     storage_bytes_per_second: float = 1e9
-    """Of each node."""
+    """The rate at which each node reads or writes shared storage."""
 
 
 class Replay:
+    """A measured run, from whose tasks the time in another setting is worked out."""
+
     def __init__(self, tasks: list[Task]) -> None:
-        self._of = defaultdict[str, list[Task]](list)
+        self._tasks_of = defaultdict[str, list[Task]](list)
         for task in without_overlap(tasks):
-            self._of[task.stage].append(task)
-        self.ranks, self.wall = 1 + max(task.rank for task in tasks), max(task.end for task in tasks)
-        self.pairs, self.index_bytes = (sum(task.size for task in self._of[own]) for own in ("pass 1", "load index"))
-        self._start = min(task.start for task in self._of["load index"])
-        replayed = ("load index", "pass 1", "insert junctions", "join BAM", *QUEUES)
-        busy = sum(map(self._seconds, replayed)) / self.ranks
-        self._unspread = self.wall - self._start - busy - self._seconds("filter")
+            self._tasks_of[task.stage].append(task)
+        self.ranks = 1 + max(task.rank for task in tasks)
+        self.wall = max(task.end for task in tasks)
+        self.pairs = sum(task.size for task in self._tasks_of["pass 1"])
+        self.index_bytes = sum(task.size for task in self._tasks_of["load index"])
+        self._start_seconds = min(task.start for task in self._tasks_of["load index"])
+        replayed_stages = ("load index", "pass 1", "insert junctions", "join BAM", *QUEUES)
+        busy_seconds = sum(map(self._seconds, replayed_stages)) / self.ranks
+        self._waiting_seconds = self.wall - self._start_seconds - busy_seconds - self._seconds("filter")
+        """The rest of the run's time, which more ranks do not shorten."""
 
     def once(self, setting: Setting) -> dict[str, float]:
+        """Return the seconds of each step that a run takes once, however many samples it has."""
         load = self._seconds("load index") * setting.index_bytes / self.index_bytes / setting.nodes[0]
         if setting.index_bytes > self.index_bytes:
             load = max(load, setting.index_bytes / setting.storage_bytes_per_second)
-        return {"start": self._start, "loading the index": load}
+        return {"start": self._start_seconds, "loading the index": load}
 
     def each_sample(self, setting: Setting) -> dict[str, float]:
-        reads, genome = setting.pairs / self.pairs, setting.index_bytes / self.index_bytes
-        aligning = _finish_time(self._lengths("pass 1", reads), sum(setting.nodes))
+        """Return the seconds of each stage for one sample that has all of the setting's nodes."""
+        read_scale = setting.pairs / self.pairs
+        index_scale = setting.index_bytes / self.index_bytes
+        ranks = sum(setting.nodes)
+        stages = {}
+
+        aligning = _finish_time(self._lengths("pass 1", read_scale), ranks)
         reading = setting.pairs / setting.reader_pairs_per_second
-        sending = PATCH_BYTES / setting.network_bytes_per_second * (len(setting.nodes) > 1)
-        written = setting.pairs * INPUT_BYTES_PER_PAIR / setting.storage_bytes_per_second / len(setting.nodes)
-        return {
-            "pass 1" if aligning >= reading else "pass 1 (the reader)": max(aligning, reading),
-            "insert junctions": self._seconds("insert junctions") * genome / setting.nodes[0] + sending,
-            **{stage: self._on_nodes(stage, reads, setting) for stage in QUEUES},
-            "join BAM": max(self._seconds("join BAM") * reads / sum(setting.nodes), written),
-            "filter": self._seconds("filter") * min(reads, genome),
-            "waiting": self._unspread,
-        }
+        if aligning >= reading:
+            stages["pass 1"] = aligning
+        else:
+            stages["pass 1 (the reader)"] = reading
+
+        inserting = self._seconds("insert junctions") * index_scale / setting.nodes[0]
+        sending = PATCH_BYTES / setting.network_bytes_per_second if len(setting.nodes) > 1 else 0.0
+        stages["insert junctions"] = inserting + sending
+
+        for stage in QUEUES:
+            stages[stage] = self._on_nodes(stage, read_scale, setting)
+
+        joining = self._seconds("join BAM") * read_scale / ranks
+        writing = setting.pairs * INPUT_BYTES_PER_PAIR / setting.storage_bytes_per_second / len(setting.nodes)
+        stages["join BAM"] = max(joining, writing)
+        stages["filter"] = self._seconds("filter") * min(read_scale, index_scale)
+        stages["waiting"] = self._waiting_seconds
+        return stages
 
     def seconds(self, samples: int, setting: Setting) -> float:
-        """A team's samples follow one another, and taking junctions out is taken to cost as much as putting them in."""
-        teams = Teams.plan([int(setting.pairs * INPUT_BYTES_PER_PAIR)] * samples, setting.nodes, call_seconds, None)
-        ends = []
-        for nodes, own in zip(teams.nodes, teams.samples, strict=True):
-            stages = self.each_sample(replace(setting, nodes=[setting.nodes[node] for node in nodes]))
-            ends.append(len(own) * sum(stages.values()) + (len(own) - 1) * stages["insert junctions"])
-        return sum(self.once(setting).values()) + max(ends)
+        """Return the time of a whole run with this many samples.
+
+        A team's samples follow one another, and taking junctions out is taken to cost as much as putting them in.
+        """
+        sample_bytes = int(setting.pairs * INPUT_BYTES_PER_PAIR)
+        teams = Teams.plan([sample_bytes] * samples, setting.nodes, call_seconds, None)
+        team_seconds = []
+        for nodes, team_samples in zip(teams.nodes, teams.samples, strict=True):
+            team_setting = replace(setting, nodes=[setting.nodes[node] for node in nodes])
+            stages = self.each_sample(team_setting)
+            removing_junctions = (len(team_samples) - 1) * stages["insert junctions"]
+            team_seconds.append(len(team_samples) * sum(stages.values()) + removing_junctions)
+        return sum(self.once(setting).values()) + max(team_seconds)
 
     def _on_nodes(self, stage: str, scale: float, setting: Setting) -> float:
-        """Nodes own tasks by cost, and each node's ranks take them in turn as they come free."""
-        lengths, nodes = self._lengths(stage, scale), setting.nodes
-        # The product knows only estimates of the costs, so it gets the tasks' sizes and not their lengths.
-        sizes = list(islice(cycle(task.size or 1 for task in self._of[stage]), len(lengths)))
-        owned = assign_nodes(sizes, nodes)
-        longest = max(
-            _finish_time([lengths[task] for task in own], ranks) for own, ranks in zip(owned, nodes, strict=True)
-        )
-        crossing = sum(sizes) * SHUFFLED_BYTES_PER_RECORD * (1 - 1 / len(nodes)) / len(nodes)
-        return longest + stage.startswith("shuffle") * crossing / setting.network_bytes_per_second
+        """Return the seconds of a stage in QUEUES, with `scale` times as many tasks as were measured.
+
+        Nodes own tasks by cost, and each node's ranks take them in turn as they come free.
+        """
+        lengths = self._lengths(stage, scale)
+        nodes = setting.nodes
+        # mpirna knows only estimates of the costs, so it gets the tasks' sizes and not their lengths.
+        measured_sizes = (task.size or 1 for task in self._tasks_of[stage])
+        sizes = list(islice(cycle(measured_sizes), len(lengths)))
+        finish_times = []
+        for tasks, ranks in zip(assign_nodes(sizes, nodes), nodes, strict=True):
+            finish_times.append(_finish_time([lengths[task] for task in tasks], ranks))
+        seconds = max(finish_times)
+        if stage.startswith("shuffle"):
+            share_for_other_nodes = 1 - 1 / len(nodes)
+            bytes_sent_by_node = sum(sizes) * SHUFFLED_BYTES_PER_RECORD * share_for_other_nodes / len(nodes)
+            seconds += bytes_sent_by_node / setting.network_bytes_per_second
+        return seconds
 
     def _seconds(self, stage: str) -> float:
-        return sum(task.end - task.start for task in self._of[stage])
+        """Return the total length of a stage's measured tasks."""
+        return sum(task.end - task.start for task in self._tasks_of[stage])
 
     def _lengths(self, stage: str, scale: float) -> list[float]:
-        lengths = [task.end - task.start for task in self._of[stage]]
+        """Return the lengths of a stage's tasks, repeated or cut off to give `scale` times as many."""
+        lengths = [task.end - task.start for task in self._tasks_of[stage]]
         return list(islice(cycle(lengths), round(len(lengths) * scale)))
 
 
 def _finish_time(lengths: list[float], ranks: int) -> float:
+    """Return when the last task ends, if each in turn goes to the rank that comes free first."""
     free_at = [0.0] * ranks
     for length in lengths:
         heapq.heapreplace(free_at, free_at[0] + length)
@@ -112,15 +158,18 @@ def main() -> None:
     options = parser.parse_args()
     replay = Replay(read_trace(options.trace))
     for path in options.check:
-        measured, run = Replay(read_trace(path)), json.loads(path.with_name("run.json").read_text())
-        nodes, samples = [run["ranks"] // run["nodes"]] * run["nodes"], len(run["samples"])
-        predicted = replay.seconds(
-            samples, Setting(nodes, measured.pairs / samples, replay.index_bytes, options.reader)
-        )
+        measured = Replay(read_trace(path))
+        run = json.loads(path.with_name("run.json").read_text())
+        nodes = [run["ranks"] // run["nodes"]] * run["nodes"]
+        samples = len(run["samples"])
+        setting = Setting(nodes, measured.pairs / samples, replay.index_bytes, options.reader)
+        predicted = replay.seconds(samples, setting)
         print(f"{samples} sample(s) on nodes of {nodes}: predicted {predicted:.0f} s, measured {measured.wall:.0f} s")
     for cores in options.cores:
-        real = Setting([20] * (cores // 20), 175e6, HUMAN_INDEX_BYTES, options.reader)
-        stages, cohort = replay.once(real) | replay.each_sample(real), replay.seconds(96, replace(real, pairs=40e6))
+        nodes = [CORES_PER_NODE] * (cores // CORES_PER_NODE)
+        setting = Setting(nodes, DEEP_SAMPLE_PAIRS, HUMAN_INDEX_BYTES, options.reader)
+        stages = replay.once(setting) | replay.each_sample(setting)
+        cohort = replay.seconds(COHORT_SAMPLES, replace(setting, pairs=COHORT_SAMPLE_PAIRS))
         print(f"projection, {cores} cores: 175 M pairs in {sum(stages.values()) / 60:.1f} min")
         print("  " + ", ".join(f"{stage} {seconds:.0f} s" for stage, seconds in stages.items()))
         print(f"  96 samples of 40 M pairs: {cohort / 60:.0f} min, {cohort * cores / 3600:.0f} core-hours")

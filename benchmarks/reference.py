@@ -18,14 +18,22 @@ from mpirna.report.trace import read_trace
 
 
 def seconds(work: Callable[[], object]) -> float:
+    """Do the work, and return its wall time."""
     started = time.monotonic()
     work()
     return time.monotonic() - started
 
 
 def time_preparing(b2: Workload, folder: Path) -> None:
-    genome, plain = Genome.open(b2.genome), folder / "plain.vcf"
-    annotation = seconds(lambda: (check_annotation(b2.gtf, genome), Genes.read(b2.gtf, ["exon"], "gene_id")))
+    """Time the reading of the annotation, and the indexing of a plain dbSNP beside bgzip and tabix."""
+    genome = Genome.open(b2.genome)
+    plain = folder / "plain.vcf"
+
+    def read_annotation() -> None:
+        check_annotation(b2.gtf, genome)
+        Genes.read(b2.gtf, ["exon"], "gene_id")
+
+    annotation = seconds(read_annotation)
     print(f"checking the annotation and reading its genes: {annotation:.1f} s", flush=True)
     with plain.open("wb") as out:
         subprocess.run(["bgzip", "-dc", b2.known_sites], stdout=out, check=True)
@@ -36,15 +44,20 @@ def time_preparing(b2: Workload, folder: Path) -> None:
 
 
 def time_runs(b2: Workload, out: Path) -> None:
-    """`out` is that of `benchmarks.run WORK b2/fast`."""
-    tasks, command = read_trace(out / "trace.h5"), call_command(b2, out, *b2.inputs, "--sample", "S", "--gtf", b2.gtf)
-    load, first = (next(task for task in tasks if task.stage == stage) for stage in ("load index", "pass 1"))
+    """Time the start of a run, a dry run, and a rerun that has nothing left to do.
+
+    `out` is the output folder of `benchmarks.run WORK b2/fast`.
+    """
+    tasks = read_trace(out / "trace.h5")
+    command = call_command(b2, out, *b2.inputs, "--sample", "S", "--gtf", b2.gtf)
+    load = next(task for task in tasks if task.stage == "load index")
+    first = next(task for task in tasks if task.stage == "pass 1")
     print(f"the first chunk went to STAR after {first.start:.1f} s, of which loading took {load.end - load.start:.1f}")
+    # A rerun would replace the trace of the first run.
     kept = shutil.copy(out / "trace.h5", out / "first-trace.h5")
-    for name, more in {"a dry run": ["--dry-run", "--force"], "a finished rerun": []}.items():
-        print(
-            f"{name}: {measure([*command, *more], out / 'none', out / 'rerun.log', CORES, {}).wall:.1f} s", flush=True
-        )
+    for name, flags in {"a dry run": ["--dry-run", "--force"], "a finished rerun": []}.items():
+        run = measure([*command, *flags], out / "none", out / "rerun.log", CORES, {})
+        print(f"{name}: {run.wall:.1f} s", flush=True)
     shutil.move(kept, out / "trace.h5")
 
 
@@ -60,7 +73,9 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="where 'benchmarks.run WORK b2/fast' has run")
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared/data")
     options = parser.parse_args()
-    b2, runs = prepare_workload("b2", options.data, options.work.absolute()), options.work.absolute() / "runs" / "b2"
+    work = options.work.absolute()
+    b2 = prepare_workload("b2", options.data, work)
+    runs = work / "runs" / "b2"
     time_runs(b2, runs / "fast")
     time_count(b2, fresh(runs / "count"))
     time_preparing(b2, fresh(runs / "preparing"))

@@ -24,20 +24,23 @@ from mpirna.tools.locate import chosen_path
 
 NO_DOWNSAMPLING = "--max-reads-per-alignment-start 0"
 ANSWERS = ("--flag-editing", "--min-depth", "3", "--min-gq", "10", "--annotate", "--ase", "--identity")
+"""The options that add filters, annotation, allele-specific expression and the check of identity."""
 STAR_AND_HAPLOTYPECALLER = ("load index", "pass 1", "insert junctions", "pass 2", "call", "warm up GATK")
 
 
 @dataclass(frozen=True)
 class Run:
+    """One way to run a workload, with mpirna or with the serial pipeline."""
+
     cores: int
     options: tuple[str, ...] | None = None
     """mpirna's options, or None for the serial pipeline."""
     haplotypecaller_args: str = ""
     star_only: bool = False
     teams: int = 1
-    """Each is a pretended node with its own copy of the sample."""
+    """The number of teams. Each is a pretended node with its own copy of the sample."""
     files: tuple[tuple[str, str], ...] = ()
-    """More flags, each with the workload's file that it gets."""
+    """Further flags, each with the name of the workload's attribute that holds its file."""
 
 
 RUNS = {
@@ -61,6 +64,7 @@ RUNS = {
 
 
 def run_serial(run: Run, workload: Workload, out: Path) -> Measurement:
+    """Measure the serial pipeline, and print the time of each of its steps."""
     command = [Path(__file__).with_name("serial.sh"), workload.genome, workload.index, "S", out, *workload.reads]
     variables = {
         "GATK": str(chosen_path("gatk", None) or installed_command()),
@@ -68,7 +72,7 @@ def run_serial(run: Run, workload: Workload, out: Path) -> Measurement:
         "KNOWN_SITES": str(workload.known_sites or ""),
         "QUALITY_OFFSET": str(workload.quality_offset),
         "HAPLOTYPECALLER_ARGS": run.haplotypecaller_args,
-        "STAR_ONLY": "1" * run.star_only,
+        "STAR_ONLY": "1" if run.star_only else "",
     }
     measured = measure(command, out, out / "console.log", run.cores, variables)
     steps = (line.split("\t") for line in (out / "steps.tsv").read_text().splitlines())
@@ -76,34 +80,47 @@ def run_serial(run: Run, workload: Workload, out: Path) -> Measurement:
     return measured
 
 
+def _write_copies(workload: Workload, copies: int, out: Path) -> Path:
+    """Copy the workload's reads into `out` as this many samples, named S, S1 and so on. Return their sample sheet."""
+    lines = ["sample,fastq_1,fastq_2"]
+    for number in range(copies):
+        name = f"S{number}" if number else "S"
+        files = [str(shutil.copy(path, out / f"{name}-{path.name}")) for path in workload.reads]
+        lines.append(",".join([name, *files]))
+    sheet = out / "sheet.csv"
+    sheet.write_text("\n".join(lines))
+    return sheet
+
+
 def run_mpirna(run: Run, workload: Workload, out: Path) -> Measurement:
+    """Measure `mpirna call`. Print where its time went, and its memory and scratch as planned and as measured."""
     command = ["mpirun", "-np", run.cores, *MPIRNA, "call", *workload.reference]
-    inputs, variables = [*workload.inputs, "--sample", "S"], {}
+    inputs = [*workload.inputs, "--sample", "S"]
+    variables = {}
     if run.teams > 1:
-        names = [f"S{number or ''}" for number in range(run.teams)]
-        rows = [
-            ",".join([name, *(str(shutil.copy(own, out / f"{name}-{own.name}")) for own in workload.reads)])
-            for name in names
-        ]
-        (out / "sheet.csv").write_text("\n".join(["sample,fastq_1,fastq_2", *rows]))
-        inputs = ["--samples", out / "sheet.csv"]
+        inputs = ["--samples", _write_copies(workload, run.teams, out)]
         variables = {"MPIRNA_LIMITS": json.dumps({"ranks_per_node": run.cores // run.teams})}
     command += [*inputs, "--out", out]
     command += ["--scratch", out / "scratch", "--haplotypecaller-args", run.haplotypecaller_args, *run.options]
-    command += [word for flag, name in run.files for word in (flag, getattr(workload, name))]
-    planned = subprocess.run(
+    for flag, attribute in run.files:
+        command += [flag, getattr(workload, attribute)]
+    dry_run = subprocess.run(
         [*map(str, command), "--dry-run"], env=os.environ | AS_ROOT, capture_output=True, text=True
-    ).stdout
+    )
     measured = measure(command, out / "scratch", out / "console.log", run.cores, variables)
+
     tasks = read_trace(out / "trace.h5")
-    own = without_overlap(tasks)
-    stages = {task.stage: [other.cpu for other in own if other.stage == task.stage] for task in own}
-    print("  CPU: " + ", ".join(f"{stage} {sum(cpu):.1f} s" for stage, cpu in stages.items()))
+    separate_tasks = without_overlap(tasks)
+    cpu_by_stage: dict[str, list[float]] = {}
+    for task in separate_tasks:
+        cpu_by_stage.setdefault(task.stage, []).append(task.cpu)
+    print("  CPU: " + ", ".join(f"{stage} {sum(cpu):.1f} s" for stage, cpu in cpu_by_stage.items()))
     pairs = sum(int(row["input_reads"]) for row in read_qc_csv(out / "qc.csv"))
-    outside = measured.cpu - sum(task.cpu for task in own if task.stage in STAR_AND_HAPLOTYPECALLER)
+    outside = measured.cpu - sum(task.cpu for task in separate_tasks if task.stage in STAR_AND_HAPLOTYPECALLER)
     print(f"  outside STAR and HaplotypeCaller: {outside / pairs * 1e6:.1f} CPU seconds for a million pairs")
-    print("\n".join(f"  {line}" for line in re.findall(r"(?:Memory|Scratch): .*", planned)))
-    longest = sorted(tasks, key=lambda task: task.start - task.end)[:3]
+    planned_needs = re.findall(r"(?:Memory|Scratch): .*", dry_run.stdout)
+    print("\n".join(f"  {line}" for line in planned_needs))
+    longest = sorted(tasks, key=lambda task: task.end - task.start, reverse=True)[:3]
     print("  longest tasks: " + ", ".join(f"{task.stage} {task.end - task.start:.1f} s" for task in longest))
     print(
         f"  a rank {measured.rank_memory / 1e9:.2f} GB, a JVM {measured.jvm_memory / 1e9:.2f} GB; scratch is "
@@ -114,7 +131,8 @@ def run_mpirna(run: Run, workload: Workload, out: Path) -> Measurement:
 
 def compare_with_oracle(oracle: Path, out: Path) -> None:
     """Print the records that differ. Calls from a gVCF are compared only with calls from a gVCF."""
-    theirs, ours = (sorted(folder.glob("samples/S/S*.vcf.gz")) for folder in (oracle, out))
+    theirs = sorted(oracle.glob("samples/S/S*.vcf.gz"))
+    ours = sorted(out.glob("samples/S/S*.vcf.gz"))
     if len(theirs) != len(ours):
         return
     for their_vcf, our_vcf in zip(theirs, ours, strict=True):
@@ -128,29 +146,40 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=["b1/serial", "b1/fast"])
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared/data")
     options = parser.parse_args()
-    work, cases = options.work.absolute(), [case.split("/") for case in options.cases]
+    work = options.work.absolute()
+    cases = [case.split("/") for case in options.cases]
     if not all(len(case) == 2 and case[0] in NAMES and case[1] in RUNS for case in cases):
         parser.error(f"a case is WORKLOAD/RUN. {parser.epilog}")
     workloads = {name: prepare_workload(name, options.data, work) for name, _ in cases}
+    # Each of a workload's serial runs so far has its name, its wall time and its VCF here.
     serial_runs: dict[str, list[tuple[str, float, Path]]] = {name: [] for name in workloads}
     oracle_runs: dict[str, list[Path]] = {name: [] for name in workloads}
     for name, run_name in cases:
         print(f"{name}/{run_name}", flush=True)
-        run, workload, out = RUNS[run_name], workloads[name], work / "runs" / name / run_name
+        run = RUNS[run_name]
+        workload = workloads[name]
+        out = work / "runs" / name / run_name
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir(parents=True)
         is_serial = run.options is None
-        measured = (run_serial if is_serial else run_mpirna)(run, workload, out)
+        if is_serial:
+            measured = run_serial(run, workload, out)
+            vcf = out / "calls.vcf.gz"
+        else:
+            measured = run_mpirna(run, workload, out)
+            vcf = out / "samples/S/S.vcf.gz"
         (out / "measurement.json").write_text(json.dumps(vars(measured)))
-        vcf = out / ("calls.vcf.gz" if is_serial else "samples/S/S.vcf.gz")
-        print(
+
+        summary = (
             f"  wall {measured.wall:.1f} s, CPU {measured.cpu:.0f} s, peak memory {measured.memory / 1e9:.2f} GB, "
             f"peak scratch {measured.scratch / 1e9:.2f} GB"
-            + (f", F1 {f1(vcf, workload.truth):.4f}" if workload.truth and vcf.exists() else "")
         )
-        for other, wall, other_vcf in serial_runs[name]:
-            agreement = f"; {Comparison.of(other_vcf, vcf)}" if other_vcf.exists() and vcf.exists() else ""
-            print(f"  {wall / measured.wall:.2f} times as fast as {other}{agreement}", flush=True)
+        if workload.truth and vcf.exists():
+            summary += f", F1 {f1(vcf, workload.truth):.4f}"
+        print(summary)
+        for serial_name, serial_wall, serial_vcf in serial_runs[name]:
+            agreement = f"; {Comparison.of(serial_vcf, vcf)}" if serial_vcf.exists() and vcf.exists() else ""
+            print(f"  {serial_wall / measured.wall:.2f} times as fast as {serial_name}{agreement}", flush=True)
         for oracle in oracle_runs[name]:
             compare_with_oracle(oracle, out)
         if run_name.startswith("oracle"):

@@ -20,11 +20,18 @@ class Counted:
     """A communicator that counts the uses of its methods."""
 
     def __init__(self, comm) -> None:
-        self._comm, self.uses = comm, Counter()
+        self._comm = comm
+        self.uses = Counter()
 
     def __getattr__(self, name: str):
         self.uses[name] += 1
         return getattr(self._comm, name)
+
+
+def _first_records(bam: Path, batches: int) -> Records:
+    """Return the records of the file's first batches, each numbered as a template of its own."""
+    joined = Records.join(list(islice(read_bam(bam), batches)))
+    return Records.parse(joined.data)
 
 
 def main() -> None:
@@ -35,10 +42,13 @@ def main() -> None:
     parser.add_argument("--times", type=int, default=2, help="how often it sends them")
     options = parser.parse_args()
     with open_job(None) as job:
+        # This import starts MPI, so it must come after open_job has forked the launcher.
         from mpirna.runtime.batches import discard, records_in, shuffle_records
 
-        world, held = job.world, Records.parse(Records.join(list(islice(read_bam(options.bam), options.batches))).data)
-        total, world.comm = len(held) * options.times * world.size, Counted(world.comm)
+        world = job.world
+        held = _first_records(options.bam, options.batches)
+        total = len(held) * options.times * world.size
+        world.comm = Counted(world.comm)
         edges = np.linspace(0, len(held), options.batches + 1, dtype=int).tolist()
         orders = {"shuffled": np.random.default_rng(world.rank).permutation(len(held)), "sorted": np.arange(len(held))}
         for name, order in orders.items():
@@ -52,10 +62,10 @@ def main() -> None:
                     return records, records.templates * count // len(held)
 
                 buckets = shuffle_records(job, "buckets", batches, route, [1.0] * count)
+                # The unary plus takes a copy, since combining uses the communicator too.
                 uses = world.combine(+world.comm.uses, Counter.__add__)
-                arrived = sum(
-                    len(records_in(buckets, number)) for number in buckets.numbers[world.node.rank :: world.node.size]
-                )
+                buckets_of_rank = buckets.numbers[world.node.rank :: world.node.size]
+                arrived = sum(len(records_in(buckets, number)) for number in buckets_of_rank)
                 cpu = sum(world.allgather(time.process_time() - started))
                 files = sum(world.allgather(len(buckets.spills) if world.node.is_first else 0))
                 assert sum(world.allgather(arrived)) == total
@@ -66,8 +76,8 @@ def main() -> None:
                     "messages": uses["issend"] + uses["isend"],
                     "files": files,
                 }
-                each = ", ".join(f"{value / total * 1e6:.2f} {what}" for what, value in counts.items())
-                job.progress.say(f"{name}, {count:,} buckets. A million records, with reading them back, take {each}")
+                costs = ", ".join(f"{value / total * 1e6:.2f} {what}" for what, value in counts.items())
+                job.progress.say(f"{name}, {count:,} buckets. A million records, with reading them back, take {costs}")
 
 
 if __name__ == "__main__":

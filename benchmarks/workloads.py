@@ -28,12 +28,14 @@ B2_RECIPES = {
     "b2-aligned": SampleRecipe(pairs=50_000_000),
 }
 B2_BYTES = {"b2": 25 * 10**9, "b2-x10": 30 * 10**9, "b2-aligned": 55 * 10**9}
-"""Of free disk, for what is still to be made and one run."""
+"""The free disk that each workload needs, for what is still to be made and for one run."""
 NAMES = [*RECIPES, *B2_RECIPES, "gm12878", "airway"]
 
 
 @dataclass(frozen=True)
 class Workload:
+    """One sample with its reference. `truth` is the VCF of the planted variants, if the calls can be scored."""
+
     genome: Path
     index: Path
     reads: tuple[Path, ...]
@@ -44,15 +46,19 @@ class Workload:
 
     @property
     def inputs(self) -> list[object]:
-        """As mpirna's options."""
-        return ["--bam" if self.reads[0].suffix == ".bam" else "--reads", *self.reads]
+        """The options that give mpirna the sample's reads or alignments."""
+        flag = "--bam" if self.reads[0].suffix == ".bam" else "--reads"
+        return [flag, *self.reads]
 
     @property
     def reference(self) -> list[object]:
-        """As mpirna's options."""
-        annotation = ["--gtf", self.gtf] if self.gtf else []
-        known_sites = ["--known-sites", self.known_sites] if self.known_sites else []
-        return ["--genome", self.genome, "--index", self.index, *annotation, *known_sites]
+        """The options that give mpirna the reference."""
+        options = ["--genome", self.genome, "--index", self.index]
+        if self.gtf:
+            options += ["--gtf", self.gtf]
+        if self.known_sites:
+            options += ["--known-sites", self.known_sites]
+        return options
 
     @property
     def input_bytes(self) -> int:
@@ -60,6 +66,7 @@ class Workload:
 
 
 def prepare_workload(name: str, data: Path, work: Path) -> Workload:
+    """Return the workload with one of NAMES. What `work` still lacks of it is made from the public `data`."""
     if name == "gm12878":
         source = data / name
         genome, index = _reference([source / "genome.fa.gz"], source / "genes.gtf", work / "gm12878-reference")
@@ -74,17 +81,21 @@ def prepare_workload(name: str, data: Path, work: Path) -> Workload:
     if name in B2_RECIPES:
         return _b2(name, data, work)
     genome, index, gtf = human_reference(data, work)
-    sample = SimulatedSample.at(made_once(work / name, lambda out: simulate_sample(genome, gtf, RECIPES[name], out)))
+    folder = made_once(work / name, lambda out: simulate_sample(genome, gtf, RECIPES[name], out))
+    sample = SimulatedSample.at(folder)
     return Workload(genome.fasta, index, sample.reads, sample.known_sites, sample.truth, gtf=gtf)
 
 
 def human_reference(data: Path, work: Path) -> tuple[Genome, Path, Path]:
-    """The genome, its STAR index and its annotation."""
+    """Return a genome of human chr20 and part of chrX, its STAR index and its annotation."""
     gtf = data / "human/genes.gtf.gz"
-    return *_reference([data / "human/chr20.fa.gz", data / "human/chrX_70M.fa.gz"], gtf, work / "human"), gtf
+    fastas = [data / "human/chr20.fa.gz", data / "human/chrX_70M.fa.gz"]
+    genome, index = _reference(fastas, gtf, work / "human")
+    return genome, index, gtf
 
 
 def made_once(folder: Path, fill: Callable[[Path], object]) -> Path:
+    """Return the folder. If it is missing, `fill` fills it under another name, so that it is never seen half made."""
     if not folder.exists():
         unfinished = folder.with_name(f"{folder.name}.partial")
         unfinished.mkdir(exist_ok=True)
@@ -94,15 +105,20 @@ def made_once(folder: Path, fill: Callable[[Path], object]) -> Path:
 
 
 def _b2(name: str, data: Path, work: Path) -> Workload:
+    """Return one of the workloads on B2's reference, and make what is missing of it."""
     work.mkdir(parents=True, exist_ok=True)
     if not (work / name).exists() and shutil.disk_usage(work).free < B2_BYTES[name]:
         raise SystemExit(f"{work}: {name} needs {B2_BYTES[name] // 10**9} GB of free disk.")
     folder = made_once(work / "b2-reference", lambda out: b2.write_reference(data, out))
-    genome, expressed = Genome.open(folder / "genome.fa"), folder / "expressed.gtf.gz"
-    gtf, index, known = folder / "genes.gtf.gz", folder / "index", folder / "sites" / "all.vcf.gz"
+    genome = Genome.open(folder / "genome.fa")
+    expressed = folder / "expressed.gtf.gz"
+    gtf = folder / "genes.gtf.gz"
+    index = folder / "index"
+    known = folder / "sites" / "all.vcf.gz"
 
-    def sequenced(name: str) -> SimulatedSample:
-        return SimulatedSample.at(made_once(work / name, partial(simulate_sample, genome, expressed, B2_RECIPES[name])))
+    def sequenced(sample_name: str) -> SimulatedSample:
+        simulate = partial(simulate_sample, genome, expressed, B2_RECIPES[sample_name])
+        return SimulatedSample.at(made_once(work / sample_name, simulate))
 
     # One seed plants the same variants in all samples.
     sample = sequenced("b2")
@@ -118,8 +134,11 @@ def _b2(name: str, data: Path, work: Path) -> Workload:
 
 
 def _reference(fastas: list[Path], gtf: Path, folder: Path) -> tuple[Genome, Path]:
+    """Join the FASTA files and index them, unless `folder` has the index already. Return the genome and the index."""
     folder.mkdir(parents=True, exist_ok=True)
-    joined, fasta, index = folder / "joined.fa", folder / "genome.fa", folder / "index"
+    joined = folder / "joined.fa"
+    fasta = folder / "genome.fa"
+    index = folder / "index"
     if not index.exists():
         with atomic(joined) as unfinished, unfinished.open("wb") as out:
             for path in fastas:
