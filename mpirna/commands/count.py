@@ -71,9 +71,9 @@ def run_count(options: CountOptions, job: Job) -> Counted:
 def _sum_up(facts: Mapping[int, Facts], setup: RunSetup[CountOptions]) -> Counted:
     out = setup.options.out
     reads = sum(found["counted_reads"] for found in facts.values())
-    if setup.options.layout:
+    if facts and setup.options.layout:
         cells = sum(found["cells"] for found in facts.values())
         setup.job.progress.say(f"{cells:,} cells in {len(facts):,} sample(s): {out / 'counts.h5ad'}")
-    else:
+    elif facts:
         setup.job.progress.say(f"{reads:,} reads counted in {len(facts):,} samples: {out / 'counts.csv'}")
     return Counted(len(facts), len(setup.study.genes.ids), reads)

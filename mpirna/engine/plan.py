@@ -94,7 +94,11 @@ class Plan:
         for number, remaining in found.items():
             destination = self.steps[number].destination
             destination.outdated = _outdated_by(remaining)
-            destination.unwanted = [suffix for suffix in self.out.suffixes if suffix not in self.wanted[number]]
+            # A file that this command does not give stays for now if it may be read back.
+            stores = self._graphs[number].stores
+            read_back = (store.kind for source, store in stores.items() if store.only_for and source not in remaining)
+            staying = {*self.wanted[number], *(suffix for kind in read_back for suffix in kind.outputs)}
+            destination.unwanted = [suffix for suffix in self.out.suffixes if suffix not in staying]
         self.runs = list(self._grouped())
 
     def run_cohort(self) -> None:

@@ -6,11 +6,12 @@ from typing import Any
 
 from mpirna.engine.group import Group
 from mpirna.engine.stage import Sink
+from mpirna.errors import LostWorkError
 from mpirna.formats.arrays import Ints
 from mpirna.formats.state.markers import Marker
 from mpirna.genomics.aligned_batch import AlignedBatch
 from mpirna.genomics.strandedness import STRANDS, Decision, Given, StrandEvidence, decide, telling_reads
-from mpirna.genomics.sums import total_in
+from mpirna.genomics.sums import total_in, totals_in
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import RunSetup
 from mpirna.options.count import CountOptions
@@ -20,6 +21,8 @@ from mpirna.results.tables import Facts
 COLUMNS = ("strandedness", "strandedness_source", "forward_reads", "reverse_reads")
 BY_STRANDEDNESS = "by strandedness"
 """The fact of a StrandedSink's checkpoint that holds its figures for each strandedness."""
+COUNTS_MARKER = "counts"
+"""The marker whose evidence decides for all stages of a sample."""
 _ALL_READS = "reads for the tool"
 
 
@@ -52,6 +55,12 @@ def facts_of(decision: Decision) -> dict[str, object]:
     return {"strandedness": decision.strandedness, "strandedness_source": decision.source}
 
 
+def totals_as(strand: str, sums: Mapping[str, Ints]) -> dict[str, int]:
+    """Return a tool's totals for one strandedness, which are summed under names that start with it."""
+    prefix = f"{strand} "
+    return {name.removeprefix(prefix): total for name, total in totals_in(sums, prefix).items()}
+
+
 class StrandedSink(Sink):
     """A sink whose tool must be told a strandedness before that has been decided.
 
@@ -73,7 +82,7 @@ class StrandedSink(Sink):
         """Decide as soon as all samples have their evidence. Only `count` can lack a strandedness."""
         self._decisions = {}
         if isinstance(self._setup.options, CountOptions) and self._job.world.is_first:
-            markers = {number: _current_marker(by_marker[self.marker]) for number, by_marker in checkpoints.items()}
+            markers = {number: _current_marker(by_marker[COUNTS_MARKER]) for number, by_marker in checkpoints.items()}
             facts = {number: marker.facts for number, marker in markers.items() if marker}
             if len(facts) == len(markers):
                 self._decisions = decisions_for(facts, self._setup)
@@ -89,7 +98,9 @@ class StrandedSink(Sink):
         super().start(group)
 
         def find_evidence() -> dict[int, StrandEvidence]:
-            markers = {number: _current_marker(checkpoint) for number, checkpoint in group.checkpoints.items()}
+            markers = {
+                sample.number: _current_marker(group.find_checkpoint(sample, COUNTS_MARKER)) for sample in group.samples
+            }
             return {number: StrandEvidence.among(marker.facts) for number, marker in markers.items() if marker}
 
         self._known_evidence = {} if self._is_quick else self._job.world.once(find_evidence)
@@ -113,19 +124,22 @@ class StrandedSink(Sink):
         """Note that the tool has seen so many of the sample's reads with each of these."""
         self._sums.add(number, {_ALL_READS: reads} | {f"{_ALL_READS} as {strand}": reads for strand in strands})
 
-    def _strands_to_keep(self, number: int, sums: Mapping[str, Ints]) -> list[str]:
-        """Return each strandedness with which the tool has seen all of the sample's reads, and that may be needed."""
-        needed = (
-            STRANDS
-            if self._is_quick
-            else given_strandedness(number, self._setup).possible_outcomes(StrandEvidence.among(sums))
-        )
-        return [
-            strand for strand in needed if total_in(sums, f"{_ALL_READS} as {strand}") == total_in(sums, _ALL_READS)
-        ]
+    def _figures_as(self, strand: str, number: int, stored: Facts) -> Facts:
+        """Return a sample's figures for the strandedness that was decided, from its checkpoint's facts."""
+        if strand not in stored[BY_STRANDEDNESS]:
+            raise LostWorkError(f"{self._study.entries[number].name}: its strandedness has changed during the run")
+        figures: Facts = stored[BY_STRANDEDNESS][strand]
+        return figures
+
+    def _complete_strands(self, sums: Mapping[str, Ints]) -> list[str]:
+        """Return each strandedness with which the tool has seen all of a sample's reads."""
+        all_reads = total_in(sums, _ALL_READS)
+        return [strand for strand in STRANDS if total_in(sums, f"{_ALL_READS} as {strand}") == all_reads]
 
 
-def _current_marker(checkpoint: Checkpoint) -> Marker | None:
+def _current_marker(checkpoint: Checkpoint | None) -> Marker | None:
     """Return the marker if it has this run's settings, whichever strandedness it lacks."""
+    if not checkpoint:
+        return None
     marker = checkpoint.marker()
     return marker if marker and not marker.changes(checkpoint.settings) else None

@@ -144,3 +144,15 @@ def test_the_example_of_a_new_stage_serves_both_commands(plate, tmp_path):
         assert Counted(out, "").qc["cell1"]["perfect_reads"] == str(expected) != "0"
         assert (out / "samples/cell1/cell1.perfect.txt").read_text() == f"{expected}\n"
         assert "Reads without a mismatch were counted." in (out / "report.html").read_text()
+
+
+@pytest.mark.thorough
+def test_a_bam_file_that_is_no_longer_wanted_stays_until_its_alleles_are_read(library, tmp_path):
+    droplets = library("10x-3p-v3")
+    (reads,) = droplets.lanes
+    arguments = [*droplets.reference, *droplets.kit, "--reads", *reads, "--sample", "S", "--out", tmp_path]
+    mpirna(0, *arguments, "--keep-bam")
+    shutil.rmtree(tmp_path / "samples/S/raw")
+    mpirna(0, *arguments, "--sites", reads[0].with_name("donors.vcf.gz"))
+    assert (tmp_path / "samples/S/cellsnp/cellSNP.tag.AD.mtx").exists()
+    assert [bam.parent.parent.parent.parent.name for bam in tmp_path.glob("**/S.bam")] == ["previous"]

@@ -4,17 +4,19 @@ import json
 import os
 import random
 import re
+from types import SimpleNamespace
 
 import pysam
 import pytest
 
+from mpirna.engine.parts import Parts
 from mpirna.errors import LostWorkError, MpirnaError
 from mpirna.formats import zstd
 from mpirna.formats.bam import as_blocks, read_bam, sorted_header, unsorted_header
 from mpirna.formats.bam.growing import GrowingBam
 from mpirna.formats.bam.parted import FileLayout, SizeAndChecksum, write_part
 from mpirna.formats.genome import write_genome
-from mpirna.formats.state.call_journal import CallJournal, CallWriter, StretchCalls
+from mpirna.formats.state.call_journal import CALLS, CallWriter, StretchCalls
 from mpirna.formats.state.journal import Journal
 from mpirna.formats.state.markers import Marker
 from mpirna.formats.vcf import Vcf
@@ -43,7 +45,7 @@ def test_markers_of_other_versions(tmp_path):
     fields = {"settings": {"--ploidy": 2}, "files": {}, "facts": {"calls": 3}}
     assert Marker.parse(json.dumps({"format_version": 1, **fields}).encode(), tmp_path) == Marker(**fields)
     with pytest.raises(MpirnaError, match="a later mpirna"):
-        Marker.parse(json.dumps({"format_version": 3, **fields}).encode(), tmp_path)
+        Marker.parse(json.dumps({"format_version": 4, **fields}).encode(), tmp_path)
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
@@ -81,14 +83,17 @@ def test_a_block_on_scratch_with_any_bit_flipped_is_refused_or_the_same():
 @pytest.mark.parametrize("damage", DAMAGES)
 @pytest.mark.parametrize("seed", range(5))
 def test_a_damaged_journal_lacks_planned_stretches(tmp_path, damage, seed):
-    plan, writer = [range(10 * n, 10 * n + 10) for n in range(4)], CallWriter(tmp_path)
+    plan = [range(10 * n, 10 * n + 10) for n in range(4)]
+    writer = CallWriter(tmp_path)
+    one_rank = SimpleNamespace(world=SimpleNamespace(once=lambda work: work()))
     for sites in plan:
         writer.add(sites, StretchCalls(Vcf([b"#CHROM\n"], [b"c\t%d\n" % sites.stop])))
-    CallJournal(tmp_path).check_against(plan, "calling")
+    parts = Parts(tmp_path, CALLS, plan, "call", one_rank)
+    assert parts.finished == set(plan)
+    parts.close("calling")
     DAMAGES[damage](next(tmp_path.iterdir()), random.Random(seed))
     with pytest.raises(LostWorkError, match=r"calling: 4 stretches of the genome were planned, but [0-3] gathered"):
-        CallJournal(tmp_path).check_against(plan, "calling")
-    Journal(tmp_path).compact()
+        parts.close("calling")
     assert Journal(tmp_path).is_whole
 
 

@@ -318,3 +318,15 @@ def test_the_last_releases_droplets_are_not_aligned_again(library, pytestconfig,
     (reads,) = droplets.lanes
     more = ["--keep-bam", "--sites", reads[0].with_name("donors.vcf.gz"), "--reads", *reads, "--sample", "S"]
     assert_goes_on_as_it_was([*droplets.reference, *droplets.kit, *more], tmp_path / "out", pytestconfig)
+
+
+@pytest.mark.thorough
+def test_a_stage_that_the_first_run_after_an_upgrade_leaves_out_is_still_finished(plate, pytestconfig, tmp_path):
+    arguments = [*plate.arguments(tmp_path), "--samples", plate.sheet]
+    sites = ["--sites", plate.data.known_sites]
+    Release.built_in(pytestconfig.cache.mkdir("release"), LAST_COMMIT_THAT_THINNED).run(*arguments, *sites)
+    results = comparable_results(tmp_path)
+    mpirna(0, *arguments)
+    mpirna(0, *arguments, *sites)
+    assert reads_aligned(tmp_path, "count") == 0
+    assert comparable_results(tmp_path) == results

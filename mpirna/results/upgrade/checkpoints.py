@@ -48,13 +48,16 @@ def split_count_marker(journal: MarkerJournal, key: str, checkpoints: Mapping[st
     plan say what has changed.
     """
     old = journal.read(key)
-    if not old or checkpoints["alignment"].marker():
+    missing = {name for name, checkpoint in checkpoints.items() if not checkpoint.marker()}
+    if not (old and missing):
         return
     stages = {name: checkpoint for name, checkpoint in checkpoints.items() if name != "alleles"}
     if not old.settings.get("--rna-metrics"):
         stages.pop("metrics", None)
     settings = {name: value for checkpoint in stages.values() for name, value in checkpoint.settings.items()}
     differences = _differences(old, settings)
+    if differences and "alignment" not in missing:
+        return
 
     new = dict(_split(old, journal, key, stages))
     old_alleles = journal.read(f"{key} sites")
@@ -66,8 +69,7 @@ def split_count_marker(journal: MarkerJournal, key: str, checkpoints: Mapping[st
         entries = np.frombuffer(old_alleles.payload, "<i4").reshape(4, -1)
         new["alleles"] = replace(old_alleles, payload=packed({"entries": entries}))
 
-    # The first stage's marker comes last, since it tells that the others are there.
-    for name in sorted(new.keys() & checkpoints.keys(), key=lambda name: name == "alignment"):
+    for name in sorted(new.keys() & missing):
         marker = replace(new[name], settings=checkpoints[name].stored_settings | differences)
         journal.of_sample(key).write(name, marker, is_stored=not differences)
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from mpirna.engine.group import Group
 from mpirna.engine.stage import Checkpoints, Stream, SummingSink
-from mpirna.errors import LostWorkError
 from mpirna.formats.annotation.gtf import Feature
 from mpirna.formats.arrays import Ints
 from mpirna.formats.state.markers import Settings
@@ -19,7 +18,6 @@ from mpirna.genomics.aligned_batch import AlignedBatch
 from mpirna.genomics.genes import Genes
 from mpirna.genomics.preparation.duplicates import without_duplicates
 from mpirna.genomics.strandedness import StrandEvidence
-from mpirna.genomics.sums import totals_in
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup, RunSetup
 from mpirna.options.call import CallOptions
@@ -58,7 +56,7 @@ class _Counting(StrandedSink, SummingSink):
     """A checkpoint has the sparse array `LEVEL STRANDEDNESS` for each level and each strandedness that was counted."""
 
     name = "counting"
-    marker = "counts"
+    marker = strandedness.COUNTS_MARKER
     is_checked_in_full = True
 
     def __init__(self, setup: RunSetup[Any], levels: Sequence[_Level]) -> None:
@@ -112,14 +110,16 @@ class _Counting(StrandedSink, SummingSink):
         super().finish(group, reads)
 
     def save(self, sample: Sample, sums: Mapping[str, Ints], checkpoint: Checkpoint) -> None:
-        strands = self._strands_to_keep(sample.number, sums)
+        strands = self._complete_strands(sums)
         names = [f"{level} {strand}" for level in self._levels for strand in strands]
         arrays = {name: sums.get(name, _NO_COUNTS) for name in names}
         by_strandedness: dict[str, dict[str, int]] = {strand: {} for strand in strands}
-        for strand in strands if GENE in self._levels else ():
-            _, counts = arrays[f"{GENE} {strand}"]
-            totals = {name.removeprefix(f"{strand} "): total for name, total in totals_in(sums, f"{strand} ").items()}
-            by_strandedness[strand] = {"counted_reads": int(counts.sum()), "genes_detected": len(counts), **totals}
+        if GENE in self._levels:
+            for strand, figures in by_strandedness.items():
+                _, counts = arrays[f"{GENE} {strand}"]
+                figures["counted_reads"] = int(counts.sum())
+                figures["genes_detected"] = len(counts)
+                figures |= strandedness.totals_as(strand, sums)
         checkpoint.save_alone({**StrandEvidence.among(sums).facts(), BY_STRANDEDNESS: by_strandedness}, arrays=arrays)
 
     def failures(self, checkpoints: Checkpoints) -> Mapping[int, str]:
@@ -134,9 +134,7 @@ class _Counting(StrandedSink, SummingSink):
         strandedness.warn_of_doubts(decisions, self._setup)
         facts = {}
         for number, decision in decisions.items():
-            figures = self._stored[number][BY_STRANDEDNESS].get(decision.strandedness)
-            if figures is None:
-                raise LostWorkError(f"{self._study.entries[number].name}: its strandedness has changed during the run")
+            figures = self._figures_as(decision.strandedness, number, self._stored[number])
             facts[number] = {
                 **figures,
                 **strandedness.facts_of(decision),
@@ -157,7 +155,10 @@ class _Counting(StrandedSink, SummingSink):
             gene_tables.write_gene_tables(matrix, tables)
 
     def methods(self, facts: Mapping[int, Facts]) -> str:
-        units = "Molecules" if all(self._study.samples[number].umis for number in facts) else "Reads or pairs"
+        with_umis = {bool(self._study.samples[number].umis) for number in facts if facts[number]["input_reads"]}
+        units = "Molecules" if with_umis == {True} else "Reads or pairs"
+        if len(with_umis) > 1:
+            units = "Molecules, or in samples without UMIs reads or pairs,"
         strands = listed(sorted({found["strandedness"] for found in facts.values()}), "or")
         is_inferred = any(found["strandedness_source"] in ("inferred", "consensus") for found in facts.values())
         how = f"as {strands}, which was inferred from the reads" if is_inferred else f"as {strands}"

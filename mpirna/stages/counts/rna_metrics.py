@@ -10,14 +10,13 @@ from mpirna.formats.state.markers import Settings
 from mpirna.genomics.aligned_batch import AlignedBatch
 from mpirna.genomics.preparation.duplicates import without_duplicates
 from mpirna.genomics.strandedness import StrandEvidence
-from mpirna.genomics.sums import totals_in
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import RunSetup
 from mpirna.options.count import CountOptions
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.results.tables import Facts, with_zeros
 from mpirna.stages.counts.waiting import CallKind, DueFiles, WaitingBams
-from mpirna.stages.strandedness import BY_STRANDEDNESS, StrandedSink
+from mpirna.stages.strandedness import BY_STRANDEDNESS, StrandedSink, totals_as
 from mpirna.tools.counter import Counter
 
 _PREFIX = "picard_"
@@ -67,16 +66,15 @@ class RnaMetrics(StrandedSink, SummingSink):
         super().finish(group, reads)
 
     def save(self, sample: Sample, sums: Mapping[str, Ints], checkpoint: Checkpoint) -> None:
-        by_strandedness = {
-            strand: {name.removeprefix(f"{strand} "): total for name, total in totals_in(sums, f"{strand} ").items()}
-            for strand in self._strands_to_keep(sample.number, sums)
-        }
+        by_strandedness = {strand: totals_as(strand, sums) for strand in self._complete_strands(sums)}
         checkpoint.save_alone({**StrandEvidence.among(sums).facts(), BY_STRANDEDNESS: by_strandedness})
 
     def facts(self, checkpoints: Checkpoints, earlier: Mapping[int, Facts]) -> Mapping[int, Facts]:
         stored = super().facts(checkpoints, earlier)
-        chosen = {number: stored[number][BY_STRANDEDNESS].get(earlier[number]["strandedness"]) for number in stored}
-        return with_zeros({number: totals for number, totals in chosen.items() if totals is not None}, _PREFIX)
+        chosen = {
+            number: self._figures_as(earlier[number]["strandedness"], number, stored[number]) for number in stored
+        }
+        return with_zeros(chosen, _PREFIX)
 
     def methods(self, facts: Mapping[int, Facts]) -> str:
         return f"Picard's CollectRnaSeqMetrics was run with {self._setup.named('GATK')}."
