@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from mpirna import __version__
 from mpirna.engine.plan import Plan
+from mpirna.engine.stage import CohortStage, shared_checkpoint
 from mpirna.formats.state.markers import Marker, Settings, digest_of
 from mpirna.report.methods import methods_of
 from mpirna.results import names, upgrade
@@ -18,6 +19,8 @@ _MARKER = "tables"
 
 @dataclass(frozen=True)
 class Findings:
+    """What a run has to tell once its tables are written."""
+
     facts: Mapping[int, Facts]
     """What the stages have found of each sample that has not failed."""
     recorded: Mapping[str, Mapping[str, object]]
@@ -26,7 +29,10 @@ class Findings:
 
 
 class Merging:
-    """For the first rank. It reads only checkpoints, so that it does not matter which run finished a sample."""
+    """The writing of a run's tables, on the first rank.
+
+    It reads only checkpoints, so that it does not matter which run finished a sample.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -105,9 +111,10 @@ class Merging:
         """Return digests of all that the tables are made from."""
         results = []
         for kind, checkpoints in self._checkpoints.items():
-            # All samples share the checkpoint of a stage of the cohort.
-            distinct = {id(checkpoint): checkpoint for checkpoint in checkpoints.values()}.values()
-            for checkpoint in distinct if kind.marker and not kind.is_intermediate else ():
+            if not kind.marker or kind.is_intermediate:
+                continue
+            distinct = [shared_checkpoint(checkpoints)] if issubclass(kind, CohortStage) else checkpoints.values()
+            for checkpoint in distinct:
                 marker = checkpoint.marker()
                 results.append(digest_of([kind.marker, checkpoint.settings, marker and marker.facts]))
         sheet = [(entry.name, entry.strandedness, list(entry.notes.items())) for entry in self._study.entries]

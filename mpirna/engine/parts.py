@@ -23,7 +23,7 @@ class Parts:
     """
 
     def __init__(self, folder: Path, last_entry: str, planned: Sequence[range], task: str, job: Job) -> None:
-        """`last_entry` is the kind of entry with which a part ends. Collective."""
+        """Find the finished parts, whose last entries are of the kind `last_entry`. Collective."""
         self.folder = folder
         self._names = {part: entry_name(last_entry, part) for part in planned}
         self._last_entry = last_entry
@@ -57,7 +57,7 @@ class Parts:
         return file
 
     def _find_finished(self) -> set[range]:
-        """A journal of another plan is removed, since its parts would overlap these."""
+        """Return the finished parts. A journal of another plan is removed, since its parts would overlap these."""
         stored = {name for name in Journal(self.folder) if name.startswith(f"{self._last_entry} ")}
         # An empty stretch holds only a header.
         stored.discard(entry_name(self._last_entry, range(0)))

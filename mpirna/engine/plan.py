@@ -40,7 +40,10 @@ class Command:
 
 
 class Plan:
-    """Making it checks every stage. `runs` then has the groups of samples that have work left. Collective."""
+    """A run's stages, and which of them remain for each sample.
+
+    All ranks make it together, which checks every stage. `runs` then has the groups of samples that have work left.
+    """
 
     def __init__(self, command: Command, setup: RunSetup[Any], out: OutputFolder) -> None:
         self.command = command
@@ -68,8 +71,9 @@ class Plan:
             self.finish_checks()
         command.plan_resources(setup)
 
-        is_read = command.has_many_small_samples and self._world.is_first and not out.ignores_checkpoints
-        self._journal = MarkerJournal(out.state / "counts", setup.options.dry_run) if is_read else None
+        self._journal: MarkerJournal | None = None
+        if command.has_many_small_samples and self._world.is_first and not out.ignores_checkpoints:
+            self._journal = MarkerJournal(out.state / "counts", setup.options.dry_run)
         self.steps: dict[int, SampleSteps] = {}
         """Each sample's stages with their checkpoints."""
         self.remaining: dict[int, list[Kind]] = {}

@@ -68,7 +68,7 @@ class LibraryQc(SummingSink):
         checkpoint.save_alone(library_figures(sums))
 
     def facts(self, checkpoints: Checkpoints, earlier: Mapping[int, Facts]) -> Mapping[int, Facts]:
-        """The main columns are there even if the genome has no such contigs."""
+        """Return the stored figures. The main columns are there, though empty, if the genome lacks their contigs."""
         stored = super().facts(checkpoints, earlier)
         return {
             number: {**dict.fromkeys(self.main_columns), **stored[number], **self._empty_cells} for number in stored

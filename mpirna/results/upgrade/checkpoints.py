@@ -27,7 +27,7 @@ def reasons_for_redoing(checkpoints: Sequence[Checkpoint]) -> dict[str, str]:
 
 
 def add_missing_facts(facts: dict[str, Any], destination: Destination) -> None:
-    """A marker of version 1 does not say how many junctions were new."""
+    """Add the number of new junctions, which a marker of version 1 lacks."""
     if "junctions" in facts and "novel_junctions" not in facts:
         facts["novel_junctions"] = novel_junctions(destination.result("pass1.SJ.out.tab").read_text())
 
@@ -118,7 +118,7 @@ def _split(
 
 
 def _marker_of_counts(old: Marker, others: Mapping[str, Marker | None]) -> Marker:
-    """`others` had the counts of each strandedness that was not chosen."""
+    """Return the marker of counting genes. `others` have the counts of each strandedness that was not chosen."""
     stored = {
         strand: (other.facts, other) for strand, other in others.items() if other and other.settings == old.settings
     }

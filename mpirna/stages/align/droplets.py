@@ -60,5 +60,5 @@ class AlignDroplets(Align):
         )
 
     def _for_aligner(self, reads: Reads) -> Reads:
-        """STAR takes the barcode read last."""
+        """Return the reads with their mates swapped, since STAR takes the barcode read last."""
         return replace(reads, mates=reads.mates[::-1])

@@ -78,7 +78,7 @@ class Align(FirstStage):
         return PassingReads(partial(self._feed, group), self._aligner_counts)
 
     def merged_names(self) -> Sequence[str]:
-        """MultiQC needs a log of STAR for each sample."""
+        """Return the names of STAR's logs, of which MultiQC needs one for each sample."""
         if self._setup.options.aligner != "star":
             return []
         return [star_log_name(sample.name) for sample in self._study.samples.values() if sample.lanes]

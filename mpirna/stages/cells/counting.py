@@ -105,7 +105,7 @@ class CountCells(DropletSink):
         return group
 
     def facts(self, checkpoints: Checkpoints, earlier: Mapping[int, Facts]) -> Mapping[int, Facts]:
-        """The evidence for strandedness is among the facts of library QC."""
+        """Return the libraries' figures and strandedness, whose evidence is among the facts of library QC."""
         facts = {number: {**earlier[number], **found} for number, found in super().facts(checkpoints, earlier).items()}
         decisions = strandedness.decisions_for(facts, self._setup)
         strandedness.warn_of_doubts(decisions, self._setup)

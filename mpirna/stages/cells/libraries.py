@@ -58,7 +58,7 @@ class DropletSink(Sink):
         return batches, int(self._job.world.combine(here, np.add)[0])
 
     def _corrector(self, sample: Sample, batches: Batches[Rows]) -> CellsOf:
-        """Collective."""
+        """Return the function that corrects this library's barcodes. Collective."""
         barcode_list = self._barcode_list
         if not barcode_list or sample.aligned:
             return lambda rows: np.where(barcodes.has_n(rows["barcode"]), 0, rows["barcode"])

@@ -70,10 +70,13 @@ class _Counting(StrandedSink, SummingSink):
             setup.job.world.once(self._try_arguments)
 
     def merged_names(self) -> Sequence[str]:
-        names = [gene_tables.EXON_TABLE] if EXON in self._levels else []
+        names: list[str] = []
+        if EXON in self._levels:
+            names.append(gene_tables.EXON_TABLE)
         if GENE in self._levels:
-            names += gene_tables.GENE_TABLES
-            names += [gene_tables.SUMMARY] if isinstance(self._counter, FeatureCounts) else []
+            names.extend(gene_tables.GENE_TABLES)
+            if isinstance(self._counter, FeatureCounts):
+                names.append(gene_tables.SUMMARY)
         return names
 
     def start(self, group: Group) -> None:
@@ -123,7 +126,7 @@ class _Counting(StrandedSink, SummingSink):
         checkpoint.save_alone({**StrandEvidence.among(sums).facts(), BY_STRANDEDNESS: by_strandedness}, arrays=arrays)
 
     def failures(self, checkpoints: Checkpoints) -> Mapping[int, str]:
-        """This settles the strandedness. A sample fails if its reads contradict the sheet."""
+        """Settle the strandedness, and return the samples whose reads contradict the sheet."""
         self._stored = super().facts(checkpoints, {})
         self._decisions = strandedness.decisions_for(self._stored, self._setup)
         decisions = self._decisions.items()
@@ -222,7 +225,7 @@ class _Counting(StrandedSink, SummingSink):
 
 
 class CountGenes(_Counting):
-    """In `count`, with any counter."""
+    """The stage of `count` that counts in genes, with any counter."""
 
     task = "count"
     merged_outputs = (*gene_tables.GENE_TABLES, gene_tables.SUMMARY)
@@ -243,7 +246,7 @@ class CountGenes(_Counting):
 
 
 class CountFragments(_Counting):
-    """`call --gene-counts` and `--exon-counts`, with featureCounts."""
+    """The stage of `call --gene-counts` and `--exon-counts`, which counts with featureCounts."""
 
     task = "gather fragments"
     share = 3
