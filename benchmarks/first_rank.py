@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.cohort import fresh
-from mpirna.formats.h5ad import write_h5ad
+from mpirna.formats.count_matrix import CountMatrix
 from mpirna.formats.state.journal import Journal
-from mpirna.formats.tables import CountMatrix, write_counts_csv, write_exon_counts_csv
+from mpirna.formats.tables import write_exon_counts_csv
 from mpirna.report.timeline import slowest_regions, stage_seconds, timeline
 from mpirna.report.trace import StoredTasks, Trace, write_trace
 from mpirna.report.usage import Usage
@@ -54,8 +54,8 @@ def write_tables(folder: Path) -> None:
     write_exon_counts_csv(
         folder / "exons.csv", names, [f"exon{number}" for number in range(EXONS)], columns, folder / "exons.h5"
     )
-    write_h5ad(folder / "counts.h5ad", matrix, {}, {})
-    write_counts_csv(folder / "counts.csv", matrix)
+    matrix.write_h5ad(folder / "counts.h5ad", {}, {})
+    matrix.write_csv(folder / "counts.csv")
 
 
 def main() -> None:

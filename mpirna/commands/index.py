@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mpirna.errors import MpirnaError
-from mpirna.formats.remote.locations import check_is_folder_address, is_remote, upload
+from mpirna.formats.remote.locations import check_is_folder_address, upload
 from mpirna.formats.state.cache import FOLDER
 from mpirna.inputs.prepared import Prepared
 from mpirna.inputs.reference import Reference, build_index, load_reference, read_gene_map, read_genes, read_introns
@@ -29,7 +29,7 @@ def run_index(options: IndexOptions, job: Job) -> None:
         job.progress.warn("--read-length can have no effect, except on a STAR index with --gtf.")
     local = job.rank_scratch / "index"
     cache_folder: Path | None = None
-    if not is_remote(out):
+    if not options.remote_out:
         beside = job.world.once(
             lambda: job.temporary_folder(out.parent, f".partial.{out.name}.", "folder for the index")
         )
@@ -37,7 +37,7 @@ def run_index(options: IndexOptions, job: Job) -> None:
         cache_folder = beside / FOLDER
     reference = _prepare(options, Prepared([], cache_folder, "--out", job), job)
     job.world.once(lambda: build_index(reference, options.read_length, local, aligner, job, cache_folder))
-    if is_remote(out):
+    if options.remote_out:
         job.world.once(lambda: _upload_folder(local, out))
     job.progress.say(f"Done. Use it with --index {options.out}")
 

@@ -12,7 +12,7 @@ from scipy import io, sparse
 
 from mpirna.formats.arrays import Ints, Mask
 from mpirna.formats.barcodes import as_text
-from mpirna.formats.h5ad import FORMAT_VERSION
+from mpirna.formats.count_matrix import H5AD_VERSION
 from mpirna.formats.tables import Column
 
 CELL_COLUMNS = ("barcode", "molecules", "genes", "mito_share")
@@ -85,7 +85,7 @@ def write_cells_h5ad(
 
     genes = pd.DataFrame(var).set_index("gene_id").rename_axis(None)
     frames = []
-    anndata.AnnData(var=genes, uns={"mpirna_format_version": FORMAT_VERSION}).write_h5ad(path)
+    anndata.AnnData(var=genes, uns={"mpirna_format_version": H5AD_VERSION}).write_h5ad(path)
     with h5py.File(path, "r+") as file:
         empty = sparse.csr_matrix((0, len(genes)), dtype=np.int32)
         storage = {

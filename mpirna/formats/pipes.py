@@ -11,7 +11,6 @@ from xopen import xopen
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.files import BLOCK_BYTES
-from mpirna.formats.remote.locations import is_remote
 
 MAX_PIPES = 256
 
@@ -26,10 +25,6 @@ class PipeCopy(NamedTuple):
     def identity(self) -> dict[str, object]:
         """Return what tells this input from another in a later run."""
         return {"bytes": self.size, "sha256": self.digest}
-
-
-def is_pipe(path: Path) -> bool:
-    return not is_remote(path) and path.is_fifo()
 
 
 def copy_pipe(pipe: Path, out: Path, patience: float) -> PipeCopy:

@@ -1,11 +1,10 @@
-"""The count matrix and the QC table, as CSV."""
+"""Tables of counts, the QC table and other tables, as CSV."""
 
 import csv
 import io
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain, pairwise, starmap
+from itertools import chain
 from pathlib import Path
 
 import h5py
@@ -17,50 +16,6 @@ Column = Sequence[str] | Ints | Floats
 _CELLS_AT_ONCE = 2_000_000
 _HARMLESS = re.compile(r"[+-][\d.]*([eE][+-]?\d+)?")
 """A strand or a signed number, which starts like a formula but is none."""
-
-
-@dataclass(frozen=True)
-class CountMatrix:
-    """A sparse matrix of counts, samples by genes.
-
-    Sample s has the counts `counts[starts[s]:starts[s + 1]]`, and the same slice of `genes` says of which genes.
-    """
-
-    sample_names: Sequence[str]
-    gene_ids: Sequence[str]
-    starts: Ints
-    genes: Ints
-    counts: Ints
-
-    @classmethod
-    def of(cls, sample_names: Sequence[str], gene_ids: Sequence[str], counts: Sequence[Ints]) -> "CountMatrix":
-        """Build the matrix from an array of two rows for each sample: the genes that have reads, and how many."""
-        starts = np.cumsum([0, *(entries.shape[1] for entries in counts)])
-        all_genes, all_counts = np.hstack([np.empty((2, 0), np.int64), *counts])
-        return cls(sample_names, gene_ids, starts, all_genes, all_counts)
-
-    def owners(self) -> Ints:
-        """Return the number of the sample that each entry of `counts` belongs to."""
-        return np.repeat(np.arange(len(self.sample_names)), np.diff(self.starts))
-
-
-def write_counts_csv(path: Path, matrix: CountMatrix, replacements: Floats | None = None) -> None:
-    """Write the matrix as genes by samples. `replacements`, such as TPM, are written in place of `matrix.counts`."""
-    values = matrix.counts if replacements is None else replacements
-    style = "{}" if replacements is None else "{:.6g}"
-    by_gene = np.argsort(matrix.genes, kind="stable")
-    entries_per_gene = np.bincount(matrix.genes, minlength=len(matrix.gene_ids))
-    edges = np.cumsum([0, *entries_per_gene]).tolist()
-    zeros = np.full(len(matrix.sample_names), "0", object)
-
-    def row_of(start: int, stop: int) -> Iterable[str]:
-        row = zeros.copy()
-        entries = by_gene[start:stop]
-        samples = np.searchsorted(matrix.starts, entries, side="right") - 1
-        row[samples] = list(map(style.format, values[entries].tolist()))
-        return list(row.tolist())
-
-    _write_rows(path, "gene_id", matrix.sample_names, matrix.gene_ids, starmap(row_of, pairwise(edges)))
 
 
 def write_exon_counts_csv(
@@ -81,11 +36,11 @@ def write_exon_counts_csv(
                 for row in table[:, start : start + exons_at_once].T.tolist():
                     yield map(str, row)
 
-        _write_rows(path, "exon_id", samples, exons, rows())
+        write_numbers_csv(path, "exon_id", samples, exons, rows())
     scratch.unlink()
 
 
-def _write_rows(
+def write_numbers_csv(
     path: Path, title: str, samples: Sequence[str], ids: Sequence[str], rows: Iterable[Iterable[str]]
 ) -> None:
     """Write a CSV file with a column for each sample, and a row of numbers for each of the `ids`."""

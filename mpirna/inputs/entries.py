@@ -6,8 +6,8 @@ from typing import Any, cast
 
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.files import unreadable
-from mpirna.formats.pipes import MAX_PIPES, is_pipe
-from mpirna.formats.remote.locations import check_is_folder_address, is_remote
+from mpirna.formats.pipes import MAX_PIPES
+from mpirna.formats.remote.locations import check_is_folder_address, is_gone_from_disk, is_irregular_file
 from mpirna.formats.samples.names import key_of
 from mpirna.formats.samples.sheet import LaneEntry, SampleEntry, read_sample_sheet
 from mpirna.formats.state.marker_stores import MarkerFiles
@@ -37,7 +37,7 @@ def read_entries(options: ReadOptions, problems: Problems, takes_pipes: bool = F
             _recall_archived(entry, options.local_out)
 
     archived = {file for entry in entries for file in entry.archived}
-    pipes = {file for entry in entries for file in entry.files if takes_pipes and is_pipe(file)}
+    pipes = {file for entry in entries for file in entry.files if takes_pipes and file.is_fifo()}
     if len(pipes) > MAX_PIPES:
         problems.append(MpirnaError(f"{options.samples}: it names over {MAX_PIPES} pipes. Save their reads to files."))
     for path in input_files(options, entries):
@@ -73,7 +73,7 @@ def _recall_archived(entry: SampleEntry, out: Path) -> None:
     """
     if entry.is_aligned:
         return
-    missing = [file for file in entry.files if not (is_remote(file) or os.path.exists(file))]
+    missing = [file for file in entry.files if is_gone_from_disk(file)]
     if not missing:
         return
     marker = MarkerFiles(out / ".mpirna" / "samples" / key_of(entry.name)).read("alignment")
@@ -95,7 +95,7 @@ def _check_file(path: Path) -> None:
     """Refuse a path that is not a regular file, or that cannot be opened."""
     if str(path).startswith("/dev/fd/") and not path.exists():
         raise MpirnaError(f"{path}: mpirun and srun do not pass <(...) on. Use a pipe from mkfifo, or - for stdin.")
-    if not is_remote(path) and path.exists() and not path.is_file():
+    if is_irregular_file(path):
         raise MpirnaError(
             f"{path}: not a regular file. Name one. Only a sample's reads or alignments can come from a pipe, "
             "and not with --dry-run or submit."

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from mpirna.formats.pipes import copy_pipe, is_pipe
+from mpirna.formats.pipes import copy_pipe
 from mpirna.formats.samples.sheet import SampleEntry
 from mpirna.runtime.job import Job
 
@@ -14,7 +14,7 @@ def with_pipes_copied(entries: list[SampleEntry], staging: Path, job: Job) -> li
 
     Only one rank calls this. It reads all pipes at once, since one program may write several in turn.
     """
-    pipes = dict.fromkeys(file for entry in entries for file in entry.files if is_pipe(file))
+    pipes = dict.fromkeys(file for entry in entries for file in entry.files if file.is_fifo())
     file_of_pipe = {pipe: staging / f"pipe{number}.copy" for number, pipe in enumerate(pipes)}
     if not file_of_pipe:
         return entries

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from mpirna.formats.remote.locations import is_remote
 from mpirna.formats.state.cache import FOLDER, Cache, Entry, Recipe, intact_entry
 from mpirna.options.common import ReadOptions
 from mpirna.runtime.job import Job
@@ -42,7 +41,7 @@ class Prepared:
         cache = (options.index_cache or options.local_out / "index").absolute() / FOLDER
         folders: list[Path] = []
         index = options.index
-        if index and not is_remote(index):
+        if index and not options.remote_index:
             index_folder = index if os.path.isdir(index) else index.parent
             folders.append(index_folder.absolute() / FOLDER)
         folders.append(cache)

@@ -18,7 +18,7 @@ from mpirna.formats.contigs import RULE_VERSION
 from mpirna.formats.files import refreshed
 from mpirna.formats.genome import GENOME_SUFFIXES, Genome, contig_names, write_genome
 from mpirna.formats.locks import try_lock
-from mpirna.formats.remote.locations import download_folder, is_remote
+from mpirna.formats.remote.locations import download_folder
 from mpirna.formats.star.index import StarIndex
 from mpirna.formats.state.cache import Entry, Recipe
 from mpirna.formats.state.markers import Settings
@@ -219,8 +219,8 @@ def find_index(
         return None
 
     folder = found.absolute()
-    if is_remote(folder):
-        remote = folder
+    remote = options.remote_index
+    if remote:
         folder = job.node_scratch / "index"
         job.world.node.once(job.traced("fetch index", lambda: download_folder(remote, folder)))
 

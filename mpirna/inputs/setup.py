@@ -127,7 +127,8 @@ class RunSetup(Generic[Options]):
         folder = self.index_folder
         aligner = self.aligner
         settings = self.version_of(aligner.program)
-        settings |= self.job.world.once(lambda: index_settings(self.options.index, folder))
+        # An index from S3 is used as a copy, so the files on S3 identify it.
+        settings |= self.job.world.once(lambda: index_settings(self.options.remote_index or folder))
         if folder and isinstance(aligner, Star):
             windows = self.job.world.once(lambda: aligner.window_arguments(folder, self.genome))
             if windows:

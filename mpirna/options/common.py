@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from mpirna.errors import UsageError
 from mpirna.formats.barcodes import MAX_BASES
 from mpirna.formats.fastq import LARGEST_CHUNK_READS
-from mpirna.formats.remote.locations import is_remote, location
+from mpirna.formats.remote.locations import location, remote_or_none
 from mpirna.formats.samples.names import check_sample_flag, name_from_files
 from mpirna.formats.samples.sheet import STRANDEDNESS
 from mpirna.formats.state.markers import digest_of
@@ -38,6 +38,11 @@ class GenomeOptions:
     memory: int | None = flag(size, "SIZE", "what the job may use of each node, such as 64G (default: its limit)")
     star: str | None = flag(str, "PATH", "the STAR program (default: $MPIRNA_STAR, then PATH)")
 
+    @property
+    def remote_out(self) -> Path | None:
+        """The folder of --out if it is on S3, and else None."""
+        return remote_or_none(self.out)
+
     def program_of(self, tool: str) -> str | None:
         """Return the value of the flag --TOOL, which names the tool's program, or None."""
         return getattr(self, tool.replace("-", "_"), None)
@@ -58,7 +63,7 @@ class IndexOptions(GenomeOptions):
     dbsnp: Path | None = flag(location, "VCF", "likewise, the variants whose IDs calls get")
 
     def __post_init__(self) -> None:
-        if (self.known_sites or self.dbsnp) and is_remote(self.out):
+        if (self.known_sites or self.dbsnp) and self.remote_out:
             raise UsageError("prepared sites are not kept on S3. Leave out --known-sites and --dbsnp.")
         if self.sparse > 1 and self.aligner != "star":
             raise UsageError(f"--sparse is for STAR's index, not {self.aligner}'s. Leave it out.")
@@ -126,7 +131,7 @@ class ReadOptions(GenomeOptions):
             )
         self._check_umi_flags()
 
-        if self.work_dir and not is_remote(self.out):
+        if self.work_dir and not self.remote_out:
             raise UsageError("--work-dir is for --out s3://. Leave it out.")
         for name in ("scratch", "index_cache", "work_dir", "preprocess", "region_step"):
             if str(getattr(self, name, "")).lower().startswith(("s3:/", "http:/", "https:/")):
@@ -226,9 +231,14 @@ class ReadOptions(GenomeOptions):
         return files
 
     @property
+    def remote_index(self) -> Path | None:
+        """The folder of --index if it is on S3, and else None. Each node then works with a copy."""
+        return remote_or_none(self.index)
+
+    @property
     def local_out(self) -> Path:
         """The folder on disk that the run writes. If --out is on S3, the results are uploaded from here."""
-        if not is_remote(self.out):
+        if not self.remote_out:
             return self.out
         work_dir = self.work_dir or Path("mpirna-work")
         return work_dir / digest_of(str(self.out))

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from mpirna.formats.files import identity_of
-from mpirna.formats.remote.locations import is_remote
 from mpirna.formats.remote.secrets import without_secrets
 from mpirna.formats.state.markers import Settings
 from mpirna.options.common import UMI_FLAGS, GenomeOptions, ReadOptions
@@ -60,17 +59,9 @@ def argument_settings(options: GenomeOptions, tool: str) -> Settings:
     return {flag_name(f"{tool}_args"): _described(options.arguments_of(tool))}
 
 
-def index_settings(given: Path | None, used: Path | None) -> Settings:
-    """Return the setting that identifies an index, by its largest file.
-
-    `given` is the value of --index, and `used` is the folder that the aligner reads. An index from S3 is used as a
-    copy, so the files on S3 identify it.
-    """
-    files: list[Path] = []
-    if given and is_remote(given):
-        files = list(given.iterdir())
-    elif used:
-        files = index_files(used)
+def index_settings(index: Path | None) -> Settings:
+    """Return the setting that identifies an index, by its largest file."""
+    files = index_files(index) if index else []
     largest = max(files, key=lambda file: file.stat().st_size, default=None)
     return {"the index": _described(largest)}
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from mpirna.formats.arrays import Ints
-from mpirna.formats.h5ad import write_h5ad
+from mpirna.formats.count_matrix import CountMatrix
 from mpirna.formats.stock_logs import featurecounts_summary
-from mpirna.formats.tables import Column, CountMatrix, as_text, write_counts_csv, write_exon_counts_csv, write_table
+from mpirna.formats.tables import Column, as_text, write_exon_counts_csv, write_table
 from mpirna.genomics.genes import Genes
 from mpirna.genomics.library.relations import relations_of
 from mpirna.results.output_folder import OutputFolder
@@ -23,7 +23,7 @@ def write_gene_tables(matrix: CountMatrix, tables: Tables) -> None:
     """Write and publish all tables of counts by gene, and add how the samples' counts relate to `tables`."""
     out = tables.out
     _write_h5ad(matrix, tables)
-    write_counts_csv(out.staged("counts.csv"), matrix)
+    matrix.write_csv(out.staged("counts.csv"))
     _write_descriptions(matrix, tables)
     summary = featurecounts_summary(tables.qc, list(tables.study.samples))
     if summary:
@@ -62,11 +62,7 @@ def _write_descriptions(matrix: CountMatrix, tables: Tables) -> None:
     names = map(as_text, matrix.sample_names)
     write_table(tables.out.staged("samples.csv"), ["sample", *notes], zip(names, *notes.values(), strict=True))
 
-    rates = matrix.counts / lengths[matrix.genes]
-    sample_of_entry = matrix.owners()
-    sample_totals = np.bincount(sample_of_entry, rates)
-    tpm = 1e6 * rates / sample_totals[sample_of_entry]
-    write_counts_csv(tables.out.staged("tpm.csv"), matrix, tpm)
+    matrix.as_tpm(lengths).write_csv(tables.out.staged("tpm.csv"))
 
 
 def _write_h5ad(matrix: CountMatrix, tables: Tables) -> None:
@@ -77,7 +73,7 @@ def _write_h5ad(matrix: CountMatrix, tables: Tables) -> None:
     replaced_by_sheet = sheet_columns(study, []).keys() & minor_columns
     left_out = {"sample", "status", "error", *replaced_by_sheet}
     obs = {name: _rows(column, list(study.samples)) for name, column in tables.qc.items() if name not in left_out}
-    write_h5ad(tables.out.local / "counts.h5ad", matrix, obs | sheet_columns(study, obs), gene_columns(study.genes))
+    matrix.write_h5ad(tables.out.local / "counts.h5ad", obs | sheet_columns(study, obs), gene_columns(study.genes))
     shutil.move(tables.out.local / "counts.h5ad", tables.out.staging)
 
 

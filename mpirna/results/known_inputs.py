@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.files import atomic, fingerprint_of, identity_of
-from mpirna.formats.remote.locations import is_remote, remote_fingerprint
+from mpirna.formats.remote.locations import change_time, fingerprint_by, names_of
 from mpirna.formats.state.markers import Settings, digest_of
 from mpirna.inputs.setup import RunSetup
 from mpirna.results.names import INDEX_ENDINGS
@@ -66,11 +66,9 @@ class KnownInputs:
 
         def look(path: Path, fingerprint: Callable[[Path], str]) -> _Look:
             key = digest_of(identity_of(path))
-            if is_remote(path):
-                return _Look(key, remote_fingerprint(path), 0, _names_in(out, path))
-            changed = path.stat().st_ctime_ns
-            is_unchanged = key in notes and notes[key].changed == changed
-            latest = notes[key].latest if is_unchanged else fingerprint(path)
+            changed = change_time(path)
+            is_unchanged = changed > 0 and key in notes and notes[key].changed == changed
+            latest = notes[key].latest if is_unchanged else fingerprint_by(fingerprint, path)
             return _Look(key, latest, changed, _names_in(out, path))
 
         def look_at_options() -> list[_Look]:
@@ -137,10 +135,9 @@ def _is_file(value: object) -> bool:
 
 
 def _names_in(out: Path, path: Path) -> list[str]:
-    """Return the file's names within `out`, if it lies there. A link has both its own name and that of its target."""
-    paths = [path] if is_remote(path) else [path.resolve(), path.parent.resolve() / path.name]
+    """Return the file's names within `out`, if it lies there."""
     prefix = f"{str(out).rstrip('/')}/"
-    return [text.removeprefix(prefix) for text in map(str, paths) if text.startswith(prefix)]
+    return [text.removeprefix(prefix) for text in map(str, names_of(path)) if text.startswith(prefix)]
 
 
 def _notes_of(looks: Iterable[_Look], earlier: dict[str, _Note]) -> dict[str, _Note]:

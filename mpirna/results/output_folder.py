@@ -10,7 +10,7 @@ from typing import Any
 
 from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.files import atomic, refreshed
-from mpirna.formats.remote.locations import check_is_folder_address, is_remote
+from mpirna.formats.remote.locations import check_is_folder_address
 from mpirna.formats.state.journal import Journal
 from mpirna.formats.state.ledger import FileRecord, Ledger
 from mpirna.formats.state.marker_stores import MarkerFiles, MarkerStore
@@ -69,7 +69,7 @@ class OutputFolder:
         self.staging = job.world.once(self._open)
         job.launcher.remove_at_exit(self.staging)
         if not refreshed(self.staging).exists():
-            flag = "--work-dir" if is_remote(options.out) else "--out"
+            flag = "--work-dir" if options.remote_out else "--out"
             raise MpirnaError(f"{self.path}: not every node can see this folder. Put {flag} on a shared file system.")
         job.progress.log_to(self.path / "logs" / "mpirna.log")
 
@@ -155,7 +155,7 @@ class OutputFolder:
             if self._mirror:
                 self._mirror.update()
 
-        if is_remote(self._given) and self._job.world.size == self._ranks:
+        if self._options.remote_out and self._job.world.size == self._ranks:
             self._job.world.once(self._job.traced("upload", update_mirror))
 
     def _conflicts(self, claimed: list[str]) -> Iterable[str]:
@@ -242,7 +242,7 @@ class OutputFolder:
         ledger.add({name: FileRecord.of(self.path / name) for name in results if not ledger.get(name)})
 
     def _open_mirror(self) -> None:
-        if not is_remote(self._given):
+        if not self._options.remote_out:
             return
         try:
             self._mirror = Mirror(self.path, self._given, self.command, self.custodian, self._job)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mpirna.errors import Problems
-from mpirna.formats.remote.locations import check_is_folder_address, is_remote, with_secrets
+from mpirna.formats.remote.locations import check_is_folder_address, with_secrets
 from mpirna.formats.samples.sheet import SampleEntry
 from mpirna.formats.state.markers import digest_of
 from mpirna.inputs.entries import read_entries
@@ -81,7 +81,7 @@ def scripts_for(command: str, words: Sequence[str], options: GenomeOptions, site
         work = replace(work, index_bytes=0)
     else:
         index = _index_folder(options, aligner)
-        files = list(index.glob("*")) if is_remote(index) else index_files(index)
+        files = index_files(index)
         if files:
             work = replace(work, index_bytes=sum(file.stat().st_size for file in files))
         else:

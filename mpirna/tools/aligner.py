@@ -36,7 +36,7 @@ class AlignerCall:
 def index_files(index: Path) -> list[Path]:
     """Return the files of an index. `index` is their folder or, as HISAT2 allows, the start of their names."""
     paths = index.iterdir() if index.is_dir() else index.parent.glob(f"{index.name}.*")
-    return sorted(filter(Path.is_file, paths))
+    return sorted(path for path in paths if path.is_file())
 
 
 def _renumber_contigs(records: Records, numbers: Ints) -> None:

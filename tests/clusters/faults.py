@@ -16,15 +16,24 @@ import psutil
 from tests.clusters.hosts import NAMES
 from tests.clusters.results import SMALL_STEPS, results_in
 from tests.damage import DAMAGES
-from tests.pipelines import eventually
+from tests.droplets import Library
+from tests.pipelines import eventually, run_once
 
 LIMITS = SMALL_STEPS | {"silence_seconds": 6, "beat_seconds": 0.3}
-OPTIONS = {"call": ["--joint"], "count": []}
-STAR_STAGES = {"call": ["pass 1", "insert junctions", "pass 2"], "count": ["align"]}
-JVM_STAGES = {"call": ["call", "filter", "joint genotyping"], "count": []}
+CALLING = ["call", "filter", "joint genotyping"]
+TWO_PASSES = ["pass 1", "insert junctions", "pass 2"]
 STAGES = {
-    "call": ["check", *STAR_STAGES["call"], "sort BAM", "prepare", *JVM_STAGES["call"]],
-    "count": ["check", *STAR_STAGES["count"], "sort BAM", "write tables"],
+    "call": ["check", *TWO_PASSES, "sort BAM", "prepare", *CALLING],
+    "count": ["check", "align", "sort BAM", "write tables"],
+    "call with UMIs": ["pass 1", "duplicates", "count alleles"],
+    "count with UMIs": ["align", "count molecules", "count alleles"],
+    "droplets": ["align", "collapse UMIs", "tag reads", "count alleles"],
+}
+"""The stages in which a fault strikes each workload. Those with UMIs also trim their reads and count alleles."""
+TOOL_STAGES = {
+    "STAR": {"call": TWO_PASSES, "count": ["align"], "droplets": ["align"]},
+    "the JVM": {"call": CALLING},
+    "fastp": {"call with UMIs": ["pass 1"], "count with UMIs": ["align"]},
 }
 HANG_SECONDS = 150
 STATE = {
@@ -38,31 +47,58 @@ STATE = {
     ("call", "joint genotyping"): {"journal": ".mpirna/genotypes-*/[!.]*", "part": ".mpirna/filtered-*/[!.]*"},
     ("count", "align"): {"uncounted BAM": "sample*/uncounted-*/*.bam", "alignments": "sample*/alignments/*"},
     ("count", "sort BAM"): {"BAM part": ".mpirna/staging-*/*.part*", "journal": ".mpirna/counts/[!.]*"},
+    ("call with UMIs", "pass 1"): {"kept reads": "sample*/reads/*"},
+    ("count with UMIs", "align"): {"waiting records": "sample*/unjudged/*"},
+    ("droplets", "align"): {"rows": "sample*/CountCells-rows/*/*", "untagged records": "sample*/TagReads-records/*/*"},
+    ("droplets", "tag reads"): {"bucket": "tags/*"},
 }
 """The files that a stage leaves for later ones, in the output folder or else on scratch."""
 
 
 @dataclass(frozen=True)
 class Case:
-    command: str
+    workload: str
     stage: str
     fault: str
     seed: int = 0
 
     def __str__(self):
-        return f"{self.command}, {self.stage}: {self.fault}"
+        return f"{self.workload}, {self.stage}: {self.fault}"
 
 
 def all_cases():
-    for command, stages in STAGES.items():
-        targets = {"a rank": stages, "mpirun": stages, "STAR": STAR_STAGES[command], "the JVM": JVM_STAGES[command]}
-        for (target, own), name in product(targets.items(), ("SIGKILL", "SIGTERM")):
-            yield from (Case(command, stage, f"{name} to {target}") for stage in own)
-        yield from (Case(command, *pair) for pair in product(stages, ("full scratch", "full output disk")))
-        yield from (Case(command, stage, "cut link") for stage in stages[1:-1])
-        yield from (Case(command, *pair) for pair in product(stages[:2], ("S3 hiccups", "S3 denies")))
-    for (command, stage), files in STATE.items():
-        yield from (Case(command, stage, f"{damage} {file}") for file, damage in product(files, DAMAGES))
+    for workload, stages in STAGES.items():
+        targets = {"a rank": stages, "mpirun": stages}
+        targets |= {tool: by_workload.get(workload, []) for tool, by_workload in TOOL_STAGES.items()}
+        for (target, its_stages), name in product(targets.items(), ("SIGKILL", "SIGTERM")):
+            yield from (Case(workload, stage, f"{name} to {target}") for stage in its_stages)
+        yield from (Case(workload, *pair) for pair in product(stages, ("full scratch", "full output disk")))
+        # Ranks of two hosts need their link in all stages but the first and the last.
+        linked_stages = [stage for stage in stages if stage not in ("check", "joint genotyping", "write tables")]
+        yield from (Case(workload, stage, "cut link") for stage in linked_stages)
+    for workload in ("call", "count"):
+        yield from (Case(workload, *pair) for pair in product(STAGES[workload][:2], ("S3 hiccups", "S3 denies")))
+    for (workload, stage), files in STATE.items():
+        yield from (Case(workload, stage, f"{damage} {file}") for file, damage in product(files, DAMAGES))
+
+
+def arguments_of(workload, jobs, sheet=None):
+    """A workload's command, without its output folder."""
+    if workload == "droplets":
+        library = Library.simulated(jobs.toy, "10x-3p-v3", reads=12_000)
+        reads = library.lanes[0]
+        sites = reads[0].with_name("donors.vcf.gz")
+        options = ["--reads", *reads, "--sample", "S", "--chunk-reads", 1000, "--sites", sites, "--keep-bam"]
+        return [*library.reference, *library.kit, *options]
+    with_umis = ["--trim", "--umi-pattern", "NNNN"]
+    options = {
+        "call": ["--joint"],
+        "count": [],
+        "call with UMIs": [*with_umis, "--ase", "--identity"],
+        "count with UMIs": [*with_umis, "--sites", jobs.toy.known_sites],
+    }
+    command = workload.split()[0]
+    return [*jobs.arguments(command, sheet), *options[workload]]
 
 
 class Trial:
@@ -76,14 +112,16 @@ class Trial:
             if "S3" in case.fault
             else self._random.choice([(2, 0), (1, 1)])
         )
-        self._expected, self._out = jobs.expected(case.command, *OPTIONS[case.command]), hosts.shared / folder.name
+        undisturbed, _ = run_once(jobs.toy.work, 1, *arguments_of(case.workload, jobs), limits=SMALL_STEPS)
+        self._expected = results_in(undisturbed)
+        self._out = hosts.shared / folder.name
         sheet, self._where = None, ["--out", self._out]
         if "S3" in case.fault:
             for path in jobs.folder.iterdir():
                 s3.put(path, f"in/{path.name}")
-            sheet = f"s3://bucket/in/{case.command}.csv"
+            sheet = f"s3://bucket/in/{case.workload}.csv"
             self._where = ["--out", f"s3://bucket/{folder.name}", "--work-dir", self._out]
-        self._arguments = [*jobs.arguments(case.command, sheet), *OPTIONS[case.command], *self._where]
+        self._arguments = [*arguments_of(case.workload, jobs, sheet), *self._where]
         self._arguments += ["--team-nodes", self._random.choice([1, 2])]
 
     def run(self):
@@ -100,7 +138,7 @@ class Trial:
         assert "Traceback" not in messages and "a fault in mpirna" not in messages, messages
         found = self._results()
         assert {name for name in found if found[name] != self._expected.get(name)} == set(), messages
-        if self._case.fault.endswith(("STAR", "JVM", "hiccups")):
+        if self._case.fault.endswith(("STAR", "JVM", "fastp", "hiccups")):
             assert status == 0, messages
         if self._case.fault.startswith("full") and status:
             disk = self._hosts.scratch if "scratch" in self._case.fault else self._hosts.shared
@@ -167,7 +205,7 @@ class Trial:
             self._s3.fail()
 
     def _damage(self, job, damage, kind):
-        pattern, hosts = STATE[self._case.command, self._case.stage][kind], self._hosts
+        pattern, hosts = STATE[self._case.workload, self._case.stage][kind], self._hosts
         folder = self._out if pattern.startswith(".mpirna") else hosts.scratch
         pattern = pattern if folder == self._out else f"mpirna-*/{pattern}"
         while job.poll() is None:
@@ -187,6 +225,7 @@ class Trial:
                 "STAR": "--genomeDir" in words
                 and process.name().startswith("STAR")
                 and "sh" not in os.path.basename(process.exe()),
+                "fastp": process.name() == "fastp" and "--version" not in words,
                 "the JVM": "mpirna.tools.gatk.jvm_process" in words,
             }[target]
 

@@ -2,9 +2,8 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -20,7 +19,7 @@ from mpirna.formats.bam import END_OF_FILE
 from mpirna.formats.fastq import PREVIEW_READS
 from mpirna.formats.fastq.qualities import QualityRange, ranges_to_judge_by
 from mpirna.formats.genome import Genome, contig_mismatch
-from mpirna.formats.remote.locations import is_remote
+from mpirna.formats.remote.locations import ends_on_disk
 
 ALREADY_SPLIT = "its reads were already split at introns. Give the file from before SplitNCigarReads."
 NOTED_TAGS = ("RX", "CB", "CR")
@@ -190,18 +189,9 @@ def _opened(path: Path) -> Iterator[pysam.AlignmentFile]:
         raise damaged(path, error) from error
 
 
-@contextmanager
-def _on_disk(path: Path) -> Iterator[str]:
-    """Yield a name by which htslib can open the file. For one on S3, it names a copy of its start and closing block."""
-    if not is_remote(path):
-        yield str(path.absolute())
-        return
-    with path.open("rb") as raw, tempfile.NamedTemporaryFile(prefix="mpirna-") as copy:
-        copy.write(raw.read(_REMOTE_HEAD_BYTES))
-        raw.seek(max(raw.tell(), path.stat().st_size - len(END_OF_FILE)))
-        copy.write(raw.read())
-        copy.flush()
-        yield copy.name
+def _on_disk(path: Path) -> AbstractContextManager[str]:
+    """Give a name by which htslib can read the file's start and its closing block."""
+    return ends_on_disk(path, _REMOTE_HEAD_BYTES, len(END_OF_FILE))
 
 
 def damaged(path: Path, cause: object) -> MpirnaError:

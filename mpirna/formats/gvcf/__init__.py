@@ -13,7 +13,7 @@ from mpirna.formats.bam import END_OF_FILE
 from mpirna.formats.files import line_blocks
 from mpirna.formats.genome import Genome, contig_mismatch
 from mpirna.formats.gvcf import _gvcf
-from mpirna.formats.remote.locations import is_remote
+from mpirna.formats.remote.locations import check_is_on_disk
 from mpirna.formats.sites.known_sites import check_declared_lengths, declared_lengths
 from mpirna.formats.vcf import header_of, open_indexed, records_overlapping
 
@@ -110,8 +110,7 @@ def unfit_index(path: Path) -> MpirnaError:
 
 def check_gvcf(path: Path, genome: Genome) -> list[str]:
     """Check a user's gVCF file and its index, which are read where they lie, and return warnings."""
-    if is_remote(path):
-        raise MpirnaError(f"{path}: a gVCF file must be on disk. Copy it there with its index.")
+    check_is_on_disk(path, "a gVCF file must be on disk. Copy it there with its index.")
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - len(END_OF_FILE)))
         if file.read() != END_OF_FILE:

@@ -96,6 +96,9 @@ class WebPath:
 
     is_file = exists
 
+    def is_fifo(self) -> bool:
+        return False
+
     def open(self, mode: str = "r", encoding: str | None = None) -> IO[Any]:
         stream = io.BufferedReader(_Download(self))
         return stream if mode == "rb" else io.TextIOWrapper(stream, encoding)

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from mpirna.errors import MpirnaError, Problems
 from mpirna.formats.fastq import MAX_LANES
 from mpirna.formats.files import identity_of, unreadable
 from mpirna.formats.pipes import PipeCopy
-from mpirna.formats.remote.locations import is_remote, location
+from mpirna.formats.remote.locations import exists, location, location_in
 from mpirna.formats.remote.secrets import without_secrets
 from mpirna.formats.samples.names import name_from_files, name_problem
 
@@ -191,11 +190,11 @@ def _manifest_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]
             continue
         separator = next((mark for mark in "\t,;" if mark in content), " ")
         # A file's name may itself hold a separator.
-        is_one_file = "://" not in content and _is_there(path.parent / content)
+        is_one_file = "://" not in content and exists(path.parent / content)
         files = [content] if is_one_file else [cell for _, row in _cells(content, separator) for cell in row if cell]
         if not 0 < len(files) <= 2:
             raise MpirnaError(f"{path}, line {line:,}: {len(files)} cells, and no header above them. {_FORMATS}")
-        if "." not in content and "://" not in content and not _is_there(path.parent / files[0]):
+        if "." not in content and "://" not in content and not exists(path.parent / files[0]):
             raise MpirnaError(f"{path}, line {line:,}: there is no file {files[0]!r}. If this is a title, remove it.")
         name = name_from_files([location(file) for file in files])
         first_line = first_lines.setdefault(name, line)
@@ -205,11 +204,6 @@ def _manifest_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]
                 f"{name}. Use a sheet with the columns sample,fastq_1,fastq_2."
             )
         yield line, dict(zip(["sample", "fastq_1", "fastq_2"], [name, *files], strict=False))
-
-
-def _is_there(path: Path) -> bool:
-    """Tell whether a file exists. Text that is too long to be a local file's name raises no error."""
-    return path.exists() if is_remote(path) else os.path.exists(path)
 
 
 def _files_of(row: dict[str, str], folder: Path) -> tuple[Path, ...]:
@@ -226,11 +220,7 @@ def _files_of(row: dict[str, str], folder: Path) -> tuple[Path, ...]:
     names = [row[column] for column in filled]
     if not "".join(names).isprintable():
         raise MpirnaError("a file's name holds a control character. Check the quotation marks.")
-    files = []
-    for name in names:
-        path = location(name)
-        files.append(path if is_remote(path) else folder / os.path.expanduser(name))
-    return tuple(files)
+    return tuple(location_in(folder, name) for name in names)
 
 
 def _add_lane(samples: dict[str, SampleEntry], row: dict[str, str], files: tuple[Path, ...]) -> None:

@@ -16,7 +16,6 @@ from mpirna.formats.bam import BLOCK_START
 from mpirna.formats.contigs import check_contigs, contigs_in
 from mpirna.formats.files import BLOCK_BYTES, INFLATE_ERROR, line_blocks, unreadable
 from mpirna.formats.genome import Genome
-from mpirna.formats.remote.locations import is_remote
 from mpirna.formats.sites._dbsnp import unusual_lines
 from mpirna.formats.sites.known_sites import check_declared_lengths, declared_lengths, is_vcf
 from mpirna.formats.vcf import write_compressed
@@ -65,7 +64,8 @@ def header_of(vcf: Path) -> bytes:
 
 def has_usable_index(vcf: Path, genome: Genome) -> bool:
     """Tell whether the file is on disk with a TBI index that can serve. TBI has no room for the longest contigs."""
-    return not is_remote(vcf) and Path(f"{vcf}.tbi").is_file() and not genome.needs_csi
+    # An address names no file on disk, so a remote file never has a usable index.
+    return Path(f"{vcf}.tbi").is_file() and not genome.needs_csi
 
 
 def survey(vcf: Path, genome: Genome, share: int = 0, shares: int = 1) -> DbsnpSummary:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from mpirna.errors import MpirnaError
 from mpirna.formats.files import identity_of, refreshed, unreadable
-from mpirna.formats.remote.locations import is_remote, remote_fingerprint
+from mpirna.formats.remote.locations import change_time, version_of
 from mpirna.formats.state.markers import Marker, digest_of
 
 FORMAT_VERSION = 1
@@ -92,7 +92,7 @@ class Cache:
         if not path.is_file():
             # A pipe can be read only once, so it gets a digest that matches nothing.
             return uuid.uuid4().hex
-        is_settled = is_remote(path) or abs(time.time() - path.stat().st_ctime) > SETTLED_SECONDS
+        is_settled = abs(time.time() - change_time(path) / 1e9) > SETTLED_SECONDS
         try:
             with path.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
@@ -167,8 +167,6 @@ def _without_path(warning: str, sources: Sequence[Path]) -> tuple[int | None, st
 def _stamp_of(path: Path) -> str:
     """Return a digest of a file's path, size and times, which changes whenever the file does."""
     try:
-        identity = identity_of(path)
-        version = remote_fingerprint(path) if is_remote(path) else path.stat().st_ctime_ns
-        return digest_of([identity, version])
+        return digest_of([identity_of(path), version_of(path)])
     except OSError as error:
         raise unreadable(path, error) from error

@@ -1,9 +1,7 @@
 """Whether one copy is expressed more than the other: beta-binomial tests of sites and of genes."""
 
 import numpy as np
-
-# scipy.stats would take over a second to import.
-from scipy import special
+from scipy import stats
 
 from mpirna.formats.arrays import Floats, Ints
 
@@ -54,10 +52,7 @@ def site_p_values(ref: Ints, alt: Ints, dispersion: float) -> Floats:
             continue
         minor_counts = np.minimum(ref[sites], alt[sites])
         counts = np.arange(minor_counts.max() + 1)
-        depth = depths[sites[0]]
-        other_counts = depth - counts
-        logs = special.betaln(counts + shape, other_counts + shape) - special.betaln(counts + 1, other_counts + 1)
-        probabilities = np.exp(logs - special.betaln(shape, shape)) / (depth + 1)
+        probabilities = stats.betabinom.pmf(counts, depths[sites[0]], shape, shape)
         p_values[sites] = np.minimum(2 * np.cumsum(probabilities)[minor_counts], 1)
     return p_values
 
@@ -73,24 +68,23 @@ def gene_tests(genes: Ints, first: Ints, second: Ints, dispersion: float) -> tup
     np.add.at(logs, genes, _log_likelihoods(first, second, _SHARES, dispersion))
     best_shares = _SHARES[logs.argmax(axis=1)]
     chi_squares = 2 * (logs.max(axis=1) - logs[:, 0])
-    return best_shares, special.chdtrc(1, chi_squares)
+    return best_shares, stats.chi2.sf(chi_squares, 1)
 
 
 def false_discovery_rates(p_values: Floats, fragments: Ints) -> Floats:
     """Return Benjamini and Hochberg's false discovery rates, with NaN where the fragments are too few."""
     rates = np.full(len(p_values), np.nan)
     tested = np.flatnonzero(fragments >= MIN_FRAGMENTS)
-    descending = tested[np.argsort(-p_values[tested])]
-    ranks = np.arange(len(tested), 0, -1)
-    rates[descending] = np.minimum.accumulate(p_values[descending] * len(tested) / ranks)
+    rates[tested] = stats.false_discovery_control(p_values[tested])
     return rates
 
 
 def _log_likelihoods(first: Ints, second: Ints, shares: Floats, dispersion: float) -> Floats:
-    """Return a row for each pair of counts and a column for each share. Each row leaves out a constant."""
+    """Return a row for each pair of counts and a column for each share."""
     alpha = shares * (1 / dispersion - 1)
     beta = (1 - shares) * (1 / dispersion - 1)
-    if_first_stronger = special.betaln(first[:, None] + alpha, second[:, None] + beta)
-    if_second_stronger = special.betaln(second[:, None] + alpha, first[:, None] + beta)
-    logs: Floats = np.logaddexp(if_first_stronger, if_second_stronger) - special.betaln(alpha, beta)
+    depths = (first + second)[:, None]
+    if_first_stronger = stats.betabinom.logpmf(first[:, None], depths, alpha, beta)
+    if_second_stronger = stats.betabinom.logpmf(second[:, None], depths, alpha, beta)
+    logs: Floats = np.logaddexp(if_first_stronger, if_second_stronger) - np.log(2)
     return logs

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpirna.formats.arrays import Floats, Ints
-from mpirna.formats.tables import CountMatrix
+from mpirna.formats.count_matrix import CountMatrix
 
 VARIED_GENES = 500
 """The principal components are those of this many of the most variable genes."""
@@ -22,27 +22,23 @@ def relations_of(matrix: CountMatrix) -> dict[str, Floats]:
     - `correlated`: the indices of at most MAX_CORRELATED samples, with similar ones side by side;
     - `correlations`: the correlations among those samples.
     """
-    sample_of_count = matrix.owners()
     sample_count = len(matrix.sample_names)
-    totals = np.bincount(sample_of_count, matrix.counts, sample_count)
+    totals = matrix.counts.sum(axis=1)
     counted = np.flatnonzero(totals)
     if len(counted) < 2:
         return {}
-    logs = np.log2(1 + matrix.counts * np.median(totals[counted]) / totals[sample_of_count])
-    means = np.bincount(matrix.genes, logs) / len(counted)
-    mean_squares = np.bincount(matrix.genes, logs**2) / len(counted)
+    logs = matrix.counts.astype(float)
+    total_of_sample = np.repeat(totals, np.diff(logs.indptr))
+    logs.data = np.log2(1 + logs.data * np.median(totals[counted]) / total_of_sample)
+    means = logs.sum(axis=0) / len(counted)
+    mean_squares = logs.power(2).sum(axis=0) / len(counted)
+    detected_genes = np.flatnonzero(means)
 
     def table_of_top_genes(gene_scores: Floats, max_genes: int, samples: Ints) -> Floats:
         """Return the logarithms, with a row for each of these samples and a column for each gene of highest score."""
-        gene_count = min(max_genes, int(np.count_nonzero(means)))
-        genes = np.argsort(-gene_scores, kind="stable")[:gene_count]
-        column_of_gene = np.full(len(gene_scores), -1)
-        column_of_gene[genes] = np.arange(len(genes))
-        row_of_sample = np.full(sample_count, -1)
-        row_of_sample[samples] = np.arange(len(samples))
-        table = np.zeros((len(samples), len(genes)))
-        is_kept = (column_of_gene[matrix.genes] >= 0) & (row_of_sample[sample_of_count] >= 0)
-        table[row_of_sample[sample_of_count[is_kept]], column_of_gene[matrix.genes[is_kept]]] = logs[is_kept]
+        best_first = np.argsort(-gene_scores[detected_genes], kind="stable")
+        genes = detected_genes[best_first[:max_genes]]
+        table: Floats = logs[:, genes][samples].toarray()
         return table
 
     varied = table_of_top_genes(mean_squares - means**2, VARIED_GENES, counted)

@@ -12,8 +12,8 @@ from mpirna.engine.group import Group
 from mpirna.engine.stage import Checkpoints, Stream, SummingSink
 from mpirna.formats.annotation.gtf import Feature
 from mpirna.formats.arrays import Ints
+from mpirna.formats.count_matrix import CountMatrix
 from mpirna.formats.state.markers import Settings
-from mpirna.formats.tables import CountMatrix
 from mpirna.genomics.aligned_batch import AlignedBatch
 from mpirna.genomics.genes import Genes
 from mpirna.genomics.preparation.duplicates import without_duplicates

@@ -1,0 +1,87 @@
+"""The matrix of counts by sample and gene, and writing it as CSV and as AnnData."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise, starmap
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+
+from mpirna.formats.arrays import Ints
+from mpirna.formats.tables import Column, write_numbers_csv
+
+H5AD_VERSION = 1
+
+
+@dataclass(frozen=True)
+class CountMatrix:
+    """A sparse matrix of counts, with the names of its rows and columns."""
+
+    sample_names: Sequence[str]
+    gene_ids: Sequence[str]
+    counts: Any
+    """A csr_array with a row for each sample and a column for each gene."""
+
+    @classmethod
+    def of(cls, sample_names: Sequence[str], gene_ids: Sequence[str], counts: Sequence[Ints]) -> Self:
+        """Build the matrix from an array of two rows for each sample: the genes that have reads, and how many."""
+        # At the top of the file, this import would slow the start of every rank.
+        from scipy import sparse
+
+        starts = np.cumsum([0, *(entries.shape[1] for entries in counts)])
+        all_genes, all_counts = np.hstack([np.empty((2, 0), np.int64), *counts])
+        shape = (len(sample_names), len(gene_ids))
+        return cls(sample_names, gene_ids, sparse.csr_array((all_counts, all_genes, starts), shape))
+
+    def as_tpm(self, gene_lengths: Ints) -> Self:
+        """Return the matrix with transcripts per million in place of its counts."""
+        tpm = self.counts.astype(float)
+        tpm.data /= gene_lengths[tpm.indices]
+        total_of_sample = np.repeat(tpm.sum(axis=1), np.diff(tpm.indptr))
+        tpm.data = 1e6 * tpm.data / total_of_sample
+        return replace(self, counts=tpm)
+
+    def write_csv(self, path: Path) -> None:
+        """Write the matrix with a row for each gene and a column for each sample."""
+        by_gene = self.counts.tocsc()
+        style = "{:.6g}" if by_gene.dtype == float else "{}"
+        zeros = np.full(len(self.sample_names), "0", object)
+
+        def row_of(start: int, stop: int) -> Iterable[str]:
+            row = zeros.copy()
+            row[by_gene.indices[start:stop]] = list(map(style.format, by_gene.data[start:stop].tolist()))
+            return list(row.tolist())
+
+        rows = starmap(row_of, pairwise(by_gene.indptr.tolist()))
+        write_numbers_csv(path, "gene_id", self.sample_names, self.gene_ids, rows)
+
+    def write_h5ad(self, path: Path, obs: Mapping[str, Column], var: Mapping[str, Column]) -> None:
+        """Write the matrix as AnnData, with the columns `obs` about its samples and `var` about its genes."""
+        # These take a second to import, which only one rank need spend.
+        import anndata
+        from scipy import sparse
+
+        data = anndata.AnnData(
+            sparse.csr_matrix(self.counts),
+            obs=_data_frame(self.sample_names, obs),
+            var=_data_frame(self.gene_ids, var),
+            uns={"mpirna_format_version": H5AD_VERSION},
+        )
+        storage = {"compression": "gzip", "compression_opts": 1}
+        # AnnData's own write_h5ad would turn the columns of text into categories.
+        with h5py.File(path, "w") as file:
+            anndata.io.write_elem(file, "/", data, dataset_kwargs=storage)
+
+
+def _data_frame(index: Sequence[str], columns: Mapping[str, Column]) -> Any:
+    """Return a data frame whose text is held as objects, which every version of AnnData can store."""
+    import pandas as pd
+
+    rows = pd.Index(index, dtype=object)
+    series = {
+        name: pd.Series(column, rows, dtype=column.dtype if isinstance(column, np.ndarray) else object)
+        for name, column in columns.items()
+    }
+    return pd.DataFrame(series, rows)
