@@ -12,7 +12,7 @@ import numpy as np
 from mpirna.formats.star.index import StarIndex
 from mpirna.formats.star.segment import GENOME_AT, MARGIN, Shape
 from mpirna.genomics.junctions import introns_in
-from mpirna.index.insertion import Patch, room_for, settled
+from mpirna.index.insertion import Patch, merge_junctions, room_for
 from mpirna.index.insertion.junction_list import MOTIFS
 from mpirna.tools.star import MOVES_FIRST_SUFFIX
 
@@ -133,7 +133,7 @@ def differences(index: StarIndex, table: str, work: Path, block: int = 4 << 20) 
     shape.frame(memory)
 
     padded_genome = memory[GENOME_AT - MARGIN :]
-    rows, is_new = settled(index.junction_rows(), introns_in(table, _contig_starts(index)), padded_genome)
+    rows, is_new = merge_junctions(index.junction_rows(), introns_in(table, _contig_starts(index)), padded_genome)
     if not np.array_equal(rows, StarIndex(stock_folder).junction_rows()):
         return ["sjdbInfo.txt"]
     patch = Patch(memory, shape, rows, is_new, Alone(), block)

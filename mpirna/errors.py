@@ -25,10 +25,9 @@ class SampleFailedError(Exception):
 class LostWorkError(MpirnaError):
     """An error that says that something which the run made or counted is missing or has changed."""
 
-    def __init__(self, what: str) -> None:
-        super().__init__(
-            f"{what}. Was a file in --scratch or --out removed or damaged? The same command redoes what is missing."
-        )
+    def __str__(self) -> str:
+        advice = "Was a file in --scratch or --out removed or damaged? The same command redoes what is missing."
+        return f"{self.args[0]}. {advice}"
 
 
 def check_balance(context: str, account: Mapping[str, int]) -> None:
@@ -52,7 +51,7 @@ class Problems(list[MpirnaError]):
         except MpirnaError as error:
             # SeveralErrors is taken apart, so that the list stays flat.
             for problem in getattr(error, "problems", [error]):
-                self.append(type(problem)(f"{prefix}{problem}"))
+                self.append(type(problem)(f"{prefix}{problem.args[0]}"))
 
     def raise_any(self) -> None:
         """Raise the listed errors as one, if there are any."""
@@ -66,11 +65,14 @@ class SeveralErrors(MpirnaError):
     """An error whose message lists several others."""
 
     def __init__(self, problems: list[MpirnaError]) -> None:
-        shown = problems[:MAX_PROBLEMS_SHOWN]
-        hidden = problems[MAX_PROBLEMS_SHOWN:]
-        lines = [f"{len(problems):,} problems:", *map(str, shown)]
-        if hidden:
-            lines.append(f"and {len(hidden):,} more.")
-        super().__init__("\n  - ".join(lines))
+        super().__init__(list(problems))
         self.problems = problems
         self.exit_status = min(problem.exit_status for problem in problems)
+
+    def __str__(self) -> str:
+        shown = self.problems[:MAX_PROBLEMS_SHOWN]
+        hidden = self.problems[MAX_PROBLEMS_SHOWN:]
+        lines = [f"{len(self.problems):,} problems:", *map(str, shown)]
+        if hidden:
+            lines.append(f"and {len(hidden):,} more.")
+        return "\n  - ".join(lines)

@@ -46,7 +46,7 @@ def site_of(record: bytes, genome: Genome) -> int:
     return genome.start_of[contig] + int(position) - 1
 
 
-def labelled(header: Sequence[bytes], samples: Sequence[str], notes: Sequence[str] = ()) -> list[bytes]:
+def with_samples_and_notes(header: Sequence[bytes], samples: Sequence[str], notes: Sequence[str] = ()) -> list[bytes]:
     """Return the header with `notes` as more lines, and with the samples' names in UTF-8, which GATK does not write."""
     fixed_columns = header[-1].split(b"\t")[:_COLUMNS_BEFORE_SAMPLES]
     column_line = b"\t".join([*fixed_columns, *map(str.encode, samples)]) + b"\n"

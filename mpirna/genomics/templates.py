@@ -27,7 +27,7 @@ _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _PHRED_OFFSET = 33
 
 
-def adopted(
+def import_records(
     records: Records,
     file: AlignmentFile,
     contigs: Ints,

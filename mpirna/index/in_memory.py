@@ -12,7 +12,7 @@ from mpirna.formats.arrays import Ints, Mask
 from mpirna.formats.star.index import StarIndex
 from mpirna.formats.star.segment import GENOME_AT, MARGIN, Shape
 from mpirna.index import segment
-from mpirna.index.insertion import LONGEST_PREFIX, MAX_JUNCTION_BYTES, Patch, room_for, settled
+from mpirna.index.insertion import LONGEST_PREFIX, MAX_JUNCTION_BYTES, Patch, merge_junctions, room_for
 from mpirna.index.shared import LOAD_TASK, SharedIndex
 from mpirna.parallel.crew import NodeCrew
 from mpirna.runtime.job import Job
@@ -142,7 +142,7 @@ class InMemoryIndex(SharedIndex):
 
     def _merged_junctions(self, found: Ints) -> tuple[Ints, Mask]:
         """Return the index's junctions together with those `found`, and which are new. Refuse too many."""
-        rows, is_new = settled(self._known_junctions, found, self._segment.memory[GENOME_AT - MARGIN :])
+        rows, is_new = merge_junctions(self._known_junctions, found, self._segment.memory[GENOME_AT - MARGIN :])
         if len(rows) - is_new.sum() != len(self._known_junctions):
             raise MpirnaError(
                 f"{self.folder}: it holds a junction twice. Give each transcript a strand and rebuild it, "

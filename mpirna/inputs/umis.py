@@ -56,10 +56,10 @@ def settle_umis(study: Study, options: ReadOptions, job: Job) -> None:
     if options.no_umis:
         return
 
-    def settled(number: int) -> Sample:
+    def find_umis(number: int) -> Sample:
         return _with_umis(study.samples[number], study.entries[number], options)
 
-    study.samples.update(study.examine(settled, job))
+    study.samples.update(study.examine(find_umis, job))
     for tag, where in ((None, "names"), (USUAL_TAG, f"tag {USUAL_TAG}")):
         found = [number for number, sample in study.samples.items() if sample.umis and sample.umis.tag == tag]
         if found and not options.has_umis:

@@ -56,7 +56,7 @@ class Buckets:
     folder: Path
     numbers: list[int]
     spills: list[Spill]
-    places: Ints
+    indices_on_node: Ints
     """Each bucket's index among the buckets of the node that owns it."""
     sent: Ints
     """The bytes of rows that all ranks have sent to each bucket."""
@@ -67,7 +67,7 @@ class Buckets:
         data = bytearray()
         received = 0
         for spill in self.spills:
-            for more_rows, more_data in spill.blocks(int(self.places[bucket])):
+            for more_rows, more_data in spill.blocks(int(self.indices_on_node[bucket])):
                 if len(rows) + len(data) >= batch_bytes:
                     yield rows, data
                     rows = bytearray()

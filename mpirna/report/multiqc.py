@@ -93,7 +93,7 @@ def _lines(store: QcStore, name: str, curve: Curve) -> dict[str, list[tuple[floa
     xs = (curve.first + curve.step * np.arange(rows.shape[1])).tolist()
     lines = {}
     for sample, row in zip(store.samples, rows, strict=True):
-        ys = row[~np.isnan(row)].tolist()
-        if ys:
-            lines[sample] = list(zip(xs, ys, strict=False))
+        points = [(x, y) for x, y in zip(xs, row.tolist(), strict=True) if not np.isnan(y)]
+        if points:
+            lines[sample] = points
     return lines

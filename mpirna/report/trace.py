@@ -47,7 +47,7 @@ class Trace:
         self.folder = folder
         self.stored = 0
         """The number of tasks in the journal."""
-        self.most_memory = 0
+        self.peak_memory = 0
         """The most bytes that the rank and its tools held together at the end of a task."""
         self._latest: list[Task] = []
         self._unfinished = 0
@@ -80,7 +80,7 @@ class Trace:
         cpu, task.rank_memory, task.tool_memory = self._read_usage()
         task.end = self.now()
         task.cpu = max(cpu - before.cpu, 0.0)
-        self.most_memory = max(self.most_memory, task.rank_memory + task.tool_memory)
+        self.peak_memory = max(self.peak_memory, task.rank_memory + task.tool_memory)
 
     def count(self, size: int) -> None:
         """Add to the size of the task under way, not counting those on the side."""

@@ -78,7 +78,7 @@ def write_run_files(
 
     world.once(write)
     out.upload()
-    memory = world.combine(job.trace.most_memory, max)
+    memory = world.combine(job.trace.peak_memory, max)
     job.progress.say(
         f"Done in {wall:.0f} s on {world.size} rank{'s' if world.size > 1 else ''}: {cpu:.0f} CPU seconds, and up to "
         f"{memory / 2**30:.1f} GiB for a rank with its tools, beside the shared index. "

@@ -38,7 +38,7 @@ class Haplotype:
     shifts: Ints
     """Entry i is the number of bases that the first i variants add, which is negative if they delete more."""
 
-    def place(self, sites: Ints) -> Ints:
+    def lift_over(self, sites: Ints) -> Ints:
         """Return where these sites of the reference lie in `bases`."""
         return sites + self.shifts[np.searchsorted(self.variant_sites, sites)]
 

@@ -111,7 +111,7 @@ def molecules_of(haplotypes: Sequence[Haplotype], transcripts: Sequence[Ints]) -
     """
     molecules = []
     for haplotype in haplotypes:
-        shifted = [haplotype.place(exons) for exons in transcripts]
+        shifted = [haplotype.lift_over(exons) for exons in transcripts]
         molecules += [haplotype.bases[exons[0, 0] : exons[-1, 1]] for exons in shifted]
         molecules += [np.concatenate([haplotype.bases[start:end] for start, end in exons]) for exons in shifted]
     lengths = np.array([len(molecule) for molecule in molecules])

@@ -8,7 +8,7 @@ import numpy as np
 from mpirna.formats.arrays import Ints, Rows
 from mpirna.formats.records import Records
 from mpirna.formats.state.markers import Settings
-from mpirna.genomics.molecules import bulk, spread
+from mpirna.genomics.molecules import bucket_by_hash, bulk
 from mpirna.genomics.preparation.duplicates import Duplicates, library_numbers
 from mpirna.genomics.record_checks import group_numbers
 from mpirna.inputs.sample import Sample
@@ -60,7 +60,7 @@ def find_umi_duplicates(
             with study.noting_faults(number):
                 rows = bulk.described(records, libraries, umis.tag, umis.has_two_halves)
             rows["template"] += first_bit
-            yield spread(rows["place"] + rows["library"], bucket_count), rows
+            yield bucket_by_hash(rows["five_prime_end"] + rows["library"], bucket_count), rows
 
     buckets = shuffle_rows(job, "umis", routed(), bucket_count)
     for bucket in each_bucket(job, "duplicates", buckets):

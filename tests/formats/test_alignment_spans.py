@@ -12,7 +12,7 @@ from mpirna.formats.bam.spans import bam_spans, read_bam_span
 from mpirna.formats.genome import write_genome
 from mpirna.formats.records import Records
 from mpirna.formats.samples.sheet import LaneEntry, SampleEntry
-from mpirna.genomics.templates import adopted, in_batches, with_mates_joined
+from mpirna.genomics.templates import import_records, in_batches, with_mates_joined
 from mpirna.inputs.sample import read_groups
 from tests.genomics.awkward_reads import GROUPS, AwkwardSample
 from tests.genomics.sam_records import lines_of, records_of
@@ -72,7 +72,7 @@ def test_corrupt_records_give_an_error_or_records_that_pass_the_checks(made, tmp
         file = AlignmentFile(**vars(file) | {"path": tmp_path / "x.bam"})
         try:
             span = read_bam_span(file, *bam_spans(file, 1 << 22))
-            found, _ = adopted(span.records, file, file.contig_numbers(genome), GROUPS, genome, False)
+            found, _ = import_records(span.records, file, file.contig_numbers(genome), GROUPS, genome, False)
             assert len(with_mates_joined(found, GROUPS, genome)) == len(found)
         except MpirnaError:
             refused += 1
@@ -102,7 +102,7 @@ def test_contigs_in_another_order_are_renumbered(made, tmp_path):
         write_genome(tmp_path / "turned.fa", tmp_path / "genome.fa"),
         AlignmentFile.inspect(folder / "ours.bam", None),
     )
-    renumbered, _ = adopted(records, file, file.contig_numbers(turned), GROUPS, turned, False)
+    renumbered, _ = import_records(records, file, file.contig_numbers(turned), GROUPS, turned, False)
     assert lines_of(renumbered, turned, tmp_path) == lines_of(records, genome, tmp_path)
 
 

@@ -40,7 +40,7 @@ def written_in_parts(records, cuts, genome, bam):
     layout = FileLayout(bam, SizeAndChecksum.of(header := as_blocks(sorted_header(genome, []))), seals)
     layout.create(header)
     for number, path in reversed(list(enumerate(paths))):
-        layout.place(number, path)
+        layout.copy_part(number, path)
     indexes = [BamIndex.of(part, end_positions(part), own, genome) for part, own in zip(parts, offsets, strict=True)]
     return layout, BamIndex.merged(indexes, layout.offsets)
 

@@ -109,13 +109,13 @@ def test_a_bam_is_joined_only_from_whole_parts(genome, tmp_path, damage, which):
     records = next(read_bam(tmp_path / "one.bam"))
     layout = FileLayout(bam, SizeAndChecksum.of(header), [write_part(part, records)[0] for part in parts])
     layout.create(header)
-    layout.place(1 - which, parts[1 - which])
+    layout.copy_part(1 - which, parts[1 - which])
     if damage:
         DAMAGES[damage](parts[which], random.Random(which))
         with pytest.raises((LostWorkError, FileNotFoundError), match=re.escape(str(parts[which]))):
-            layout.place(which, parts[which])
+            layout.copy_part(which, parts[which])
     else:
-        layout.place(which, parts[which])
+        layout.copy_part(which, parts[which])
         assert list(pysam.AlignmentFile(bam)) == [read, read]
 
 

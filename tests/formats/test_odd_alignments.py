@@ -11,7 +11,7 @@ from mpirna.formats.bam.spans import read_bam_span
 from mpirna.formats.genome import write_genome
 from mpirna.formats.records import Records
 from mpirna.formats.samples.sheet import LaneEntry, SampleEntry
-from mpirna.genomics.templates import adopted, name_buckets, with_mates_joined
+from mpirna.genomics.templates import import_records, name_buckets, with_mates_joined
 from mpirna.inputs.sample import Sample
 from tests.formats.mate_names import MATE_NAMES
 from tests.genomics.sam_records import lines_of
@@ -47,7 +47,7 @@ class Files:
                 piece = (
                     read_cram_span(file, span, genome.fasta, self.folder) if file.is_cram else read_bam_span(file, span)
                 )
-                records, odd = adopted(piece.records, file, contigs, lane.groups, genome, only_counted)
+                records, odd = import_records(piece.records, file, contigs, lane.groups, genome, only_counted)
                 batches.append(records)
                 oddities += odd
         return with_mates_joined(Records.parse(Records.join(batches).data), sample.groups, genome), oddities

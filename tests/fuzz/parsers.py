@@ -49,7 +49,7 @@ from mpirna.genomics.preparation.recalibration import Recalibrator, count_errors
 from mpirna.genomics.preparation.splitting import Introns, split_reads
 from mpirna.genomics.record_checks import check_records
 from mpirna.genomics.survey import Survey
-from mpirna.genomics.templates import adopted, name_buckets, with_mates_joined
+from mpirna.genomics.templates import import_records, name_buckets, with_mates_joined
 from tests.genomics.awkward_reads import GROUPS, AwkwardSample
 from tests.genomics.sam_records import records_of
 
@@ -114,7 +114,7 @@ class Targets:
         """The way of a user's file through every kernel."""
         genome, selection = self.genome, FastSelection()
         _records.guess_first_offset(np.frombuffer(data, np.uint8)[3:].copy(), len(genome.names))
-        records, _ = adopted(parsed(data), self.bam_file, np.arange(len(genome.names)), GROUPS, genome, True)
+        records, _ = import_records(parsed(data), self.bam_file, np.arange(len(genome.names)), GROUPS, genome, True)
         counted = with_mates_joined(parsed(records.data), GROUPS, genome)
         AlignedReads(counted.for_counting(with_bases=True))
         of_records(counted)

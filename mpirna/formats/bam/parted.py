@@ -2,7 +2,7 @@
 
 1. Each rank compresses parts into files of their own, with `write_part`.
 2. Once the sizes of all parts are known, a `FileLayout` gives each part its offset, and one rank creates the file.
-3. Each rank copies its parts to their offsets, with `FileLayout.place`.
+3. Each rank copies its parts to their offsets, with `FileLayout.copy_part`.
 4. Once all parts are in the file, each is read back, with `FileLayout.check`.
 """
 
@@ -77,7 +77,7 @@ class FileLayout:
             out.seek(self._closing_block_at)
             out.write(END_OF_FILE)
 
-    def place(self, number: int, part: Path) -> None:
+    def copy_part(self, number: int, part: Path) -> None:
         """Check the file of part `number`, remove it, and write its bytes at their offset in the BAM file."""
         data = part.read_bytes()
         if SizeAndChecksum.of(data) != self._seals[1 + number]:

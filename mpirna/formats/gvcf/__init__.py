@@ -35,7 +35,7 @@ class GvcfRecords:
     def parse(cls, text: bytes, path: Path, genome: Genome) -> Self:
         """Return the records in these whole lines. `path` serves only for the message about a bad line."""
         try:
-            return cls(text, *_gvcf.places(text, genome.start_of).T)
+            return cls(text, *_gvcf.locate_records(text, genome.start_of).T)
         except ValueError as error:
             line = error.args[0][:40].decode(errors="replace")
             raise MpirnaError(

@@ -22,7 +22,7 @@ cdef inline int64_t parse_coordinate(const char* start, const char* stop) noexce
     return parse_position(start, stop) if stop - start <= 10 else -1
 
 
-def places(bytes block, dict start_of):
+def locate_records(bytes block, dict start_of):
     """Return a row for each record in `block`, which is whole lines. `start_of` has each contig's first site.
 
     A row has the record's site, the site just past its reference block (or zero if it is no such block), the offsets

@@ -12,7 +12,7 @@ from mpirna.formats.sites.snps import Snps
 from mpirna.genomics import _evidence
 from mpirna.genomics.alleles import _pileup
 from mpirna.genomics.calling.selection import LOWEST_MAPQ
-from mpirna.genomics.molecules import Classes, edges_of
+from mpirna.genomics.molecules import RowClasses, edges_of
 
 LOWEST_BASE_QUALITY = 10
 REF, ALT, OTHER, LOW_MAPQ, LOW_QUALITY, IMPROPER, REF_ONCE, ALT_ONCE = KINDS = range(8)
@@ -87,7 +87,7 @@ def counted(observations: Rows) -> Rows:
 def summed(parts: Iterable[Rows]) -> Rows:
     """Add up arrays of COUNTS by sample, site, cell and kind."""
     rows = np.concatenate([np.empty(0, COUNTS), *parts])
-    classes = Classes.of(*(rows[name] for name, _ in _KEY_FIELDS))
+    classes = RowClasses.of(*(rows[name] for name, _ in _KEY_FIELDS))
     total = rows[classes.members]
     total["count"] = classes.sums(rows["count"])
     return total
@@ -126,7 +126,7 @@ def _at_first_sites(rows: Rows) -> Rows:
 def _by_majority(rows: Rows) -> Rows:
     """Return a row for each molecule and site, with the allele that most of its good reads show. A tie gives no row."""
     rows = rows.compress(rows["kind"] <= OTHER)
-    molecules = Classes.of(*(rows[name] for name in ("sample", "cell", "umi", "site")))
+    molecules = RowClasses.of(*(rows[name] for name in ("sample", "cell", "umi", "site")))
     votes = np.array([molecules.sums(rows["kind"] == kind) for kind in (REF, ALT, OTHER)])
     winners = rows[molecules.members]
     winners["kind"] = votes.argmax(axis=0)

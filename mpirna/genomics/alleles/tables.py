@@ -10,7 +10,7 @@ from mpirna.formats.sites.snps import ALT_FIRST, UNPHASED, Genotypes
 from mpirna.genomics.alleles import imbalance
 from mpirna.genomics.alleles.pileup import ALT, ALT_ONCE, IMPROPER, LOW_MAPQ, LOW_QUALITY, OTHER, REF, REF_ONCE
 from mpirna.genomics.genes import Genes
-from mpirna.genomics.molecules import Classes
+from mpirna.genomics.molecules import RowClasses
 
 SITE_COLUMNS = (
     *("contig", "position", "variantID", "refAllele", "altAllele", "refCount", "altCount", "totalCount"),
@@ -73,7 +73,7 @@ class Expression:
 
         # A block is a gene's sites in one phase set. Each unphased site is a block by itself.
         is_unphased = genotypes == UNPHASED
-        blocks = Classes.of(gene_of_site, np.where(is_unphased, -1 - site_indices, snps.phase_sets[site_indices]))
+        blocks = RowClasses.of(gene_of_site, np.where(is_unphased, -1 - site_indices, snps.phase_sets[site_indices]))
         first_of_block = blocks.sums(fragments[:, 0])
         second_of_block = blocks.sums(fragments[:, 1])
         gene_of_block = gene_of_site[blocks.members]

@@ -9,7 +9,7 @@ from mpirna.formats.arrays import Ints
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Classes(NamedTuple):
+class RowClasses(NamedTuple):
     """Rows grouped into classes that are equal in some columns. The classes are numbered in the columns' sort order."""
 
     members: Ints
@@ -18,7 +18,7 @@ class Classes(NamedTuple):
     """The class of each row."""
 
     @classmethod
-    def of(cls, *columns: Ints) -> "Classes":
+    def of(cls, *columns: Ints) -> "RowClasses":
         """Group the rows by these columns, of which the first counts most in the sort order."""
         order = np.lexsort(columns[::-1])
         of_row = np.empty(len(columns[0]), np.int64)
@@ -44,7 +44,7 @@ def edges_of(*columns: Ints) -> Ints:
     return np.flatnonzero(is_edge)
 
 
-def spread(values: Ints, bucket_count: int) -> Ints:
+def bucket_by_hash(values: Ints, bucket_count: int) -> Ints:
     """Return a bucket for each value, by its hash. Equal values share a bucket."""
     hashes = values.astype(np.uint64) * _HASH_MULTIPLIER
     # The high 32 bits are scaled to the number of buckets.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpirna.formats.arrays import Bytes, Ints
-from mpirna.genomics.molecules import spread
+from mpirna.genomics.molecules import bucket_by_hash
 
 UNLISTED = 0
 AMBIGUOUS = -1
@@ -38,7 +38,7 @@ class BarcodeList:
     def of(cls, codes: Ints) -> Self:
         """Make the list of these sorted codes."""
         sieve = np.zeros(_SIEVE_BITS_PER_CODE * len(codes), np.bool_)
-        sieve[spread(codes, len(sieve))] = True
+        sieve[bucket_by_hash(codes, len(sieve))] = True
         return cls(codes, np.packbits(sieve, bitorder="little"))
 
     def indices_of(self, codes: Ints) -> Ints:
@@ -61,7 +61,7 @@ class BarcodeList:
         variants = codes[unlisted, None] + ((_flipped(digits, flips) - digits) << shifts)
 
         # A match is a variant that is listed. Only those that pass the sieve are searched for.
-        hashes = spread(variants, 8 * len(self.sieve))
+        hashes = bucket_by_hash(variants, 8 * len(self.sieve))
         rows, columns = np.nonzero((self.sieve[hashes >> 3] >> (hashes & 7)) & 1)
         matches = self.indices_of(variants[rows, columns])
         is_listed = matches >= 0

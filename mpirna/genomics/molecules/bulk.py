@@ -8,14 +8,16 @@ from mpirna.formats.arrays import Ints, Mask, Rows
 from mpirna.formats.records import MATE_UNMAPPED, REVERSE, SECOND, Records
 from mpirna.genomics import _alignments
 from mpirna.genomics.aligned_reads import AlignedReads
-from mpirna.genomics.molecules import Classes, edges_of
+from mpirna.genomics.molecules import RowClasses, edges_of
 from mpirna.genomics.record_checks import name_at
 
-READS = np.dtype([(name, "<i8") for name in ("library", "place", "shape", "umi", "merit", "template")])
+_FIELDS = ("library", "five_prime_end", "length_and_strand", "umi", "score", "template")
+READS = np.dtype([(name, "<i8") for name in _FIELDS])
 """A row for each read or pair. A pair is described by its leading mate: the first, or the second if only that maps.
 
-`place` packs that mate's contig and 5' end. `shape` packs the template's length with the mate's strand and number.
-`merit` is the score by which the best read is chosen: the mapping quality, and then the sum of base qualities.
+`five_prime_end` packs that mate's contig and 5' end.
+`length_and_strand` packs the template's length with the mate's strand and number.
+`score` chooses the best read: by its mapping quality, and then by the sum of its base qualities.
 """
 _CLIP_BIAS = 1 << 30
 """It keeps a 5' end positive where clipping puts it before the contig's start."""
@@ -43,9 +45,10 @@ def described(records: Records, libraries: Ints, tag: str | None, has_two_halves
     rows = np.empty(len(leading), READS)
     rows["library"] = libraries[leading]
     rows["template"] = records.templates[leading]
-    rows["place"] = (heads["contig"].astype(np.int64) << 32) + five_primes + _CLIP_BIAS
-    rows["shape"] = (heads["template_length"].astype(np.int64) << 8) | (flags & (REVERSE | SECOND | MATE_UNMAPPED))
-    rows["merit"] = (heads["mapq"].astype(np.int64) << 32) | qualities
+    rows["five_prime_end"] = (heads["contig"].astype(np.int64) << 32) + five_primes + _CLIP_BIAS
+    orientations = flags & (REVERSE | SECOND | MATE_UNMAPPED)
+    rows["length_and_strand"] = (heads["template_length"].astype(np.int64) << 8) | orientations
+    rows["score"] = (heads["mapq"].astype(np.int64) << 32) | qualities
     if tag:
         rows["umi"] = barcodes.of_tags(records.data, starts, tag.encode())
     else:
@@ -70,14 +73,14 @@ def duplicate_templates(rows: Rows) -> Ints:
 
     If `rows` has one read of a locus, it must have them all.
     """
-    keys = [rows[name] for name in ("library", "place", "shape", "umi")]
-    umis = Classes.of(*keys)
+    keys = [rows[name] for name in ("library", "five_prime_end", "length_and_strand", "umi")]
+    umis = RowClasses.of(*keys)
     *locus_keys, codes = (key[umis.members] for key in keys)
     group_of_umi, is_source = _umi_groups(umis.sums(), *barcodes.neighbours(codes, edges_of(*locus_keys)))
     group_of_row = group_of_umi[umis.of_row]
 
     # The best read of a group is kept only if the group stems from no other.
-    order = np.lexsort((rows["template"], -rows["merit"], group_of_row))
+    order = np.lexsort((rows["template"], -rows["score"], group_of_row))
     best = order[edges_of(group_of_row[order])[:-1]]
     is_duplicate = np.ones(len(rows), np.bool_)
     is_duplicate[best] = ~is_source[group_of_row[best]]

@@ -4,7 +4,7 @@ import numpy as np
 
 from mpirna.formats import barcodes
 from mpirna.formats.arrays import Ints, Mask, Rows
-from mpirna.genomics.molecules import Classes, edges_of
+from mpirna.genomics.molecules import RowClasses, edges_of
 
 READS = np.dtype([("cell", "<i8"), ("gene", "<i8"), ("umi", "<i8")])
 ENTRIES = np.dtype([("gene", "<i4"), ("molecules", "<i4")])
@@ -28,7 +28,7 @@ class Molecules:
 
         Unless it `corrects` the UMIs, every distinct UMI is a molecule.
         """
-        self._distinct = Classes.of(reads["cell"], reads["gene"], reads["umi"])
+        self._distinct = RowClasses.of(reads["cell"], reads["gene"], reads["umi"])
         self._cells = reads["cell"][self._distinct.members]
         self.genes = reads["gene"][self._distinct.members]
         self._umis = reads["umi"][self._distinct.members]
@@ -79,7 +79,7 @@ class Molecules:
         A cell's UMI counts for the gene that alone has most of its reads, if no gene had more before correction.
         """
         corrected_reads = np.bincount(self._targets, self.reads, len(self.reads)).astype(np.int64)
-        rivals = Classes.of(self._cells, self._umis)
+        rivals = RowClasses.of(self._cells, self._umis)
         is_top = (corrected_reads > 0) & (corrected_reads == rivals.maxima(corrected_reads))
         is_alone = rivals.sums(is_top)[rivals.of_row] == 1
         was_top = self.reads == rivals.maxima(self.reads)

@@ -85,7 +85,7 @@ cdef class Renumbering:
         with nogil:
             while first < stop:
                 # Copy the old entries up to the next inserted suffix, and then add that suffix.
-                until = min(stop, new[before].place + before) if before < new.shape[0] else stop
+                until = min(stop, new[before].old_before + before) if before < new.shape[0] else stop
                 self.copy(first - before, until - before, &packer)
                 if until < stop:
                     start = new[before].start
@@ -109,7 +109,7 @@ cdef class Renumbering:
         cdef int64_t until
         with nogil:
             while first < stop:
-                until = min(stop, new[before].place) if before < new.shape[0] else stop
+                until = min(stop, new[before].old_before) if before < new.shape[0] else stop
                 self.copy(first + before, until + before, &packer)
                 first = until
                 before += 1
@@ -167,7 +167,7 @@ cdef void update_prefixes(
         if before < end and bases_in(new[end - 1].key) < length:
             pending_flag = n_flag
         if entry & absent and before < end and bases_in(new[before].key) >= length:
-            entry = new[before].place
+            entry = new[before].old_before
         if entry & absent:
             entry = following | absent
         else:

@@ -198,7 +198,7 @@ cdef inline void fetch_ahead(const Index* index, const uint8_t* text, uint64_t k
         number += 1 + (high - low) // AHEAD
 
 
-def place_all(
+def locate_all(
     uint64_t[::1] keys, const uint8_t[::1] text, const uint8_t[::1] memory, int64_t genome_at, shape, Suffix[::1] out
 ):
     """Write a `Suffix` to `out` for each of `keys`, in the order of the suffix array.
@@ -230,4 +230,4 @@ def place_all(
                     qsort_r(&keys[i], sorted_until - i, sizeof(uint64_t), compare_new, <void*>&text[0])
             out[i].start = <uint32_t>keys[i]
             out[i].key = keys[i] >> 32
-            out[i].place = count_old_before(&index, &text[out[i].start], out[i].key)
+            out[i].old_before = count_old_before(&index, &text[out[i].start], out[i].key)

@@ -21,7 +21,7 @@ _N = 4
 """STAR's code for N. Those of A, C, G and T are below it."""
 
 
-def settled(known: Ints, found: Ints, padded_genome: Bytes) -> tuple[Ints, Mask]:
+def merge_junctions(known: Ints, found: Ints, padded_genome: Bytes) -> tuple[Ints, Mask]:
     """Merge the junctions that were `found` with the `known` ones. Return the rows, and which of them are new.
 
     `found` has starts, ends and strands.

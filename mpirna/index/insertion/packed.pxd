@@ -14,7 +14,7 @@ cdef enum:
 # The bases from an N or a spacer on are missing, and are written as T. So keys never fall along the suffix array.
 cdef struct Suffix:
     # This is how many old suffixes come before it. The fields have the names of those in the numpy type SUFFIX.
-    int64_t place
+    int64_t old_before
     # This is its offset in the junctions' text.
     uint32_t start
     uint32_t key

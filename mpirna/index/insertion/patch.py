@@ -32,8 +32,8 @@ from mpirna.index.insertion.junction_list import flank_starts
 
 T = TypeVar("T")
 
-SUFFIX = np.dtype([("place", "<i8"), ("start", "<u4"), ("key", "<u4")])
-"""A new suffix. `place` is the index in the old suffix array before which it goes, and `start` is in the text."""
+SUFFIX = np.dtype([("old_before", "<i8"), ("start", "<u4"), ("key", "<u4")])
+"""A new suffix. `old_before` is how many old suffixes come before it, and `start` is its offset in the text."""
 MAX_JUNCTION_BYTES = 1 << 31
 _ALIGNMENT = 64
 _NO_STUCK_ENTRY = -1
@@ -119,7 +119,7 @@ class Patch:
         shifts = _shifts(np.arange(len(new_numbers)), new_numbers, old, new)
         stuck_entry = _NO_STUCK_ENTRY if moves_first_suffix else old.bases
         source = _merge.Renumbering(memory, old, shifts, stuck_entry)
-        old_indices = suffixes["place"]
+        old_indices = suffixes["old_before"]
 
         def grown(block: range) -> Bytes:
             """Return this block of the new suffix array."""
@@ -148,7 +148,7 @@ class Patch:
 
         def shrunk(block: range) -> Bytes:
             """Return this block of the old suffix array."""
-            inserted_before = bisect_right(suffixes["place"], block.start)
+            inserted_before = bisect_right(suffixes["old_before"], block.start)
             return source.shrunk(block.start, block.stop, suffixes, inserted_before)
 
         for block, data in self._crew.in_waves(self._blocks(old.suffixes), shrunk):
@@ -194,7 +194,7 @@ class Patch:
             bin_count = first_bins[part + 1] - first_bins[part]
             keys = _search.keys_in(text, starts, length, first_bins[part], bin_count, len(suffixes))
             keys.sort()
-            _search.place_all(keys, text, self._memory, GENOME_AT, self._old, suffixes)
+            _search.locate_all(keys, text, self._memory, GENOME_AT, self._old, suffixes)
         return room[: cuts[-1]]
 
     def _finish(self, sequences: Bytes, shape: Shape) -> None:

@@ -3,7 +3,7 @@
   const { samples, notes, dots, maps } = JSON.parse(section.querySelector("script").textContent);
   const choice = section.querySelector("select");
   const palette = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#1d2730", "#8a6fc9", "#8c6d31", "#b5bd00"];
-  const shade = (share, from, to) => `rgb(${from.map((own, n) => own + share * (to[n] - own))})`;
+  const shade = (share, from, to) => `rgb(${from.map((start, n) => start + share * (to[n] - start))})`;
   const shorten = (name) => (name.length > 15 ? `${name.slice(0, 3)}…${name.slice(-11)}` : name);
 
   // Many numbers get a ramp. Otherwise the commonest values get a colour each, and the others grey.

@@ -17,7 +17,7 @@ from mpirna.formats.bam.alignment_file import damaged
 from mpirna.formats.bam.cram_spans import read_cram_span
 from mpirna.formats.bam.spans import Span, read_bam_span
 from mpirna.formats.records import ORDINAL_BITS, PAIRED, Records
-from mpirna.genomics.templates import adopted, in_batches, name_buckets, with_mates_joined
+from mpirna.genomics.templates import import_records, in_batches, name_buckets, with_mates_joined
 from mpirna.inputs.reference import clean_genome, link_genome
 from mpirna.inputs.sample import AlignedLane, Sample
 from mpirna.inputs.setup import RunSetup
@@ -192,7 +192,7 @@ class Importer:
             span = read_bam_span(file, source.span)
         try:
             groups = source.lane.groups
-            records, oddities = adopted(span.records, file, contigs, groups, self._genome, self._only_counted)
+            records, oddities = import_records(span.records, file, contigs, groups, self._genome, self._only_counted)
             if self._is_counted:
                 is_paired = records.heads()["flag"] & PAIRED != 0
                 if (is_paired != source.sample.is_paired).any():

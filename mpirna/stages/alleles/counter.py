@@ -8,7 +8,7 @@ import numpy as np
 from mpirna.errors import check_balance
 from mpirna.formats.arrays import Rows
 from mpirna.genomics.alleles import pileup
-from mpirna.genomics.molecules import spread
+from mpirna.genomics.molecules import bucket_by_hash
 from mpirna.runtime.batches import BatchWriter, each_bucket, shuffle_rows
 from mpirna.runtime.job import Job
 
@@ -38,9 +38,8 @@ class AlleleCounter:
         batches = self._batches.take_all(lambda data: np.frombuffer(data, pileup.OBSERVATIONS))
         added = job.world.combine(self._added, operator.add)
         bucket_count = max(added // job.limits.duplicate_bucket_records, job.world.size)
-        routed = (
-            (spread(pileup.molecule_keys(rows), bucket_count), rows) for rows in batches.each(TASK, last_use=True)
-        )
+        observations = batches.each(TASK, last_use=True)
+        routed = ((bucket_by_hash(pileup.molecule_keys(rows), bucket_count), rows) for rows in observations)
         buckets = shuffle_rows(job, "alleles", routed, bucket_count)
         parts = []
         judged = 0

@@ -116,7 +116,7 @@ def _join(bams: Sequence[PartedBam], seals: ByPart[SizeAndChecksum], indexes: By
     world.barrier()
 
     for number, part in indexes:
-        layouts[number].place(part, bams[number].path_of(part))
+        layouts[number].copy_part(part, bams[number].path_of(part))
     gathered = ByPart[BamIndex]()
     for owner_number, owner in enumerate(owners):
         for_owner = {

@@ -13,7 +13,7 @@ from mpirna.formats.arrays import Ints, Rows
 from mpirna.formats.star.index import StarIndex
 from mpirna.formats.state.markers import Settings
 from mpirna.genomics.aligned_batch import AlignedBatch
-from mpirna.genomics.molecules import spread
+from mpirna.genomics.molecules import bucket_by_hash
 from mpirna.genomics.molecules.barcode_list import AMBIGUOUS
 from mpirna.genomics.molecules.collapsing import READS, MatrixParts, Molecules, reads_of
 from mpirna.genomics.molecules.droplet_reads import NO_GENE
@@ -179,7 +179,7 @@ class CountCells(DropletSink):
                 is_valid = (cells > 0) | ((cells == AMBIGUOUS) & (rows["gene"] == NO_GENE))
                 self._sums.add(sample.number, {"valid barcodes": is_valid.sum()})
                 account[:] += len(rows), len(assigned_reads)
-                yield spread(assigned_reads["cell"], bucket_count), assigned_reads
+                yield bucket_by_hash(assigned_reads["cell"], bucket_count), assigned_reads
 
         buckets = shuffle_rows(job, "cells", assigned(), bucket_count)
         parts = []

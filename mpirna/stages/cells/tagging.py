@@ -11,7 +11,7 @@ from mpirna.formats.arrays import Ints, Rows
 from mpirna.formats.records import Records
 from mpirna.genomics.aligned_batch import READ_BITS, AlignedBatch
 from mpirna.genomics.aligned_reads import AlignedReads
-from mpirna.genomics.molecules import spread
+from mpirna.genomics.molecules import bucket_by_hash
 from mpirna.genomics.molecules.collapsing import Molecules, reads_of
 from mpirna.inputs.sample import Sample
 from mpirna.options.count import CountOptions
@@ -57,7 +57,7 @@ class TagReads(StreamSource, DropletSink):
         def route(records: Records) -> tuple[Records, Ints]:
             _, cells, read_of_record = self._described(records, cells_of)
             keys = np.where(cells[read_of_record] > 0, cells[read_of_record], records.templates)
-            return records, spread(keys, bucket_count)
+            return records, bucket_by_hash(keys, bucket_count)
 
         batches = self._waiting_records[sample.number].take_all(Records.from_bytes).each("shuffle cells", last_use=True)
         buckets = shuffle_records(self._job, "tags", batches, route, [1.0] * bucket_count)

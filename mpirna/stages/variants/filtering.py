@@ -15,7 +15,7 @@ from mpirna.formats.remote.secrets import safe_address, without_secrets
 from mpirna.formats.sites.bed import THOUSANDS_SETTING
 from mpirna.formats.state.cache import Recipe
 from mpirna.formats.state.markers import Settings
-from mpirna.formats.vcf import Vcf, header_of, index_suffix, labelled, site_of
+from mpirna.formats.vcf import Vcf, header_of, index_suffix, site_of, with_samples_and_notes
 from mpirna.genomics.calling.editing import CLUSTER_BASES, look_edited
 from mpirna.genomics.calling.record import Call
 from mpirna.genomics.calling.weak import Minimums
@@ -143,7 +143,7 @@ class Filters:
         check_balance("VariantFiltration", {"calls were gathered": given, "written": len(calls.records)})
         raw.unlink()
         filtered.unlink()
-        into.header.extend(labelled(calls.header, names, [*self._header_lines(), *self.notes]))
+        into.header.extend(with_samples_and_notes(calls.header, names, [*self._header_lines(), *self.notes]))
         into.records.extend(calls.records)
         self._flag_editing(into.records)
 

@@ -8,7 +8,7 @@ from mpirna.engine.stage import Checkpoints, SampleStage
 from mpirna.formats.state.call_journal import BLOCKS, CALLS, CallJournal
 from mpirna.formats.state.markers import Settings
 from mpirna.formats.tables import write_table
-from mpirna.formats.vcf import Vcf, labelled, write_indexed
+from mpirna.formats.vcf import Vcf, with_samples_and_notes, write_indexed
 from mpirna.genomics.calling import effects
 from mpirna.genomics.calling.calls import Calls
 from mpirna.genomics.calling.reference_blocks import Stitcher
@@ -85,7 +85,7 @@ class Gather(SampleStage):
             staged = filters.suffixes
             called.require()
             if self._options.gvcf:
-                header = labelled(journal.header(BLOCKS), [sample.name], filters.notes)
+                header = with_samples_and_notes(journal.header(BLOCKS), [sample.name], filters.notes)
                 lines = chain(header, self._stitcher.stitched(journal.records(BLOCKS)))
                 write_indexed(destination.staged("g.vcf.gz"), lines, self._genome)
                 staged = [*(f"g.{suffix}" for suffix in staged), *staged]

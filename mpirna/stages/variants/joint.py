@@ -16,7 +16,7 @@ from mpirna.formats.arrays import Ints
 from mpirna.formats.files import refreshed
 from mpirna.formats.gvcf import check_gvcf, read_by_index, read_gvcf, unfit_index
 from mpirna.formats.state.call_journal import CALLS, CallWriter, StretchCalls
-from mpirna.formats.vcf import Vcf, header_of, labelled, site_of, sites_in
+from mpirna.formats.vcf import Vcf, header_of, site_of, sites_in, with_samples_and_notes
 from mpirna.genomics import intervals
 from mpirna.genomics.calling.shards import HALO
 from mpirna.genomics.cuts import BIN_BITS, bin_count, cut_evenly
@@ -173,7 +173,7 @@ class GenotypeJointly(CohortStage):
         slices = [folder / f"{number:06}.vcf" for number in range(len(gvcfs))]
         for gvcf, part, file in zip(gvcfs, parts, slices, strict=True):
             with file.open("wb") as out:
-                out.writelines(labelled(header_of(gvcf), [file.stem]))
+                out.writelines(with_samples_and_notes(header_of(gvcf), [file.stem]))
                 out.writelines([part.text] if self._needs_all_blocks else part.only_at(sites, genome))
         return slices
 
