@@ -132,7 +132,7 @@ class Trial:
                 status = job.wait(HANG_SECONDS)
             except subprocess.TimeoutExpired:
                 raise AssertionError(f"it hangs\n{self._log.read_text()}") from None
-            eventually(lambda: not self._hosts.processes())
+            eventually(lambda: not self._hosts.leftovers())
         messages = self._log.read_text()
         assert not self._leftovers(), f"{self._leftovers()}\n{messages}"
         assert "Traceback" not in messages and "a fault in mpirna" not in messages, messages
