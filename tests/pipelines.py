@@ -20,6 +20,7 @@ from mpirna.formats.genome import write_genome
 from mpirna.report.trace import read_trace
 from mpirna.simulation.sample import SampleRecipe, SimulatedSample, simulate_sample
 from mpirna.simulation.toy_genome import write_toy_genome
+from tests import warm_start
 from tests.once import made_once, name_for
 
 ROOT = Path(__file__).parents[1]
@@ -30,8 +31,9 @@ def thorough(*values):
     return pytest.param(*values, marks=pytest.mark.thorough)
 
 
-def command(ranks, *arguments):
-    return [*(["mpirun", "-np", str(ranks)] if ranks else []), str(MPIRNA), *map(str, arguments)]
+def command(ranks, *arguments, program=(MPIRNA,)):
+    mpirun = ["mpirun", "-np", ranks] if ranks else []
+    return list(map(str, [*mpirun, *program, *arguments]))
 
 
 def environment(limits=None, **variables):
@@ -40,9 +42,10 @@ def environment(limits=None, **variables):
 
 def mpirna(ranks, *arguments, limits=None, check=True, **variables):
     """Zero ranks means no mpirun."""
-    result = subprocess.run(
-        command(ranks, *arguments), env=environment(limits, **variables), capture_output=True, text=True, timeout=600
-    )
+    # Other variables may change how Python starts, or what its imports find.
+    can_start_warm = all(name == "PATH" or name.startswith("MPIRNA_") for name in variables)
+    words = command(ranks, *arguments, program=warm_start.program() if can_start_warm else [MPIRNA])
+    result = subprocess.run(words, env=environment(limits, **variables), capture_output=True, text=True, timeout=600)
     assert not check or result.returncode == 0, result.stderr
     return result
 

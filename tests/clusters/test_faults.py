@@ -8,11 +8,10 @@ from tests.clusters.faults import Trial, all_cases
 
 ALWAYS = {
     "call, call: SIGKILL to a rank",
-    "count, align: SIGKILL to STAR",
+    "droplets, align: SIGKILL to STAR",
     "count, align: full output disk",
     "count, align: cut link",
     "count, sort BAM: truncated BAM part",
-    "count, align: S3 hiccups",
 }
 CASES = [pytest.param(case, marks=[] if str(case) in ALWAYS else pytest.mark.campaign) for case in all_cases()]
 

@@ -32,7 +32,8 @@ def tags_in(bam):
         )
 
 
-@pytest.mark.parametrize(("ranks", "introns"), [(2, False), thorough(1, True), thorough(3, False)])
+@pytest.mark.thorough
+@pytest.mark.parametrize(("ranks", "introns"), [(2, False), (1, True), (3, False)])
 def test_real_reads_give_starsolos_matrices_and_figures(pbmc, ranks, introns):
     ours, solo = pbmc.count(ranks, *["--introns"] * introns), pbmc.starsolo(introns)
     assert_same_matrices(ours.folder, solo)

@@ -39,6 +39,7 @@ def run(blocks, folder, **variables):
     return done.stdout + done.stderr
 
 
+@pytest.mark.thorough
 def test_the_readme(folder, studies):
     fly = studies["fly"]
     for target in (ROOT / "bin", fly.data.genome, fly.data.gtf):

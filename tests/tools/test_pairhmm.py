@@ -101,6 +101,7 @@ def test_every_form_that_this_cpu_can_run_is_offered_and_the_widest_comes_first(
     assert list(kernel.forms) == [*expected, "portable"]
 
 
+@pytest.mark.thorough
 def test_the_same_tests_pass_under_the_address_sanitizer(tmp_path):
     library = tmp_path / "sanitized.so"
     flags = [
