@@ -1,4 +1,4 @@
-"""Compare a VCF with the serial pipeline's, and with the planted variants."""
+"""Compare mpirna's VCF with the serial pipeline's. For the benchmarks, `f1` also scores it by the planted variants."""
 
 import argparse
 import gzip
@@ -17,9 +17,10 @@ Call = tuple[str, int, tuple[str, ...], tuple[str, ...]]
 PL_OF_UNSEEN_ALLELE = "PL with <NON_REF>"
 """The name for a gVCF record's likelihoods of the genotypes with <NON_REF>, which are compared apart from the others.
 
-A read gives <NON_REF> the median of the likelihoods below its best, so rounding can move them far.
+GATK scores <NON_REF> for each read as the median of that read's likelihoods for the alleles that are not its best.
+Rounding decides which alleles tie for the best, and so can move these values far.
 """
-# A likelihood's last digits can move a rounded value by one step.
+# A likelihood's last digits can move a PL by one. QUAL is computed from the PLs, and is then rounded to 0.01.
 ROUNDING_STEPS = {"QUAL": 1.01, "PL": 1, "GQ": 1, PL_OF_UNSEEN_ALLELE: 1}
 EXACT_FIELDS = ("FILTER", "END", "GT", "AD", "DP", "MIN_DP")
 
@@ -90,11 +91,12 @@ class Comparison:
     def __str__(self) -> str:
         unshared = [*self.only_serial.values(), *self.only_ours.values()]
         unshared_quality = f"{fmean(unshared):.0f}" if unshared else "-"
+        shared_quality = f"{fmean(self.shared.values()):.0f}" if self.shared else "-"
         return (
             f"concordance {self.concordance:.2%} ({len(self.shared)} shared, {len(self.only_serial)} only serial, "
             f"{len(self.only_ours)} only mpirna), with DP and AD {self.concordance_with_depths:.2%} "
             f"({len(self.other_depths)} differ), {self.recovered:.2%} of serial calls recovered, mean QUAL "
-            f"{fmean(self.shared.values()):.0f} shared and {unshared_quality} unshared"
+            f"{shared_quality} shared and {unshared_quality} unshared"
         )
 
 
@@ -147,6 +149,8 @@ def _agree(one: str, other: str, tolerance: float) -> bool:
     """Tell whether two values of a field are the same text, or lists of numbers that agree within the tolerance."""
     if one == other or not tolerance or "." in (one, other):
         return one == other
+    if not one or not other or one.count(",") != other.count(","):
+        return False
     pairs = zip(one.split(","), other.split(","), strict=True)
     return all(abs(float(first) - float(second)) <= tolerance for first, second in pairs)
 
@@ -165,6 +169,8 @@ def f1(vcf: Path, truth: Path) -> float:
         for record in records:
             if "PASS" in record.filter:
                 called.update((record.chrom, record.pos, record.ref, alt) for alt in record.alts)
+    if not any(is_exonic.get(call) for call in called):
+        return 0
     precision = len(called & is_exonic.keys()) / len(called)
     recall = sum(is_exonic.get(call, False) for call in called) / sum(is_exonic.values())
     return 2 * precision * recall / (precision + recall)

@@ -87,7 +87,7 @@ def _announce(plan: Plan) -> None:
 
 
 def _shares(plan: Plan, remaining: Sequence[Kind], input_bytes: int) -> dict[str, float]:
-    return {kind.task: plan.stages[kind].share * input_bytes for kind in remaining}
+    return {kind.task: plan.stages[kind].progress_share * input_bytes for kind in remaining}
 
 
 def _late_failures(plan: Plan) -> dict[int, object]:

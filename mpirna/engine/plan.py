@@ -128,7 +128,7 @@ class Plan:
 
         def settings_of(kind: Kind) -> Settings:
             stage = cast(CohortStage, self.stages[kind])
-            settings = self.out.inputs.described(kind.option_settings(self.setup.options) | stage.of_all_samples())
+            settings = self.out.inputs.described(kind.option_settings(self.setup.options) | stage.cohort_settings())
             return settings | {"the samples": self._digest_of_samples(self._cohort_graph.sample_stages[kind])}
 
         return self._cohort_graph.with_checkpoints(self.out.destination_of_cohort(), {}, settings_of)

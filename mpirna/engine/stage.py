@@ -31,7 +31,7 @@ class Stage:
     """Its name in the plan that a run prints."""
     task: ClassVar[str] = ""
     """The name of its tasks in the progress and the trace."""
-    share: float = 0
+    progress_share: float = 0
     """Its share of the progress bar: roughly its CPU seconds per million pairs."""
 
     # What it stores.
@@ -188,7 +188,7 @@ class CohortStage(Stage):
     reads_results_of: ClassVar[str] = ""
     """The marker of the samples' stage whose files it reads. They are checked in full before it runs."""
 
-    def of_all_samples(self) -> Settings:
+    def cohort_settings(self) -> Settings:
         """Return what it depends on beside its options and the samples' results."""
         return {}
 

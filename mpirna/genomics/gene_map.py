@@ -34,6 +34,17 @@ class GeneMap:
     A gene's longest transcript is profiled, unless it overlaps another such transcript.
     """
 
+    @property
+    def has_genes(self) -> bool:
+        """Whether anything is annotated. If not, the whole genome is one segment."""
+        segment_count: int = self.segments.shape[1]
+        return segment_count > 1
+
+    @property
+    def has_rrna(self) -> bool:
+        flags = self.segments[1]
+        return bool((flags & RRNA).any())
+
     @classmethod
     def empty(cls) -> Self:
         return cls(np.zeros((4, 1), np.int64))

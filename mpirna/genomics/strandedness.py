@@ -22,7 +22,7 @@ MAX_UNSTRANDED_SHARE = 0.65
 _STANDARD_DEVIATIONS = 3
 
 
-def telling_reads(reads: AlignedReads, genome: Genome, gene_map: GeneMap) -> dict[str, Mask]:
+def strand_informative_reads(reads: AlignedReads, genome: Genome, gene_map: GeneMap) -> dict[str, Mask]:
     """Find the unique reads whose first mate starts in exons of one strand only.
 
     Return which of them lie on that strand, and which on the other.

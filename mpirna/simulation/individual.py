@@ -39,7 +39,7 @@ class Haplotype:
     """Entry i is the number of bases that the first i variants add, which is negative if they delete more."""
 
     def lift_over(self, sites: Ints) -> Ints:
-        """Return where these sites of the reference lie in `bases`."""
+        """Return where these sites of the reference lie in `bases`. A deleted site lands just before its deletion."""
         return sites + self.shifts[np.searchsorted(self.variant_sites, sites)]
 
 
@@ -52,13 +52,14 @@ def plant_variants(genome: Genome, rng: np.random.Generator) -> list[Variant]:
     variants = []
     for site in sites.tolist():
         context = genome.bases[site : site + LONGEST_INDEL + 1].tobytes()
-        other_characters = context.translate(None, b"ACGT")
-        if site < genome.starts[0] or other_characters:
+        has_other_characters = bool(context.translate(None, b"ACGT"))
+        is_in_padding = site < genome.starts[0]
+        if is_in_padding or has_other_characters:
             continue
-        # An indel whose last base differs from the base before it cannot be written further left.
         ref = alt = context[:1]
         other_bases = b"ACGT".replace(ref, b"")
         other_base = bytes([other_bases[rng.integers(3)]])
+        # An indel is left-aligned if its last base differs from the base before it, so all indels here end that way.
         deletable = [length for length in range(2, len(context) + 1) if context[length - 1] != context[0]]
         if rng.random() < snp_share:
             alt = other_base

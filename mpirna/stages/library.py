@@ -18,9 +18,11 @@ from mpirna.results.tables import Facts
 
 
 class LibraryQc(SummingSink):
+    """The stage that sums up each sample's reads and alignments, for the figures and curves of library QC."""
+
     name = "library QC"
     task = "library QC"
-    share = 1
+    progress_share = 1
     marker = "library"
     is_optional = True
     main_columns = ("mito_share", "spike_in_share")

@@ -28,7 +28,7 @@ class MarkUmiDuplicates(StreamSource, Sink):
 
     name = "marking duplicates"
     task = "count molecules"
-    share = 5
+    progress_share = 5
     marker = "duplicates"
     main_columns = ("duplicate_reads", "duplicate_share")
 

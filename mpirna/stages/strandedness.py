@@ -10,7 +10,7 @@ from mpirna.errors import LostWorkError
 from mpirna.formats.arrays import Ints
 from mpirna.formats.state.markers import Marker
 from mpirna.genomics.aligned_batch import AlignedBatch
-from mpirna.genomics.strandedness import STRANDS, Decision, Given, StrandEvidence, decide, telling_reads
+from mpirna.genomics.strandedness import STRANDS, Decision, Given, StrandEvidence, decide, strand_informative_reads
 from mpirna.genomics.sums import total_in, totals_in
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import RunSetup
@@ -106,7 +106,7 @@ class StrandedSink(Sink):
         self._known_evidence = {} if self._is_quick else self._job.world.once(find_evidence)
 
     def _note_evidence(self, batch: AlignedBatch) -> None:
-        self._sums.add_by_read(batch.samples, telling_reads(batch.reads, self._genome, self._gene_map))
+        self._sums.add_by_read(batch.samples, strand_informative_reads(batch.reads, self._genome, self._gene_map))
 
     def _strands_to_run(self, number: int) -> tuple[str, ...]:
         """Return each strandedness with which the tool is to see the sample's next reads."""

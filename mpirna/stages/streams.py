@@ -45,6 +45,7 @@ def records_in(bam: Path, task: str, job: Job) -> Iterator[Records]:
             return AlignmentFile.inspect(bam, 33), file.mapped + file.unmapped
 
     file, written = world.once(inspect)
+    # On NFS, this lets each node see the file that the first has written.
     refreshed(bam)
     found = 0
     spans = bam_spans(file, job.limits.span_bytes)

@@ -1,5 +1,6 @@
 """Ranks on two hosts that talk TCP, and hosts with little to offer."""
 
+import mmap
 import re
 import subprocess
 from pathlib import Path
@@ -23,7 +24,7 @@ def finish(hosts, sizes, *arguments, log, watch=lambda: None, **variables):
     ("command", "sizes"),
     [
         ("call", (2, 2)),
-        ("count", (1, 3)),
+        pytest.param("count", (1, 3), marks=pytest.mark.thorough),
         pytest.param("call", (1, 3), marks=pytest.mark.thorough),
         pytest.param("count", (2, 2), marks=pytest.mark.thorough),
     ],
@@ -34,7 +35,8 @@ def test_records_are_those_of_one_rank_with_one_index_per_host(jobs, hosts, comm
     def watch():
         for name in NAMES:
             # A fourth digit marks a segment that has been removed, and is still attached.
-            modes = [mode for size, mode in hosts.segments(name) if size > 1 and len(mode) == 3]
+            # STAR's counter and the segment with which Open MPI tries shared memory are no larger than a page.
+            modes = [mode for size, mode in hosts.segments(name) if size > mmap.PAGESIZE and len(mode) == 3]
             seen.add((name, *sorted(modes)))
 
     finish(hosts, sizes, *jobs.arguments(command), "--out", tmp_path / "out", log=tmp_path / "log", watch=watch)

@@ -43,6 +43,7 @@ def test_two_nodes_with_a_new_output_folder_and_index_cache(jobs, nfs, tmp_path)
     assert results_in(out) == jobs.expected("call", "--joint")
 
 
+@pytest.mark.thorough
 def test_teams_pool_the_junctions_that_each_has_found(jobs, nfs, tmp_path):
     options, out = ["--junctions", "pooled", "--stop-after", "align"], tmp_path / "mount/out"
     mpirna(2, *jobs.arguments("call"), *options, "--team-nodes", 1, "--out", out, limits=TWO_NODES, **nfs)

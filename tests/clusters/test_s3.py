@@ -43,6 +43,7 @@ def test_from_s3_to_s3_gives_the_local_result(jobs, s3, command, tmp_path):
     assert not list(folder.glob(".mpirna/*/*"))
 
 
+@pytest.mark.thorough
 def test_nothing_in_the_bucket_is_lost_with_or_without_the_working_folder(jobs, s3, tmp_path):
     toy = jobs.toy
     words = ["count", "--genome", toy.genome, "--gtf", toy.gtf, "--index", toy.index, "--sample", "S"]

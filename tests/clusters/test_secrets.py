@@ -91,7 +91,7 @@ def test_a_password_that_breaks_its_address_is_in_no_traceback(server, toy, tmp_
     assert SECRET not in done.stderr
 
 
-@pytest.mark.parametrize("command", ["call", "count"])
+@pytest.mark.parametrize("command", [pytest.param("call", marks=pytest.mark.thorough), "count"])
 def test_no_secret_is_written_after_success_or_failure_and_a_new_token_redoes_nothing(toy, server, command, tmp_path):
     reads = part(toy.reads, tmp_path, "a", 0, 600)
     (tmp_path / "bad.fq").write_text("@r\nACGT\n+\nII\n")

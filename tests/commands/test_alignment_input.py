@@ -115,7 +115,8 @@ def test_count_takes_them_too(fly, counter, tmp_path):
             assert (ours.qc[sample]["input_reads"], ours.qc[sample]["strandedness_source"]) == ("10100", "inferred")
 
 
-@pytest.mark.parametrize("engine", ["native", thorough("gatk")])
+@pytest.mark.thorough
+@pytest.mark.parametrize("engine", ["native", "gatk"])
 def test_orphans_secondaries_far_mates_and_old_flags_go_as_in_the_stock_tools(gatk, shared_folder, engine, tmp_path):
     folder = made_once(shared_folder / "awkward", lambda out: StockRun(gatk, out, 3, 200, with_mate_cigars=False))
     given = [(int(record[1]), record[6]) for record in bam_records(folder / "sorted.bam")]

@@ -110,6 +110,7 @@ def test_a_region_step_gives_the_calls_of_running_it_on_the_whole_sample(toy, tm
     assert "It must write a BAM file" in refusal(2, *arguments, script(tmp_path / "lazy", "true"))
 
 
+@pytest.mark.thorough
 def test_the_stock_tools_take_extra_arguments(toy, tmp_path):
     extra = "--DUPLICATE_SCORING_STRATEGY TOTAL_MAPPED_REFERENCE_LENGTH"
     ours = toy.call(0, "--bam", toy.serial / "marked.bam", "--markduplicates-args", extra, "--stop-after", "align")

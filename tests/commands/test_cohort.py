@@ -81,13 +81,14 @@ def test_each_team_takes_whole_samples_and_each_rank_loads_the_index_once(toy, s
     assert batch.messages.count(" calls, of which ") == 3
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("options", "limits"),
     [
         (("--team-nodes", 2), {"index_block": 4096, "spare_junctions": 0}),
-        thorough(("--insertion", "star"), {}),
-        thorough(("--insertion", "star", "--team-nodes", 2), {}),
-        thorough(("--memory", "3600M"), {}),
+        (("--insertion", "star"), {}),
+        (("--insertion", "star", "--team-nodes", 2), {}),
+        (("--memory", "3600M"), {}),
     ],
 )
 def test_teams_and_the_way_of_inserting_change_no_record(toy, sheets, options, limits):
@@ -97,6 +98,7 @@ def test_teams_and_the_way_of_inserting_change_no_record(toy, sheets, options, l
     assert ("send index" in other.stages()) == ("star" in options) != ("remove junctions" in other.stages())
 
 
+@pytest.mark.thorough
 def test_lanes_are_read_groups_and_duplicates_are_per_library(toy, sheets):
     groups = " , ".join(f"ID:L.{n} SM:L LB:{library} PL:ILLUMINA PU:L.{n}" for n, library in enumerate("xxy", 1))
     mates = [",".join(str(sheets / f"{lane}_{mate}.fq") for lane in ("one", "two", "three")) for mate in (0, 1)]
@@ -167,7 +169,7 @@ def test_pooled_junctions_give_the_alignments_of_stars_recipe_for_a_study(toy, i
     assert sum(task.stage == "insert junctions" for task in read_trace(ours.folder / "trace.h5")) == 2
 
 
-@pytest.fixture(scope="module", params=[2, thorough(4)], ids="{} samples".format)
+@pytest.fixture(scope="module", params=[thorough(2), thorough(4)], ids="{} samples".format)
 def fly(request, studies):
     study, options = studies["fly"], ["--joint", "--gene-counts", "--exon-counts", "--chunk-reads", 3000]
     study = replace(study, samples=dict(list(study.samples.items())[-request.param :]))

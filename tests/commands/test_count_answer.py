@@ -136,8 +136,9 @@ def ref_flat(gtf):
         yield "\t".join(map(str, [*key, starts[0], ends[-1], min(cds), max(cds), len(spans), *lists])) + "\n"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
-    ("data", "sample", "commonest"), [("fly", "s2", "utr_bases"), thorough("yeast", "yeast", "coding_bases")]
+    ("data", "sample", "commonest"), [("fly", "s2", "utr_bases"), ("yeast", "yeast", "coding_bases")]
 )
 def test_picard_totals_are_those_of_the_whole_sample(studies, gatk, tmp_path, data, sample, commonest):
     study = studies[data]

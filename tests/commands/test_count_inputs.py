@@ -119,6 +119,7 @@ def test_call_takes_a_script_too(toy, tmp_path):
     assert vcf_records(tmp_path / "out/samples/S/S.vcf.gz") == vcf_records(toy.call(2)["vcf.gz"])
 
 
+@pytest.mark.thorough
 def test_the_plug_in_example_installs_and_gives_its_tools_serial_counts(plate, tmp_path):
     source = shutil.copytree(ROOT / "examples/subread-aligner", tmp_path / "source")
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-build-isolation"]

@@ -160,7 +160,8 @@ def test_100_000_scaffolds(toy, tmp_path):
     assert index.stat().st_size < 1 << 29
 
 
-@pytest.mark.parametrize("source", ["alignments", pytest.param("reads", marks=pytest.mark.thorough)])
+@pytest.mark.thorough
+@pytest.mark.parametrize("source", ["alignments", "reads"])
 def test_a_contig_too_long_for_bai_and_tbi(toy, tmp_path, source):
     """chr1 gets 2^29 Ns in front."""
     shift, clean = 1 << 29, toy.call(2)

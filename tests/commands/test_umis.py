@@ -96,6 +96,7 @@ def test_calls_with_umis_are_the_same_on_any_ranks_and_with_either_engine(toy, r
     assert vcf_records(one["vcf.gz"]) == vcf_records(three["vcf.gz"]) != []
 
 
+@pytest.mark.thorough
 def test_umis_from_earlier_tools_give_the_same_counts(toy, reads, tmp_path):
     ours, named = count(toy, reads), [tmp_path / f"named_{mate}.fq" for mate in (1, 2)]
     files = ["-I", reads[0], "--read2-in", reads[1], "-S", named[0], "--read2-out", named[1]]

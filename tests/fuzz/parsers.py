@@ -131,7 +131,7 @@ class Targets:
         tally(records, GROUPS)
         with suppress(MpirnaError):
             bulk.described(records, np.zeros(len(records), np.int64), None if len(data) % 2 else "RG")
-        DropletReads(16, 12, {"g": 0}).as_sequenced(AlignedReads(records))
+        DropletReads(16, 12, {"g": 0}).with_raw_barcodes(AlignedReads(records))
         records.with_tags(np.zeros((len(records), 4), np.uint8), np.full(len(records), 4))
         pieces = split_reads(records, Introns(survey.introns), genome).in_htsjdk_order()
         count_errors(pieces, genome, self.known, GROUPS, self.counts)

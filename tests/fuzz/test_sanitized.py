@@ -10,7 +10,7 @@ import sysconfig
 import pytest
 
 from tests.once import made_once
-from tests.pipelines import ROOT, run_stock, thorough
+from tests.pipelines import ROOT, run_stock
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,8 @@ def sanitized(shared_folder):
     return run
 
 
-@pytest.mark.parametrize("rounds", [100, thorough(10_000)])
+@pytest.mark.thorough
+@pytest.mark.parametrize("rounds", [300, 10_000])
 def test_damage_gives_a_result_or_an_error(sanitized, tmp_path, rounds):
     overrun = "from mpirna.formats._records import *; copy_heads(np.zeros(35, np.uint8), np.zeros(1, np.int64))"
     assert "heap-buffer-overflow" in sanitized("-c", overrun).stderr, "the sanitizer does not watch the kernels"

@@ -86,6 +86,7 @@ def test_a_jvm_that_cannot_start_fails_the_trial(toy, tmp_path, options):
     assert "fails on a trial task" in refusal(2, *arguments, MPIRNA_JAVA_OPTIONS="-XX:+NoSuchOption")
 
 
+@pytest.mark.thorough
 def test_a_release_zip_is_unpacked_under_a_prefix_and_runs(launcher, tmp_path):
     """The release is made of Maven's jars: the main one, whose manifest then names the others."""
     first, *others = GatkProgram.find(None, None, launcher).class_path

@@ -21,9 +21,9 @@ from mpirna.formats.records import (
     Records,
 )
 from mpirna.genomics.aligned_reads import AlignedReads
-from mpirna.genomics.gene_map import RRNA, GeneMap
+from mpirna.genomics.gene_map import GeneMap
 from mpirna.genomics.library._sums import ReadTally, tally_alignments
-from mpirna.genomics.strandedness import telling_reads
+from mpirna.genomics.strandedness import strand_informative_reads
 
 ADAPTORS = (
     # Illumina's TruSeq adaptor is the same in both mates.
@@ -59,7 +59,10 @@ def of_records(records: Records) -> dict[str, ArrayLike]:
 
 
 def _of_tallies(tallies: Sequence[ReadTally]) -> dict[str, ArrayLike]:
-    """Return the sums of each mate that has reads, under names that end in the mate's number."""
+    """Return the sums of each mate that has reads, under names that end in the mate's number.
+
+    `ReadTally` explains what each of them holds.
+    """
     sums: dict[str, ArrayLike] = {}
     for mate, tally in enumerate(tallies, 1):
         if tally.longest:
@@ -81,7 +84,7 @@ class AlignmentSums:
         """Take the annotation, and named sets of `contigs` on which the uniquely mapped reads are counted."""
         self._genome = genome
         self._genes = genes
-        self._has_rrna = (genes.segments[1] & RRNA).any()
+        self._has_rrna = genes.has_rrna
         self._contigs: dict[str, Mask] = {
             name: np.isin(genome.names, members) for name, members in contigs.items() if members
         }
@@ -97,25 +100,21 @@ class AlignmentSums:
         face_each_other = ((strands == MATE_REVERSE) & (sizes > 0)) | ((strands == REVERSE) & (sizes < 0))
         sizes = abs(sizes[(pair_flags == PAIRED | SECOND) & face_each_other])
         sums: dict[str, ArrayLike] = {"inserts": np.bincount(np.searchsorted(INSERT_EDGES[1:], sizes, side="right"))}
-        if self._has_annotation():
+        if self._genes.has_genes:
             is_counted = flags & (UNMAPPED | SECONDARY | QC_FAIL) == 0
             starts = records.offsets[:-1][is_counted]
-            origins = self._genome.starts[heads["contig"][is_counted]]
-            bases, coverage = tally_alignments(records.data, starts, origins, self._genes.segments)
+            contig_starts = self._genome.starts[heads["contig"][is_counted]]
+            bases, coverage = tally_alignments(records.data, starts, contig_starts, self._genes.segments)
             sums["coverage"] = coverage
-            # The fourth number is that of the bases in rRNA.
+            # The four numbers count the bases in exons, in introns, in neither, and in rRNA.
             sums["bases"] = bases if self._has_rrna else bases[:3]
         return sums
 
     def by_read(self, reads: AlignedReads) -> dict[str, Mask]:
-        """Return the sums that need only a truth value for each read."""
+        """Return, for each kind of read that QC counts, which of these reads are of that kind."""
         sums = {"unique": reads.uniquely_mapped}
         for name, is_chosen in self._contigs.items():
             sums[f"on {name}"] = reads.any(is_chosen[reads.heads["contig"]] & reads.is_mapped) & reads.uniquely_mapped
-        if self._has_annotation():
-            sums |= telling_reads(reads, self._genome, self._genes)
+        if self._genes.has_genes:
+            sums |= strand_informative_reads(reads, self._genome, self._genes)
         return sums
-
-    def _has_annotation(self) -> bool:
-        segment_count: int = self._genes.segments.shape[1]
-        return segment_count > 1

@@ -1,5 +1,7 @@
 """From cells' reads to their molecules, with the results of STARsolo's 1MM_CR and MultiGeneUMI_CR."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mpirna.formats import barcodes
@@ -9,8 +11,16 @@ from mpirna.genomics.molecules import RowClasses, edges_of
 READS = np.dtype([("cell", "<i8"), ("gene", "<i8"), ("umi", "<i8")])
 ENTRIES = np.dtype([("gene", "<i4"), ("molecules", "<i4")])
 CELLS = np.dtype([("cell", "<i8"), ("entries", "<i8"), ("reads", "<i8")])
-MatrixParts = list[tuple[Rows, Rows]]
-"""Each part has some CELLS and their ENTRIES."""
+
+
+class MatrixPart(NamedTuple):
+    """Some cells of a matrix, as rows of CELLS in order, with all their ENTRIES."""
+
+    cells: Rows
+    entries: Rows
+
+
+MatrixParts = list[MatrixPart]
 
 
 def reads_of(cells: Ints, rows: Rows) -> tuple[Rows, Mask]:
@@ -37,8 +47,8 @@ class Molecules:
         self._targets = self._commonest_neighbours() if corrects else np.arange(len(self.reads))
         self._is_counted = self._winners() if corrects else self._umis > 0
 
-    def matrix(self) -> tuple[Rows, Rows]:
-        """Return the CELLS in order, and all their ENTRIES."""
+    def matrix(self) -> MatrixPart:
+        """Return these cells' part of the matrix."""
         entry_starts = self._edges[:-1]
         cell_starts = edges_of(self._cells)[:-1]
         molecules = np.add.reduceat(self._is_counted, entry_starts, dtype=np.int64)
@@ -54,7 +64,7 @@ class Molecules:
         entries = np.empty(len(entry_starts), ENTRIES)
         entries["gene"] = self.genes[entry_starts]
         entries["molecules"] = molecules
-        return cells, entries
+        return MatrixPart(cells, entries)
 
     def umis_of_reads(self) -> Ints:
         """Return each read's corrected UMI, or zero if its molecule is not counted."""

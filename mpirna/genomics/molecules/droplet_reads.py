@@ -30,7 +30,7 @@ class DropletReads:
         self._gene_ids = np.array([gene.encode() for gene in ids])
         self._gene_numbers = np.array([genes[gene] for gene in ids])
 
-    def as_sequenced(self, reads: AlignedReads) -> Rows:
+    def with_raw_barcodes(self, reads: AlignedReads) -> Rows:
         """Return the rows of STAR's alignments, with barcodes and UMIs as they were sequenced.
 
         A UMI that has an N, or is all one letter, spoils the barcode too.
@@ -44,7 +44,7 @@ class DropletReads:
         rows["umi"][is_spoilt] = 0
         return rows
 
-    def as_corrected(self, reads: AlignedReads) -> Rows:
+    def with_corrected_barcodes(self, reads: AlignedReads) -> Rows:
         """Return the rows of a file from Cell Ranger or STARsolo, with the barcodes and UMIs that those corrected."""
         rows = self._rows(reads, "CB", "UB")
         records = reads.records

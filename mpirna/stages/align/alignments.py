@@ -143,7 +143,7 @@ class ReadAlignments(AlignmentStage):
 
     name = "reading alignments"
     task = "read alignments"
-    share = 5
+    progress_share = 5
 
     def run(self, sample: Sample, checkpoint: Checkpoint) -> Alignments:
         alignments, facts = self._gathered(sample, self._imported(sample))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import cast
 
 from mpirna.formats.fastq import Reads, head_chunks
-from mpirna.genomics.strandedness import StrandEvidence, telling_reads
+from mpirna.genomics.strandedness import StrandEvidence, strand_informative_reads
 from mpirna.genomics.sums import Sums
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import RunSetup
@@ -17,6 +17,8 @@ from mpirna.tools.star_solo import tagging_arguments
 
 
 class AlignDroplets(Align):
+    """The stage that aligns the cDNA of droplet libraries, and has STAR name the gene of each read."""
+
     @staticmethod
     def depends_on(options: CountOptions) -> tuple[object, ...]:
         tagging = options.chemistry, options.barcode_layout, options.introns, options.strandedness
@@ -43,7 +45,7 @@ class AlignDroplets(Align):
         gene_map = self._setup.gene_map
         sums = Sums()
         for batch in self._align_samples("align first reads", samples, head_chunks, do_nothing):
-            sums.add_by_read(batch.samples, telling_reads(batch.reads, self._genome, gene_map))
+            sums.add_by_read(batch.samples, strand_informative_reads(batch.reads, self._genome, gene_map))
         total = self._job.world.combine(sums, Sums.merge)
         misfits = {number: self._misfit(StrandEvidence.among(total.of(number))) for number in self._study.samples}
         self._study.fail_all({number: cause for number, cause in misfits.items() if cause})

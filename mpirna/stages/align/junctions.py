@@ -22,7 +22,7 @@ class InsertJunctions(SampleStage):
     """The sample gets an index with its own junctions, which is made when the second pass enters it."""
 
     task = INSERT_TASK
-    share = 5
+    progress_share = 5
 
     def __init__(self, setup: CallSetup) -> None:
         super().__init__(setup)

@@ -42,9 +42,11 @@ _READS_READ = "reads that were read"
 
 
 class Align(FirstStage):
+    """The stage that aligns a group's reads in one pass, and hands the alignments on without storing them."""
+
     name = "alignment"
     task = "align"
-    share = 60
+    progress_share = 60
     reads_fastq = True
 
     @staticmethod

@@ -53,7 +53,7 @@ class PassAlignments(FirstStage):
 
     name = "reading alignments"
     task = "read alignments"
-    share = 5
+    progress_share = 5
 
     def __init__(self, setup: RunSetup[CountOptions]) -> None:
         super().__init__(setup)

@@ -66,7 +66,7 @@ class FirstPass(SampleStage):
 
     name = "the first pass"
     task = "pass 1"
-    share = 65
+    progress_share = 65
     marker = "junctions"
     is_intermediate = True
     reads_fastq = True
@@ -123,7 +123,7 @@ class SecondPass(AlignmentStage):
 
     name = "alignment"
     task = "pass 2"
-    share = 75
+    progress_share = 75
     reads_fastq = True
     main_columns = (*MAPPING_COLUMNS, "junctions", "novel_junctions")
 

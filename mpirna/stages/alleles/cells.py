@@ -26,9 +26,11 @@ _ENTRIES = "entries"
 
 
 class _CountAlleles(Sink):
+    """What the stages that count alleles at `--sites` have in common, for plates and for droplets."""
+
     name = "counting alleles"
     task = TASK
-    share = 1
+    progress_share = 1
     marker = "alleles"
 
     @staticmethod

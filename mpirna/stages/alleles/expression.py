@@ -39,7 +39,7 @@ class AlleleExpression(SampleStage):
 
     name = "allele-specific expression"
     task = TASK
-    share = 1
+    progress_share = 1
     marker = "alleles"
     outputs = (_SITES, _GENES)
     qc_columns = ("ase_*",)

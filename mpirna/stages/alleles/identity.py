@@ -42,7 +42,7 @@ class CompareSamples(CohortStage):
 
     name = "comparing samples"
     task = TASK
-    share = 1
+    progress_share = 1
     marker = "identity"
     reads_results_of = CALLS_MARKER
     merged_outputs = (_TABLE,)
@@ -54,7 +54,7 @@ class CompareSamples(CohortStage):
         self._known_sites = setup.known_sites
         self._individuals = list(map(individual_of, setup.study.entries))
 
-    def of_all_samples(self) -> Settings:
+    def cohort_settings(self) -> Settings:
         return {"--genotypes": [self._given.setting_of(number) for number in self._given.names] or None}
 
     def run(self, group: Group, checkpoint: Checkpoint) -> None:
@@ -126,6 +126,7 @@ class CompareSamples(CohortStage):
             calls = member.gathered
             if not calls:
                 continue
+            # On NFS, this lets a node see the calls that another has written.
             refreshed(calls.destination.state / calls.key)
             vcf = refreshed(calls.destination.result("vcf.gz"))
             calls.require()

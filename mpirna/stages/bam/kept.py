@@ -17,9 +17,11 @@ from mpirna.stages.bam.parted import PartedBam, write_bams
 
 
 class KeepBam(Sink):
+    """The stage of `count --keep-bam`, which sorts each sample's alignments into a BAM file."""
+
     name = "the BAM file"
     task = "sort BAM"
-    share = 5
+    progress_share = 5
     marker = "bam"
     outputs = ("bam", "bam.bai", "bam.csi")
 

@@ -29,7 +29,7 @@ class WriteBam(_BamStage):
 
     name = "the BAM file"
     task = "sort BAM"
-    share = 5
+    progress_share = 5
     marker = "duplicates"
     outputs = ("duplicates.txt", "bam", "bam.bai", "bam.csi")
     main_columns = ("duplicate_share",)
@@ -55,7 +55,7 @@ class WriteRecalibrated(_BamStage):
 
     name = "the recalibrated BAM"
     task = "recalibrate"
-    share = 5
+    progress_share = 5
     marker = "recalibrated"
     outputs = ("recalibrated.bam", "recalibrated.bam.bai", "recalibrated.bam.csi")
 

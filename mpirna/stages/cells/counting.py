@@ -1,4 +1,7 @@
-"""Counting the molecules of each cell and gene. Barcodes are corrected, and a shuffle by cell follows."""
+"""Counting the molecules of each cell and gene.
+
+Barcodes are corrected first. Each read is then sent to the node that owns its cell, where its UMI is collapsed.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -35,9 +38,11 @@ _MATRIX_FILES = ("matrix.mtx.gz", "features.tsv.gz", "barcodes.tsv.gz")
 
 
 class CountCells(DropletSink):
+    """The stage that gives each droplet library its raw and filtered matrices."""
+
     name = "counting cells"
     task = "collapse UMIs"
-    share = 5
+    progress_share = 5
     marker = "cells"
     outputs = tuple(f"{folder}/{name}" for folder in ("raw", "filtered") for name in _MATRIX_FILES)
     merged_outputs = ("counts.h5ad", "cells_mqc.json")
@@ -75,9 +80,10 @@ class CountCells(DropletSink):
         return self._setup.version_of("STAR") | self._setup.reference.cds_settings
 
     def add(self, batch: AlignedBatch) -> None:
+        # A batch from a BAM or CRAM file holds one sample. It is skipped if that sample has failed.
         first_sample = int(batch.samples[0])
         if not self._study.entries[first_sample].is_aligned:
-            self._put_rows(self._droplet_reads.as_sequenced(batch.reads), batch)
+            self._put_rows(self._droplet_reads.with_raw_barcodes(batch.reads), batch)
         elif first_sample in self._study.samples:
             with self._study.noting_faults(first_sample):
                 self._put_rows(self._imported_rows(batch), batch)
@@ -90,7 +96,9 @@ class CountCells(DropletSink):
         for sample in group.samples:
             rows, read_count = self._take_rows(sample)
             parts = self._count(sample, rows, read_count)
-            if sample.aligned and read_count and not self._job.world.combine(sum(len(part[1]) for part in parts), max):
+            entries_here = sum(len(part.entries) for part in parts)
+            has_molecules = self._job.world.combine(entries_here, max) > 0
+            if sample.aligned and read_count and not has_molecules:
                 cause = f"{sample.first_file}: no read has a cell, a UMI and a gene. {FIX_FOR_CELL_TAGS}"
                 self._study.fail(sample.number, cause)
             else:
@@ -105,7 +113,7 @@ class CountCells(DropletSink):
         return group
 
     def facts(self, checkpoints: Checkpoints, earlier: Mapping[int, Facts]) -> Mapping[int, Facts]:
-        """Return the libraries' figures and strandedness, whose evidence is among the facts of library QC."""
+        """Return each library's figures, and its strandedness as inferred from the reads that library QC counted."""
         facts = {number: {**earlier[number], **found} for number, found in super().facts(checkpoints, earlier).items()}
         decisions = strandedness.decisions_for(facts, self._setup)
         strandedness.warn_of_doubts(decisions, self._setup)
@@ -146,6 +154,7 @@ class CountCells(DropletSink):
         return " ".join(sentences)
 
     def _check(self, sample: Sample) -> None:
+        """Refuse a sample whose reads do not fit the chemistry, or whose alignments lack the tags of cells."""
         options = self._setup.options
         chemistry = None if options.barcode_layout else options.chemistry
         for lane in sample.lanes:
@@ -158,7 +167,9 @@ class CountCells(DropletSink):
                 raise MpirnaError(f"{aligned_lane.file.path}: its reads have their genes already. Leave out --introns.")
 
     def _imported_rows(self, batch: AlignedBatch) -> Rows:
-        rows = self._droplet_reads.as_corrected(batch.reads)
+        """Return the rows of reads from a BAM or CRAM file, whose tags hold barcodes that are corrected already."""
+        rows = self._droplet_reads.with_corrected_barcodes(batch.reads)
+        # A read without a barcode has no positive code.
         codes = rows["barcode"][rows["barcode"] > 0]
         if self._barcode_list and (self._barcode_list.indices_of(codes) < 0).any():
             raise MpirnaError("it has barcodes that --whitelist lacks. Give the right list, or none.")
@@ -169,16 +180,21 @@ class CountCells(DropletSink):
         job = self._job
         cells_of = self._corrector(sample, batches)
         bucket_count = self._bucket_count(read_count)
-        account = np.zeros(2, np.int64)
+        reads_seen = 0
+        reads_sent = 0
 
         def assigned() -> Iterator[tuple[Ints, Rows]]:
+            """Yield the reads that have a cell and a gene, with the bucket of each one's cell."""
+            nonlocal reads_seen, reads_sent
             for rows in batches.each("correct barcodes", last_use=True):
                 cells = cells_of(rows)
                 assigned_reads, _ = reads_of(cells, rows)
-                # STARsolo does not weigh the candidates of a read that has no gene.
+                # A cell's code is positive. STARsolo tries to resolve an ambiguous barcode only if the read has a
+                # gene, and otherwise counts that barcode as valid.
                 is_valid = (cells > 0) | ((cells == AMBIGUOUS) & (rows["gene"] == NO_GENE))
                 self._sums.add(sample.number, {"valid barcodes": is_valid.sum()})
-                account[:] += len(rows), len(assigned_reads)
+                reads_seen += len(rows)
+                reads_sent += len(assigned_reads)
                 yield bucket_by_hash(assigned_reads["cell"], bucket_count), assigned_reads
 
         buckets = shuffle_rows(job, "cells", assigned(), bucket_count)
@@ -191,9 +207,9 @@ class CountCells(DropletSink):
             parts.append(molecules.matrix())
         self._sums.add(sample.number, {"reads by gene": reads_by_gene})
 
-        corrected, sent = job.world.combine(account, np.add).tolist()
+        seen, sent = job.world.combine(np.array([reads_seen, reads_sent]), np.add).tolist()
         counted = job.world.combine(reads_by_gene.sum(), np.add)
-        check_balance(f"{sample.name}'s barcodes", {"reads were aligned": read_count, "corrected": corrected})
+        check_balance(f"{sample.name}'s barcodes", {"reads were aligned": read_count, "were looked at": seen})
         check_balance(f"{sample.name}'s cells", {"reads had a cell and a gene": sent, "were counted": counted})
         return parts
 

@@ -25,8 +25,10 @@ _ROWS_PER_RECORD = 4
 
 
 class TagReads(StreamSource, DropletSink):
+    """The stage that hands droplet reads on with their corrected barcodes and UMIs, in the tags CB and UB."""
+
     task = "tag reads"
-    share = 5
+    progress_share = 5
 
     @staticmethod
     def depends_on(options: CountOptions) -> tuple[object, ...]:
@@ -37,7 +39,7 @@ class TagReads(StreamSource, DropletSink):
         self._waiting_records = self._writers_for(group, "records")
 
     def add(self, batch: AlignedBatch) -> None:
-        self._put_rows(self._droplet_reads.as_sequenced(batch.reads), batch)
+        self._put_rows(self._droplet_reads.with_raw_barcodes(batch.reads), batch)
         samples = batch.records.templates >> READ_BITS
         for number in np.unique(samples).tolist():
             self._waiting_records[number].put(batch.records.take(samples == number).to_bytes())
@@ -69,7 +71,7 @@ class TagReads(StreamSource, DropletSink):
     def _described(self, records: Records, cells_of: CellsOf) -> tuple[Rows, Ints, Ints]:
         """Return the reads' rows and cells, and the index of each record's read."""
         reads = AlignedReads(records)
-        rows = self._droplet_reads.as_sequenced(reads)
+        rows = self._droplet_reads.with_raw_barcodes(reads)
         return rows, cells_of(rows), np.repeat(np.arange(len(rows)), reads.sum(np.ones(len(records))))
 
     def _tagged(self, records: Records, cells_of: CellsOf) -> Records:

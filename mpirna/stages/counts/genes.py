@@ -249,7 +249,7 @@ class CountFragments(_Counting):
     """The stage of `call --gene-counts` and `--exon-counts`, which counts with featureCounts."""
 
     task = "gather fragments"
-    share = 3
+    progress_share = 3
     merged_outputs = (*gene_tables.GENE_TABLES, gene_tables.SUMMARY, gene_tables.EXON_TABLE)
 
     @staticmethod

@@ -30,7 +30,7 @@ class _Preparation(SampleStage):
             StockEngine(setup.gatk, setup.genome, setup.job) if self._by_gatk else NativeEngine(setup.genome, setup.job)
         )
         self._version = setup.version_of("GATK") if self._by_gatk else {}
-        self.share = 50 if self._by_gatk else 3
+        self.progress_share = 50 if self._by_gatk else 3
 
     def _done_with(self, tools: str) -> str:
         """Return the end of a sentence of methods, which says whether GATK's `tools` or mpirna did the work."""

@@ -75,7 +75,7 @@ class CallShards(SampleStage):
         self._requested = setup.requested
         self._region_step = setup.options.region_step
         self._version = setup.version_of("GATK")
-        self.share = 70 if setup.options.calling == "fast" else 250
+        self.progress_share = 70 if setup.options.calling == "fast" else 250
 
     def also_depends_on(self, sample: Sample) -> Settings:
         limits = self._job.limits

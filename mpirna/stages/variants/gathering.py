@@ -30,7 +30,7 @@ class Gather(SampleStage):
 
     name = "filtering"
     task = "filter"
-    share = 2
+    progress_share = 2
     marker = CALLS_MARKER
     outputs = (*(f"g.{suffix}" for suffix in VCF_SUFFIXES), VARIANT_TABLE, *VCF_SUFFIXES)
     merged_outputs = (VARIANT_TABLE,)

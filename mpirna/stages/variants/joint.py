@@ -37,7 +37,7 @@ class GenotypeJointly(CohortStage):
 
     name = "joint genotyping"
     task = "joint genotyping"
-    share = 20
+    progress_share = 20
     marker = "genotypes"
     is_intermediate = True
     reads_results_of = CALLS_MARKER
