@@ -73,6 +73,8 @@ class CountMatrix:
         # AnnData's own write_h5ad would turn the columns of text into categories.
         with h5py.File(path, "w") as file:
             anndata.io.write_elem(file, "/", data, dataset_kwargs=storage)
+            # AnnData 0.12 writes an empty `raw` in a form that older versions refuse to open.
+            file.pop("raw", None)
 
 
 def _data_frame(index: Sequence[str], columns: Mapping[str, Column]) -> Any:

@@ -1,4 +1,5 @@
 import anndata
+import h5py
 import numpy as np
 import pytest
 
@@ -39,6 +40,8 @@ def test_columns_keep_their_types_in_anndata(samples, tmp_path):
     assert data.obs.dtypes.to_dict() == {"tissue": object, "reads": np.int64}
     assert data.var["name"].to_dict() == {"g": "NA", "h": "NA"}
     assert data.uns == {"mpirna_format_version": 1}
+    with h5py.File(tmp_path / "h5ad") as file:
+        assert "raw" not in file, "AnnData 0.11 could not open it"
 
 
 def test_transcripts_per_million_allow_for_length_and_for_an_empty_sample():
