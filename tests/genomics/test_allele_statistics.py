@@ -17,7 +17,10 @@ def test_imbalanced_genes_are_found_with_or_without_phase(blocks):
     second = 100 // blocks - first
     _, p_values = imbalance.gene_tests(genes, first, second, imbalance.dispersion_of(first, second))
     found = imbalance.false_discovery_rates(p_values, np.full(1000, 100)) <= 0.05
-    assert (found == (stats.false_discovery_control(p_values) <= 0.05)).all()
+    # Benjamini and Hochberg reject all tests up to the last whose p-value is within its share of the rate.
+    ascending = np.sort(p_values)
+    threshold = ascending[ascending <= 0.05 * np.arange(1, 1001) / 1000].max()
+    assert (found == (p_values <= threshold)).all()
     assert found[is_uneven].mean() >= 0.9
     assert (~is_uneven[found]).mean() <= 0.05
 
@@ -73,3 +76,10 @@ def test_few_sites_give_no_verdict_and_no_estimate():
     verdicts, shares = verdicts_of([np.tile([0, 99], (19, 1)), np.tile([0, 99], (19, 1)), np.tile([99, 0], (19, 1))])
     assert {*verdicts.ravel(), *shares} == {UNDECIDED, None}
     assert identity.misfits([], []) == {}, "as when all samples come as gVCFs"
+
+
+@pytest.mark.parametrize("dispersion", [0.001, 0.004, 0.1])
+def test_one_fragment_says_nothing_of_a_genes_balance(dispersion):
+    shares, p_values = imbalance.gene_tests(np.arange(2), np.array([1, 0]), np.array([0, 1]), dispersion)
+    assert shares.tolist() == [0.5, 0.5]
+    assert p_values == pytest.approx([1, 1], abs=1e-4)

@@ -16,6 +16,7 @@ _TYPICAL_SHARES = np.array([0.5, 0.7, 0.8, 0.9, 0.98])
 _SHARES = np.arange(50, 100) / 100
 """The shares of the stronger copy that are tried for a gene. The first is balance."""
 _FITTING_ROUNDS = 100
+_ROUNDING = 1e-9
 
 
 def dispersion_of(first: Ints, second: Ints) -> float:
@@ -66,7 +67,9 @@ def gene_tests(genes: Ints, first: Ints, second: Ints, dispersion: float) -> tup
     gene_count = genes.max(initial=-1) + 1
     logs = np.zeros((gene_count, len(_SHARES)))
     np.add.at(logs, genes, _log_likelihoods(first, second, _SHARES, dispersion))
-    best_shares = _SHARES[logs.argmax(axis=1)]
+    # One fragment fits all shares equally well. Rounding must not choose among them, so the most balanced one wins.
+    fits_best = logs >= logs.max(axis=1, keepdims=True) - _ROUNDING
+    best_shares = _SHARES[fits_best.argmax(axis=1)]
     chi_squares = 2 * (logs.max(axis=1) - logs[:, 0])
     return best_shares, stats.chi2.sf(chi_squares, 1)
 
