@@ -68,6 +68,7 @@ class OutputFolder:
             return
         self.staging = job.world.once(self._open)
         job.launcher.remove_at_exit(self.staging)
+        job.writes_in(self.state, "--out")
         if not refreshed(self.staging).exists():
             flag = "--work-dir" if options.remote_out else "--out"
             raise MpirnaError(f"{self.path}: not every node can see this folder. Put {flag} on a shared file system.")
