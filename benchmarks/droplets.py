@@ -12,9 +12,11 @@ from xopen import xopen
 
 from benchmarks.count import Bench
 from benchmarks.workloads import indexed_reference, made_once
+from mpirna.report.trace import read_trace
 from mpirna.simulation.droplets import CDNA_LENGTH, Droplets, simulate_droplets
 from mpirna.simulation.individual import random_bases
 from mpirna.simulation.sequencer import BATCH, PHRED_OFFSET, digits, read_with_errors, repeated
+from mpirna.stages.cells import features, molecules
 
 CELLS = 5000
 EMPTY = 100_000
@@ -96,9 +98,20 @@ def run_options(bench: Bench, millions: int) -> None:
     }
     seconds = {}
     for name, (sheet_name, flags) in cases.items():
-        measured, _ = bench.mpirna(name, antibodies / sheet_name, bench.gtf, bench.index, *kit, *flags)
+        measured, out = bench.mpirna(name, antibodies / sheet_name, bench.gtf, bench.index, *kit, *flags)
         seconds[name] = measured.wall
         print(f"  {name} takes {seconds[name] / seconds['plain']:.3f} times as long as the plain run")
+    print_speeds_within(out)
+
+
+def print_speeds_within(out: Path) -> None:
+    """Compare the time of a run's antibodies with that of its genes. STAR's drift from run to run plays no part."""
+    tasks = read_trace(out / "trace.h5")
+    first_match = min(task.start for task in tasks if task.stage == features.TASK)
+    collapse_ends = [task.end for task in tasks if task.stage == molecules.TASK]
+    genes_counted = max(end for end in collapse_ends if end < first_match)
+    for_antibodies = max(collapse_ends) - genes_counted
+    print(f"  the genes took {genes_counted:.1f} s, and the antibodies {for_antibodies:.1f} s")
 
 
 def run(bench: Bench, millions: int, has_peer: bool) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import shutil
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 from statistics import median
 
@@ -65,7 +66,9 @@ def main() -> None:
     work = options.work.absolute()
     workload = prepare_workload(options.workload, options.data, work)
     walls = defaultdict(list)
-    for name in options.runs * options.rounds:
+    # Every other round goes backwards, so that a drift in the machine's speed favours no run.
+    rounds = (options.runs[::-1] if number % 2 else options.runs for number in range(options.rounds))
+    for name in chain.from_iterable(rounds):
         out = work / "runs" / options.workload / f"transcripts-{name}"
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir(parents=True)

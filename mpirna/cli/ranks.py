@@ -1,18 +1,18 @@
 """Starting and ending this process as one of a job's ranks."""
 
-import ctypes
 import os
 import resource
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from mpirna.errors import MpirnaError
 from mpirna.parallel.environment import is_launched, launched_ranks
+from mpirna.runtime.allocator import reuse_freed_memory
 from mpirna.runtime.limits import Limits
 
 if TYPE_CHECKING:
@@ -21,10 +21,6 @@ if TYPE_CHECKING:
 
 _STOPPING_SIGNALS = (signal.SIGTERM, signal.SIGUSR1)
 _ENOUGH_OPEN_FILES = 8192
-_REUSED_BYTES = 32 << 20
-# These constants are those of <malloc.h>.
-_M_TRIM_THRESHOLD = -1
-_M_MMAP_THRESHOLD = -3
 
 
 @cache
@@ -46,7 +42,7 @@ def open_job(scratch: Path | None) -> Iterator["Job"]:
     from mpirna.tools.launcher import Launcher
 
     _allow_more_open_files()
-    _reuse_freed_memory()
+    reuse_freed_memory()
     with ExitStack() as cleanups:
         launcher = Launcher()
         cleanups.callback(launcher.close)
@@ -83,17 +79,6 @@ def _allow_more_open_files() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = min(hard, _ENOUGH_OPEN_FILES)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-
-
-def _reuse_freed_memory() -> None:
-    """Have the C library keep the memory of a freed chunk for the next.
-
-    By default it hands that back to the kernel, and the page faults then take a third of a reader's time.
-    """
-    # Only the GNU C library has these settings.
-    with suppress(AttributeError):
-        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(setting, _REUSED_BYTES)
 
 
 def _check_parent(parent_pid: int) -> bool:

@@ -7,7 +7,15 @@ from mpirna.errors import MpirnaError
 from mpirna.formats.remote.locations import check_is_folder_address, upload
 from mpirna.formats.state.cache import FOLDER
 from mpirna.inputs.prepared import Prepared
-from mpirna.inputs.reference import Reference, build_index, load_reference, read_gene_map, read_genes, read_introns
+from mpirna.inputs.reference import (
+    Reference,
+    build_index,
+    load_reference,
+    read_gene_map,
+    read_genes,
+    read_introns,
+    read_transcripts,
+)
 from mpirna.inputs.sites import prepare_catalogue, start_known_sites
 from mpirna.options.common import IndexOptions
 from mpirna.runtime.job import Job
@@ -50,6 +58,8 @@ def _prepare(options: IndexOptions, prepared: Prepared, job: Job) -> Reference:
         with suppress(MpirnaError):
             read_genes(options.gtf, BaseCounter, prepared)
     read_gene_map(reference, prepared)
+    if options.gtf:
+        read_transcripts(reference, prepared)
     if options.gtf and options.aligner == "star":
         read_introns(reference, prepared)
     if options.known_sites:

@@ -25,13 +25,39 @@ def members_of(sizes: Ints) -> tuple[Ints, Ints]:
     return sets, np.arange(len(sets)) - set_starts[sets]
 
 
+def sort_order(*columns: Ints) -> Ints:
+    """Return an order that sorts rows of numbers that are not negative. Equal rows come in any order.
+
+    The columns are packed into one key, since NumPy sorts that several times as fast.
+    """
+    keys = columns[0]
+    for column in columns[1:]:
+        if _overflow(keys, column):
+            keys = _ranks(keys)
+        if _overflow(keys, column):
+            column = _ranks(column)
+        keys = keys * _span(column) + column
+    return np.argsort(keys)
+
+
+def _span(values: Ints) -> int:
+    return int(values.max(initial=0)) + 1
+
+
+def _overflow(keys: Ints, column: Ints) -> bool:
+    return _span(keys) * _span(column) > np.iinfo(np.int64).max
+
+
+def _ranks(values: Ints) -> Ints:
+    return np.unique(values, return_inverse=True)[1]
+
+
 def summed(rows: Ints, key_columns: int, max_columns: int = 0) -> Ints:
     """Return one row for each distinct value of the first `key_columns`, in order. No key may be negative.
 
     The last `max_columns` have the largest value among the rows that were merged, and the other columns their sum.
     """
-    order = np.argsort(rows[:, 0]) if key_columns == 1 else np.lexsort(rows[:, :key_columns].T[::-1])
-    rows = rows.take(order, axis=0)
+    rows = rows.take(sort_order(*rows[:, :key_columns].T), axis=0)
     is_first = np.zeros(len(rows), np.bool_)
     for column in range(key_columns):
         is_first |= np.diff(rows[:, column], prepend=-1) != 0

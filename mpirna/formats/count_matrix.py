@@ -1,8 +1,7 @@
 """The matrix of counts by sample and gene, and writing it as CSV and as AnnData."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +9,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from mpirna.formats.arrays import Ints
+from mpirna.formats.arrays import Floats, Ints
 from mpirna.formats.tables import Column, write_numbers_csv
 
 H5AD_VERSION = 1
@@ -34,7 +33,9 @@ class CountMatrix:
         from scipy import sparse
 
         starts = np.cumsum([0, *(len(entries[0]) for entries in counts)])
-        all_genes, all_counts = map(np.concatenate, zip(*counts or [np.empty((2, 0), np.int64)], strict=True))
+        rows = counts or [np.empty((2, 0), np.int64)]
+        all_genes = np.concatenate([genes for genes, _ in rows])
+        all_counts = np.concatenate([reads for _, reads in rows])
         shape = (len(sample_names), len(gene_ids))
         return cls(sample_names, gene_ids, sparse.csr_array((all_counts, all_genes, starts), shape))
 
@@ -48,17 +49,14 @@ class CountMatrix:
 
     def write_csv(self, path: Path, title: str = "gene_id") -> None:
         """Write the matrix with a row for each gene and a column for each sample."""
-        by_gene = self.counts.tocsc()
+        by_gene = self.counts.T.tocsr()
         style = "{:.6g}" if by_gene.dtype == float else "{}"
-        zeros = np.full(len(self.sample_names), "0", object)
 
-        def row_of(start: int, stop: int) -> Iterable[str]:
-            row = zeros.copy()
-            row[by_gene.indices[start:stop]] = list(map(style.format, by_gene.data[start:stop].tolist()))
-            return list(row.tolist())
+        def entries_of(genes: slice) -> tuple[Ints, Ints, Ints | Floats]:
+            block = by_gene[genes].tocoo()
+            return block.row, block.col, block.data
 
-        rows = starmap(row_of, pairwise(by_gene.indptr.tolist()))
-        write_numbers_csv(path, title, self.sample_names, self.gene_ids, rows)
+        write_numbers_csv(path, title, self.sample_names, self.gene_ids, entries_of, style)
 
     def write_h5ad(self, path: Path, obs: Mapping[str, Column], var: Mapping[str, Column]) -> None:
         """Write the matrix as AnnData, with the columns `obs` about its samples and `var` about its genes."""

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -13,9 +13,13 @@ import numpy as np
 from mpirna.formats.arrays import Floats, Ints
 
 Column = Sequence[str] | Ints | Floats
+EntriesOf = Callable[[slice], tuple[Ints, Ints, Ints | Floats]]
+"""For some rows of a table, it gives the row among those, the column and the value of each cell that is not zero."""
 MAX_SAMPLES_IN_CSV = 1000
 """With more samples, a table of transcripts or junctions is nearly all zeros, and too large as text."""
 _CELLS_AT_ONCE = 2_000_000
+_ROWS_AT_ONCE = 10_000
+_FORMULA_STARTS = ("=", "+", "-", "@")
 _SPECIAL_IN_CSV = re.compile(r'[,"\r\n]')
 _HARMLESS = re.compile(r"[+-][\d.]*([eE][+-]?\d+)?")
 """A strand or a signed number, which starts like a formula but is none."""
@@ -31,7 +35,6 @@ class WideTable:
         self._scratch = scratch
         self._samples = samples
         self._ids = ids
-        self._ids_at_once = max(1, _CELLS_AT_ONCE // max(1, len(samples)))
         self._file = h5py.File(scratch, "w")
         self._table = self._file.create_dataset("table", (len(samples), len(ids)), np.float64)
         self._added = 0
@@ -47,30 +50,33 @@ class WideTable:
         `in_place_of_nan` has a number for each row.
         """
 
-        def rows() -> Iterator[Iterable[str]]:
-            for start in range(0, len(self._ids), self._ids_at_once):
-                stop = start + self._ids_at_once
-                numbers = self._table[:, start:stop].T
-                if in_place_of_nan is not None:
-                    numbers = np.where(np.isnan(numbers), in_place_of_nan[start:stop, None], numbers)
-                cells = np.full(numbers.shape, "0", object)
-                cells[numbers != 0] = list(map(style.format, numbers[numbers != 0].tolist()))
-                yield from cells.tolist()
+        def entries_of(rows: slice) -> tuple[Ints, Ints, Floats]:
+            numbers = self._table[:, rows].T
+            if in_place_of_nan is not None:
+                numbers = np.where(np.isnan(numbers), in_place_of_nan[rows, None], numbers)
+            row_indices, column_indices = np.nonzero(numbers)
+            return row_indices, column_indices, numbers[row_indices, column_indices]
 
-        write_numbers_csv(path, title, self._samples, self._ids, rows())
+        write_numbers_csv(path, title, self._samples, self._ids, entries_of, style)
         self._file.close()
         self._scratch.unlink()
 
 
 def write_numbers_csv(
-    path: Path, title: str, samples: Sequence[str], ids: Sequence[str], rows: Iterable[Iterable[str]]
+    path: Path, title: str, samples: Sequence[str], ids: Sequence[str], entries_of: EntriesOf, style: str
 ) -> None:
-    """Write a CSV file with a column for each sample, and a row of numbers for each of the `ids`."""
+    """Write a CSV file with a column for each sample, and a row of numbers in this style for each of the `ids`."""
+    rows_at_once = min(_ROWS_AT_ONCE, 1 + _CELLS_AT_ONCE // max(1, len(samples)))
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerow([title, *map(as_text, samples)])
-        for name, row in zip(ids, rows, strict=True):
+        for start in range(0, len(ids), rows_at_once):
+            names = ids[start : start + rows_at_once]
+            rows, columns, numbers = entries_of(slice(start, start + len(names)))
+            cells = np.full((len(names), 1 + len(samples)), "0", object)
+            cells[:, 0] = [_quoted(as_text(name)) for name in names]
+            cells[rows, 1 + columns] = list(map(style.format, numbers.tolist()))
             # Numbers need no quotes, and joining them is many times as fast as the csv module.
-            file.write(",".join([_quoted(as_text(name)), *row]) + "\n")
+            file.write("\n".join(map(",".join, cells.tolist())) + "\n")
 
 
 def _quoted(cell: str) -> str:
@@ -106,11 +112,12 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[objec
     """Write a table with a header. NaN and None become empty cells."""
 
     def cell(value: object) -> object:
+        if isinstance(value, str):
+            is_formula = value.startswith(_FORMULA_STARTS) and not _HARMLESS.fullmatch(value)
+            return as_text(value) if is_formula else value
         if isinstance(value, float):
             # Only NaN differs from itself.
             return f"{value:.4g}" if value == value else None
-        if isinstance(value, str) and not _HARMLESS.fullmatch(value):
-            return as_text(value)
         return value
 
     with path.open("w", encoding="utf-8", newline="") as file:
@@ -130,4 +137,4 @@ def _from_text(cell: str) -> str:
 
 def as_text(text: str) -> str:
     """Put an apostrophe before text that starts like a formula, since a spreadsheet would run it."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text

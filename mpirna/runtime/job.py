@@ -16,6 +16,7 @@ from mpirna.parallel.world import World
 from mpirna.report.progress import Notice, Progress
 from mpirna.report.trace import Trace
 from mpirna.report.usage import UsageMeter
+from mpirna.runtime.allocator import release_freed_memory
 from mpirna.runtime.limits import Limits
 from mpirna.runtime.roles import Roles
 from mpirna.runtime.teams import Seconds, Teams
@@ -155,6 +156,7 @@ class Job:
 
         All of the node's ranks must pass the same items and exhaust the iterator. A rank that takes no part gets none.
         """
+        release_freed_memory()
         queue = self.world.node.share_out(items, takes_part and self.roles.works)
         return self._traced(stage, queue, len(items), name)
 
@@ -169,6 +171,7 @@ class Job:
         """Return a function that does `work`, and traces it as a task of its own."""
 
         def task() -> T:
+            release_freed_memory()
             self.progress.update(stage, 0)
             with self.trace.task(stage):
                 return work()

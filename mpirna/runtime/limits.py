@@ -73,7 +73,7 @@ class Limits:
     @property
     def for_reads(self) -> Self:
         """The limits for sorting reads. Its runs are smaller, since the reader and STAR take memory too."""
-        return replace(self, run_bytes=self.run_bytes // 2)
+        return replace(self, run_bytes=self.run_bytes // 4)
 
     def input_in_flight(self, sizes: Sequence[int]) -> int:
         """Return the most input that may be on scratch at once, of samples with these sizes. Any two of them fit."""

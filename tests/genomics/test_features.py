@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from mpirna.errors import MpirnaError
+from mpirna.formats.arrays import sort_order
 from mpirna.formats.barcodes.features import read_features
 from mpirna.formats.fastq.lines import bases_and_qualities
 from mpirna.genomics.droplets.features import FeatureFinder
-from mpirna.genomics.molecules import indices_among, sort_order
+from mpirna.genomics.molecules import indices_among
 
 HEADER = "id,name,read,pattern,sequence,feature_type\n"
 ROW = "CD3,CD3\u00a0ε,R2,5PNN(BC),ACGTAC,Antibody Capture\n"

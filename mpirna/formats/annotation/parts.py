@@ -57,9 +57,9 @@ class GeneParts:
             if cds_genes:
                 lines = lines.take(lines.are_of(kinds) | lines.are_cds_of(cds_genes))
             texts = lines.words.texts
-            plain_columns = {name: lines.rows[name] for name in plain_names}
+            plain_columns = {name: lines.rows[name].copy() for name in plain_names}
             batches.append(plain_columns | {name: read(lines) for name, read in readers.items()})
-        columns = {name: np.concatenate([batch[name] for batch in batches]) for name in names}
+        columns = {name: np.concatenate([batch.pop(name) for batch in batches]) for name in names}
         # A line without a transcript is a transcript by itself.
         columns["key"] = np.where(columns["transcript"] > 0, columns["transcript"], -columns["number"])
 
@@ -72,7 +72,11 @@ class GeneParts:
         columns["start"] = contig_starts + columns["start"] - 1
         columns["end"] = contig_starts + np.minimum(columns["end"], contig_lengths)
         order = np.lexsort([columns[name][on_genome] for name in ("start", "key", "strand", "contig", "gene")])
-        return cls(columns, texts).take(on_genome[order])
+        kept = on_genome[order]
+        # Each column is freed as soon as it is replaced.
+        for name in columns:
+            columns[name] = columns[name][kept]
+        return cls(columns, texts)
 
     def __getitem__(self, name: str) -> Ints:
         return self.columns[name]

@@ -5,6 +5,7 @@ from libc.string cimport strlen
 
 from mpirna.formats.bam_layout cimport Record, find_tag, name_of
 from mpirna.formats.columns cimport find
+from mpirna.formats.searching cimport count_below
 
 import numpy as np
 
@@ -15,6 +16,10 @@ cdef enum:
     DIGIT_MASK = 7
     MAX_BASES = 21
     HIGHEST_DIGIT = 5
+    # Comparing a code with so many others is faster than looking for all its neighbours.
+    FEW_CODES = 64
+
+cdef int64_t LOWEST_BIT_OF_EACH_DIGIT = 0o111111111111111111111
 
 # This has the digit of each letter in either case, and zero for a letter that is no base.
 cdef uint8_t[256] DIGITS = bytes(b"ACGTN".find(bytes([letter]).upper()) + 1 for letter in range(256))
@@ -141,18 +146,12 @@ def of_names(const uint8_t[::1] data, const int64_t[::1] starts, bint has_two_ha
     return np.asarray(codes)
 
 
-cdef inline int64_t index_of(int64_t code, const int64_t* codes, int64_t start, int64_t stop) noexcept nogil:
-    """Return the index of `code` among the sorted `codes` from `start` to `stop`, or -1 if it is not there."""
-    cdef int64_t middle
-    while start < stop:
-        middle = (start + stop) // 2
-        if codes[middle] == code:
-            return middle
-        if codes[middle] < code:
-            start = middle + 1
-        else:
-            stop = middle
-    return -1
+cdef inline bint differ_in_one_base(int64_t code, int64_t higher) noexcept nogil:
+    cdef int64_t difference = code ^ higher
+    # Each base that differs leaves one bit.
+    cdef int64_t bases = (difference | difference >> 1 | difference >> 2) & LOWEST_BIT_OF_EACH_DIGIT
+    # If the higher code is the longer one, they differ where the lower one has no digit.
+    return bases & (bases - 1) == 0 and bases <= code
 
 
 def neighbours(const int64_t[::1] codes, const int64_t[::1] edges):
@@ -169,6 +168,12 @@ def neighbours(const int64_t[::1] codes, const int64_t[::1] edges):
         for i in range(edges[stretch], stop - 1):
             if count + MAX_BASES * HIGHEST_DIGIT > pairs.shape[0]:
                 pairs = np.concatenate([pairs, pairs])
+            if stop - i <= FEW_CODES:
+                for other in range(i + 1, stop):
+                    pairs[count, 0] = i
+                    pairs[count, 1] = other
+                    count += differ_in_one_base(codes[i], codes[other])
+                continue
             rest = codes[i]
             shift = 0
             while rest:
@@ -177,11 +182,11 @@ def neighbours(const int64_t[::1] codes, const int64_t[::1] edges):
                 for digit in range(old_digit + 1, HIGHEST_DIGIT + 1):
                     code = codes[i] + ((digit - old_digit) << shift)
                     if codes[i + 1] <= code <= codes[stop - 1]:
-                        other = index_of(code, &codes[0], i + 1, stop)
+                        other = i + count_below(&codes[i], stop - i, code)
                         pairs[count, 0] = i
                         pairs[count, 1] = other
                         # The row is kept only if the other code is there.
-                        count += other >= 0
+                        count += codes[other] == code
                 rest >>= DIGIT_BITS
                 shift += DIGIT_BITS
     return np.asarray(pairs)[:count].T

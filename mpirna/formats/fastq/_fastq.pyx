@@ -54,6 +54,21 @@ def skip_lines(const uint8_t[::1] data, int64_t start, int64_t wanted):
     return start, found
 
 
+def line_ends(bytes data):
+    """Return the offset of each newline."""
+    _, count = skip_lines(data, 0, len(data))
+    cdef int64_t[::1] ends = np.empty(count, np.int64)
+    cdef const char* text = data
+    cdef int64_t size = len(data)
+    cdef int64_t start = 0
+    cdef int64_t i
+    with nogil:
+        for i in range(ends.shape[0]):
+            ends[i] = <const char*>memchr(text + start, <char>b"\n", size - start) - text
+            start = ends[i] + 1
+    return np.asarray(ends)
+
+
 cdef inline bint take_line(Line* rest, Line* line) noexcept nogil:
     """Move the first line of `rest` into `line`, without trailing spaces. Return False if `rest` is empty."""
     if rest.length == 0:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpirna.formats.arrays import Bytes, Ints
+from mpirna.formats.fastq import _fastq
 
 
 class Lines(NamedTuple):
@@ -17,5 +18,5 @@ class Lines(NamedTuple):
 
 def bases_and_qualities(fastq: bytes) -> tuple[Lines, Lines]:
     text = np.frombuffer(fastq, np.uint8)
-    name_ends, base_ends, plus_ends, quality_ends = np.flatnonzero(text == ord("\n")).reshape(-1, 4).T.copy()
+    name_ends, base_ends, plus_ends, quality_ends = _fastq.line_ends(fastq).reshape(-1, 4).T.copy()
     return Lines(text, name_ends + 1, base_ends), Lines(text, plus_ends + 1, quality_ends)

@@ -6,22 +6,9 @@ from mpirna.formats.bam_layout cimport (
     DELETION, Record, base_at, bases_of, cigar_at, fragment_end, fragment_start, is_aligned, length_of, operation_of,
     qualities_of, uses_read, uses_reference,
 )
+from mpirna.formats.searching cimport count_below
 
 import numpy as np
-
-
-cdef inline int64_t first_from(const int64_t[::1] sites, int64_t site) noexcept nogil:
-    """Return the index of the first of the sorted `sites` that is not below `site`."""
-    cdef int64_t low = 0
-    cdef int64_t high = sites.shape[0]
-    cdef int64_t middle
-    while low < high:
-        middle = (low + high) // 2
-        if sites[middle] < site:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 cdef inline (int64_t, int64_t) aligned_part(const Record* record) noexcept nogil:
@@ -59,12 +46,12 @@ def observe(const uint8_t[::1] data, const int64_t[::1] starts, const int64_t[::
         site = origins[i] + record.position
         start_in_read = 0
         first_aligned, last_aligned = aligned_part(record)
-        site_index = first_from(sites, site)
+        site_index = count_below(&sites[0], sites.shape[0], site)
         for j in range(record.cigar_length):
             element = cigar_at(record, j)
             if is_aligned(element) or operation_of(element) == DELETION:
                 if site_index < sites.shape[0] and sites[site_index] < site:
-                    site_index = first_from(sites, site)
+                    site_index = count_below(&sites[0], sites.shape[0], site)
                 while site_index < sites.shape[0] and sites[site_index] < site + length_of(element):
                     if count == out.shape[0]:
                         found = np.concatenate([found, found])

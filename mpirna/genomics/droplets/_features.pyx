@@ -5,6 +5,8 @@ A sequence with one mismatch has one half without any. So only those that share 
 """
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
+from mpirna.formats.searching cimport count_below
+
 import numpy as np
 
 cdef enum:
@@ -51,18 +53,6 @@ cdef inline int64_t mismatches(const uint8_t* letters, const uint8_t* sequence, 
     return count
 
 
-cdef inline int64_t first_at_least(const int64_t* values, int64_t count, int64_t value) noexcept nogil:
-    cdef int64_t low = 0
-    cdef int64_t middle
-    while low < count:
-        middle = (low + count) // 2
-        if values[middle] < value:
-            low = middle + 1
-        else:
-            count = middle
-    return low
-
-
 def find(
     const uint8_t[::1] text, const int64_t[::1] starts, const int64_t[::1] ends,
     bytes before, bytes after, bint is_at_start, bint is_at_end,
@@ -96,7 +86,7 @@ def find(
                     continue
                 for half in range(2):
                     value = hash_of_half(letters, length, half)
-                    for index in range(first_at_least(&hashes[half, 0], count, value), count):
+                    for index in range(count_below(&hashes[half, 0], count, value), count):
                         if hashes[half, index] != value:
                             break
                         sequence = order[half, index]

@@ -8,6 +8,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from mpirna.formats.bam_layout cimport (
     INTRON, REVERSE, UNMAPPED, Record, cigar_at, count_in_tag, length_of, operation_of, uses_reference,
 )
+from mpirna.formats.searching cimport count_below
 
 import numpy as np
 
@@ -106,19 +107,6 @@ cdef inline int fit_of(const Span* blocks, int count, const Span* exon, const Sp
     return fit if count == 1 or fit == IN_EXONS else NO_FIT
 
 
-cdef inline int64_t transcripts_up_to(const Transcript* transcripts, int64_t count, int64_t position) noexcept nogil:
-    """Return the number of transcripts that start at or before the position."""
-    cdef int64_t low = 0
-    cdef int64_t middle
-    while low < count:
-        middle = (low + count) // 2
-        if transcripts[middle].start <= position:
-            low = middle + 1
-        else:
-            count = middle
-    return low
-
-
 def fit_reads(
     const uint8_t[::1] data, const int64_t[::1] offsets, const int64_t[::1] read_edges,
     const int64_t[::1] contig_starts, const int64_t[:, ::1] transcript_rows, const int64_t[:, ::1] exon_rows,
@@ -142,7 +130,7 @@ def fit_reads(
     cdef const Span* last
     cdef Span blocks[MAX_BLOCKS]
     cdef int64_t member_count = 0
-    cdef int64_t read, i, number, gene, end
+    cdef int64_t read, i, begun, number, gene, end
     cdef int count, fit
     cdef bint is_unique, is_sense
     for read in range(read_count):
@@ -156,7 +144,8 @@ def fit_reads(
             is_unique = read_edges[read + 1] - read_edges[read] == 1 and count_in_tag(record, b"NH") == 1
             count = blocks_of(record, contig_starts[record.contig], blocks)
             end = blocks[count - 1].end
-            for number in range(transcripts_up_to(transcripts, transcript_count, blocks[0].start) - 1, -1, -1):
+            begun = count_below(&transcripts.start, transcript_count, blocks[0].start + 1, transcript_rows.shape[1])
+            for number in range(begun - 1, -1, -1):
                 transcript = transcripts + number
                 if transcript.highest_end < end:
                     break

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mpirna.formats.arrays import Ints, Mask, Rows
+from mpirna.formats.arrays import Ints, Mask, Rows, sort_order
 from mpirna.formats.spill import Items
 from mpirna.genomics.droplets import _members
-from mpirna.genomics.molecules import combined_hash, edges_of, sort_order
+from mpirna.genomics.molecules import combined_hash, edges_of
 
 NO_GENE = -1
 

@@ -13,11 +13,11 @@ from typing import Self
 import numpy as np
 
 from mpirna.formats import barcodes
-from mpirna.formats.arrays import Ints, Mask, Rows
+from mpirna.formats.arrays import Ints, Mask, Rows, summed
 from mpirna.genomics.droplets.cell_reads import EXON_TALLY, EXONIC, FITS, INTRONIC, NO_GENE, SEVERAL_GENES, CellReads
 from mpirna.genomics.droplets.multimappers import molecules_of_several_genes
 from mpirna.genomics.droplets.velocity import Velocity
-from mpirna.genomics.molecules import RowClasses, added_up, edges_of, indices_among
+from mpirna.genomics.molecules import RowClasses, edges_of, indices_among
 
 CELL, GENE, MOLECULES, INTRONIC_MOLECULES, READS = range(5)
 """The columns of `CellCounts.genes`."""
@@ -151,9 +151,8 @@ class CellCounts:
         tallies = corrected.of_one_gene
         is_counted = winners(tallies) if corrects else tallies["umi"] > 0
         is_intronic = is_counted & (tallies["kind"] == INTRONIC)
-        genes = added_up(
-            np.column_stack([tallies["cell"], tallies["gene"], is_counted, is_intronic, tallies["before"]])
-        )
+        columns = [tallies["cell"], tallies["gene"], is_counted, is_intronic, tallies["before"]]
+        genes = summed(np.column_stack(columns), key_columns=2)
 
         forms = np.empty((0, 5), np.int64)
         if velocity:
@@ -169,8 +168,8 @@ class CellCounts:
         total = next(remaining)
         for part in remaining:
             total = cls(
-                added_up(np.concatenate([total.genes, part.genes])),
-                added_up(np.concatenate([total.velocity, part.velocity])),
+                summed(np.concatenate([total.genes, part.genes]), key_columns=2),
+                summed(np.concatenate([total.velocity, part.velocity]), key_columns=2),
                 CellReads.join([total.unshared, part.unshared]),
             )
         return total

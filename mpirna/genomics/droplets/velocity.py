@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpirna.formats.arrays import Ints
+from mpirna.formats.arrays import Ints, summed
 from mpirna.formats.star.transcripts import GENE, IndexTranscripts
 from mpirna.genomics.aligned_reads import AlignedReads
 from mpirna.genomics.droplets import _velocity
 from mpirna.genomics.droplets.cell_reads import FLAG_BITS, CellReads, Members
-from mpirna.genomics.molecules import added_up
 
 # These are the flags of a transcript that a read fits.
 _IN_EXONS = 1
@@ -50,4 +49,4 @@ class Velocity:
         has_intron = np.logical_or.reduceat(flags & (_IN_INTRON | _ON_BORDER) == _IN_INTRON, starts)
         forms = [may_be_spliced & ~has_intron, ~may_be_spliced, may_be_spliced & has_intron]
         rows = np.column_stack([molecules.rows["cell"], genes[starts], *forms])
-        return added_up(rows[has_one_gene])
+        return summed(rows[has_one_gene], key_columns=2)

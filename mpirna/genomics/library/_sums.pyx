@@ -9,6 +9,7 @@ from mpirna.formats.bam_layout cimport (
     NO_QUALITY, REVERSE, Record, base_at, bases_of, cigar_at, is_aligned, length_of, qualities_of, uses_reference,
 )
 from mpirna.formats.columns cimport find
+from mpirna.formats.searching cimport count_below
 
 import numpy as np
 
@@ -147,18 +148,6 @@ cdef class ReadTally:
         self.longest = max(self.longest, length)
 
 
-cdef inline int64_t segment_at(const int64_t[::1] edges, int64_t site) noexcept nogil:
-    """Return the index of the segment that holds `site`. `edges` has the segments' starts, in order."""
-    cdef int64_t low = 0
-    cdef int64_t size = edges.shape[0]
-    cdef int64_t half
-    while size > 1:
-        half = size >> 1
-        low += half * (edges[low + half] <= site)
-        size -= half
-    return low
-
-
 cdef inline int64_t points_before(int64_t offset, int64_t length) noexcept nogil:
     """Return how many points lie before `offset` in a transcript of `length` bases.
 
@@ -201,7 +190,7 @@ def tally_alignments(
         for i in range(starts.shape[0]):
             record = <const Record*>&data[starts[i]]
             site = origins[i] + record.position
-            segment = segment_at(edges, site)
+            segment = count_below(&edges[0], edges.shape[0], site + 1) - 1
             for j in range(record.cigar_length):
                 element = cigar_at(record, j)
                 start = site

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpirna.formats.arrays import Ints, indices_in
+from mpirna.formats.arrays import Ints, indices_in, sort_order
 
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _SIEVE_SLOTS_PER_ROW = 32
@@ -68,40 +68,6 @@ def combined_hash(*columns: Ints) -> Ints:
         hashes = (hashes + column.astype(np.uint64)) * _HASH_MULTIPLIER
         hashes ^= hashes >> np.uint64(32)
     return hashes.view(np.int64)
-
-
-def sort_order(*columns: Ints) -> Ints:
-    """Return an order that sorts rows of numbers that are not negative. Equal rows come in any order.
-
-    The columns are packed into one key, since NumPy sorts that several times as fast.
-    """
-    keys = columns[0]
-    for column in columns[1:]:
-        if _overflow(keys, column):
-            keys = _ranks(keys)
-        if _overflow(keys, column):
-            column = _ranks(column)
-        keys = keys * _span(column) + column
-    return np.argsort(keys)
-
-
-def _span(values: Ints) -> int:
-    return int(values.max(initial=0)) + 1
-
-
-def _overflow(keys: Ints, column: Ints) -> bool:
-    return _span(keys) * _span(column) > np.iinfo(np.int64).max
-
-
-def _ranks(values: Ints) -> Ints:
-    return np.unique(values, return_inverse=True)[1]
-
-
-def added_up(rows: Ints) -> Ints:
-    """Return a row for each distinct pair of the first two columns, in order, with the sums of the other columns."""
-    rows = rows.take(sort_order(rows[:, 0], rows[:, 1]), axis=0)
-    starts = edges_of(rows[:, 0], rows[:, 1])[:-1]
-    return np.hstack([rows[starts, :2], np.add.reduceat(rows[:, 2:], starts)])
 
 
 def indices_among(few: Sequence[Ints], many: Sequence[Ints]) -> Ints:

@@ -18,6 +18,7 @@ from mpirna.formats.bam_layout cimport (
     INTRON, MATE_UNMAPPED, PAIRED, REVERSE, SECOND, SECONDARY, SUPPLEMENTARY, UNMAPPED, Record, cigar_at, count_in_tag,
     is_chimeric, length_of, operation_of, uses_reference,
 )
+from mpirna.formats.searching cimport count_below
 
 import numpy as np
 
@@ -154,23 +155,11 @@ cdef class Fitter:
         """Tell whether this exon is followed by another of its piece."""
         return index + 1 < self.exon_rows.shape[0] and self.exon(index + 1).piece == self.exon(index).piece
 
-    cdef int64_t segment_at(self, int64_t site) noexcept:
-        cdef int64_t low = 0
-        cdef int64_t high = self.edges.shape[0]
-        cdef int64_t middle
-        while low < high:
-            middle = (low + high) // 2
-            if self.edges[middle] <= site:
-                low = middle + 1
-            else:
-                high = middle
-        return low
-
     cdef int add_members(self, Fragment* fragment, const Record* record, const Record* reversed_mate) except -1:
         """Add a member for each transcript that this single read fits, or this forward mate and its reversed mate."""
         cdef int64_t contig_start = self.contig_starts[record.contig]
         cdef int64_t leftmost = min(record.position, reversed_mate.position) if reversed_mate else record.position
-        cdef int64_t segment = self.segment_at(contig_start + leftmost)
+        cdef int64_t segment = count_below(&self.edges[0], self.edges.shape[0], contig_start + leftmost + 1)
         cdef bint first_mate_is_reversed = record.flag & (SECOND if reversed_mate else REVERSE) != 0
         cdef const Piece* piece
         cdef Span span, mate_span

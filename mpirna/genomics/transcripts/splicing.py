@@ -1,6 +1,6 @@
 """Splice junctions from alignments, as rows in genome-wide sites, and what the genome and its genes say of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,9 @@ KEY_COLUMNS = 2
 MOTIFS = ("other", "GT/AG", "CT/AC", "GC/AG", "CT/GC", "AT/AC", "GT/AT")
 """An intron's first and last two bases on the plus strand, in the order of STAR's numbers for them."""
 _BED_COLUMNS = 12
+_BED_CONTIG, _BED_START, _BED_END = range(3)
+_BED_SCORE = 4
+_BED_BLOCK_STARTS = 11
 _MOTIFS_ON_OWN_STRAND = ("other", "GT/AG", "GC/AG", "AT/AC")
 
 
@@ -120,9 +123,15 @@ def leafcutter_lines(rows: Ints, transcripts: Transcripts, genome: Genome) -> It
 def read_leafcutter_file(path: Path, genome: Genome) -> Ints:
     """Return the first three columns of the junctions that `leafcutter_lines` gave."""
     words = path.read_bytes().split()
-    contig_starts = np.fromiter(map(genome.start_of.__getitem__, words[::_BED_COLUMNS]), np.int64)
-    starts, ends, reads = (np.fromiter(map(int, words[column::_BED_COLUMNS]), np.int64) for column in (1, 2, 4))
-    second_blocks = np.array([int(text[len("0,") :]) for text in words[_BED_COLUMNS - 1 :: _BED_COLUMNS]], np.int64)
+
+    def column(index: int, parse: Callable[[bytes], int] = int) -> Ints:
+        return np.fromiter(map(parse, words[index::_BED_COLUMNS]), np.int64)
+
+    contig_starts = column(_BED_CONTIG, genome.start_of.__getitem__)
+    starts = column(_BED_START)
+    ends = column(_BED_END)
+    reads = column(_BED_SCORE)
+    second_blocks = column(_BED_BLOCK_STARTS, lambda text: int(text.removeprefix(b"0,")))
     anchors = ends - starts - second_blocks
     return np.column_stack([contig_starts + starts + anchors, contig_starts + ends - anchors - 1, reads])
 

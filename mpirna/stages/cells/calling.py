@@ -8,8 +8,8 @@ import numpy as np
 
 from mpirna.engine.group import Group
 from mpirna.engine.stage import Checkpoints, GroupStage
-from mpirna.errors import LostWorkError
-from mpirna.formats.arrays import Ints, unpacked
+from mpirna.formats.arrays import Ints
+from mpirna.formats.cells.barcode_reads import BarcodeReads
 from mpirna.formats.cells.layers import BARCODES, FEATURES, MAIN, file_of, files_in
 from mpirna.formats.files import refreshed
 from mpirna.formats.state.markers import Settings
@@ -18,9 +18,7 @@ from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CountSetup
 from mpirna.results.checkpoints import Destination
 from mpirna.results.tables import Facts, Tables
-from mpirna.stages.cells.libraries import barcode_reads_file, matrix_writers
-
-BARCODE_READS_VERSION = 1
+from mpirna.stages.cells.libraries import matrix_writers
 
 
 class CallCells(GroupStage):
@@ -88,13 +86,14 @@ class CallCells(GroupStage):
         tables.out.publish(*self.merged_outputs)
 
     def methods(self, facts: Mapping[int, Facts]) -> str:
-        are_forced = {bool(self._study.samples[number].forced_cells) for number in facts}
+        forced_cells = [self._study.samples[number].forced_cells for number in facts]
         sentences = []
-        if False in are_forced:
-            ambient = ", with the barcodes of ranks 80,000 to 160,000 as ambient and an FDR of 0.001"
-            star = self._setup.named(self._star.program)
-            sentences.append(f"Cells were called with EmptyDrops_CR of {star}{ambient * self._has_more_droplets}.")
-        if True in are_forced:
+        if not all(forced_cells):
+            sentence = f"Cells were called with EmptyDrops_CR of {self._setup.named(self._star.program)}"
+            if self._has_more_droplets:
+                sentence += ", with the barcodes of ranks 80,000 to 160,000 as ambient and an FDR of 0.001"
+            sentences.append(f"{sentence}.")
+        if any(forced_cells):
             sentences.append("Where the number of cells was set, the barcodes with the most molecules were taken.")
         return " ".join(sentences)
 
@@ -144,13 +143,8 @@ class CallCells(GroupStage):
 
 def _reads_in(cells: Ints, destination: Destination) -> dict[str, int]:
     """Return the figure of the counted reads in these cells. Raw matrices from mpirna 0.1 lack what it takes."""
-    file = refreshed(barcode_reads_file(destination.state))
-    if not file.exists():
-        return {}
-    stored = unpacked(file.read_bytes())
-    if stored["version"] != BARCODE_READS_VERSION:
-        raise LostWorkError(f"{file}: a later release of mpirna wrote it")
-    return {"reads in cells": int(stored["reads"][np.isin(stored["barcodes"], cells)].sum())}
+    stored = BarcodeReads.read(destination.state)
+    return {"reads in cells": int(stored.reads[np.isin(stored.barcodes, cells)].sum())} if stored else {}
 
 
 def _median(values: Ints) -> int:

@@ -10,7 +10,8 @@ import numpy as np
 from mpirna.engine.group import Group
 from mpirna.engine.stage import Checkpoints, Stream
 from mpirna.errors import MpirnaError
-from mpirna.formats.arrays import Ints, Rows, packed
+from mpirna.formats.arrays import Ints, Rows
+from mpirna.formats.cells import barcode_reads
 from mpirna.formats.cells.layers import MAIN, files_in
 from mpirna.formats.star.index import StarIndex
 from mpirna.formats.star.transcripts import IndexTranscripts
@@ -31,9 +32,8 @@ from mpirna.report.methods import file_names
 from mpirna.results.tables import Facts
 from mpirna.stages import strandedness
 from mpirna.stages.cells import molecules
-from mpirna.stages.cells.calling import BARCODE_READS_VERSION
 from mpirna.stages.cells.features import BadFeatureReadsError, FeatureCounter
-from mpirna.stages.cells.libraries import DropletSink, barcode_reads_file, corrector
+from mpirna.stages.cells.libraries import DropletSink, corrector
 from mpirna.stages.cells.molecules import MatrixParts, MoleculeCounter
 from mpirna.tools.star_solo import shortest_cdna
 
@@ -113,10 +113,8 @@ class CountCells(DropletSink):
 
         def save(sample: Sample, sums: Mapping[str, Ints]) -> None:
             checkpoint = group.checkpoints[sample.number]
-            reads = {"barcodes": sums["barcodes with reads"], "reads": sums["their reads"]}
-            stored = {name: array.astype(np.int32) for name, array in reads.items()}
-            content = packed({"version": np.array(BARCODE_READS_VERSION), **stored})
-            kept = {barcode_reads_file(checkpoint.destination.state): content}
+            reads = barcode_reads.BarcodeReads(sums["barcodes with reads"], sums["their reads"])
+            kept = {checkpoint.destination.state / barcode_reads.FILE_NAME: reads.to_bytes()}
             checkpoint.save_alone(_facts_in(sums), staged=self._files, kept=kept)
 
         group.add_up(self._sums, save)

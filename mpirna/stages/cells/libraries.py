@@ -3,7 +3,6 @@
 import operator
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -114,8 +113,3 @@ def regrouped(
 def matrix_writers(job: Job) -> list[int]:
     """Return the ranks that may hold a library's whole matrix."""
     return [rank for ranks in job.world.nodes for rank in ranks[::RANKS_PER_MATRIX]]
-
-
-def barcode_reads_file(state: Path) -> Path:
-    """Return the file in a sample's state that has the counted reads of each barcode, for calling cells anew."""
-    return state / "barcode-reads.npz"

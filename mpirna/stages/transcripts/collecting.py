@@ -10,6 +10,7 @@ What is found are rows of integers, whose first column is a position, such as a 
 """
 
 import operator
+import os
 import pickle
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -43,8 +44,16 @@ def each_of(items: Sequence[T], work: Callable[[T], U], task: str, job: Job) -> 
     """Share out the items among all ranks, and return the results of `work` in order, on every rank. Collective."""
     world = job.world
     results: dict[int, U] = {}
-    for index in job.tasks(task, range(world.node_number, len(items), len(world.nodes))):
-        results[index] = world.wait_for(partial(work, items[index]))
+    indices = range(world.node_number, len(items), len(world.nodes))
+
+    def in_thread(index: int) -> U:
+        if len(indices) < world.node.size:
+            # Some ranks are idle, so a library that has threads of its own may use their cores.
+            os.sched_setaffinity(0, world.node.cores)
+        return work(items[index])
+
+    for index in job.tasks(task, indices):
+        results[index] = world.wait_for(partial(in_thread, index))
     all_results = world.combine(results, operator.or_)
     return [all_results[index] for index in range(len(items))]
 
