@@ -28,7 +28,8 @@ def cut_evenly(costs: Floats, gaps: Ints, target: float, stretch: float, min_bin
     A stretch ends at the gap nearest its target that gives it between half and `stretch` times that cost.
     Failing that it ends among reads, but not within `min_bins` of its first read.
     """
-    cost_before = np.concatenate([[0], np.cumsum(costs)])
+    cost_before = np.zeros(len(costs) + 1)
+    np.cumsum(costs, out=cost_before[1:])
     cost_before_gaps = cost_before[gaps]
     total_cost = cost_before[-1]
     edges = [0]

@@ -75,7 +75,8 @@ class Shards:
         """Cut the genome into shards of similar cost. `piece_ends` counts the starts and ends of pieces in each bin."""
         covered = piece_ends > 0
         # A piece has two ends, and HaplotypeCaller keeps only READS_PER_START at each site of a bin.
-        costs = np.minimum(piece_ends / 2, READS_PER_START << BIN_BITS) + COST_OF_A_COVERED_BIN * covered
+        costs = np.zeros(len(piece_ends))
+        costs[covered] = np.minimum(piece_ends[covered] / 2, READS_PER_START << BIN_BITS) + COST_OF_A_COVERED_BIN
         gaps = gap_edges(covered, GAP_MARGIN_BINS)
         edges = cut_evenly(costs, gaps, shard_cost * COST_UNITS_PER_SHARD, STRETCH, min_bins)
         halos = np.where(np.isin(edges, gaps), 0, HALO)
