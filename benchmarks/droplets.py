@@ -16,7 +16,6 @@ from mpirna.report.trace import read_trace
 from mpirna.simulation.droplets import CDNA_LENGTH, Droplets, simulate_droplets
 from mpirna.simulation.individual import random_bases
 from mpirna.simulation.sequencer import BATCH, PHRED_OFFSET, digits, read_with_errors, repeated
-from mpirna.stages.cells import features, molecules
 
 CELLS = 5000
 EMPTY = 100_000
@@ -107,8 +106,8 @@ def run_options(bench: Bench, millions: int) -> None:
 def print_speeds_within(out: Path) -> None:
     """Compare the time of a run's antibodies with that of its genes. STAR's drift from run to run plays no part."""
     tasks = read_trace(out / "trace.h5")
-    first_match = min(task.start for task in tasks if task.stage == features.TASK)
-    collapse_ends = [task.end for task in tasks if task.stage == molecules.TASK]
+    first_match = min(task.start for task in tasks if task.stage == "match features")
+    collapse_ends = [task.end for task in tasks if task.stage == "collapse UMIs"]
     genes_counted = max(end for end in collapse_ends if end < first_match)
     for_antibodies = max(collapse_ends) - genes_counted
     print(f"  the genes took {genes_counted:.1f} s, and the antibodies {for_antibodies:.1f} s")

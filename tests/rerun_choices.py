@@ -39,11 +39,15 @@ def common_choices(toy, folder):
     (folder / "spike.fa").write_text(">spike\n" + "".join(rng.choices("ACGT", k=500)))
     (folder / "fewer.gtf").write_text("".join(line for line in toy.gtf.open() if '"G24"' not in line))
     genome = shutil.copy(toy.genome, folder / "genome.fa")
+    params = folder / "settings.toml"
+    params.write_text('mito_contigs = ["chr2"]\nchunk_reads = 230\n')
     one_sample = {"--samples": None, "--sample": ["a"]}
     return {
         "--genome": {"--genome": [genome]},
         "--gtf": {"--gtf": [folder / "fewer.gtf"], "--index": None},
         "--extra-fasta": {"--extra-fasta": [folder / "spike.fa"], "--genome": [genome], "--index": None},
+        "--params": {"--params": [params]},
+        "--unset": {"--unset": ["mito-contigs"], "--params": [params]},
         "--scratch": {"--scratch": [folder / "scratch"]},
         "--memory": {"--memory": ["16G"]},
         "--star": {"--star": [shutil.which("STAR")]},

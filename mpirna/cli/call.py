@@ -1,4 +1,13 @@
-"""Call variants from RNA-seq reads or alignments, of one sample or a cohort: STAR in two passes, then GATK."""
+"""Call variants from RNA-seq reads or alignments: STAR in two passes, then GATK.
+
+Examples:
+  mpirun -np 20 mpirna call --genome genome.fa.gz --gtf genes.gtf.gz \\
+      --reads liver_R1.fastq.gz liver_R2.fastq.gz --out results
+  mpirun -np 20 mpirna call --genome genome.fa.gz --gtf genes.gtf.gz \\
+      --reads fastq --known-sites dbsnp.vcf.gz --joint --out cohort
+
+It needs --genome, --out, and one of --reads, --samples and --bam.
+"""
 
 from collections.abc import Sequence
 
@@ -8,8 +17,12 @@ from mpirna.genomics.calling.calls import Calls
 from mpirna.options.call import CallOptions
 
 
+def options_class() -> type[CallOptions]:
+    return CallOptions
+
+
 def options_from(arguments: Sequence[str]) -> CallOptions:
-    return parse(CallOptions, "call", __doc__, arguments)
+    return parse(options_class(), "call", __doc__, arguments)
 
 
 def main(arguments: Sequence[str]) -> Calls:

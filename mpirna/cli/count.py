@@ -1,4 +1,13 @@
-"""Count reads per gene for many samples or cells, and write one matrix with QC."""
+"""Count reads per gene for many samples or cells, and write one matrix with QC.
+
+Examples:
+  mpirun -np 20 mpirna count --genome genome.fa.gz --gtf genes.gtf.gz \\
+      --samples study.csv --transcripts --out counts
+  mpirun -np 20 mpirna count --genome genome.fa.gz --gtf genes.gtf.gz \\
+      --reads fastq --chemistry auto --whitelist barcodes --out cells
+
+It needs --genome, --gtf, --out, and one of --reads, --samples and --bam.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -12,9 +21,12 @@ if TYPE_CHECKING:
     from mpirna.commands.count import Counted
 
 
+def options_class() -> type[CountOptions]:
+    return with_plugin_flags(CountOptions, "aligner", "counter", arguments=True)
+
+
 def options_from(arguments: Sequence[str]) -> CountOptions:
-    options_class = with_plugin_flags(CountOptions, "aligner", "counter", arguments=True)
-    return parse(options_class, "count", __doc__, arguments)
+    return parse(options_class(), "count", __doc__, arguments)
 
 
 def main(arguments: Sequence[str]) -> "Counted":

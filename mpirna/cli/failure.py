@@ -5,6 +5,7 @@ import traceback
 from mpirna.errors import MpirnaError
 from mpirna.formats.remote.secrets import without_secrets
 
+ERROR_PREFIX = "mpirna: error: "
 INTERRUPTED = 130
 """The exit status that shells give for Ctrl-C."""
 _S3_PACKAGES = ("botocore", "aiohttp", "s3fs")
@@ -27,4 +28,4 @@ def describe(error: BaseException, debug: bool) -> tuple[int, str]:
         message = f"a fault in mpirna ({error!r}). Run again with --debug, and report what it prints."
     details = "".join(traceback.format_exception(error)) if debug else ""
     # argparse and the tools repeat the words that they were given, which may hold a password or a token.
-    return status, without_secrets(f"{details}mpirna: error: {message}")
+    return status, without_secrets(f"{details}{ERROR_PREFIX}{message}")

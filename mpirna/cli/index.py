@@ -7,9 +7,12 @@ from mpirna.cli.ranks import open_job
 from mpirna.options.common import IndexOptions, with_plugin_flags
 
 
+def options_class() -> type[IndexOptions]:
+    return with_plugin_flags(IndexOptions, "aligner", arguments=False)
+
+
 def options_from(arguments: Sequence[str]) -> IndexOptions:
-    options_class = with_plugin_flags(IndexOptions, "aligner", arguments=False)
-    return parse(options_class, "index", __doc__, arguments)
+    return parse(options_class(), "index", __doc__, arguments)
 
 
 def main(arguments: Sequence[str]) -> None:

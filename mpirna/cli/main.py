@@ -23,6 +23,7 @@ COMMANDS = {
     "submit": "size and submit a SLURM job for call, count or index",
     "launch": "run a command inside a SLURM job, which requeues at its time limit",
     "clean": "remove what this user's killed jobs left on this node",
+    "completion": "print a script that completes these commands in bash or zsh",
 }
 USAGE = "\n".join(
     [

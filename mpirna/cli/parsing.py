@@ -1,20 +1,61 @@
 """From a command's words to its options."""
 
+import argparse
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import fields
 from typing import Any, NoReturn, TypeVar, cast
 
 from argparse_dataclass import ArgumentParser
 
 from mpirna.errors import UsageError
+from mpirna.formats.remote.locations import location
+from mpirna.options.common import ReadOptions
 from mpirna.options.flags import flag_name
+from mpirna.options.groups import in_groups
+from mpirna.options.params import words_in
+from mpirna.options.values import known_name, options_of
 
 T = TypeVar("T")
+_HELP_COLUMN = 32
 
 
-class _Parser(ArgumentParser):  # type: ignore[misc]
-    """A parser that raises UsageError where argparse would print a message and exit."""
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    """It keeps the lines of the examples, and has room for most flags beside their help."""
+
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, max_help_position=_HELP_COLUMN)
+
+
+class Parser(ArgumentParser):  # type: ignore[misc]
+    """The parser of a dataclass of options. It raises UsageError where argparse would print a message and exit."""
+
+    def __init__(self, options: type[Any], command: str, description: str | None) -> None:
+        """`description` heads the help."""
+        self._definitions: dict[str, dict[str, Any]] = {}
+        self.actions: dict[str, Any] = {}
+        """What argparse has made of each option."""
+        has_groups = issubclass(options, ReadOptions)
+        # A line of usage with all options would fill the first screen.
+        usage = argparse.SUPPRESS if has_groups else None
+        settings = {"formatter_class": _Formatter, "allow_abbrev": False, "add_help": False}
+        super().__init__(options, prog=f"mpirna {command}", usage=usage, description=description, **settings)
+
+        groups = in_groups(options) if has_groups else {"options": list(options_of(options).values())}
+        for title, group in groups.items():
+            section = self.add_argument_group(title)
+            for option in group:
+                (name,) = option.metadata.get("args", [flag_name(option.name)])
+                definition = self._definitions[name]
+                # argparse-dataclass does not pass a field's action on.
+                if "action" in option.metadata:
+                    definition |= {"action": option.metadata["action"], "default": option.default}
+                self.actions[option.name] = section.add_argument(name, **definition)
+        section = self.add_argument_group("Help")
+        section.add_argument("-h", "--help", action="help", help="show this text")
+
+    def add_argument(self, name: str, **definition: Any) -> None:
+        """Keep what argparse-dataclass makes of a field, so that it can be added to its group."""
+        self._definitions[name] = definition
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See '{self.prog} --help'.")
@@ -23,14 +64,29 @@ class _Parser(ArgumentParser):  # type: ignore[misc]
 def parse(options: type[T], command: str, description: str | None, arguments: Sequence[str]) -> T:
     """Parse a command's arguments into an object of the dataclass `options`. `description` heads the help."""
     words = _with_values_joined(arguments)
-    parser = _Parser(
-        options, prog=f"mpirna {command}", description=description, allow_abbrev=False, conflict_handler="resolve"
-    )
-    for field in fields(cast(Any, options)):
-        # argparse-dataclass does not pass a field's action on, so such a flag is defined again.
-        if "action" in field.metadata:
-            parser.add_argument(flag_name(field.name), dest=field.name, default=field.default, **field.metadata)
-    return cast(T, parser.parse_args(words))
+    if issubclass(options, ReadOptions) and not {"-h", "--help"} & set(words):
+        words = [*_words_of_params(options, command, words), *words]
+    parser = Parser(options, command, description)
+    # parse_args would make the object a second time from its own attributes, with the implied ones as if given.
+    parsed, unknown = parser.parse_known_args(words)
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return cast(T, parsed)
+
+
+def _words_of_params(options: type[ReadOptions], command: str, words: Sequence[str]) -> list[str]:
+    """Return the settings of --params as words, but for those that the command line gives or unsets."""
+    finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    # A flag that lacks its value is reported by the command's own parser.
+    finder.add_argument("--params", nargs="?", type=location)
+    finder.add_argument("--unset", nargs="*", action="extend", default=[])
+    found, _ = finder.parse_known_args(words)
+    if not found.params:
+        return []
+    names = options_of(options)
+    flags = {word.partition("=")[0] for word in words}
+    given = [name for name in names if flag_name(name) in flags]
+    return words_in(found.params, options, command, given, [known_name(key, names) for key in found.unset])
 
 
 def _with_values_joined(arguments: Sequence[str]) -> list[str]:

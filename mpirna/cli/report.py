@@ -14,7 +14,9 @@ from mpirna.parallel.environment import launched_ranks
 class ReportOptions:
     """The argument of `mpirna report`."""
 
-    out: Path = field(metadata={"args": ["out"], "metavar": "OUT", "help": "the folder that call or count wrote"})
+    out: Path = field(
+        metadata={"args": ["out"], "type": Path, "metavar": "OUT", "help": "the folder that call or count wrote"}
+    )
 
 
 def main(arguments: Sequence[str]) -> Path:

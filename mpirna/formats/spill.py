@@ -116,14 +116,16 @@ class SpillWriter:
 
     def add(self, items: Items) -> None:
         """Add items to the current run. If they do not fit, write that run first."""
-        if self._waiting_bytes + items.size > self._run_bytes:
+        # All but the data is held twice while a run is written.
+        peak_bytes = 2 * items.size - len(items.data)
+        if self._waiting_bytes + peak_bytes > self._run_bytes:
             self._write_run()
         needed_bytes = max(items.size, self._run_bytes)
         if len(self._data) < needed_bytes:
             self._data = np.empty(needed_bytes, np.uint8)
         self._data[self._filled : self._filled + len(items.data)] = items.data
         self._waiting.append((items.buckets, items.rows, self._filled + items.offsets[:-1]))
-        self._waiting_bytes += items.size
+        self._waiting_bytes += peak_bytes
         self._filled += len(items.data)
 
     def finish(self) -> Spill:

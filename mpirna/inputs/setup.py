@@ -39,6 +39,7 @@ from mpirna.options.common import ReadOptions
 from mpirna.options.count import CountOptions
 from mpirna.options.flags import flag_name
 from mpirna.options.settings import index_settings
+from mpirna.report.citations import citation_of
 from mpirna.runtime.job import Job
 from mpirna.runtime.programs import check_gatk_starts, make_tool, start_gatk, warn_of_binding
 from mpirna.tools.aligner import Aligner
@@ -106,8 +107,8 @@ class RunSetup(Generic[Options]):
         return {f"{program}'s version": self.versions[program] for program in programs if program in self.versions}
 
     def named(self, program: str) -> str:
-        """Return a program's name with its version, for the report's methods section."""
-        return f"{program} {self.versions[program]}"
+        """Return a program's name with its version and its citation, for the report's methods section."""
+        return f"{program} {self.versions[program]}{citation_of(program)}"
 
     @cached_property
     def aligner(self) -> Aligner:

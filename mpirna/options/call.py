@@ -124,10 +124,10 @@ class CallOptions(ReadOptions):
     identity: bool = switch("tell which samples are one individual, and estimate contamination")
     genotypes: Path | None = one_file(location, "VCF", "the individuals' genotypes from DNA, for --ase and --identity")
     ploidy: Ploidy = flag(
-        Ploidy.parse, "N", "as in 2 or 2,chrM=1; other than 2 implies --calling exact (default: 2)", _DIPLOID
+        Ploidy.parse, "N", "the ploidy, such as 2,chrM=1; any but 2 implies --calling exact (default: 2)", _DIPLOID
     )
     min_depth: int | None = flag(positive, "N", "a lower DP gets the filter LowDepth, and no genotype in the cohort")
-    min_gq: int | None = flag(positive, "Q", "likewise, a lower GQ and the filter LowGQ")
+    min_gq: int | None = flag(positive, "Q", "a lower GQ gets the filter LowGQ, and no genotype in the cohort")
     min_confidence: float = flag(threshold, "Q", "the lowest QUAL; below 20 implies exact (default: 20)", 20.0)
     max_fs: float = flag(threshold, "FS", "a higher strand bias gets the filter FS (default: 30)", 30.0)
     min_qd: float = flag(threshold, "QD", "a lower quality by depth gets the filter QD (default: 2)", 2.0)
@@ -147,8 +147,8 @@ class CallOptions(ReadOptions):
     mutect2_args: tuple[str, ...] = arguments_for("Mutect2")
     filtermutectcalls_args: tuple[str, ...] = arguments_for("FilterMutectCalls")
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _settle(self) -> None:
+        super()._settle()
         if self.stop_after:
             late_flags = self.given(*_AFTER_ALIGNMENT)
             if late_flags:

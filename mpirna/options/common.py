@@ -96,11 +96,19 @@ class IndexOptions(GenomeOptions):
 class ReadOptions(GenomeOptions):
     """The flags of the commands that work on samples: `call` and `count`."""
 
-    reads: list[Path] = flag(location, "FASTQ", "a pair of files, one file, or a folder; pipes too", (), nargs="+")
+    params: Path | None = one_file(
+        location, "TOML", "a file of settings, which flags override, such as OUT/params.toml"
+    )
+    unset: list[str] | None = flag(str, "OPTION", "settings of --params to leave out, such as trim", nargs="+")
+    reads: list[Path] = flag(
+        location, "FASTQ", "one sample's file or pair of files, or a folder of many", (), nargs="+"
+    )
     bam: Path | None = one_file(location, "FILE", "alignments in BAM or CRAM, in place of --reads")
     sample: str = flag(str, "NAME", "the sample's name (default: from the first file's name)", "")
-    samples: Path | None = one_file(location, "SHEET", "a sheet of sample,fastq_1,fastq_2 or sample,bam, or a manifest")
-    strandedness: str | None = flag(str.lower, None, "for all counts (default: the sheet's)", choices=STRANDEDNESS)
+    samples: Path | None = one_file(location, "SHEET", "a sheet with the columns sample,fastq_1,fastq_2 or sample,bam")
+    strandedness: str | None = flag(
+        str.lower, None, "that of all samples (default: the sheet's, or auto)", choices=STRANDEDNESS
+    )
     keep_going: bool = switch("finish the other samples when one is bad")
     dry_run: bool = switch("check everything, print the plan with its memory and scratch, and write nothing")
     force: bool = switch("start afresh, whatever an earlier run left in --out")
@@ -120,18 +128,18 @@ class ReadOptions(GenomeOptions):
     )
     preprocess: Path | None = flag(Path, "SCRIPT", "an executable that rewrites a chunk's FASTQ files in place")
     umi_pattern: str | None = flag(pattern, "NNNNXX", "R1's start: N is the UMI, X is kept and S dropped")
-    umi_pattern2: str | None = flag(pattern, "NNNNXX", "likewise, R2's")
+    umi_pattern2: str | None = flag(pattern, "NNNNXX", "the same for R2's start")
     umi_in_name: bool = switch("each read's name ends in _UMI or :UMI")
     umi_tag: str | None = flag(tag_name, "TAG", "the tag with the UMI in BAM or CRAM files, such as RX")
     no_umis: bool = switch("ignore the UMIs that are found in reads' names or in the tag RX")
     transcripts: bool = switch("estimate the transcripts' abundances, into quant.sf and transcript_counts.csv")
     fragment_length: FragmentLength | None = flag(
-        fragment_length, "MEAN,SD", "that of single reads' fragments (default: 250,25)"
+        fragment_length, "MEAN,SD", "the length of single reads' fragments (default: 250,25)"
     )
     length_correction: str = flag(
-        str.lower, None, "off suits 3' kits (default: auto, from the reads)", "auto", choices=["auto", "on", "off"]
+        str.lower, None, "divide by length; off suits 3' kits (default: auto)", "auto", choices=["auto", "on", "off"]
     )
-    bootstraps: int = flag(int, "N", "replicates of those estimates; implies --transcripts", 0)
+    bootstraps: int = flag(int, "N", "replicates of the transcripts' estimates; implies --transcripts", 0)
     junction_counts: bool = switch("count the reads across splice junctions, into junctions.csv")
     bigwig: bool = switch("write each sample's depth as a track for genome browsers")
     bigwig_strands: bool = switch("also a track for each strand; implies --bigwig")
@@ -147,6 +155,14 @@ class ReadOptions(GenomeOptions):
     star_args: tuple[str, ...] = arguments_for("STAR")
 
     def __post_init__(self) -> None:
+        self.as_given = dict(vars(self))
+        """The options' values before anything was implied or found out."""
+        self._settle()
+
+    def _settle(self) -> None:
+        """Refuse options that do not go together, and set those that others imply."""
+        if self.unset and not self.params:
+            raise UsageError("--unset needs --params. Add that, or leave it out.")
         self.reads = [_or_stdin(path) for path in self.reads]
         if self.bam:
             self.bam = _or_stdin(self.bam)
@@ -264,7 +280,7 @@ class ReadOptions(GenomeOptions):
 
     def recorded(self) -> dict[str, object]:
         """Return the options as run.json has them."""
-        return dict(vars(self))
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def umi_patterns(self) -> list[str]:

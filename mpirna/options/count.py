@@ -59,13 +59,13 @@ class CountOptions(ReadOptions):
     )
     features: Path | None = one_file(location, "CSV", "Cell Ranger's feature reference of antibodies or guides")
 
-    def __post_init__(self) -> None:
+    def _settle(self) -> None:
         self._check_droplets()
         if not self.is_droplets:
             self.counter = self.counter or "featurecounts"
         if self.is_droplets and not self.preprocess:
             self.chunk_reads = self.chunk_reads or DROPLET_CHUNK_READS
-        super().__post_init__()
+        super()._settle()
         self.keep_bam |= self.chimeras_in_bam
         if self.chimeras and self.aligner != "star":
             raise UsageError(f"--chimeras needs STAR, and this run aligns with {self.aligner}. Leave out one of them.")

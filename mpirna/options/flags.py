@@ -77,6 +77,14 @@ def size(text: str) -> int:
     return int(number * 1024**power)
 
 
+def size_in_words(byte_count: int) -> str:
+    """Return a text that `size` parses into exactly so many bytes."""
+    for unit, unit_bytes in (("T", 1024**4), ("G", 1024**3), ("M", 1024**2)):
+        if byte_count % unit_bytes == 0:
+            return f"{byte_count // unit_bytes}{unit}"
+    return f"{byte_count / 1024:.10f}K"
+
+
 def flag_name(name: str) -> str:
     """Return a field's flag as the user types it, such as --known-sites for known_sites."""
     return f"--{name.replace('_', '-')}"

@@ -1,5 +1,6 @@
 """The geometry of charts. Positions are shares of the plot's width from the left, and of its height from below."""
 
+import base64
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,11 +16,13 @@ SKY = "#56b4e9"
 ORANGE = "#e69f00"
 GREEN = "#009e73"
 PINK = "#cc79a7"
-RED = "#d55e00"
 GREY = "#aab1b9"
+SHADES = ("#39444f", "#7f8b97", "#ccd2d8")
+"""The parts of a stacked column get these, so that no colour of a sample stands for anything else."""
 
 MAX_LABELS = 24
-MAX_COLUMNS = 1000
+MAX_COLUMNS = 300
+MAX_DOTS = 2000
 MAX_LABEL_LENGTH = 15
 _LETTERS_ACROSS = 54
 """How many letters fit side by side under a plot."""
@@ -27,6 +30,9 @@ _MAX_COLUMNS_WITH_GAPS = 4 * MAX_LABELS
 _MAX_COLUMN_WIDTH = 0.16
 _AXIS_STEPS = 5
 """An axis has about this many steps, or fewer."""
+_ALL_CURVES_POINTS = 250_000
+_MIN_CURVE_POINTS = 25
+"""The page holds every sample's curve, so that any can be picked. With many samples, each gets fewer points."""
 
 
 class Mark(NamedTuple):
@@ -38,6 +44,9 @@ class Mark(NamedTuple):
     tip: str
     width: float = 0
     height: float = 0
+    sample: int | None = None
+    """The sample whose colour it has."""
+    is_outlier: bool = False
 
 
 class Line(NamedTuple):
@@ -47,10 +56,22 @@ class Line(NamedTuple):
     ys: Floats
     colour: str
     tip: str
+    sample: int | None = None
 
     def points(self, width: float, height: float) -> str:
         """Return the points for an SVG polyline in a plot of this size."""
         return " ".join(f"{width * x:.1f},{height * (1 - y):.1f}" for x, y in zip(self.xs, self.ys, strict=True))
+
+
+class OfSamples(NamedTuple):
+    """What ties a chart's columns to samples."""
+
+    key: str
+    """The figure that the lowest layer shows."""
+    order: list[int]
+    """The sample of each column."""
+    are_outliers: Mask
+    """It has an entry for every sample of the run."""
 
 
 @dataclass
@@ -65,12 +86,45 @@ class Chart:
     legend: Mapping[str, str] = field(default_factory=dict)
     """Colours by name."""
     lines: list[Line] = field(default_factory=list)
+    about: str = ""
+    """What it shows, and what is usual."""
+    for_script: dict[str, str] = field(default_factory=dict)
+    """What the page's script needs to mark any sample in it, even one that is not drawn."""
+
+    def place_samples(self, spots: Floats, key: str = "", are_columns: bool = False) -> None:
+        """Take a row with the position of each sample, or with NaN. `key` names the figure that the chart shows."""
+        # Zero stands for no position.
+        numbers = np.nan_to_num(1 + 65_534 * spots.clip(0, 1)).round().astype("<u2")
+        kind = "columns" if are_columns else "dots"
+        self.for_script = {"kind": kind, "key": key, "places": base64.b64encode(numbers.tobytes()).decode()}
+
+    def place_curves(self, xs: Floats, rows: Floats) -> None:
+        """Take the positions across, and for each sample a row with its positions upwards, or with NaN."""
+        point_count = max(_MIN_CURVE_POINTS, _ALL_CURVES_POINTS // len(rows))
+        kept = evenly_spaced(len(xs), point_count)
+        numbers = np.nan_to_num(1 + 254 * rows[:, kept].clip(0, 1)).round().astype(np.uint8)
+        across = ",".join(f"{x:.4f}" for x in xs[kept])
+        self.for_script = {"kind": "curves", "xs": across, "places": base64.b64encode(numbers.tobytes()).decode()}
 
     @property
     def has_slanted_labels(self) -> bool:
         """Whether the labels of the x axis are too wide to stand side by side."""
         widest = max((len(label) + 2 for _, label in self.x_ticks), default=0)
         return len(self.x_ticks) * widest > _LETTERS_ACROSS
+
+
+def evenly_spaced(count: int, wanted: int) -> list[int]:
+    """Return at most `wanted` of the indices below `count`, with the first and the last."""
+    indices: list[int] = np.linspace(0, count - 1, min(count, wanted)).round().astype(int).tolist()
+    return indices
+
+
+def some_of(indices: Sequence[int], is_flagged: Mask, wanted: int) -> list[int]:
+    """Return at most `wanted` of these samples. The flagged ones get up to half of the room, and come last."""
+    flagged = [index for index in indices if is_flagged[index]]
+    others = [index for index in indices if not is_flagged[index]]
+    flagged = [flagged[place] for place in evenly_spaced(len(flagged), max(wanted // 2, wanted - len(others)))]
+    return [others[place] for place in evenly_spaced(len(others), wanted - len(flagged))] + flagged
 
 
 def linear_axis(highest: float, style: str) -> tuple[float, list[tuple[float, str]]]:
@@ -86,7 +140,12 @@ def linear_axis(highest: float, style: str) -> tuple[float, list[tuple[float, st
 
 
 def columns(
-    title: str, labels: Sequence[str], layers: Mapping[str, tuple[Floats, Sequence[str]]], style: str, x_title: str = ""
+    title: str,
+    labels: Sequence[str],
+    layers: Mapping[str, tuple[Floats, Sequence[str]]],
+    style: str,
+    x_title: str = "",
+    of_samples: OfSamples | None = None,
 ) -> Chart:
     """Return a chart of stacked columns. Of more than MAX_COLUMNS, an evenly spaced subset is shown.
 
@@ -95,54 +154,76 @@ def columns(
     heights = np.nan_to_num([values for values, _ in layers.values()])
     bottoms = heights.cumsum(axis=0) - heights
     top, y_ticks = linear_axis(heights.sum(axis=0).max(), style)
-    shown = np.unique(np.linspace(0, len(labels) - 1, MAX_COLUMNS).round().astype(int)).tolist()
+    shown = evenly_spaced(len(labels), MAX_COLUMNS)
     spacing = 1 / len(shown)
     width = spacing if len(shown) > _MAX_COLUMNS_WITH_GAPS else min(0.8 * spacing, _MAX_COLUMN_WIDTH)
     marks = []
     for layer, (name, (_, colours)) in enumerate(layers.items()):
         for slot, column in enumerate(shown):
             height = heights[layer, column]
-            if height:
-                left = (slot + 0.5) * spacing - width / 2
-                tip = f"{labels[column]}: {height:{style}} {name.lower()}"
-                marks.append(Mark(left, bottoms[layer, column] / top, colours[column], tip, width, height / top))
+            if not height:
+                continue
+            left = (slot + 0.5) * spacing - width / 2
+            tip = f"{labels[column]}: {height:{style}} {name.lower()}"
+            mark = Mark(left, bottoms[layer, column] / top, colours[column], tip, width, height / top)
+            if of_samples and len(layers) == 1:
+                sample = of_samples.order[column]
+                mark = mark._replace(sample=sample, is_outlier=bool(of_samples.are_outliers[sample]))
+            marks.append(mark)
     x_ticks: list[tuple[float, str]] = []
     if len(labels) <= MAX_LABELS:
         x_ticks = [((slot + 0.5) * spacing, short(label)) for slot, label in enumerate(labels)]
     legend: dict[str, str] = {}
     if len(layers) > 1:
         legend = {name: colours[0] for name, (_, colours) in layers.items()}
-    return Chart(title, marks, x_ticks, y_ticks, x_title, legend)
+    chart = Chart(title, marks, x_ticks, y_ticks, x_title, legend)
+    if of_samples:
+        spots = np.full((len(of_samples.are_outliers), 2), np.nan)
+        spots[of_samples.order] = np.column_stack([(np.arange(len(labels)) + 0.5) / len(labels), heights[0] / top])
+        chart.place_samples(spots, of_samples.key, are_columns=True)
+    return chart
 
 
-def scatter(title: str, names: Sequence[str], reads: Floats, values: Floats, flagged: Mask, style: str) -> Chart:
-    """Return a chart of the samples' values against their reads, on a logarithmic axis. Flagged samples lie on top."""
+def dots(spots: Floats, tips: Sequence[str], is_flagged: Mask) -> list[Mark]:
+    """Return a dot for each sample that has a position, or for MAX_DOTS of them. The flagged ones lie on top."""
+    known = np.flatnonzero(~np.isnan(spots.sum(axis=1))).tolist()
+    shown = some_of(known, is_flagged, MAX_DOTS)
+    return [Mark(spots[index, 0], spots[index, 1], BLUE, tips[index], sample=index) for index in shown]
+
+
+def scatter(
+    title: str, key: str, names: Sequence[str], reads: Floats, values: Floats, is_flagged: Mask, style: str
+) -> Chart:
+    """Return a chart of the samples' values of the figure `key` against their reads, on a logarithmic axis."""
     known = np.flatnonzero(~np.isnan(reads + values))
     powers = np.log10(np.maximum(reads, 1))
     lowest_power = math.floor(powers[known].min())
     decades = max(1, math.ceil(powers[known].max()) - lowest_power)
     top, y_ticks = linear_axis(values[known].max(), style)
-    marks = []
-    for index in sorted(known.tolist(), key=lambda index: bool(flagged[index])):
-        x = (powers[index] - lowest_power) / decades
-        colour = RED if flagged[index] else BLUE
-        marks.append(Mark(x, values[index] / top, colour, f"{names[index]}: {values[index]:{style}}"))
-    legend = {"Flagged": RED} if flagged[known].any() else {}
-    return Chart(title, marks, _logarithmic_ticks(lowest_power, decades), y_ticks, "Reads", legend)
+    spots = np.column_stack([(powers - lowest_power) / decades, values / top])
+    marks = dots(spots, [f"{name}: {value:{style}}" for name, value in zip(names, values, strict=True)], is_flagged)
+    x_title = with_share_shown("Reads", len(marks), len(known))
+    chart = Chart(title, marks, _logarithmic_ticks(lowest_power, decades), y_ticks, x_title)
+    chart.place_samples(spots, key)
+    return chart
 
 
-def curves(title: str, lines: Sequence[Line], style: str, x_title: str, legend: Mapping[str, str]) -> Chart:
-    """Return a chart of the lines, which are given in their own units and not as shares of the plot."""
-    right = max(line.xs.max() for line in lines)
+def with_share_shown(x_title: str, shown: int, count: int) -> str:
+    """Return the title of an axis, which says so if only some samples are drawn."""
+    return x_title if shown == count else f"{x_title}; {shown:,} of {count:,} samples"
+
+
+def curves(title: str, xs: Floats, rows: Floats, style: str, x_title: str) -> tuple[Chart, Floats, Floats]:
+    """Return a chart without lines whose axes fit these curves, and the `xs` and `rows` as shares of its plot."""
+    right = xs.max()
     rounded, ticks = linear_axis(right, ",.0f")
     # The plot ends with the data and not at the round number, so the ticks beyond that are dropped.
     x_ticks = [(share * rounded / right, label) for share, label in ticks if share * rounded <= 1.01 * right]
-    top, y_ticks = linear_axis(max(line.ys.max() for line in lines), style)
-    scaled = [line._replace(xs=line.xs / right, ys=line.ys / top) for line in lines]
-    return Chart(title, [], x_ticks, y_ticks, x_title, legend, scaled)
+    top, y_ticks = linear_axis(np.nanmax(rows), style)
+    return Chart(title, [], x_ticks, y_ticks, x_title), xs / right, rows / top
 
 
-def rank_plot(title: str, points: Sequence[Sequence[int]], cells: float) -> Chart:
+def rank_plot(title: str, points: Sequence[Sequence[int]], cells: float, sample: int) -> Chart:
     """Return a chart of barcodes' molecules by their rank, on logarithmic axes. A point is (rank, molecules)."""
     x_decades, y_decades = (max(1, math.ceil(math.log10(max(values)))) for values in zip(*points, strict=True))
     marks = [
@@ -151,12 +232,13 @@ def rank_plot(title: str, points: Sequence[Sequence[int]], cells: float) -> Char
             math.log10(molecules) / y_decades,
             BLUE if rank <= cells else GREY,
             f"Barcode {rank:,}: {molecules:,} molecules",
+            sample=sample if rank <= cells else None,
         )
         for rank, molecules in points
     ]
     x_ticks = _logarithmic_ticks(0, x_decades)
     y_ticks = _logarithmic_ticks(0, y_decades)
-    return Chart(title, marks, x_ticks, y_ticks, "Barcodes by rank", {"Cells": BLUE, "Empty": GREY})
+    return Chart(title, marks, x_ticks, y_ticks, "Barcodes by rank", {"Empty droplets": GREY})
 
 
 def _logarithmic_ticks(lowest_power: int, decades: int) -> list[tuple[float, str]]:

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from mpirna import __version__
+from mpirna.report.citations import with_each_paper_once
 
 
 def methods_of(options: Mapping[str, Any], sentences: Iterable[str], version: str = __version__) -> str:
@@ -19,9 +20,9 @@ def methods_of(options: Mapping[str, Any], sentences: Iterable[str], version: st
         for name, words in options.items()
         if name.endswith("_args") and words
     ]
-    closing = f"The tools also got these arguments: {'; '.join(extras)}." if extras else ""
+    closing = f"The following arguments were passed on to the tools: {'; '.join(extras)}." if extras else ""
     distinct = dict.fromkeys([opening, *sentences, closing])
-    return " ".join(sentence for sentence in distinct if sentence)
+    return with_each_paper_once(" ".join(sentence for sentence in distinct if sentence))
 
 
 def file_names(*paths: object) -> str:
@@ -33,3 +34,8 @@ def listed(items: Sequence[str], word: str = "and") -> str:
     """Return the items as in "a, b and c"."""
     all_but_last = ", ".join(items[:-1])
     return f" {word} ".join(part for part in (all_but_last, items[-1]) if part)
+
+
+def strandedness_in_words(kinds: Iterable[str]) -> str:
+    """Return the distinct kinds of strandedness as in "unstranded or reverse-stranded"."""
+    return listed([kind if kind == "unstranded" else f"{kind}-stranded" for kind in sorted(set(kinds))], "or")

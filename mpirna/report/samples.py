@@ -9,88 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mpirna.formats.arrays import Floats, Mask
+from mpirna.report.metrics import LOW, METRICS, Metric
 
 MIN_TO_COMPARE = 5
 OUTLIER_DEVIATIONS = 4
 LOWEST_UNIQUE_SHARE = 0.5
+FAILED = "Failed"
+FLAGGED = "Flagged"
+FINE = "Fine"
+STATUSES = (FAILED, FLAGGED, FINE)
 _DEVIATION_OF_NORMAL_MAD = 1.4826
-
-
-class Scale(NamedTuple):
-    """How a kind of figure is formatted, and how it is compared among samples."""
-
-    style: str
-    min_deviation: float
-    """The floor of the deviation. Without it, a trifle would stand out among samples that are much alike."""
-    is_logarithmic: bool = False
-
-
-COUNT = Scale(",.0f", np.log(2) / 4, is_logarithmic=True)
-SHARE = Scale(".1%", 0.02)
-RATIO = Scale(".2f", 0.15)
-LOW = -1
-HIGH = 1
-
-
-class Metric(NamedTuple):
-    """A figure that the report shows for each sample."""
-
-    title: str
-    scale: Scale
-    worrying: tuple[int, ...]
-    """The directions, LOW or HIGH, in which an outlier is flagged."""
-
-    def text(self, value: float) -> str:
-        return "" if np.isnan(value) else format(value, self.scale.style)
-
-
-CELL_METRICS = {
-    "cells": Metric("Cells", COUNT, (LOW,)),
-    "valid_barcode_share": Metric("Valid barcodes", SHARE, (LOW,)),
-    "saturation": Metric("Saturation", SHARE, ()),
-    "reads_in_cells_share": Metric("Reads in cells", SHARE, (LOW,)),
-    "median_molecules": Metric("Molecules a cell", COUNT, (LOW,)),
-    "median_genes": Metric("Genes a cell", COUNT, (LOW,)),
-    "intronic_molecule_share": Metric("Molecules from introns", SHARE, ()),
-    "counted_feature_share": Metric("Feature reads counted", SHARE, (LOW,)),
-}
-LIBRARY_METRICS = {
-    "q30_share": Metric("Q30 bases", SHARE, (LOW,)),
-    "gc_share": Metric("GC", SHARE, (LOW, HIGH)),
-    "adaptor_share": Metric("Adaptor", SHARE, ()),
-    "insert_size": Metric("Insert size", COUNT, (LOW,)),
-    "exonic_share": Metric("Exonic", SHARE, ()),
-    "intronic_share": Metric("Intronic", SHARE, ()),
-    "intergenic_share": Metric("Intergenic", SHARE, (HIGH,)),
-    "rrna_share": Metric("rRNA", SHARE, (HIGH,)),
-    "plastid_share": Metric("Plastid", SHARE, (HIGH,)),
-    "three_prime_bias": Metric("3' bias", RATIO, ()),
-    "sense_share": Metric("Sense reads", SHARE, ()),
-    "contamination": Metric("Contamination", SHARE, ()),
-}
-METRICS = {
-    "input_reads": Metric("Reads", COUNT, (LOW,)),
-    "unique_share": Metric("Uniquely mapped", SHARE, (LOW,)),
-    "duplicate_share": Metric("Duplicates", SHARE, (HIGH,)),
-    "junctions": Metric("Junctions", COUNT, (LOW,)),
-    "novel_junctions": Metric("Novel junctions", COUNT, (HIGH,)),
-    "calls": Metric("Calls", COUNT, ()),
-    "passing_calls": Metric("Passing calls", COUNT, (LOW, HIGH)),
-    "ti_tv": Metric("Ti/Tv", RATIO, (LOW, HIGH)),
-    "counted_share": Metric("Counted in genes", SHARE, (LOW,)),
-    "genes_detected": Metric("Genes detected", COUNT, (LOW,)),
-    "mito_share": Metric("Mitochondrial", SHARE, (HIGH,)),
-    "spike_in_share": Metric("Spike-ins", SHARE, (HIGH,)),
-    **CELL_METRICS,
-    **LIBRARY_METRICS,
-    "trimmed_share": Metric("Bases trimmed", SHARE, (HIGH,)),
-    "ase_imbalanced_genes": Metric("Imbalanced genes", COUNT, ()),
-}
 _SHARES_OF_READS = {
     "unique_share": "uniquely_mapped",
     "multi_share": "multi_mapped",
     "unmapped_share": "unmapped",
     "counted_share": "counted_reads",
+    "transcript_share": "transcript_reads",
 }
 
 
@@ -98,7 +32,6 @@ class Cell(NamedTuple):
     """One figure in the report's table of samples."""
 
     text: str
-    value: float
     is_outlier: bool
 
 
@@ -106,9 +39,15 @@ class Cell(NamedTuple):
 class Row:
     """One sample in the report's table."""
 
+    index: int
+    """Its place in qc.csv, by which the page's script knows it."""
     name: str
+    status: str
     cells: list[Cell]
     flags: list[str]
+    """What is wrong with it, in a few words each."""
+    reasons: list[str]
+    """The same with the evidence."""
     strandedness: str
 
 
@@ -129,9 +68,19 @@ class Samples:
             self._outliers["unique_share"][self.column("unique_share") < LOWEST_UNIQUE_SHARE] = LOW
         if "input_reads" in self.metrics:
             self._outliers["input_reads"][self.column("input_reads") == 0] = LOW
-        named = {*self._warnings, *(name for name, _ in self.problems())}
-        has_warning_or_problem = np.array([name in named for name in self.names], float)
-        self.is_flagged = np.any([has_warning_or_problem, *self._outliers.values()], axis=0)
+        is_named = np.array([row["sample"] in self._warnings or bool(row.get("problems")) for row in qc], float)
+        has_failed = np.array([row["status"] == "failed" for row in qc])
+        self.is_flagged: Mask = np.any([is_named, *self._outliers.values()], axis=0) & ~has_failed
+        self.statuses: list[str] = np.select([has_failed, self.is_flagged], [FAILED, FLAGGED], FINE).tolist()
+
+    def indices_of(self, names: Sequence[str]) -> list[int]:
+        """Return the places of these samples in qc.csv."""
+        index_of = {name: index for index, name in enumerate(self.names)}
+        return [index_of[name] for name in names]
+
+    def texts(self, key: str) -> list[str]:
+        """Return a column as it is written, with "" where a sample lacks it."""
+        return [row.get(key, "") for row in self._qc]
 
     def column(self, key: str) -> Floats:
         """Return one figure of all samples, with NaN where a sample lacks it. Some shares are derived from counts."""
@@ -147,15 +96,6 @@ class Samples:
     def _ratio(self, part: str, whole: str) -> Floats:
         return self.column(part) / np.where(self.column(whole) > 0, self.column(whole), np.nan)
 
-    def problems(self) -> list[tuple[str, str]]:
-        """Return the name of each sample that failed or has problems, with those in words."""
-        found = []
-        for row in self._qc:
-            text = "it failed" if row["status"] == "failed" else row.get("problems")
-            if text:
-                found.append((row["sample"], text))
-        return found
-
     @property
     def has_strandedness(self) -> bool:
         return any(map(_strandedness, self._qc))
@@ -168,26 +108,35 @@ class Samples:
         return self._outliers[key].astype(bool)
 
     def rows(self) -> list[Row]:
-        """Return the rows of the report's table, with the flagged samples first."""
-        columns = [(metric, self.column(key), self._outliers[key]) for key, metric in self.metrics.items()]
-        rows = []
-        for index in np.argsort(~self.is_flagged, kind="stable").tolist():
-            name = self.names[index]
-            qc = self._qc[index]
-            cells = []
-            flags = []
-            if qc["status"] == "failed":
-                flags.append(f"Failed: {qc['error']}")
-            for metric, values, directions in columns:
-                direction = directions[index]
-                cells.append(Cell(metric.text(values[index]), float(values[index]), bool(direction)))
-                if direction:
-                    flags.append(f"{metric.title} {'low' if direction == LOW else 'high'}")
-            for cause in re.findall("which suggests ([^;]*)", qc.get("problems", "")):
-                flags.append(f"Suggests {cause}")
-            flags.extend(self._warnings.get(name, []))
-            rows.append(Row(name, cells, flags, _strandedness(qc)))
-        return rows
+        """Return the rows of the report's table: the samples that failed, then the flagged ones, and then the rest."""
+        columns = {key: self.column(key) for key in self.metrics}
+        medians = {key: float(np.nanmedian(values)) for key, values in columns.items()}
+        order = sorted(range(len(self.names)), key=lambda index: STATUSES.index(self.statuses[index]))
+        return [self._row(index, columns, medians) for index in order]
+
+    def _row(self, index: int, columns: Mapping[str, Floats], medians: Mapping[str, float]) -> Row:
+        qc = self._qc[index]
+        cells = []
+        flags = []
+        reasons = []
+        if self.statuses[index] == FAILED:
+            flags.append(qc["error"])
+            reasons.append(qc["error"].removesuffix("."))
+        if qc.get("problems"):
+            reasons.append(qc["problems"])
+        for key, metric in self.metrics.items():
+            direction = self._outliers[key][index]
+            text = metric.text(columns[key][index])
+            cells.append(Cell(text, bool(direction)))
+            if direction:
+                side = "low" if direction == LOW else "high"
+                comparison = f", where the median is {metric.text(medians[key])}" if len(self.names) > 1 else ""
+                flags.append(f"{metric.title} {side}")
+                reasons.append(f"“{metric.title}” is {side}, at {text}{comparison}")
+        flags += [f"Suggests {cause}" for cause in re.findall("which suggests ([^;]*)", qc.get("problems", ""))]
+        warnings = self._warnings.get(qc["sample"], [])
+        status = self.statuses[index]
+        return Row(index, qc["sample"], status, cells, flags + warnings, reasons + warnings, _strandedness(qc))
 
 
 def _strandedness(row: Mapping[str, str]) -> str:

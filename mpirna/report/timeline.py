@@ -9,7 +9,7 @@ from itertools import groupby
 import numpy as np
 
 from mpirna.formats.arrays import Floats
-from mpirna.report.charts import BLUE, GREEN, GREY, ORANGE, PINK, SKY, Chart, Mark, linear_axis
+from mpirna.report.charts import BLUE, GREEN, GREY, ORANGE, PINK, SKY, Chart, Mark, evenly_spaced, linear_axis
 from mpirna.report.overlap import with_share_of_time
 from mpirna.report.trace import Task
 
@@ -19,8 +19,8 @@ MAX_LABELLED_ROWS = 12
 SLOWEST_SHOWN = 10
 GROUPS = {
     "Checks, indexes and tables": (GREY, ""),
-    "First pass or reads": (SKY, "pass 1, align first reads, glimpse alignments"),
-    "Alignment": (BLUE, "pass 2, align, preprocess, read alignments, join mates"),
+    "First pass or reads": (SKY, "sort reads, pass 1, align first reads, glimpse alignments"),
+    "Alignment": (BLUE, "pass 2, align, preprocess, read alignments, join mates, regroup samples"),
     "Preparation": (
         ORANGE,
         "plan regions, shuffle 1, duplicates, split, prepare, shuffle 2, recalibration table, recalibrate",
@@ -28,7 +28,9 @@ GROUPS = {
     "BAM files": (PINK, "shuffle BAM, sort BAM, join BAM"),
     "Calling or counting": (
         GREEN,
-        "call, filter, joint genotyping, strandedness, gather fragments, count, RNA metrics, count alleles",
+        "call, filter, joint genotyping, strandedness, gather fragments, count, RNA metrics, count alleles, "
+        "count barcodes, correct barcodes, collapse UMIs, match features, call cells, fit transcripts, "
+        "estimate transcripts, bootstrap, count junctions, write tracks",
     ),
 }
 """The colour of each group of tasks, and their stages. A stage that is not listed belongs to the first group."""
@@ -44,7 +46,7 @@ def timeline(tasks: Iterable[Task], ranks: int) -> Chart:
     end = max((task.end for task in tasks), default=1)
     unit = next((name for name, seconds in _UNITS.items() if end > 3 * seconds), "Seconds")
     top, x_ticks = linear_axis(end / _UNITS[unit], "g")
-    shown = np.unique(np.linspace(0, ranks - 1, MAX_ROWS).round().astype(int)).tolist()
+    shown = evenly_spaced(ranks, MAX_ROWS)
     filled = _filled_slices(tasks, shown, top * _UNITS[unit])
 
     names = list(GROUPS)

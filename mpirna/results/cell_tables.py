@@ -12,7 +12,7 @@ from mpirna.formats.cells.matrix import CELL_COLUMNS, write_cells_h5ad
 from mpirna.formats.tables import Column
 from mpirna.genomics.organelles import mito_contigs
 from mpirna.inputs.setup import CountSetup
-from mpirna.report.samples import CELL_METRICS, SHARE
+from mpirna.report.metrics import CELL_METRICS, SHARE
 from mpirna.results.gene_tables import gene_columns
 from mpirna.results.tables import Facts, Tables, sheet_columns
 

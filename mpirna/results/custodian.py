@@ -34,7 +34,7 @@ class Custodian:
         self._state = out / ".mpirna"
         self._aside = self._state / SET_ASIDE
         self._is_dry_run = is_dry_run
-        self.inputs: Collection[str] = ()
+        self.inputs = frozenset[str]()
         """The names of the run's inputs that lie in the folder."""
         self.succeeded: dict[str, FileRecord] = {}
         """The old results that this rank has removed."""

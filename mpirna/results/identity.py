@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from mpirna.formats.arrays import Floats
 from mpirna.formats.tables import as_text
 from mpirna.genomics.alleles.contamination import Estimate
-from mpirna.genomics.alleles.identity import DIFFERENT, SAME, Evidence, misfits
+from mpirna.genomics.alleles.identity import DIFFERENT, SAME, UNDECIDED, Evidence
+from mpirna.genomics.alleles.labels import Suspects, judge_label, misfits
 from mpirna.report.progress import some_names
 
 _COLUMNS = ("sample_1", "sample_2", "sites", "differing_sites", "lod", "verdict", "expected")
+_MAX_PAIRS_SHOWN = 6
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Identities:
                 "contamination_unknown_because": self.contamination[index].why_unknown,
                 "identity_doubt": " and ".join(doubts),
             }
+            if doubts:
+                facts[number]["identity_evidence"] = self._evidence_against(index, suspects)
             fit = self.against_genotypes[index]
             if fit:
                 facts[number] |= {
@@ -76,6 +80,33 @@ class Identities:
                     "genotypes_differing_sites": int(fit.differing),
                 }
         return facts
+
+    def _evidence_against(self, index: int, suspects: Suspects) -> dict[str, object]:
+        """Return the pairs that contradict a sample's label, the clearest first, and what to make of them."""
+        wrongly_different, wrongly_same = suspects[index]
+        others = sorted([*wrongly_different, *wrongly_same], key=lambda other: -abs(self.evidence.lod[index, other]))
+        pairs = [
+            {
+                "sample": self.names[other],
+                "individual": self.individuals[other],
+                "verdict": str(self.verdicts[index, other]),
+                "lod": float(_rounded(self.evidence.lod[index, other])),
+                "sites": round(self.evidence.sites[index, other]),
+                "differing_sites": round(self.evidence.differing[index, other]),
+            }
+            for other in others[:_MAX_PAIRS_SHOWN]
+        ]
+        matched = {self.individuals[other] for other in wrongly_same}
+        return {
+            "individual": self.individuals[index],
+            "label": judge_label(index, suspects, self._verdicts_of_dna),
+            "matched_individual": matched.pop() if len(matched) == 1 else "",
+            "pairs": pairs,
+        }
+
+    @cached_property
+    def _verdicts_of_dna(self) -> list[str]:
+        return [str(fit.verdicts) if fit else UNDECIDED for fit in self.against_genotypes]
 
     def _names_at(self, indices: Sequence[int]) -> str:
         return some_names([self.names[index] for index in indices])

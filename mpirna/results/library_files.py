@@ -29,5 +29,5 @@ def write_library_files(tables: Tables) -> None:
     store.write(out.local / QC_STORE)
     shutil.move(out.local / QC_STORE, out.staging)
     for name, section in sections(store, facts):
-        out.staged(f"multiqc/{name}_mqc.json").write_text(json.dumps(section))
+        out.staged(f"multiqc/{name}_mqc.json").write_text(json.dumps(section, separators=(",", ":")))
     out.publish(*LIBRARY_FILES)

@@ -8,7 +8,8 @@ from mpirna.report.multiqc import SECTIONS
 PREVIOUS = "previous"
 OWN_LOG = "logs/mpirna.log"
 STAR_LOGS = "logs/star"
-RUN_FILES = ("run.json", "report.html", "trace.h5")
+PARAMS = "params.toml"
+RUN_FILES = ("run.json", "report.html", "trace.h5", PARAMS)
 QC_TABLE = "qc.csv"
 QC_STORE = "qc.h5"
 LIBRARY_FILES = (QC_STORE, *(f"multiqc/{name}_mqc.json" for name in SECTIONS))

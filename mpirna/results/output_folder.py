@@ -24,7 +24,7 @@ from mpirna.results.custodian import LEDGER, SET_ASIDE, Custodian
 from mpirna.results.known_inputs import KnownInputs
 from mpirna.results.lease import Lease
 from mpirna.results.mirror import LEASE_NAME, UPLOADS, Mirror
-from mpirna.results.names import ALWAYS_WRITTEN, PREVIOUS, STAR_LOGS, result_name, tool_log_name
+from mpirna.results.names import ALWAYS_WRITTEN, PARAMS, PREVIOUS, STAR_LOGS, result_name, tool_log_name
 from mpirna.runtime.job import Job
 
 _KEPT_BY_FORCE = (LEDGER, SET_ASIDE, known_inputs.RECORD, UPLOADS, LEASE_NAME, "command")
@@ -78,6 +78,10 @@ class OutputFolder:
         """Find the inputs that lie in the folder, and those that were replaced since the last run. Collective."""
         self.inputs = KnownInputs.find(setup, self.state / known_inputs.RECORD)
         self.custodian.inputs = self.inputs.names_in_out
+        params = self._options.params
+        if params and params.resolve() == self.path / PARAMS:
+            # The same command must still find it after an interruption, so it stays until the new one replaces it.
+            self.custodian.inputs |= {PARAMS}
 
     def claim(self, names: Iterable[str]) -> None:
         """Refuse the run if an output would land on an input, or on a file that mpirna did not write. Collective.

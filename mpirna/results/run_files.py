@@ -1,4 +1,4 @@
-"""The files that describe a run: the tools' logs, trace.h5, report.html and run.json."""
+"""The files that describe a run: the tools' logs, trace.h5, params.toml, report.html and run.json."""
 
 import json
 import shutil
@@ -15,10 +15,11 @@ from mpirna.inputs.entries import input_files
 from mpirna.inputs.setup import RunSetup
 from mpirna.inputs.study import Study
 from mpirna.options.common import ReadOptions
+from mpirna.options.params import params_text
 from mpirna.parallel.world import library_version
 from mpirna.report.page import write_report
 from mpirna.report.trace import StoredTasks, write_trace
-from mpirna.results.names import OWN_LOG, tool_log_name
+from mpirna.results.names import OWN_LOG, PARAMS, tool_log_name
 from mpirna.results.output_folder import OutputFolder
 from mpirna.runtime.job import Job
 
@@ -73,6 +74,9 @@ def write_run_files(
 
         tasks = StoredTasks(out.staging / "trace.h5")
         write_report(json.loads(text), out.path / "qc.csv", tasks, out.staging / "report.html")
+        # A path need not be UTF-8.
+        (out.staging / PARAMS).write_text(params_text(options, out.command), encoding="utf-8", errors="replace")
+        out.publish(PARAMS)
         out.publish("trace.h5", "report.html", "run.json")
         out.move_to_previous()
 

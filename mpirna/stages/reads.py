@@ -218,6 +218,6 @@ def alignment_methods(setup: RunSetup[Any], passes: str = "") -> str:
         sentences.append(f"{trimmed} and low-quality tails were trimmed with {setup.named('fastp')}.")
     if options.preprocess:
         sentences.append(f"Reads were pre-processed with {file_names(options.preprocess)}.")
-    introns = f", with introns of up to {options.max_intron:,} bases" if options.max_intron else ""
-    sentences.append(f"FASTQ reads were aligned with {setup.named(setup.aligner.program)}{passes}{introns}.")
+    introns = f", allowing introns of up to {options.max_intron:,} bases" if options.max_intron else ""
+    sentences.append(f"Reads were aligned to the genome with {setup.named(setup.aligner.program)}{passes}{introns}.")
     return " ".join(sentences)

@@ -14,9 +14,13 @@ from mpirna.genomics.record_checks import group_numbers
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import RunSetup
 from mpirna.options.common import ReadOptions
+from mpirna.report.citations import cited
 from mpirna.runtime.batches import each_bucket, shuffle_rows
 
-UMI_METHODS = "Duplicates were told by position and UMI, with mpirna's implementation of UMI-tools' directional rule."
+UMI_METHODS = (
+    "Duplicates were identified by position and UMI, with mpirna's implementation of the directional method of "
+    f"{cited('UMI-tools')}."
+)
 _LIBRARY_BITS = 16
 
 

@@ -19,7 +19,8 @@ def results_in(out, names=()):
     """A digest of each, or of those with these names, by file name. A file that is not whole raises."""
     files = [out / name for name in names]
     files = files or [path for path in out.rglob("*") if path.is_file() and _is_result(path.relative_to(out))]
-    return {str(path.relative_to(out)): digest_of(_content_of(path)) for path in files if path.name != "trace.h5"}
+    results = (path for path in files if path.name not in ("trace.h5", "params.toml"))
+    return {str(path.relative_to(out)): digest_of(_content_of(path)) for path in results}
 
 
 def _is_result(name):

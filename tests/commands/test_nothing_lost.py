@@ -85,7 +85,8 @@ def test_merged_outputs_that_would_disagree_are_moved_as_the_plan_says(jobs, tmp
     )
     assert plan == [
         "a: finished by an earlier run",
-        f"Replaces run.json, report.html, qc.csv, qc.h5, multiqc, and keeps the old in {out}/previous, since they may "
+        f"Replaces run.json, report.html, params.toml, qc.csv, qc.h5, multiqc, and keeps the old in {out}/previous, "
+        "since they may "
         "hold what the new do not",
         f"Moves {removed} to {out}/previous, since this command does not give them.",
     ]

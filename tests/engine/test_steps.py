@@ -107,7 +107,7 @@ def test_every_option_that_can_change_a_result_belongs_to_a_stage():
         for flag in kind.option_settings(options)
     }
     change_nothing = "out scratch memory keep_going dry_run force index_cache work_dir chunk_reads threads_per_rank"
-    change_nothing += " insertion team_nodes index_as_is chemistry"
+    change_nothing += " insertion team_nodes index_as_is chemistry params unset"
     choose_stages = "stop_after joint keep_recalibrated ase identity transcripts junction_counts bigwig chimeras"
     count_by_what_they_name = "genome extra_fasta reads bam sample samples quality_offset strandedness index genotypes"
     count_by_what_they_name += " no_umis keep_poly_a chimeras_in_bam"

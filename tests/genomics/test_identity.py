@@ -5,6 +5,7 @@ import pytest
 
 from mpirna.genomics.alleles import cohort, identity
 from mpirna.genomics.alleles.identity import DIFFERENT, SAME, UNDECIDED, Panel
+from mpirna.genomics.alleles.labels import judge_label, misfits
 from tests.pipelines import thorough
 
 HAPLOTYPES = 6
@@ -100,9 +101,9 @@ def test_mixtures_are_measured_and_swaps_found(seed):
     assert [shares.pop(9), shares.pop(0)] == pytest.approx([0.2, 0.05], rel=1 / 3)
     assert max(shares) < 0.01
     labels = [f"person {owner}" for owner in OWNERS]
-    assert identity.misfits(labels, evidence.verdicts) == {}
+    assert misfits(labels, evidence.verdicts) == {}
     labels[10], labels[12] = labels[12], labels[10]
-    assert identity.misfits(labels, evidence.verdicts).keys() == {10, 11, 12, 13}
+    assert misfits(labels, evidence.verdicts).keys() == {10, 11, 12, 13}
 
 
 @pytest.mark.parametrize("knows_frequencies", [False, True])
@@ -179,4 +180,25 @@ def test_a_cohort_may_have_no_sites_or_no_reads(samples):
     evidence, estimates = cohort.examine(Panel(np.zeros(0, int), np.zeros(0)), np.zeros((samples, 0, 2), np.uint8))
     assert evidence.verdicts.tolist() == [[UNDECIDED] * samples] * samples
     assert len(estimates) == samples
-    assert identity.misfits(["a"] * samples, evidence.verdicts) == {}
+    assert misfits(["a"] * samples, evidence.verdicts) == {}
+
+
+@pytest.mark.parametrize(
+    ("people", "labels", "of_dna", "expected"),
+    [
+        # A confirmed sample is beyond doubt.
+        ("aaabb", "aabbb", "", {2: "wrong"}),
+        # The sample with two contradictions explains both.
+        ("abb", "aab", "", {0: "right", 1: "wrong", 2: "right"}),
+        # Either two of these four may have been exchanged, and only DNA tells.
+        ("abab", "aabb", "", dict.fromkeys(range(4), "unclear")),
+        ("ab", "aa", "", {0: "unclear", 1: "unclear"}),
+        ("ab", "aa", "s", {0: "right", 1: "wrong"}),
+        ("ab", "aa", "d", {0: "wrong", 1: "right"}),
+    ],
+)
+def test_which_label_is_likely_wrong(people, labels, of_dna, expected):
+    verdicts = np.where(np.equal.outer(list(people), list(people)), "same", "different")
+    verdicts_of_dna = [{"s": "same", "d": "different", " ": "undecided"}[mark] for mark in of_dna.ljust(len(people))]
+    suspects = misfits(list(labels), verdicts)
+    assert {sample: judge_label(sample, suspects, verdicts_of_dna) for sample in suspects} == expected

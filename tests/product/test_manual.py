@@ -11,6 +11,7 @@ import pytest
 from mpirna.cli.main import COMMANDS
 from mpirna.formats.genome import Genome
 from mpirna.simulation.droplets import Droplets, simulate_droplets
+from tests.clusters.results import results_in
 from tests.pipelines import ROOT, environment, lines_of, mpirna, vcf_records
 from tests.product.manual import GUIDE_COMMANDS, blocks_in
 from tests.studies import PATH, Counted, write_sheet
@@ -83,6 +84,44 @@ def test_the_guide(folder, toy, plate):
         "multiqc_report.html",
     ):
         assert (folder / name).stat().st_size
+
+
+@pytest.fixture
+def study(folder, plate):
+    write_sheet(folder / "study.csv", list(plate.samples.items())[:2])
+    return folder
+
+
+@pytest.mark.thorough
+def test_the_file_of_settings(study):
+    (study / "project.toml").write_text(*blocks_in("docs/scripting.md", "toml"))
+    run([*blocks_in("docs/scripting.md", "sh"), "mpirna call --params project.toml"], study)
+    assert results_in(study / "again") == results_in(study / "counts")
+    assert (study / "counts/transcript_counts.csv").exists()
+    assert "LowDepth" in "".join(vcf_records(study / "calls/samples/cell1/cell1.vcf.gz"))
+
+
+@pytest.mark.thorough
+def test_the_snakemake_recipe_runs_once_and_again_only_after_a_change(study):
+    shutil.copytree(ROOT / "examples/snakemake", study, dirs_exist_ok=True)
+    assert run(["snakemake --cores 2"], study).count("on 2 ranks") == 2
+    assert vcf_records(study / "results/call/samples/cell1/cell1.vcf.gz")
+    assert (study / "results/count/transcript_counts.csv").exists()
+
+    def times():
+        return {path: path.stat().st_mtime_ns for path in (study / "results").rglob("*")}
+
+    before = times()
+    assert "Nothing to be done" in run(["snakemake --cores 2"], study)
+    assert times() == before
+
+    counts = results_in(study / "results/count")["counts.h5ad"]
+    with (study / "params.toml").open("a") as params:
+        params.write("min_depth = 3\n")
+    printed = run(["snakemake --cores 2"], study)
+    assert "--min-depth changed, so redoing filtering" in printed
+    assert results_in(study / "results/count")["counts.h5ad"] == counts
+    assert not list(study.glob("results/*/previous"))
 
 
 def test_the_reference_has_every_command_and_flag():

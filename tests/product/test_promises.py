@@ -10,6 +10,7 @@ from collections import Counter
 
 import pytest
 
+from mpirna import open as open_results
 from mpirna.cli.main import main
 from mpirna.errors import UsageError
 from mpirna.report.trace import read_trace
@@ -92,6 +93,18 @@ def released_columns(out):
     header, *rows = rows_of(out / "qc.csv")
     names = set(header[: header.index("error") + 1]) - {"forward_reads", "reverse_reads"}
     return [{name: cell for name, cell in zip(header, row, strict=True) if name in names} for row in rows]
+
+
+def assert_opens_as_todays(out, todays):
+    old, new = map(open_results, (out, todays))
+    assert old.qc.input_reads.to_dict() == new.qc.input_reads.to_dict() != {}
+    assert old.counts.to_df().equals(new.counts.to_df())
+    assert {name: files.keys() for name, files in old.files.items()} == {
+        name: files.keys() for name, files in new.files.items()
+    }
+    assert {name: calls.POS.tolist() for name, calls in old.calls.items()} == {
+        name: calls.POS.tolist() for name, calls in new.calls.items()
+    }
 
 
 def count_one_sample(jobs, out, *options):
@@ -189,6 +202,7 @@ def test_a_finished_folder_gives_its_report_and_is_not_redone(release, jobs, com
     page = (tmp_path / "report.html").read_text()
     assert page.endswith("</html>")
     assert all(stage in page for stage in ALIGNING[command])
+    assert_opens_as_todays(tmp_path, undisturbed(jobs, command))
 
     go_on(jobs, command, tmp_path)
     assert not tasks_by_stage(tmp_path).keys() & {*ALIGNING[command], SHARDS, REGIONS}
@@ -200,6 +214,7 @@ def test_thinned_calls_are_made_again_from_the_bam_file_and_only_once(toy, commi
     Release.built_in(pytestconfig.cache.mkdir("release"), commit).run(*toy.arguments(tmp_path))
     mpirna(0, "report", tmp_path)
     assert "thinned to about 200" in (tmp_path / "report.html").read_text()
+    assert len(open_results(tmp_path).calls["S"]) == open_results(tmp_path).qc.calls["S"] > 0
 
     again = Output(tmp_path, mpirna(2, *toy.arguments(tmp_path)).stderr)
     assert "S: an earlier release thinned the reads at deep sites" in again.messages

@@ -1,4 +1,4 @@
-"""report.html in headless Chromium. Each test leaves a screenshot in its folder."""
+"""What report.html shows, in headless Chromium."""
 
 import csv
 import json
@@ -7,44 +7,11 @@ import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from tests.pipelines import lines_of, mpirna, refusal, thorough, vcf_records
 from tests.studies import rows_of, write_sheet
 
-# Whatever the browser itself would look up finds nothing.
-OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"]
 AWKWARD = '=<img src="x.png" onerror="alert(1)"> & é'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "chromium is not on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a report away from its folder."""
-    page, faults, requests = browser.new_page(viewport={"width": 1280, "height": 900}, offline=True), [], []
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda fault: faults.append(fault))
-    page.on("request", lambda request: requests.append(request.url))
-
-    def show(folder):
-        page.goto(shutil.copyfile(folder / "report.html", tmp_path / "alone.html").as_uri())
-        page.screenshot(path=tmp_path / "report.png", full_page=True)
-        for width in (400, 1280):
-            page.set_viewport_size({"width": width, "height": 900})
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-        return page
-
-    yield show
-    page.close()
-    assert not faults
-    assert requests == [(tmp_path / "alone.html").as_uri()]
 
 
 def chart_titles(page):
@@ -93,10 +60,11 @@ def named_sheet(plate, folder, count):
 def test_samples_are_related_and_coloured_and_names_stay_text(plate, show, tmp_path, count):
     page = show(plate.count(2, "--samples", named_sheet(plate, tmp_path, count)).folder)
     assert AWKWARD in page.locator("#samples td:first-child").all_inner_texts()
-    assert page.locator("option").all_inner_texts() == ["<b>tissue", "age"]
+    assert page.locator("option").all_inner_texts()[:2] == ["<b>tissue", "age"]
     assert page.locator(".legend span").all_inner_texts() == ["</script>liver", "lung"]
     dots = page.locator("#components circle").evaluate_all(
-        "dots => dots.map(dot => [dot.getAttribute('fill'), dot.cx.baseVal.value])"
+        "dots => dots.sort((one, other) => one.dataset.sample - other.dataset.sample)"
+        ".map(dot => [dot.getAttribute('fill'), dot.cx.baseVal.value])"
     )
     assert [colour for colour, _ in dots] == ["#0072b2", "#e69f00"] * (count // 2)
     liver, lung = (np.array([x for _, x in dots[side::2]]) for side in (0, 1))
@@ -122,12 +90,15 @@ def test_1000_cells_stay_readable_and_names_stay_text(plate, show, tmp_path):
     cells[700] = {"sample": "lost", "status": "failed", "error": "<b>truncated</b>"}
     with (out / "qc.csv").open("w", newline="") as file:
         csv.DictWriter(file, header).writerows([dict(zip(header, header, strict=True)), *cells])
+    (out / "qc.h5").unlink()
     mpirna(0, "report", out)
 
     page = show(out)
     names = page.locator("#samples tbody tr:visible td:first-child")
-    assert page.locator(".flagged td:first-child").all_inner_texts() == [AWKWARD, "lost"]
-    assert page.locator("td.words").all_inner_texts()[:3] == ["Mitochondrial high", "Failed: <b>truncated</b>", ""]
+    assert names.all_inner_texts()[:2] == ["lost", AWKWARD]
+    flags = page.locator("#samples td:nth-child(3)").all_inner_texts()
+    assert flags[:3] == ["<b>truncated</b>", "Mitochondrial high", ""]
+    assert "“Mitochondrial” is high, at 70.0%, where the median is 6." in page.inner_text("#problems")
     assert {"Genes detected", "Mitochondrial"} <= set(chart_titles(page))
     assert page.evaluate("document.documentElement.scrollHeight") < 5000
     for _ in range(2):

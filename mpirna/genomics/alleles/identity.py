@@ -191,31 +191,6 @@ def parts_of(panel: Panel) -> list[slice]:
     return [slice(start, start + SITES_AT_ONCE) for start in range(0, len(panel.sites), SITES_AT_ONCE)]
 
 
-def misfits(individuals: Sequence[str], verdicts: NDArray[np.str_]) -> dict[int, tuple[list[int], list[int]]]:
-    """Return the samples that their individual's other samples do not confirm, or that match another individual.
-
-    Each comes with two lists: the samples that should be the same and are not, and those that should not be and are.
-    """
-    labels = np.array(individuals)
-    are_both_labelled = np.outer(labels != "", labels != "") & ~np.eye(len(labels), dtype=bool)
-    have_same_label = are_both_labelled & (labels[:, None] == labels)
-
-    match_counts = (have_same_label & (verdicts == SAME)).sum(axis=1)
-    wrongly_different = have_same_label & (verdicts == DIFFERENT)
-    is_confirmed = (match_counts > 0) & (match_counts >= wrongly_different.sum(axis=1))
-
-    # A confirmed sample is not blamed for matching an unconfirmed one, nor for differing from any.
-    is_excused = np.outer(is_confirmed, ~is_confirmed)
-    wrongly_same = are_both_labelled & ~have_same_label & (verdicts == SAME) & ~is_excused
-    wrongly_different &= ~is_confirmed[:, None]
-
-    suspects = np.flatnonzero((wrongly_different | wrongly_same).any(axis=1)).tolist()
-    return {
-        sample: (np.flatnonzero(wrongly_different[sample]).tolist(), np.flatnonzero(wrongly_same[sample]).tolist())
-        for sample in suspects
-    }
-
-
 def _is_covered(counts: Bytes) -> Mask:
     is_covered: Mask = counts[..., 0] + counts[..., 1] >= _MIN_DEPTH
     return is_covered

@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from itertools import permutations
 from typing import Any, Self
@@ -19,7 +20,8 @@ _DEPTH = re.compile(r"(?:^|;)DP=(\d+)")
 class Calls:
     """Statistics of a set of calls, which can be added up.
 
-    All but `count` describe only the calls that pass. SNPs and indels are counted by alternative allele.
+    All but `count` and `calls_by_filter` describe only the calls that pass. SNPs and indels are counted by
+    alternative allele.
     """
 
     count: int = 0
@@ -29,12 +31,24 @@ class Calls:
     substitutions: dict[str, int] = field(default_factory=lambda: dict.fromkeys(SUBSTITUTIONS, 0))
     qualities: list[int] = field(default_factory=lambda: [0] * len(QUALITY_EDGES))
     depths: list[int] = field(default_factory=lambda: [0] * len(DEPTH_EDGES))
+    calls_by_filter: dict[str, int] = field(default_factory=dict)
+    """A call with several filters counts for each."""
+
+    @classmethod
+    def of(cls, records: Iterable[bytes]) -> Self:
+        """Return the statistics of these VCF records."""
+        calls = cls()
+        for record in records:
+            calls.add(record)
+        return calls
 
     def add(self, record: bytes) -> None:
         """Count one VCF record."""
         _, _, _, ref, alts, quality, filters, info, *_ = record.decode().split("\t", 8)
         self.count += 1
         if filters != "PASS":
+            for name in filters.split(";"):
+                self.calls_by_filter[name] = self.calls_by_filter.get(name, 0) + 1
             return
         self.passing += 1
         for alt in filter(str.isalpha, alts.split(",")):
@@ -60,6 +74,7 @@ class Calls:
             {kind: self.substitutions[kind] + other.substitutions[kind] for kind in SUBSTITUTIONS},
             [ours + theirs for ours, theirs in zip(self.qualities, other.qualities, strict=True)],
             [ours + theirs for ours, theirs in zip(self.depths, other.depths, strict=True)],
+            dict(Counter(self.calls_by_filter) + Counter(other.calls_by_filter)),
         )
 
     @property

@@ -10,6 +10,8 @@ import numpy as np
 from mpirna.formats.arrays import Ints, packed
 from mpirna.formats.state.marker_stores import MarkerJournal
 from mpirna.formats.state.markers import Marker, Settings
+from mpirna.formats.vcf import Vcf
+from mpirna.genomics.calling.calls import Calls
 from mpirna.genomics.junctions import novel_junctions
 from mpirna.genomics.strandedness import STRANDS
 from mpirna.results.checkpoints import Checkpoint, Destination
@@ -31,9 +33,11 @@ def reasons_for_redoing(checkpoints: Sequence[Checkpoint]) -> dict[str, str]:
 
 
 def add_missing_facts(facts: dict[str, Any], destination: Destination) -> None:
-    """Add the number of new junctions, which a marker of version 1 lacks."""
+    """Add the numbers of new junctions and of calls by filter, which the markers of earlier releases lack."""
     if "junctions" in facts and "novel_junctions" not in facts:
         facts["novel_junctions"] = novel_junctions(destination.result("pass1.SJ.out.tab").read_text())
+    if "calls" in facts and "calls_by_filter" not in facts:
+        facts["calls_by_filter"] = Calls.of(Vcf.read(destination.result("vcf.gz")).records).calls_by_filter
 
 
 def rename_cohort_journal(checkpoints: Mapping[str, Checkpoint]) -> None:

@@ -90,6 +90,9 @@ def results_without_ledger(present: Iterable[str], command: str, run: RunRecord,
         return []
     options = run.get("options", {})
     ours = {*names.ALWAYS_WRITTEN, names.OWN_LOG, *run.get("tables", [])}
+    if "params" not in options:
+        # The release that wrote this folder had no such file.
+        ours.discard(names.PARAMS)
     ours.update(map(names.tool_log_name, [*_TOOLS, *installed("aligner"), *installed("counter")]))
     ours.update(name for name in _NOTED_TABLES if (state / f"wrote-{name}").exists())
     if command == "count":

@@ -32,8 +32,8 @@ MAPPING_COLUMNS = ("input_reads", "dropped_reads", "uniquely_mapped", "multi_map
 def given_as_alignments(samples: int, study: Study) -> str:
     """Return the sentence of methods which says that this many samples were not aligned by mpirna."""
     if samples == len(study.samples):
-        return "They were given as alignments."
-    return f"{samples:,} of the {len(study.samples):,} samples were given as alignments."
+        return "The reads had been aligned beforehand."
+    return f"{samples:,} of the {len(study.samples):,} samples had been aligned beforehand."
 
 
 def mapping_totals_in(facts: Facts) -> MappingTotals:

@@ -25,6 +25,7 @@ from mpirna.inputs.sample import DROPS_MATE_NUMBERS, Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.options.call import CallOptions
 from mpirna.options.settings import chimera_settings
+from mpirna.report.citations import cited
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.results.tables import Facts
 from mpirna.runtime.programs import with_one_retry
@@ -185,11 +186,12 @@ class SecondPass(AlignmentStage):
         return replace(alignments, chimeras=chimeras)
 
     def methods(self, facts: Mapping[int, Facts]) -> str:
-        whose = "all samples'" if self._setup.options.junctions == "pooled" else "each sample's own"
-        sentences = alignment_methods(self._setup, f" in two passes, the second with {whose} junctions")
+        whose = "all samples" if self._setup.options.junctions == "pooled" else "the same sample"
+        sentences = alignment_methods(self._setup, " in two passes")
+        sentences += f" The second pass used the splice junctions that the first had found in {whose}."
         tested = (number for number in facts if number in self._wasp_samples)
         if any(len(self._genotypes.of(number).heterozygous) for number in tested):
-            return f"{sentences} STAR's WASP filter tested the reads at heterozygous SNPs."
+            return f"{sentences} Reads at heterozygous SNPs were tested for mapping bias with STAR's {cited('WASP')}."
         return sentences
 
     def _chimeras_of(self, sample: Sample, lanes: LanesApart, lane_reads: Sequence[int]) -> ChimericJunctions | None:

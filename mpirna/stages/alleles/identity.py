@@ -109,6 +109,9 @@ class CompareSamples(CohortStage):
         self._identities = self._read_identities(shared_checkpoint(checkpoints))
         return self._identities.facts()
 
+    def recorded(self, facts: Facts) -> Mapping[str, object]:
+        return {"identity_evidence": facts["identity_evidence"]} if "identity_evidence" in facts else {}
+
     def write_merged(self, checkpoints: Checkpoints, tables: Tables) -> None:
         identities = self._identities
         identities.write(tables.out.staged(_TABLE))
@@ -121,7 +124,7 @@ class CompareSamples(CohortStage):
     def methods(self, facts: Mapping[int, Facts]) -> str:
         if not self._identities.numbers:
             return ""
-        return "Identity and contamination were estimated from the alleles at the called SNPs."
+        return "Sample identity and contamination were assessed from the allele counts at the called SNPs."
 
     def _read_identities(self, checkpoint: Checkpoint) -> Identities:
         """Return the stored evidence, with the individuals that the sample sheet names.

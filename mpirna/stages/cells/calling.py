@@ -16,6 +16,7 @@ from mpirna.formats.state.markers import Settings
 from mpirna.genomics.sums import Sums, total_in
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CountSetup
+from mpirna.report.citations import cited
 from mpirna.results.checkpoints import Destination
 from mpirna.results.tables import Facts, Tables
 from mpirna.stages.cells.libraries import matrix_writers
@@ -89,12 +90,13 @@ class CallCells(GroupStage):
         forced_cells = [self._study.samples[number].forced_cells for number in facts]
         sentences = []
         if not all(forced_cells):
-            sentence = f"Cells were called with EmptyDrops_CR of {self._setup.named(self._star.program)}"
+            star = self._setup.named(self._star.program)
+            sentence = f"Cells were called with {cited('EmptyDrops')}, as implemented in EmptyDrops_CR of {star}"
             if self._has_more_droplets:
-                sentence += ", with the barcodes of ranks 80,000 to 160,000 as ambient and an FDR of 0.001"
+                sentence += ", using the barcodes ranked 80,000 to 160,000 as the ambient profile and an FDR of 0.001"
             sentences.append(f"{sentence}.")
         if any(forced_cells):
-            sentences.append("Where the number of cells was set, the barcodes with the most molecules were taken.")
+            sentences.append("Where the number of cells was fixed, the barcodes with the most molecules were kept.")
         return " ".join(sentences)
 
     def _filter(self, sample: Sample, destination: Destination) -> dict[str, int]:

@@ -28,6 +28,7 @@ from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CountSetup
 from mpirna.inputs.tagged_reads import FIX_FOR_CELL_TAGS, check_cell_tags
 from mpirna.options.count import CountOptions
+from mpirna.report.citations import cited
 from mpirna.report.methods import file_names
 from mpirna.results.tables import Facts
 from mpirna.stages import strandedness
@@ -152,18 +153,23 @@ class CountCells(DropletSink):
         sentences = []
         if any(self._study.samples[number].lanes for number in facts):
             kit = options.barcode_layout or options.chemistry
+            regions = "the exons of genes" if options.no_introns else "genes, including their introns"
             sentences.append(
-                f"Reads of {kit} libraries were assigned to {'exons' if options.no_introns else 'whole genes'}. "
-                "Barcodes were corrected and UMIs collapsed with mpirna's implementation of STARsolo's rules for "
-                "matching Cell Ranger."
+                f"Reads of the {kit} libraries were assigned to {regions}. "
+                "Cell barcodes were corrected and UMIs collapsed with mpirna's implementation of the rules with which "
+                f"{cited('STARsolo')} reproduces Cell Ranger."
             )
         if options.features:
-            sentences.append(f"Reads were matched to the features of {file_names(options.features)} with one mismatch.")
+            features = file_names(options.features)
+            sentences.append(f"Feature reads were matched to the sequences in {features}, allowing one mismatch.")
         sentences.append("Molecules were counted per barcode.")
         if options.velocity:
-            sentences.append("Spliced and unspliced molecules were told apart by the rules of STARsolo's Velocyto.")
+            sentences.append(f"Molecules were classified as spliced or unspliced as in STARsolo's {cited('Velocyto')}.")
         if options.multimappers:
-            sentences.append("In a further matrix, those of several genes were shared out by expectation maximisation.")
+            sentences.append(
+                "For an additional matrix, molecules that matched several genes were distributed among them by "
+                "expectation maximisation."
+            )
         return " ".join(sentences)
 
     def _check(self, sample: Sample) -> None:

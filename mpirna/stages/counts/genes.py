@@ -23,7 +23,7 @@ from mpirna.inputs.setup import CallSetup, RunSetup
 from mpirna.options.call import CallOptions
 from mpirna.options.count import CountOptions
 from mpirna.options.settings import argument_settings
-from mpirna.report.methods import listed
+from mpirna.report.methods import listed, strandedness_in_words
 from mpirna.results import gene_tables
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.results.tables import Facts, Tables, with_zeros
@@ -160,12 +160,16 @@ class _Counting(StrandedSink, SummingSink):
 
     def methods(self, facts: Mapping[int, Facts]) -> str:
         with_umis = {bool(self._study.samples[number].umis) for number in facts if facts[number]["input_reads"]}
-        units = "Molecules" if with_umis == {True} else "Reads or pairs"
+        are_paired = {self._study.samples[number].is_paired for number in facts}
+        fragments = listed(["read pairs" if is_paired else "reads" for is_paired in sorted(are_paired)], "and")
+        units = "Molecules" if with_umis == {True} else fragments.capitalize()
         if len(with_umis) > 1:
-            units = "Molecules, or in samples without UMIs reads or pairs,"
-        strands = listed(sorted({found["strandedness"] for found in facts.values()}), "or")
+            units = f"Molecules, or {fragments} in the samples without UMIs,"
+        strands = strandedness_in_words(found["strandedness"] for found in facts.values())
         is_inferred = any(found["strandedness_source"] in ("inferred", "consensus") for found in facts.values())
-        how = f"as {strands}, which was inferred from the reads" if is_inferred else f"as {strands}"
+        how = f"treating the libraries as {strands}"
+        if is_inferred:
+            how += ", as inferred from the reads"
         counter = self._setup.named(self._counter.program)
         return f"{units} were counted per {listed(list(self._levels))} with {counter}, {how}."
 

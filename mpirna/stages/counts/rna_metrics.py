@@ -77,7 +77,7 @@ class RnaMetrics(StrandedSink, SummingSink):
         return with_zeros(chosen, _PREFIX)
 
     def methods(self, facts: Mapping[int, Facts]) -> str:
-        return f"Picard's CollectRnaSeqMetrics was run with {self._setup.named('GATK')}."
+        return f"RNA-seq metrics were collected with Picard's CollectRnaSeqMetrics in {self._setup.named('GATK')}."
 
     def _measure(self, calls: Iterable[DueFiles]) -> None:
         for due in calls:

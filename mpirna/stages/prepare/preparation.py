@@ -9,6 +9,7 @@ from mpirna.genomics.preparation.duplicates import Duplicates, flag_duplicates
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.options.call import CallOptions
+from mpirna.report.citations import citation_of
 from mpirna.report.methods import file_names
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.results.tables import Facts
@@ -35,8 +36,8 @@ class _Preparation(SampleStage):
     def _done_with(self, tools: str) -> str:
         """Return the end of a sentence of methods, which says whether GATK's `tools` or mpirna did the work."""
         if self._by_gatk:
-            return f"with {tools} of {self._setup.named('GATK')}."
-        return f"with mpirna's implementation of the rules of GATK's {tools}."
+            return f"with {tools} in {self._setup.named('GATK')}."
+        return f"with mpirna's implementation of GATK's {tools}{citation_of('GATK')}."
 
 
 class MarkDuplicates(_Preparation):
@@ -80,7 +81,7 @@ class MarkDuplicates(_Preparation):
         with_umis = sum(bool(self._study.samples[number].umis) for number in facts)
         if with_umis == len(facts):
             return UMI_METHODS
-        subject = f"{UMI_METHODS} In samples without UMIs, they" if with_umis else "Duplicates"
+        subject = f"{UMI_METHODS} In samples without UMIs, duplicates" if with_umis else "Duplicates"
         return f"{subject} were marked {self._done_with('MarkDuplicates')}"
 
 

@@ -68,7 +68,7 @@ class WriteChimeras(GroupStage):
 
     def methods(self, facts: Mapping[int, Facts]) -> str:
         whose = "Arriba" if self._setup.options.chimeras_in_bam else "STAR-Fusion"
-        return f"STAR also searched for chimeric reads, with the settings of chimeric detection that {whose} advises."
+        return f"Chimeric reads were detected with STAR, using the settings that are recommended for {whose}."
 
     def _write(self, parts: Iterator[bytes], totals: MappingTotals, destination: Destination) -> Facts:
         options = self._setup.options

@@ -15,7 +15,8 @@ from mpirna.genomics.transcripts.abundance import FragmentLength, Library, Model
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import RunSetup
 from mpirna.options.common import ReadOptions
-from mpirna.report.methods import listed
+from mpirna.report.citations import cited
+from mpirna.report.methods import strandedness_in_words
 from mpirna.results import transcript_tables
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.results.tables import Facts, Tables
@@ -168,13 +169,14 @@ class EstimateTranscripts(_Modelling):
         )
 
     def methods(self, facts: Mapping[int, Facts]) -> str:
-        strands = listed(sorted({found["transcript_strandedness"] for found in facts.values()}), "or")
+        strands = strandedness_in_words(found["transcript_strandedness"] for found in facts.values())
         sentence = (
-            "The transcripts' abundances were estimated from the alignments by variational Bayesian expectation "
-            f"maximisation, with Salmon's model and no correction of bias, as {strands}."
+            "Transcript abundances were estimated from the alignments by variational Bayesian expectation "
+            f"maximisation, with mpirna's implementation of the model of {cited('Salmon')} and without bias "
+            f"correction, treating the libraries as {strands}."
         )
         if any(found["length_correction"] == "off" for found in facts.values()):
-            sentence += " Counts were not divided by the transcripts' lengths."
+            sentence += " Abundances were not corrected for transcript length."
         return sentence
 
 
@@ -217,4 +219,5 @@ class Bootstrap(_Modelling):
         save_staged(self, group, facts)
 
     def methods(self, facts: Mapping[int, Facts]) -> str:
-        return f"Their uncertainty was measured with {self._setup.options.bootstraps:,} bootstrap replicates."
+        replicates = self._setup.options.bootstraps
+        return f"The uncertainty of these estimates was assessed with {replicates:,} bootstrap replicates."

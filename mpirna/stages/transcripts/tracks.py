@@ -106,8 +106,8 @@ class WriteTracks(Sink):
         return {}
 
     def methods(self, facts: Mapping[int, Facts]) -> str:
-        unit = ", per million uniquely mapped reads" if self._setup.options.bigwig_cpm else ""
-        return f"Tracks show the depth of uniquely mapped reads, duplicates included{unit}."
+        unit = ", and were scaled to one million such reads" if self._setup.options.bigwig_cpm else ""
+        return f"Coverage tracks were computed from the uniquely mapped reads, including duplicates{unit}."
 
     def _columns_by_track(self, sample: Sample, sums: Facts) -> dict[str, list[int]]:
         """Return the columns of changes that make up each of the sample's tracks."""

@@ -18,6 +18,7 @@ from mpirna.genomics.calling.selection import ASSEMBLY_PADDING
 from mpirna.inputs.sample import Sample
 from mpirna.inputs.setup import CallSetup
 from mpirna.parallel.ranks import Condition
+from mpirna.report.citations import cited
 from mpirna.report.methods import file_names
 from mpirna.results.checkpoints import Checkpoint
 from mpirna.results.tables import Facts
@@ -88,14 +89,18 @@ class HaplotypeCaller(Caller):
 
     def methods(self, where: str, facts: Mapping[int, Facts]) -> list[str]:
         options = self._setup.options
-        windows = ", around candidate sites" if options.calling == "fast" else ""
+        windows = (
+            " Calling was restricted to windows around sites with evidence of a variant."
+            if options.calling == "fast"
+            else ""
+        )
         sentences = [
-            f"Variants were called{where} with the HaplotypeCaller of {self._setup.named('GATK')}, without "
-            f"soft-clipped bases, at a ploidy of {options.ploidy.recorded()} and a confidence of at least "
-            f"{options.min_confidence:g}{windows}."
+            f"Variants were called{where} with {cited('HaplotypeCaller')} in {self._setup.named('GATK')}, "
+            f"ignoring soft-clipped bases, with a ploidy of {options.ploidy.recorded()} and a minimum confidence of "
+            f"{options.min_confidence:g}.{windows}"
         ]
         if any(pairhmm.is_ours(name) for found in facts.values() for name in found.get("pair_hmm", [])):
-            sentences.append("It scored reads with mpirna's implementation of its PairHMM.")
+            sentences.append("HaplotypeCaller was run with mpirna's implementation of its PairHMM.")
         if options.gvcf:
             sentences.append("Each sample's gVCF was genotyped with GenotypeGVCFs.")
         return sentences
@@ -142,10 +147,11 @@ class Mutect2(Caller):
     def methods(self, where: str, facts: Mapping[int, Facts]) -> list[str]:
         options = self._setup.options
         sentences = [
-            f"Variants were called{where} with the Mutect2 of {self._setup.named('GATK')}, without soft-clipped bases."
+            f"Variants were called{where} with {cited('Mutect2')} in {self._setup.named('GATK')}, "
+            "ignoring soft-clipped bases."
         ]
         if self._normals:
-            sentences.append("A sample with a matched normal was called together with it.")
+            sentences.append("Tumours with a matched normal sample were called together with that sample.")
         if options.germline_resource:
             sentences.append(f"The germline resource was {file_names(options.germline_resource)}.")
         if options.panel_of_normals:

@@ -127,7 +127,9 @@ class CallShards(SampleStage):
         options = self._setup.options
         sentences = []
         if self._region_step:
-            sentences.append(f"Each region's reads then went through {file_names(self._region_step)}.")
+            sentences.append(
+                f"Before calling, the reads of each region were processed with {file_names(self._region_step)}."
+            )
         where = ""
         if options.intervals:
             where += f" within {file_names(options.intervals)}"

@@ -110,31 +110,32 @@ class Filters:
         options = self._options
         marked = [f"FS > {options.max_fs:g}", f"QD < {options.min_qd:g}"]
         if options.cluster_window:
-            marked.append(f"{options.cluster_size} SNPs in {options.cluster_window} bases")
+            marked.append(f"{options.cluster_size} SNPs within {options.cluster_window} bases")
         if options.is_somatic:
-            sentences = ["FilterMutectCalls marked the calls that were likely germline variants or artefacts."]
+            sentences = ["Likely germline variants and artefacts were filtered with FilterMutectCalls."]
         else:
-            sentences = [f"VariantFiltration marked calls with {listed(marked, 'or')}."]
+            sentences = [f"Calls with {listed(marked, 'or')} were filtered with VariantFiltration."]
         if options.editing_sites:
-            sentences.append(
-                f"Calls at the sites of RNA editing in {file_names(options.editing_sites)} were marked too."
-            )
+            sentences.append(f"Calls at the RNA editing sites of {file_names(options.editing_sites)} were filtered.")
         if options.flag_editing:
             sentences.append(
-                "So were unknown A>G changes on the transcribed strand, unless they were alone and evenly balanced."
+                "Novel A>G changes on the transcribed strand were filtered as likely RNA editing, unless their allele "
+                "fraction indicated an inherited variant."
             )
         if self._is_for_rna:
             sentences.append(
-                "Known SNPs did not count as clustered. Indels in homopolymers were marked, and so were unknown "
-                "variants that were seen in one fragment or only at read ends. Genotypes were called again with a "
-                "beta-binomial model of allelic imbalance."
+                "Known SNPs were exempt from the cluster filter. Indels in homopolymers were filtered, as were novel "
+                "variants that were supported by a single fragment or only by read ends. Genotypes were then called "
+                "again with a beta-binomial model of allelic imbalance."
             )
         minimums = {"DP": options.min_depth, "GQ": options.min_gq}
         weak = [f"{field} < {minimum}" for field, minimum in minimums.items() if minimum]
         if weak:
             sentences.append(f"Genotypes with {listed(weak, 'or')} were filtered.")
         if options.annotate:
-            sentences.append(f"Consequences were predicted with csq of {self._setup.named('bcftools')}.")
+            sentences.append(
+                f"Variant consequences were predicted with the csq command of {self._setup.named('bcftools')}."
+            )
         return " ".join(sentences)
 
     def apply(

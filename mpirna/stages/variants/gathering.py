@@ -130,9 +130,8 @@ class Gather(SampleStage):
             rows = (effects.table_row(sample.name, record) for record in vcf.records)
             write_table(destination.staged(VARIANT_TABLE), effects.COLUMNS, rows, "\t")
             staged = [VARIANT_TABLE, *staged]
-        calls = Calls(pair_hmm=journal.pair_hmm)
-        for record in vcf.records:
-            calls.add(record)
+        calls = Calls.of(vcf.records)
+        calls.pair_hmm = journal.pair_hmm
         job.trace.count(calls.count)
         checkpoint.save_alone(calls.facts(), staged=staged)
         job.progress.say(f"{calls.count:,} calls, of which {calls.passing:,} pass: {destination.result('vcf.gz')}")

@@ -77,7 +77,7 @@ class GenotypeJointly(CohortStage):
         given = sum(bool(self._study.samples[number].gvcf) for number in facts)
         inputs = f"{given:,} of the {len(facts):,} samples were given as gVCF files. " if given else ""
         gatk = self._setup.named("GATK")
-        return f"{inputs}All samples were genotyped together with CombineGVCFs and GenotypeGVCFs of {gatk}."
+        return f"{inputs}All samples were genotyped jointly with CombineGVCFs and GenotypeGVCFs in {gatk}."
 
     def _plan(self, cohort: Sequence[Member]) -> dict[range, int]:
         """Return the regions, each with its number of gVCF records. Collective.
