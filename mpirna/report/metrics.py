@@ -158,13 +158,13 @@ TRANSCRIPT_METRICS = {
     "transcripts_detected": Metric(
         "Transcripts detected",
         COUNT,
-        (LOW,),
+        (),
         "The transcripts with at least one estimated read. Several for each detected gene are usual in a mammal.",
     ),
     "junctions_detected": Metric(
         "Junctions detected",
         COUNT,
-        (LOW,),
+        (),
         "The splice junctions with a uniquely mapped read. 100,000 to 250,000 are usual for a human sample.",
     ),
     "annotated_junction_share": Metric(

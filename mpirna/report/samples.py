@@ -120,8 +120,9 @@ class Samples:
         flags = []
         reasons = []
         if self.statuses[index] == FAILED:
-            flags.append(qc["error"])
-            reasons.append(qc["error"].removesuffix("."))
+            error = qc["error"].removeprefix(f"sample {qc['sample']}: ").removesuffix(".")
+            flags.append(error)
+            reasons.append(error)
         if qc.get("problems"):
             reasons.append(qc["problems"])
         for key, metric in self.metrics.items():

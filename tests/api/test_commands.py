@@ -93,8 +93,9 @@ def test_open_gives_a_droplet_librarys_cells(library):
 
 def test_names_stay_text_and_a_failed_sample_has_its_row(plate, tmp_path):
     files = list(plate.samples.values())
-    sheet = write_sheet(tmp_path / "sheet", [("007", files[0]), ("=1", files[1]), ("NA", ["gone.fq"])])
-    with pytest.raises(mpirna.MpirnaError, match=r"gone\.fq"):
+    (tmp_path / "cut.fq").write_text("@read\nACGT\n+\nFF")
+    sheet = write_sheet(tmp_path / "sheet", [("007", files[0]), ("=1", files[1]), ("NA", ["cut.fq"])])
+    with pytest.raises(mpirna.MpirnaError, match=r"cut\.fq"):
         mpirna.count(**reference_of(plate.data), samples=sheet, out=tmp_path / "out", keep_going=True)
     results = mpirna.open(tmp_path / "out")
     assert results.qc.status.to_dict() == {"007": "ok", "=1": "ok", "NA": "failed"}

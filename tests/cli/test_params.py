@@ -176,14 +176,11 @@ def test_a_folder_goes_on_from_its_own_file_after_a_failure(plate, tmp_path):
     out = shutil.copytree(plate.count(2).folder, tmp_path / "out")
     params = out / "params.toml"
     counted = results_in(out)
-    # The new counts are stored, which puts the old tables aside, and the next group then fails.
-    failing = script(
-        tmp_path / "failing", f"[ ! -e {tmp_path}/seen ] || [ -e {tmp_path}/mended ] || exit 1\ntouch {tmp_path}/seen"
-    )
-    words = ["count", "--params", params, "--preprocess", failing]
+    # The first groups' new BAM files put the old tables aside, and the last sample then fails once.
+    failing = script(tmp_path / "failing", f"echo >> {tmp_path}/chunks; [ $(wc -l < {tmp_path}/chunks) != 4 ]")
+    words = ["count", "--params", params, "--preprocess", failing, "--keep-bam"]
     assert "--preprocess" in refusal(0, *words, limits={"wave_bytes": 1})
     assert not (out / "counts.csv").exists()
-    (tmp_path / "mended").touch()
     mpirna(2, *words)
     assert results_in(out)["counts.csv"] == counted["counts.csv"]
     assert tomllib.loads(params.read_text())["preprocess"] == str(failing)

@@ -26,3 +26,8 @@ def test_passing_calls_are_tallied_by_allele():
 def test_parts_add_up_and_survive_a_checkpoint():
     assert Calls.from_facts((calls_of(RECORDS[:2]) + calls_of(RECORDS[2:])).facts()) == calls_of(RECORDS)
     assert calls_of(RECORDS[:2]).ti_tv is None
+
+
+def test_a_call_counts_for_each_of_its_filters():
+    calls = calls_of(["A G 50 PASS DP=5", "A G 50 FS;QD DP=5", "A G 50 QD DP=5"])
+    assert (calls.passing, calls.calls_by_filter) == (1, {"FS": 1, "QD": 2})

@@ -68,6 +68,9 @@ def test_the_guide(folder, toy, plate):
         (folder / f"{read}.fastq.gz").rename(folder / f"fastq/blood_S1_L001_{read}_001.fastq.gz")
     (folder / "barcodes").mkdir()
     (folder / "barcodes/3M-february-2018.txt.gz").write_bytes(gzip.compress((folder / "barcodes.txt").read_bytes()))
+    (folder / "bulk").mkdir()
+    for file in folder.glob("liver_R?.fastq.gz"):
+        shutil.copy(file, folder / "bulk")
     printed = run([*GUIDE_COMMANDS, "python test.py\n"], folder, MULTIQC_NO_VERSION_CHECK="true")
     assert "liver, lung: --known-sites changed, so redoing recalibration, calling, filtering" in printed
     assert vcf_records(folder / "cohort/cohort.vcf.gz")
@@ -75,6 +78,9 @@ def test_the_guide(folder, toy, plate):
     assert sum(Counted(folder / "piped", "").counts["liver"].values()) > 100
     for name in (
         "results/samples/liver/liver.vcf.gz",
+        "all/samples/liver/liver.vcf.gz",
+        "all/counts.csv",
+        "all/transcript_counts.csv",
         "study/variants.tsv",
         "study/identity.csv",
         "counts/counts.h5ad",
@@ -87,8 +93,9 @@ def test_the_guide(folder, toy, plate):
 
 
 @pytest.fixture
-def study(folder, plate):
-    write_sheet(folder / "study.csv", list(plate.samples.items())[:2])
+def study(folder):
+    rows = [(name, [f"{name}_R1.fastq.gz", f"{name}_R2.fastq.gz"]) for name in ("liver", "lung_L1")]
+    write_sheet(folder / "study.csv", rows)
     return folder
 
 
@@ -98,14 +105,14 @@ def test_the_file_of_settings(study):
     run([*blocks_in("docs/scripting.md", "sh"), "mpirna call --params project.toml"], study)
     assert results_in(study / "again") == results_in(study / "counts")
     assert (study / "counts/transcript_counts.csv").exists()
-    assert "LowDepth" in "".join(vcf_records(study / "calls/samples/cell1/cell1.vcf.gz"))
+    assert "LowDepth" in "".join(vcf_records(study / "calls/samples/liver/liver.vcf.gz"))
 
 
 @pytest.mark.thorough
 def test_the_snakemake_recipe_runs_once_and_again_only_after_a_change(study):
     shutil.copytree(ROOT / "examples/snakemake", study, dirs_exist_ok=True)
     assert run(["snakemake --cores 2"], study).count("on 2 ranks") == 2
-    assert vcf_records(study / "results/call/samples/cell1/cell1.vcf.gz")
+    assert vcf_records(study / "results/call/samples/liver/liver.vcf.gz")
     assert (study / "results/count/transcript_counts.csv").exists()
 
     def times():

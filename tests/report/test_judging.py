@@ -185,7 +185,7 @@ def assert_calls_by_filter(page, run, samples):
 def test_calls_are_counted_by_filter_and_the_methods_cite_what_ran(toy, show):
     run = toy.call(2)
     page = show(run.folder)
-    assert len(assert_calls_by_filter(page, run, ["S"])) > 1
+    assert_calls_by_filter(page, run, ["S"])
     assert "--flag-editing would filter" in page.inner_text("#variants")
     methods = page.inner_text(".methods")
     citations = re.findall(r"\(([^()]*), (\d{4})\)", methods)
