@@ -8,7 +8,7 @@ from mpirna.genomics.alleles.identity import DIFFERENT, SAME
 from mpirna.genomics.alleles.labels import RIGHT, UNCLEAR, WRONG
 from mpirna.report.samples import Samples
 
-_RERUN = "Then run the same command again, which aligns nothing."
+_RERUN = "Then run the same command again, which redoes only what depends on the label."
 
 
 class Comparison(NamedTuple):

@@ -230,7 +230,7 @@ def test_a_swap_among_real_libraries_has_its_evidence_and_the_advice_works(publi
     page = show(run.folder)
     assert page.locator("#problems li:has(a[href='#swaps']) button").all_inner_texts() == ["CPO2"]
     (text,) = page.locator(".swap p").all_inner_texts()
-    assert text.startswith("CPO2 Its label NA19240 is likely wrong: it looks like a sample of NA12878.")
+    assert text.startswith("CPO2: Its label NA19240 is likely wrong: it looks like a sample of NA12878.")
     assert "change its individual to NA12878 in the sheet" in text
     pairs = [pair for pair in table(run.folder / "identity.csv") if pair["sample_2"] == "CPO2"]
     for title, key in (("LOD", "lod"), ("Sites", "sites"), ("Sites that differ", "differing_sites")):
