@@ -14,7 +14,7 @@ __version__: str
 def call(
     *,
     ranks: int = 1,
-    launcher: str = "mpirun",
+    launcher: str | Sequence[str] = "mpirun",
     reads: _Path | Sequence[_Path] | None = None,
     samples: _Path | None = None,
     genome: _Path | None = None,
@@ -117,7 +117,7 @@ def call(
 def count(
     *,
     ranks: int = 1,
-    launcher: str = "mpirun",
+    launcher: str | Sequence[str] = "mpirun",
     reads: _Path | Sequence[_Path] | None = None,
     samples: _Path | None = None,
     genome: _Path | None = None,

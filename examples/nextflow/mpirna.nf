@@ -13,9 +13,10 @@ process MPIRNA {
 
     output:
     path 'out/report.html', emit: report
-    path 'out/qc.csv', emit: qc
     path 'out/{run.json,params.toml}', emit: record
-    path 'out/counts.{csv,h5ad}', emit: counts, optional: true
+    path 'out/*.{csv,tsv,h5ad}', emit: tables
+    path 'out/cohort.vcf.gz*', emit: cohort, optional: true
+    path 'out/multiqc', emit: multiqc, optional: true
     path 'out/samples/*', emit: samples, optional: true
 
     script:

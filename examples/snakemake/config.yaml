@@ -1,6 +1,6 @@
 genome: genome.fa.gz
 gtf: genes.gtf.gz
-# A CSV file with the columns sample, fastq_1 and fastq_2.
+# A file with commas, whose header is sample,fastq_1,fastq_2.
 samples: study.csv
 params: params.toml
 # Leave out the command that you do not need.

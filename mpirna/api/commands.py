@@ -34,7 +34,7 @@ def _function_for(name: str, command: ModuleType) -> Callable[..., results.Resul
     """Return the function that runs a command, with the signature and the documentation of its options."""
     options_class = command.options_class()
 
-    def run(*, ranks: int = 1, launcher: str = "mpirun", **arguments: object) -> results.Results | None:
+    def run(*, ranks: int = 1, launcher: str | Sequence[str] = "mpirun", **arguments: object) -> results.Results | None:
         if not isinstance(ranks, Integral) or ranks < 1:
             raise UsageError(f"ranks must be a whole number of at least 1, and not {ranks!r}.")
         try:
@@ -59,10 +59,13 @@ def _as_command_line(options_class: type[Any], arguments: dict[str, object]) -> 
     options = values.options_of(options_class)
     words: list[str] = []
     for key, value in arguments.items():
-        name = values.known_name(key, options)
-        words += values.as_words(options[name], value, Path())
-        if value is False and arguments.get("params"):
-            # A switch has no flag that turns it off.
+        name = values.known_name(key, [*options, "ranks", "launcher"])
+        if name not in options:
+            raise UsageError(f"{key} must be written as {name}.")
+        of_option = values.as_words(options[name], value, Path())
+        words += of_option
+        # False and empty values have no flag, but must override the file too.
+        if value is not None and not of_option and arguments.get("params"):
             words.append(f"--unset={name}")
     return words
 

@@ -36,7 +36,7 @@ class Results:
         """The contents of run.json, such as the options, the tools' versions and the warnings."""
 
     def __repr__(self) -> str:
-        return f"<mpirna {self.run['command']} of {len(self.run['samples']):,} sample(s) in {self.folder}>"
+        return f"<mpirna {self.run['command']} in {self.folder}, with {len(self.run['samples']):,} finished sample(s)>"
 
     @property
     def report(self) -> Path:

@@ -21,7 +21,7 @@ from mpirna.parallel.environment import launched_ranks
 _PR_SET_PDEATHSIG = 1
 """This is the constant of <sys/prctl.h> for the signal that a process gets when its parent ends."""
 _CLEAN_UP_SECONDS = 60
-_LAST_LINES = 20
+_LAST_LINES = 50
 _FROM_LAUNCHER = re.compile(r"-{20}|={20}|srun: ")
 """How a launcher begins what it adds after a rank has failed."""
 
@@ -32,14 +32,15 @@ def command_error(message: str, exit_status: int) -> MpirnaError:
     return error
 
 
-def run_ranks(words: Sequence[str], ranks: int, launcher: str) -> None:
+def run_ranks(words: Sequence[str], ranks: int, launcher: str | Sequence[str]) -> None:
     """Run mpirna with these words, and show its progress. If it fails, raise MpirnaError with its message."""
     if launched_ranks() > 1:
         raise UsageError("this Python is one of several MPI processes. Start it alone, and give ranks=N instead.")
     # -P keeps a folder called mpirna in the working directory from being taken for the package.
     command = [sys.executable, "-P", "-m", "mpirna", *words]
     if ranks > 1:
-        command = [*shlex.split(launcher), "-n", str(ranks), *command]
+        launcher_words = shlex.split(launcher) if isinstance(launcher, str) else launcher
+        command = [*launcher_words, "-n", str(ranks), *command]
     with _started(command) as job:
         assert job.stdout
         try:
@@ -80,7 +81,9 @@ def _show_progress(output: Iterable[str]) -> tuple[str, str]:
     lines = iter(output)
     for line in lines:
         if line.startswith(ERROR_PREFIX):
-            further_lines = takewhile(lambda later: not _FROM_LAUNCHER.match(later), list(lines))
+            # All is read, since the job could not end with a full pipe.
+            rest = list(lines)
+            further_lines = takewhile(lambda later: not _FROM_LAUNCHER.match(later), rest)
             return "", "".join([line.removeprefix(ERROR_PREFIX), *further_lines]).strip()
         print(line, end="", flush=True)
         last_lines.append(line)

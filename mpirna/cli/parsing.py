@@ -65,7 +65,8 @@ def parse(options: type[T], command: str, description: str | None, arguments: Se
     """Parse a command's arguments into an object of the dataclass `options`. `description` heads the help."""
     words = _with_values_joined(arguments)
     if issubclass(options, ReadOptions) and not {"-h", "--help"} & set(words):
-        words = [*_words_of_params(options, command, words), *words]
+        of_file, _ = _split_at_params(options, command, words)
+        words = [*of_file, *words]
     parser = Parser(options, command, description)
     # parse_args would make the object a second time from its own attributes, with the implied ones as if given.
     parsed, unknown = parser.parse_known_args(words)
@@ -74,19 +75,26 @@ def parse(options: type[T], command: str, description: str | None, arguments: Se
     return cast(T, parsed)
 
 
-def _words_of_params(options: type[ReadOptions], command: str, words: Sequence[str]) -> list[str]:
-    """Return the settings of --params as words, but for those that the command line gives or unsets."""
+def with_params_written_out(options: type[ReadOptions], command: str, arguments: Sequence[str]) -> list[str]:
+    """Return the arguments with the settings of --params in its place, so that they no longer depend on that file."""
+    of_file, others = _split_at_params(options, command, _with_values_joined(arguments))
+    return [*of_file, *others]
+
+
+def _split_at_params(options: type[ReadOptions], command: str, words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the words for the settings of --params that hold, and the command's words but --params and --unset."""
     finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     # A flag that lacks its value is reported by the command's own parser.
     finder.add_argument("--params", nargs="?", type=location)
     finder.add_argument("--unset", nargs="*", action="extend", default=[])
-    found, _ = finder.parse_known_args(words)
+    found, others = finder.parse_known_args(words)
     if not found.params:
-        return []
+        return [], others
     names = options_of(options)
     flags = {word.partition("=")[0] for word in words}
     given = [name for name in names if flag_name(name) in flags]
-    return words_in(found.params, options, command, given, [known_name(key, names) for key in found.unset])
+    unset = [known_name(key, names) for key in found.unset]
+    return words_in(found.params, options, command, given, unset), others
 
 
 def _with_values_joined(arguments: Sequence[str]) -> list[str]:

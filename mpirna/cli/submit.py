@@ -7,7 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from mpirna.cli import call, count, index
-from mpirna.cli.parsing import parse, split_at_command
+from mpirna.cli.parsing import parse, split_at_command, with_params_written_out
 from mpirna.formats.files import atomic
 from mpirna.formats.remote.secrets import without_secrets
 from mpirna.options.common import ReadOptions
@@ -31,6 +31,9 @@ def main(arguments: Sequence[str]) -> list[str]:
     submit_words, command, command_words = split_at_command(SubmitOptions, "submit", __doc__, arguments, _PARSERS)
     site = _submit_options(submit_words)
     options = _PARSERS[command](command_words)
+    if isinstance(options, ReadOptions) and options.params:
+        # The job is sized for today's settings, and the file may be edited while it waits.
+        command_words = with_params_written_out(type(options), command, command_words)
     scripts = scripts_for(command, command_words, options, site)
     if site.print:
         print("\n".join(scripts.values()), end="")

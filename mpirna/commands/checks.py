@@ -69,7 +69,7 @@ def check_call(options: CallOptions, out: OutputFolder, job: Job) -> CallSetup:
     need_reads = options.given("annotate", "ase", "identity", "transcripts", "junction_counts", "bigwig")
     if need_reads:
         given = [number for number, sample in study.samples.items() if sample.gvcf]
-        study.warn_about(given, f"given as a gVCF, and so in no table of {listed(need_reads, 'or')}", job)
+        study.warn_of_setting(given, f"given as a gVCF, and so in no table of {listed(need_reads, 'or')}", job)
     check_for_no_cells(study, options, job)
     settle_umis(study, options, job)
     setup = CallSetup(options, study, prepared, job)

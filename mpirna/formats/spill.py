@@ -116,7 +116,7 @@ class SpillWriter:
 
     def add(self, items: Items) -> None:
         """Add items to the current run. If they do not fit, write that run first."""
-        # All but the data is held twice while a run is written.
+        # Writing a run joins its items' rows, buckets and offsets into new arrays, so those are held twice then.
         peak_bytes = 2 * items.size - len(items.data)
         if self._waiting_bytes + peak_bytes > self._run_bytes:
             self._write_run()

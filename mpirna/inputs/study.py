@@ -133,9 +133,14 @@ class Study:
         return some_names([self.entries[number].name for number in numbers])
 
     def warn_about(self, numbers: list[int], what: str, job: Job) -> None:
-        """Give one warning that names these samples, unless there are none."""
+        """Give one warning that names these samples, unless there are none. The report flags them."""
         if numbers:
             job.progress.warn(f"{what}.", [self.entries[number].name for number in numbers])
+
+    def warn_of_setting(self, numbers: list[int], what: str, job: Job) -> None:
+        """Give one warning of what an option means for these samples. They are not at fault, and are not flagged."""
+        if numbers:
+            job.progress.warn(f"{self.names_of(numbers)}: {what}.")
 
     def raise_failures(self, job: Job, others: str = "qc.csv marks them; the rest are done.") -> None:
         """At the end of a run that kept going, raise an error that lists the failed samples, if any. Collective.

@@ -22,7 +22,7 @@ _COMMANDS = ("call", "count")
 _LARGEST_BYTES = 1 << 20
 _ONLY_AS_FLAGS = ("params", "unset")
 _FOR_ONE_START = ("force", "dry_run")
-"""These say how one start treats the folder. In a run's own file, they would keep it from ever going on."""
+"""These say how one start treats the folder. A run's own file leaves them out, so that it can resume the run."""
 _INPUTS = ("reads", "bam", "samples", "sample")
 _ALSO_OVERRIDES = {
     "reads": _INPUTS,
@@ -39,7 +39,6 @@ def words_in(
 ) -> list[str]:
     """Return a file's settings as words of a command line, which has `given` some options and `unset` others."""
     options = options_of(options_class)
-    left_out = {*given, *unset, *(other for name in given for other in _ALSO_OVERRIDES.get(name, ()))}
     problems = Problems()
     values: dict[str, object] = {}
     for table in _tables_for(command, path):
@@ -52,15 +51,23 @@ def words_in(
                 if name in of_table:
                     raise UsageError(f"{name} is set twice. Remove one of them.")
                 of_table[name] = value
-        values |= of_table
+        values = _without(values, _giving_way_to(of_table)) | of_table
 
     words: list[str] = []
-    for name, value in values.items():
-        if name not in left_out:
-            with problems.noting(f"{path}: "):
-                words += as_words(options[name], value, path.parent)
+    for name, value in _without(values, {*_giving_way_to(given), *unset}).items():
+        with problems.noting(f"{path}: "):
+            words += as_words(options[name], value, path.parent)
     problems.raise_any()
     return words
+
+
+def _giving_way_to(names: Collection[str]) -> set[str]:
+    """Return the settings that these options replace, as flags or under a heading."""
+    return {*names, *(other for name in names for other in _ALSO_OVERRIDES.get(name, ()))}
+
+
+def _without(values: Mapping[str, object], names: Collection[str]) -> dict[str, object]:
+    return {name: value for name, value in values.items() if name not in names}
 
 
 def _tables_for(command: str, path: Path) -> list[dict[str, Any]]:
@@ -116,12 +123,8 @@ def _lines_of(option: Option, options: ReadOptions) -> list[str]:
     value = plain_value(option, options.as_given[option.name])
     if value is None:
         return [f"# {option.name} is not set"]
-    if option.name == "out" and not options.remote_out:
-        # This stays right when the folder is moved.
-        value = "."
     safe_value = _without_secrets(option, value)
-    setting: Mapping[str, PlainValue] = {option.name: safe_value}
-    line = tomli_w.dumps(setting).rstrip("\n")
+    line = tomli_w.dumps({option.name: safe_value}).rstrip("\n")
     if safe_value != value:
         return ["# A password or a query was left out here. Put it back, or give the option as a flag.", line]
     return [line]

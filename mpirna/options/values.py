@@ -13,9 +13,13 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mpirna.errors import UsageError
 from mpirna.formats.remote.locations import location, location_in, with_secrets
 from mpirna.genomics.transcripts.abundance import FragmentLength
+from mpirna.options.call import CallOptions
+from mpirna.options.count import CountOptions
 from mpirna.options.flags import flag_name, positive, size, size_in_words, threshold
 from mpirna.options.ploidy import Ploidy
 from mpirna.tools.user_words import words
@@ -24,6 +28,8 @@ Option = Field[Any]
 """A field of an options class."""
 PlainValue = bool | int | float | str | list[str]
 _STANDARD_INPUT = "-"
+_MIN_LIKENESS = 0.7
+_FORMS = {int: "a whole number", positive: "a whole number from 1 on", threshold: "a number from 0 on"}
 _NUMBER_KINDS = (int, positive, threshold, size, Ploidy.parse)
 
 
@@ -62,7 +68,10 @@ def known_name(key: str, names: Collection[str]) -> str:
     name = key.strip().lstrip("-").lower().replace("-", "_").replace(" ", "_")
     if name in names:
         return name
-    nearest = get_close_matches(name, names, n=1, cutoff=0.5)
+    for command, options_class in (("call", CallOptions), ("count", CountOptions)):
+        if name in options_of(options_class):
+            raise UsageError(f"{key} is only for {command}. Leave it out, or in a file put it under [{command}].")
+    nearest = get_close_matches(name, names, n=1, cutoff=_MIN_LIKENESS)
     advice = f"Did you mean {nearest[0]}?" if nearest else "The command's --help lists the options."
     raise UsageError(f"{key} is not an option of this command. {advice}")
 
@@ -70,8 +79,10 @@ def known_name(key: str, names: Collection[str]) -> str:
 def as_words(option: Option, value: object, folder: Path) -> list[str]:
     """Return the words that give the option this value. Relative paths start from `folder`.
 
-    None and an empty text or list leave the option as it is by default.
+    None, False and an empty text or list give no words.
     """
+    if isinstance(value, np.generic):
+        value = value.item()
     if value is None or (isinstance(value, str) and not value):
         return []
     if is_switch(option):
@@ -79,14 +90,23 @@ def as_words(option: Option, value: object, folder: Path) -> list[str]:
             raise UsageError(f"{option.name} must be true or false, without quotes, and not {value!r}.")
         return [flag_name(option.name)] if value else []
 
-    is_list = isinstance(value, Collection) and not isinstance(value, str | bytes | dict)
-    if is_list and not (takes_several(option) or takes_arguments(option)):
-        raise UsageError(f"{option.name} takes one value, and not a list.")
-    items = list(value) if is_list and isinstance(value, Collection) else [value]
-    texts = [_as_text(option, item) for item in items]
-    if is_list and takes_arguments(option):
-        texts = [shlex.join(texts)]
+    if isinstance(value, Collection) and not isinstance(value, str | bytes | dict):
+        texts = _texts_of_list(option, value)
+    else:
+        texts = [_as_text(option, value)]
     return [f"{flag_name(option.name)}={_checked(option, text, folder)}" for text in texts]
+
+
+def _texts_of_list(option: Option, items: Collection[object]) -> list[str]:
+    """Return a text for each time that the flag must be given."""
+    if not (takes_several(option) or takes_arguments(option)):
+        raise UsageError(f"{option.name} takes one value, as in {_usage_of(option)}, and not a list.")
+    texts = [_as_text(option, item) for item in items]
+    return [shlex.join(texts)] if takes_arguments(option) and texts else texts
+
+
+def _usage_of(option: Option) -> str:
+    return f"{flag_name(option.name)} {option.metadata['metavar'] or option.metadata['choices'][0]}"
 
 
 def _as_text(option: Option, value: object) -> str:
@@ -110,7 +130,8 @@ def _checked(option: Option, text: str, folder: Path) -> str:
     except ArgumentTypeError as error:
         raise UsageError(f"{option.name}: {error}.") from error
     except ValueError as error:
-        raise UsageError(f"{option.name} cannot be {text!r}. It is {option.metadata['help']}.") from error
+        form = _FORMS.get(option.metadata["type"], "words as a shell takes them, with every quote closed")
+        raise UsageError(f"{option.name} cannot be {text!r}. It takes {form}.") from error
     choices = option.metadata.get("choices")
     if choices and value not in choices:
         raise UsageError(f"{option.name} must be one of {', '.join(map(str, choices))}, and not {text!r}.")
@@ -126,7 +147,9 @@ def plain_value(option: Option, value: Any) -> PlainValue | None:
     """Return a parsed value as `as_words` takes it, with absolute paths. It is None if the option is not set."""
     if is_switch(option):
         return bool(value)
-    if value is None or (not value and not option.default):
+    # A zero or an empty value stands for "not set", unless the default is another value.
+    is_set = value is not None and bool(value or option.default)
+    if not is_set:
         return None
     if takes_arguments(option):
         return shlex.join(value)

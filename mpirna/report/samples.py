@@ -19,6 +19,8 @@ FLAGGED = "Flagged"
 FINE = "Fine"
 STATUSES = (FAILED, FLAGGED, FINE)
 _DEVIATION_OF_NORMAL_MAD = 1.4826
+_CAUSE = re.compile("which suggests ([^;]*)")
+"""qc.csv lists a sample's problems as "SIGN, which suggests CAUSE", with semicolons between them."""
 _SHARES_OF_READS = {
     "unique_share": "uniquely_mapped",
     "multi_share": "multi_mapped",
@@ -134,7 +136,7 @@ class Samples:
                 comparison = f", where the median is {metric.text(medians[key])}" if len(self.names) > 1 else ""
                 flags.append(f"{metric.title} {side}")
                 reasons.append(f"“{metric.title}” is {side}, at {text}{comparison}")
-        flags += [f"Suggests {cause}" for cause in re.findall("which suggests ([^;]*)", qc.get("problems", ""))]
+        flags += [f"Suggests {cause}" for cause in _CAUSE.findall(qc.get("problems", ""))]
         warnings = self._warnings.get(qc["sample"], [])
         status = self.statuses[index]
         return Row(index, qc["sample"], status, cells, flags + warnings, reasons + warnings, _strandedness(qc))

@@ -66,7 +66,10 @@ def _of_pair(pair: Mapping[str, Any]) -> Comparison:
 def _verdict_and_advice(label: str, evidence: Mapping[str, Any], has_dna: bool) -> tuple[str, str]:
     its_label = f"Its label {evidence['individual']}" if evidence else "Its label"
     if label == RIGHT:
-        return f"{its_label} is likely right.", "Correct the labels that are likely wrong, and this doubt should go."
+        return f"{its_label} is likely right.", (
+            "Look at the samples below. If their labels are likely right too, two names may stand for one individual, "
+            "or for identical twins."
+        )
     if label == UNCLEAR:
         deciding = "further samples of these individuals" if has_dna else "--genotypes from DNA, or further samples"
         return (

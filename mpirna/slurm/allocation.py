@@ -42,6 +42,8 @@ def run_in_allocation(launcher: str, mpi: str, max_requeues: int, words: Sequenc
     if restarts:
         # --force would throw away the work that was done before the job was requeued.
         words = [word for word in words if word != "--force"]
+        if any(word.partition("=")[0] == "--params" for word in words):
+            words.append("--unset=force")
 
     with tempfile.NamedTemporaryFile(prefix="mpirna-") as receipt:
         command = [*_launcher_words(launcher, mpi), *_MPIRNA, *words]

@@ -21,7 +21,12 @@ def words(text: str, folder: str = "") -> tuple[str, ...]:
     def absolute(name: str) -> str:
         return os.path.abspath(os.path.join(folder, name))
 
-    for word in shlex.split(text):
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split = True
+    lexer.commenters = ""
+    # Text that was pasted from a web page has no-break spaces.
+    lexer.whitespace += "\N{NO-BREAK SPACE}"
+    for word in lexer:
         if _OPTION.match(word):
             option, _, value = word.partition("=")
             if _is_file(option, value, folder) and not os.path.isabs(value):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import nbformat
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -57,8 +58,8 @@ def test_a_type_checker_knows_the_arguments(tmp_path):
 
 
 def test_count_gives_the_commands_results(plate, tmp_path, capsys):
-    (tmp_path / "settings.toml").write_text("keep_bam = true")
-    more = {"params": tmp_path / "settings.toml", "keep_bam": False, "mito_contigs": None}
+    (tmp_path / "settings.toml").write_text('keep_bam = true\nmito_contigs = ["chr1"]')
+    more = {"params": tmp_path / "settings.toml", "keep_bam": np.False_, "mito_contigs": [], "launcher": ["mpirun"]}
     results = mpirna.count(**reference_of(plate.data), samples=plate.sheet, out=tmp_path / "out", ranks=2, **more)
     expected = plate.count(2)
     assert results_in(results.folder) == results_in(expected.folder)
@@ -116,6 +117,8 @@ def test_a_failure_raises_the_commands_message(plate, tmp_path):
     [
         ({"keep_bams": True}, "Did you mean keep_bam"),
         ({"trim": "no"}, "trim must be true or false"),
+        ({"rank": 2}, "Did you mean ranks"),
+        ({"fragment_length": (200, 40)}, "as in --fragment-length MEAN,SD"),
         ({"ranks": 0}, "ranks must be"),
         ({"velocity": True}, "--velocity is for droplet libraries"),
         ({"ranks": 2, "launcher": "no-such-mpirun"}, "no-such-mpirun: No such file"),

@@ -1,6 +1,5 @@
 """Files of settings: the user's, and the one that a run writes."""
 
-import shutil
 import tomllib
 from pathlib import Path
 
@@ -59,6 +58,15 @@ def test_a_heading_is_for_its_command_alone(parsed):
     assert (parsed(text, command="count").max_intron, parsed(text, command="count").keep_bam) == (20, True)
 
 
+def test_an_input_under_a_heading_replaces_the_shared_one(parsed, tmp_path):
+    options = parsed('[call]\nsamples = "sheet.csv"')
+    assert (options.reads, options.samples) == ([], tmp_path / "sheet.csv")
+
+
+def test_a_no_break_space_parts_a_tools_arguments(parsed):
+    assert parsed('star_args = "--alignIntronMin\N{NO-BREAK SPACE}30"').star_args == ("--alignIntronMin", "30")
+
+
 def test_the_usual_ways_of_saving_and_spelling_it_give_the_same(parsed):
     clean = parsed('min_depth = 3\nknown_sites = ["k.vcf"]')
     as_typed = NEEDED + '\n# A note\nMin-Depth = "3"\n--known-sites = \'k.vcf\'\nexclude = ""\nmito_contigs = []'
@@ -69,11 +77,13 @@ def test_the_usual_ways_of_saving_and_spelling_it_give_the_same(parsed):
     ("text", "message"),
     [
         ("min_dept = 3", "min_dept is not an option of this command. Did you mean min_depth?"),
+        ("keep_bam = true", "keep_bam is only for count"),
+        ("ranks = 20", "ranks is not an option of this command. The command's --help"),
         ('trim = "false"', "trim must be true or false"),
         ("sample = 1.10", "sample takes text in quotes"),
         ("sample = 2024-01-05", "sample takes text in quotes"),
         ("min_depth = true", "min_depth takes a number"),
-        ("min_depth = 5.000", "min_depth cannot be '5.0'"),
+        ("min_depth = 5.000", "min_depth cannot be '5.0'. It takes a whole number"),
         ("memory = 64", "memory: '64' is not a size with a unit"),
         ('filters = "best"', "filters must be one of gatk, rna"),
         ('intervals = ["a.bed", "b.bed"]', "intervals takes one value"),
@@ -169,11 +179,14 @@ def test_a_run_from_its_own_file_gives_the_same_results_with_every_option(toy, t
         mpirna(2, command, *words_of(plain | flags, first), PATH=PATH)
         mpirna(2, command, "--params", first / "params.toml", "--out", second, PATH=PATH)
         assert results_in(second) == results_in(first)
-        assert (second / "params.toml").read_text() == (first / "params.toml").read_text()
+        assert (second / "params.toml").read_text().replace(str(second), str(first)) == (
+            first / "params.toml"
+        ).read_text()
 
 
 def test_a_folder_goes_on_from_its_own_file_after_a_failure(plate, tmp_path):
-    out = shutil.copytree(plate.count(2).folder, tmp_path / "out")
+    out = tmp_path / "out"
+    mpirna(0, *plate.arguments(out), "--samples", plate.sheet)
     params = out / "params.toml"
     counted = results_in(out)
     # The first groups' new BAM files put the old tables aside, and the last sample then fails once.

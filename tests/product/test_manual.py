@@ -111,7 +111,8 @@ def test_the_file_of_settings(study):
 @pytest.mark.thorough
 def test_the_snakemake_recipe_runs_once_and_again_only_after_a_change(study):
     shutil.copytree(ROOT / "examples/snakemake", study, dirs_exist_ok=True)
-    assert run(["snakemake --cores 2"], study).count("on 2 ranks") == 2
+    printed = run(["snakemake --cores 2"], study)
+    assert (printed.count("on 2 ranks"), printed.count("Building the STAR index")) == (2, 1)
     assert vcf_records(study / "results/call/samples/liver/liver.vcf.gz")
     assert (study / "results/count/transcript_counts.csv").exists()
 

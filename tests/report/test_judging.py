@@ -172,6 +172,13 @@ def test_names_stay_in_sight_on_a_phone_and_few_samples_have_a_filter_box(plate,
     assert page.locator("#samples tbody tr:visible").count() == 1
 
 
+def test_a_warning_about_a_setting_flags_no_sample(plate):
+    run = plate.count(0, "--reads", plate.samples["cell1"][0], "--transcripts", "--bigwig-strands")
+    page = (run.folder / "report.html").read_text()
+    assert "single reads, whose fragments are taken" in page
+    assert "0 are flagged and 1 is fine" in page
+
+
 def assert_calls_by_filter(page, run, samples):
     titles = page.locator("#filters th").all_inner_texts()[2:]
     for sample in samples:

@@ -3,6 +3,7 @@ import shlex
 
 import pytest
 
+from mpirna.cli import call
 from mpirna.cli.main import main
 from mpirna.errors import MpirnaError, UsageError
 from mpirna.runtime.memory import GIB
@@ -101,3 +102,20 @@ def test_an_srun_that_starts_nothing_and_exits_with_0_is_a_failure(tmp_path):
     job = {"SLURM_JOB_ID": "1", "SLURM_JOB_NUM_NODES": "1", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
     assert "srun ended, but mpirna had not" in refusal(0, "launch", "doctor", **job)
     assert "more than --max-requeues" in refusal(0, "launch", "doctor", **job, SLURM_RESTART_COUNT="11")
+
+
+def test_the_script_holds_the_settings_of_a_file_and_not_its_name(printed, tmp_path):
+    (tmp_path / "settings.toml").write_text('min_depth = 5\ntrim = true\nforce = true\ngenome = "other.fa"')
+    words = shlex.split(printed(more=["--params", "settings.toml", "--unset", "trim"])[-1])
+    command = words[words.index("call") + 1 : -1]
+    assert command == ["--min-depth=5", "--force", "--genome", "g.fa", "--reads", "r.fq", "--out", "out"]
+
+
+def test_a_requeued_job_does_not_start_afresh_for_a_setting_in_a_file(tmp_path):
+    script(tmp_path / "srun", f'echo "$@" > {tmp_path}/words')
+    (tmp_path / "settings.toml").write_text('genome = "g"\nreads = "r.fq"\nout = "out"\nforce = true')
+    job = {"SLURM_JOB_ID": "1", "SLURM_JOB_NUM_NODES": "1", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    for restarts, starts_afresh in (("0", True), ("1", False)):
+        refusal(0, "launch", "call", "--params", tmp_path / "settings.toml", **job, SLURM_RESTART_COUNT=restarts)
+        words = (tmp_path / "words").read_text().split()
+        assert call.options_from(words[words.index("call") + 1 :]).force == starts_afresh

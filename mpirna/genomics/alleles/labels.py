@@ -44,19 +44,15 @@ def judge_label(sample: int, suspects: Suspects, verdicts_of_dna: Sequence[str])
     A sample's own genotypes from DNA decide. Without them, of two samples that contradict each other, the one with
     more contradictions is blamed, since changing its label explains more.
     """
-
-    def blame_of(index: int) -> float:
-        if verdicts_of_dna[index] == DIFFERENT:
-            return np.inf
-        if verdicts_of_dna[index] == SAME or index not in suspects:
-            return 0
-        return sum(map(len, suspects[index]))
-
     if verdicts_of_dna[sample] in (SAME, DIFFERENT):
         return RIGHT if verdicts_of_dna[sample] == SAME else WRONG
     wrongly_different, wrongly_same = suspects[sample]
-    others = [blame_of(other) for other in (*wrongly_different, *wrongly_same)]
-    # One contradiction with a sample that is itself beyond doubt is enough.
-    if min(others) == 0 or blame_of(sample) > max(others):
+    contradicted = [*wrongly_different, *wrongly_same]
+    # A sample that does not fit its own genotypes explains the contradiction by itself.
+    others = [other for other in contradicted if verdicts_of_dna[other] != DIFFERENT]
+    if any(verdicts_of_dna[other] == SAME or other not in suspects for other in others):
         return WRONG
-    return RIGHT if blame_of(sample) < min(others) else UNCLEAR
+    counts_of_others = [sum(map(len, suspects[other])) for other in others]
+    if all(len(others) < count for count in counts_of_others):
+        return RIGHT
+    return WRONG if len(others) > max(counts_of_others) else UNCLEAR

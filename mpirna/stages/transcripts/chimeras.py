@@ -46,7 +46,9 @@ class WriteChimeras(GroupStage):
         self._transcripts = setup.transcripts
         self._star_version = setup.aligner.version
         without_reads = [number for number, sample in self._study.samples.items() if not sample.lanes]
-        self._study.warn_about(without_reads, "not given as FASTQ files, and so not searched for chimeras", self._job)
+        self._study.warn_of_setting(
+            without_reads, "not given as FASTQ files, and so not searched for chimeras", self._job
+        )
 
     def writes(self, suffix: str, sample: Sample) -> bool:
         return suffix != _CANDIDATES or bool(self._setup.options.gtf)

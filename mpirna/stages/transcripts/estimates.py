@@ -150,11 +150,11 @@ class EstimateTranscripts(_Modelling):
                 "most samples' reads lie at the genes' 3' ends, so the transcripts' counts are not divided by length. "
                 "To have them divided, give --length-correction on"
             )
-            self._study.warn_about(uncorrected, warning, self._job)
+            self._study.warn_of_setting(uncorrected, warning, self._job)
         if not options.fragment_length:
             single = [number for number in facts.keys() - uncorrected if not samples[number].is_paired]
             warning = "single reads, whose fragments are taken to have 250 ± 25 bases (see --fragment-length)"
-            self._study.warn_about(sorted(single), warning, self._job)
+            self._study.warn_of_setting(sorted(single), warning, self._job)
         mapped = {number: earlier[number]["uniquely_mapped"] for number in facts}
         unfitting = [number for number in facts if facts[number]["transcript_reads"] < _LOW_SHARE * mapped[number]]
         warning = "hardly any read fits a transcript. Check --gtf, the strandedness, and that pairs have both mates"

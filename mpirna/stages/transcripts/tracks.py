@@ -102,7 +102,7 @@ class WriteTracks(Sink):
             decisions = {number: own_decision(number, found, self._setup) for number, found in stored.items()}
             unstranded = [number for number, decision in decisions.items() if decision.strandedness == "unstranded"]
             warning = "not known to be stranded, so the strands' tracks show the first mate's strand, not the RNA's"
-            self._study.warn_about(unstranded, warning, self._job)
+            self._study.warn_of_setting(unstranded, warning, self._job)
         return {}
 
     def methods(self, facts: Mapping[int, Facts]) -> str:
