@@ -63,7 +63,7 @@ def test_molecules_are_counted_with_no_flag_beside_samples_without_umis(toy, wor
     assert total(ours, "bcl-convert") == pytest.approx(sum(molecules.values()), rel=0.02)
     assert total(ours, "bcl-convert") > PLACES * 2
     assert "the reads have UMIs in their names, which are used" in ours.messages
-    assert "told by position and UMI" in (ours.folder / "report.html").read_text()
+    assert "identified by position and UMI" in (ours.folder / "report.html").read_text()
 
     given = write_sheet(tmp_path / "sheet", rows[: len(WITH_UMIS)])
     again = run(toy, words, tmp_path / "out", "--samples", given, "--umi-in-name")

@@ -66,7 +66,7 @@ def causes_in(qc):
 def test_each_flaw_is_flagged_with_its_cause_and_healthy_libraries_are_not(counted):
     assert causes_in(counted.qc) == {name: [] for name in HEALTHY} | {name: [cause] for name, cause in FLAWS.items()}
     assert "dna: QC suggests DNA" in counted.messages
-    assert "% of reads lie between genes, which suggests DNA." in (counted.folder / "report.html").read_text()
+    assert "% of reads lie between genes, which suggests DNA" in (counted.folder / "report.html").read_text()
 
 
 @pytest.mark.thorough

@@ -112,7 +112,7 @@ def test_the_script_holds_the_settings_of_a_file_and_not_its_name(printed, tmp_p
 
 
 def test_a_requeued_job_does_not_start_afresh_for_a_setting_in_a_file(tmp_path):
-    script(tmp_path / "srun", f'echo "$@" > {tmp_path}/words')
+    script(tmp_path / "srun", f'case "$*" in *--params*) echo "$@" > {tmp_path}/words;; esac')
     (tmp_path / "settings.toml").write_text('genome = "g"\nreads = "r.fq"\nout = "out"\nforce = true')
     job = {"SLURM_JOB_ID": "1", "SLURM_JOB_NUM_NODES": "1", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
     for restarts, starts_afresh in (("0", True), ("1", False)):
