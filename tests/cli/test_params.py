@@ -184,6 +184,7 @@ def test_a_run_from_its_own_file_gives_the_same_results_with_every_option(toy, t
         ).read_text()
 
 
+@pytest.mark.thorough
 def test_a_folder_goes_on_from_its_own_file_after_a_failure(plate, tmp_path):
     out = tmp_path / "out"
     mpirna(0, *plate.arguments(out), "--samples", plate.sheet)

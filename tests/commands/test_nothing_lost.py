@@ -112,7 +112,7 @@ def test_a_wrong_strandedness_is_flagged_everywhere_also_by_a_rerun(jobs, comman
         assert sorted(warning["samples"]) == sorted(Counted(out, "").qc)
         assert warning["text"] in (out / "logs/mpirna.log").read_text()
         report = (out / "report.html").read_text()
-        assert f"<dt>Flagged</dt><dd>{len(warning['samples'])}</dd>" in report
+        assert f"0 failed, {len(warning['samples'])} are flagged" in report
         assert warning["message"] in report
         assert "suggests the wrong strandedness" in Counted(out, "").qc["a"]["problems"]
     assert kept == [(path, path.stat().st_mtime_ns) for path in out.glob("cohort.*")]

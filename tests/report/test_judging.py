@@ -205,6 +205,7 @@ def test_calls_are_counted_by_filter_and_the_methods_cite_what_ran(toy, show):
     assert_every_figure_is_explained(page)
 
 
+@pytest.mark.thorough
 def test_a_droplet_librarys_labels_fit_it(pbmc, show):
     run = pbmc.count(2)
     page = show(run.folder)
