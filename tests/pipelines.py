@@ -40,12 +40,12 @@ def environment(limits=None, **variables):
     return os.environ | {"MPIRNA_LIMITS": json.dumps(limits or {})} | variables
 
 
-def mpirna(ranks, *arguments, limits=None, check=True, **variables):
+def mpirna(ranks, *arguments, limits=None, check=True, seconds=600, **variables):
     """Zero ranks means no mpirun."""
     # Other variables may change how Python starts, or what its imports find.
     can_start_warm = all(name == "PATH" or name.startswith("MPIRNA_") for name in variables)
     words = command(ranks, *arguments, program=warm_start.program() if can_start_warm else [MPIRNA])
-    result = subprocess.run(words, env=environment(limits, **variables), capture_output=True, text=True, timeout=600)
+    result = subprocess.run(words, env=environment(limits, **variables), capture_output=True, text=True, timeout=seconds)
     assert not check or result.returncode == 0, result.stderr
     return result
 

@@ -13,7 +13,7 @@ import pytest
 
 from mpirna.report.trace import read_trace
 from tests.isoforms import Isoforms, log_correlation, quant_in
-from tests.pipelines import Dataset, lines_of, mpirna, part, refusal, thorough
+from tests.pipelines import Dataset, lines_of, mpirna, part, refusal, run_stock, thorough
 from tests.studies import Study, write_sheet
 
 ALL = ("--transcripts", "--junction-counts", "--bigwig", "--bootstraps", 3)
@@ -76,14 +76,22 @@ def test_the_error_on_known_isoforms_is_no_larger_than_salmons(gencode, tmp_path
     genes = table_in(gencode.count(2, *ALL).folder, "tx2gene.csv").gene_id
     reads, truth = isoforms.simulate(tmp_path, seed, 100_000, genes)
     ours = quant_in(gencode.count(2, "--reads", *reads, "--sample", "S", "--transcripts").folder / "samples/S")
-    theirs = quant_in(isoforms.stock(reads, LIBRARY="IU", QUALITY_OFFSET="33") / "salmon")
+    stock = isoforms.stock(reads, LIBRARY="IU", QUALITY_OFFSET="33")
+
+    def run_salmon(out):
+        inputs = ["--targets", isoforms.fasta, "--alignments", stock / "Aligned.toTranscriptome.out.bam"]
+        run_stock("salmon", "--no-version-check", "quant", "--threads", 1, "--libType", "IU", *inputs, "--output", out)
+        return quant_in(out)
 
     def errors(quant):
         estimate = quant.NumReads[truth.index]
         return np.abs(np.log1p(estimate) - np.log1p(truth)).mean(), np.abs(estimate - truth).sum() / truth.sum()
 
-    print(f"mean error of the logarithms, and share of misplaced reads: {errors(ours)} and Salmon {errors(theirs)}")
-    assert all(np.less_equal(errors(ours), errors(theirs)))
+    # Salmon's errors differ from run to run on the same alignments.
+    theirs = np.array([errors(run_salmon(tmp_path / f"salmon{number}")) for number in range(10)])
+    print(f"mean error of the logarithms, and share of misplaced reads: {np.round(errors(ours), 4)}")
+    print("Salmon's lowest, mean and highest:", *np.round([theirs.min(0), theirs.mean(0), theirs.max(0)], 4))
+    assert all(np.less_equal(errors(ours), theirs.mean(axis=0)))
 
 
 @pytest.mark.thorough

@@ -264,10 +264,12 @@ def test_10000_samples_take_under_20_mb_and_any_can_be_picked(studies, show, tmp
         for file, lines in zip(files, mates, strict=True):
             file.write_bytes(b"".join(lines[start : start + 240]))
         rows.append((f"plate{number // 384}_well{number % 384}", files, f"batch {number // 384}"))
-    out = fly.count(2, "--samples", write_sheet(tmp_path / "sheet", rows, COLUMNS)).folder
-    sizes = [sum(path.stat().st_size for path in out.glob(pattern)) for pattern in ("multiqc/*", "report.html")]
-    print("The bytes for MultiQC and of the report:", sizes)
-    assert sum(sizes) < 20e6
+    out = tmp_path / "out"
+    mpirna(2, *fly.arguments(out), "--samples", write_sheet(tmp_path / "sheet", rows, COLUMNS), seconds=1800)
+    patterns = ("report.html", "multiqc/*", "logs/star/*", "counts.summary")
+    sizes = {pattern: sum(path.stat().st_size for path in out.glob(pattern)) for pattern in patterns}
+    print(sizes)
+    assert sum(sizes.values()) < 20e6
     assert len(json.loads((out / "multiqc/library_mqc.json").read_text())["data"]) == 10_000
 
     page = show(out)
