@@ -45,7 +45,9 @@ def mpirna(ranks, *arguments, limits=None, check=True, seconds=600, **variables)
     # Other variables may change how Python starts, or what its imports find.
     can_start_warm = all(name == "PATH" or name.startswith("MPIRNA_") for name in variables)
     words = command(ranks, *arguments, program=warm_start.program() if can_start_warm else [MPIRNA])
-    result = subprocess.run(words, env=environment(limits, **variables), capture_output=True, text=True, timeout=seconds)
+    result = subprocess.run(
+        words, env=environment(limits, **variables), capture_output=True, text=True, timeout=seconds
+    )
     assert not check or result.returncode == 0, result.stderr
     return result
 
